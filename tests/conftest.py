@@ -1,0 +1,25 @@
+import os
+
+import pyopencl as cl
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_away_from_the_users_database(tmp_path_factory):
+    os.environ["LWSTUNE_DB"] = str(tmp_path_factory.mktemp("default") / "lwstune.db")
+
+
+@pytest.fixture(scope="session")
+def queue():
+    return cl.CommandQueue(cl.create_some_context(interactive=False))
+
+
+@pytest.fixture
+def db(tmp_path):
+    return tmp_path / "results.db"

@@ -1,0 +1,25 @@
+"""The errors that lwstune raises. Each message names the cause and the remedy."""
+
+
+class Error(Exception):
+    """The base of every lwstune error."""
+
+
+class InputError(Error, ValueError):
+    """An argument, config_id or file cannot be used. Nothing was written."""
+
+
+class DeviceError(Error):
+    """There is no such OpenCL device, or it does not work."""
+
+
+class StoreError(Error):
+    """The database cannot be read or written."""
+
+
+class KernelError(Error):
+    """A kernel does not build or is refused at launch."""
+
+
+class TuningError(Error):
+    """A problem has no config that can be trusted."""

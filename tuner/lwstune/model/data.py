@@ -1,0 +1,51 @@
+"""The host copy of a call's memory that trials run on, and how their output is judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+
+class ImageLayout(NamedTuple):
+    channel_order: int
+    channel_type: int
+    shape: tuple[int, ...]  # x first
+    is_array: bool = False
+
+
+@dataclass(frozen=True)
+class Region:
+    """One allocation. Arguments that alias one another share a region."""
+
+    initial: Bytes
+    dtype: np.dtype[Any] | None = None  # None: as the kernel declares it
+    expected: Bytes | None = None  # the whole region after a correct run
+    image: ImageLayout | None = None
+
+
+class Binding(NamedTuple):
+    """The part of a region that a memory argument stands for."""
+
+    region: int
+    origin: int
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Data:
+    """`bindings[n]` is what `Memory(n)` means.
+
+    With `complete`, regions without `expected` are inputs, the outputs start out unlike the answer, and a launch
+    does the same work whatever the last one left. Otherwise the worker learns these things from the default config.
+    """
+
+    regions: tuple[Region, ...]
+    bindings: tuple[Binding, ...]
+    complete: bool = False
+    rtol: float | None = None  # None: suited to the type. Zero for both: bit for bit.
+    atol: float | None = None

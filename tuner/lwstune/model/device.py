@@ -1,0 +1,57 @@
+"""A device's identity and limits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+# Bits of cl_device_type.
+_CPU, _GPU = 2, 4
+
+
+class DeviceKey(NamedTuple):
+    """What results belong to. It holds names, since indexes change whenever a driver is installed."""
+
+    platform: str
+    name: str
+    driver: str
+
+
+@dataclass(frozen=True)
+class Device:
+    """What tuning needs to know of an OpenCL device. Sizes are in bytes."""
+
+    key: DeviceKey
+    kind: str  # "gpu", "cpu" or "other"
+    compute_units: int
+    max_group_size: int
+    max_local_size: tuple[int, ...]
+    local_memory: int
+    global_memory: int
+    max_allocation: int
+    max_parameter_size: int
+    address_bits: int
+    base_alignment: int
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    @classmethod
+    def of(cls, device: cl.Device) -> Device:
+        return cls(
+            key=DeviceKey(device.platform.name.strip(), device.name.strip(), device.driver_version.strip()),
+            kind="gpu" if device.type & _GPU else "cpu" if device.type & _CPU else "other",
+            compute_units=device.max_compute_units,
+            max_group_size=device.max_work_group_size,
+            max_local_size=tuple(device.max_work_item_sizes),
+            local_memory=device.local_mem_size,
+            global_memory=device.global_mem_size,
+            max_allocation=device.max_mem_alloc_size,
+            max_parameter_size=device.max_parameter_size,
+            address_bits=device.address_bits,
+            base_alignment=device.mem_base_addr_align // 8,
+        )

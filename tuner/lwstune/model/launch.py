@@ -1,0 +1,53 @@
+"""A kernel launch as plain data, which the runtime and the worker enqueue alike."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lwstune.model.config import Size, Value
+from lwstune.model.source import Source
+
+
+class Variant(NamedTuple):
+    """One build of a kernel. It serves every launch that differs only in sizes and arguments."""
+
+    source: Source
+    entry: str
+    defines: tuple[tuple[str, Value], ...] = ()
+
+
+class Memory(NamedTuple):
+    """The call's buffer or image with this number."""
+
+    number: int
+
+
+class Local(NamedTuple):
+    """Local memory."""
+
+    nbytes: int
+
+
+class Sampler(NamedTuple):
+    normalized_coords: bool
+    addressing_mode: int
+    filter_mode: int
+
+
+# Bytes are a scalar, vector or struct passed by value; None is a null pointer.
+Argument = Memory | Local | Sampler | bytes | None
+
+
+class Launch(NamedTuple):
+    variant: Variant
+    global_size: Size
+    local_size: Size | None
+    arguments: tuple[Argument, ...]
+    global_offset: Size | None = None
+
+
+def round_up(size: Size, local_size: Size | None) -> Size:
+    """The smallest global size that covers `size` with whole work-groups."""
+    if local_size is None:
+        return size
+    return tuple(-(-extent // local) * local for extent, local in zip(size, local_size, strict=True))

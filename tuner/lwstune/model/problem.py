@@ -1,0 +1,59 @@
+"""What built-in operators, users' kernels and captured launches all become."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Protocol
+
+from lwstune.model.config import Config
+from lwstune.model.device import Device
+from lwstune.model.launch import Launch
+
+if TYPE_CHECKING:
+    from lwstune.model.data import Data
+    from lwstune.model.space import Space
+
+
+class Origin(StrEnum):
+    BUILTIN = "builtin"
+    USER = "user"
+    NAMED = "named"  # a user's kernel under a config_id that the user chose
+    CAPTURED = "captured"
+    IMPORTED = "imported"
+
+
+@dataclass(frozen=True)
+class Identity:
+    """How the store knows a problem. With a device, `config_id` and `digest` are its key."""
+
+    config_id: str
+    kernel: str
+    digest: str  # for a built-in, `shipped_source(kernel).digest`
+    origin: Origin
+    # Problems of one kernel are neighbours by the distance between these. The store indexes the first.
+    coordinates: tuple[float, ...] = ()
+    bytes_moved: int | None = None  # read plus written, where known
+
+
+class Problem(Protocol):
+    """One kernel on given shapes and types. It can be pickled, and holds no OpenCL object."""
+
+    @property
+    def identity(self) -> Identity: ...
+
+    @property
+    def allocations(self) -> tuple[int, ...]:
+        """The size of each region of `data()`, known without making it."""
+
+    def default(self, device: Device) -> Config: ...
+
+    def space(self, device: Device) -> Space:
+        """The configs to search. The default need not be among them."""
+
+    def adapt(self, config: Config, device: Device) -> Config | None:
+        """`config` if it is valid here, else the most similar valid config, or None. It enumerates no space."""
+
+    def launches(self, config: Config, device: Device) -> tuple[Launch, ...]: ...
+
+    def data(self) -> Data: ...

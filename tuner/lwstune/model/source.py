@@ -1,0 +1,91 @@
+"""OpenCL C text with its options, and the digest that ties results to it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from lwstune.resources import KERNELS
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+# `#include NAME` takes its file from a macro, so any quoted name may be a header.
+_COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
+_QUOTED = re.compile(r'["<]([\w./ -]+)[">]')
+
+
+@dataclass(frozen=True)
+class Source:
+    """Two sources are equal when their text, options and included headers are."""
+
+    text: str = field(compare=False, repr=False)
+    options: tuple[str, ...] = field(compare=False)
+    headers: tuple[tuple[str, str], ...] = field(compare=False, repr=False)  # path and text
+    digest: str
+
+    @classmethod
+    def of(cls, text: str, options: Sequence[str] = ()) -> Source:
+        """Reads the headers that `text` includes. Each of `options` is one word of the compiler's command line."""
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        folders, flags = _split_include_folders(options)
+        headers: dict[Path, str] = {}
+        _read_headers(text, Path.cwd(), folders, flags, headers)
+        return cls(
+            text,
+            (*flags, *(word for folder in folders for word in ("-I", str(folder)))),
+            tuple((str(path), header) for path, header in headers.items()),
+            # Folder names stay out, so that results serve an application wherever it is installed.
+            digest_of(text, *flags, *headers.values()),
+        )
+
+
+def digest_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+
+
+def read_source(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+@cache
+def shipped_source(name: str) -> Source:
+    """kernels/<name>.cl with its headers pasted in, since drivers disagree on include paths that hold spaces."""
+    pasted: set[str] = set()
+
+    def paste(filename: str) -> str:
+        if filename in pasted:
+            return ""
+        pasted.add(filename)
+        return _INCLUDE.sub(lambda match: paste(match[1]), read_source(KERNELS / filename))
+
+    return Source.of(paste(f"{name}.cl"))
+
+
+def _split_include_folders(options: Iterable[str]) -> tuple[list[Path], list[str]]:
+    folders, flags = [], []
+    words = iter(options)
+    for word in words:
+        if word.startswith("-I"):
+            folders.append(Path(word[2:] or next(words, ".")).absolute())
+        else:
+            flags.append(word)
+    return folders, flags
+
+
+def _included_names(text: str, flags: Sequence[str]) -> Iterator[str]:
+    yield from _INCLUDE.findall(text)
+    if _COMPUTED_INCLUDE.search(text):
+        yield from _QUOTED.findall(" ".join([text, *flags]))
+
+
+def _read_headers(text: str, here: Path, folders: Sequence[Path], flags: Sequence[str], found: dict[Path, str]) -> None:
+    # Compilers differ in which of several files of one name they take, so all of them count.
+    for name in _included_names(text, flags):
+        for folder in (here, *folders):
+            path = (folder / name).resolve()
+            if path not in found and path.is_file():
+                found[path] = read_source(path)
+                _read_headers(found[path], path.parent, folders, flags, found)

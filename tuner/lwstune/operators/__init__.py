@@ -1,0 +1,1 @@
+"""The built-in operators: checks, config_ids, launch geometry and NumPy references."""

@@ -1,0 +1,1 @@
+"""DataFrames and the HTML page."""

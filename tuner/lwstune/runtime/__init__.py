@@ -1,0 +1,1 @@
+"""Look up, fall back and launch on the caller's queue."""

@@ -1,0 +1,1 @@
+"""The SQLite database and the formats that it is exchanged in."""
