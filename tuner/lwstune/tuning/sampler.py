@@ -1,0 +1,187 @@
+"""An Optuna sampler that picks rows of an enumerated space."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+
+from lwstune.model.space import Space
+from lwstune.tuning.features import Features, Floats, Rows
+from lwstune.tuning.surrogate import Belief, Surrogate
+
+ROW = "row"
+POOL, KEPT, LEADERS, NEIGHBOURS = 1024, 256, 3, 256
+MODELLED = 128
+STARTS, JITTER, MARGIN, PRIOR, BLEND = 4, 0.3, 0.0, 1.0, 0.0
+_MAX_STEPS = 8
+_MAX_PENDING = 32
+
+_Z = np.linspace(-8, 8, 321)
+# The expected improvement of a standard normal over each of _Z.
+_LOG_GAIN = np.log([z * math.erfc(-z / math.sqrt(2)) / 2 + NormalDist().pdf(z) for z in _Z])
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known before the search.
+
+    `first` holds rows to try first, in order. `build_cost` is the cost of a combination of parameters that has
+    not been tried, in trials of one that has.
+    """
+
+    device_kind: str = "gpu"
+    preferred_multiple: int = 1
+    first: Sequence[int] = ()
+    build_cost: float = 0.0
+
+
+@functools.cache
+def _normal_scores(count: int) -> Floats:
+    return np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)])
+
+
+def _scores(times: Floats) -> Floats:
+    """Normal scores of the ranks, so that neither the unit nor a few very slow configs shape the model."""
+    _, group, counts = np.unique(times, return_inverse=True, return_counts=True)
+    sums = np.add.reduceat(_normal_scores(len(times)), np.cumsum(counts) - counts)
+    ranks = np.asarray((sums / counts)[group])
+    if BLEND and len(counts) > 1:
+        speed = -times.min() / times
+        return (1 - BLEND) * ranks + BLEND * (speed - speed.mean()) / speed.std()
+    return ranks
+
+
+class RowSampler(BaseSampler):
+    """Suggests the integer parameter `row`: the open row with the most expected gain for its cost."""
+
+    def __init__(self, space: Space, seed: int, hints: Hints) -> None:
+        self.open = np.ones(len(space), np.bool_)
+        # Failures are infinite here, so they rank last.
+        self.times: dict[int, float] = {}
+        self._space, self._hints = space, hints
+        self._random = np.random.default_rng(seed % 2**64)
+        self._features = Features(space, hints.device_kind, hints.preferred_multiple)
+        self._first = deque(int(row) for row in hints.first)
+        self._pending: list[int] = []
+        self._kept: Rows = np.empty(0, np.intp)
+        self._neighbours: dict[int, Rows] = {}
+        self._surrogate = Surrogate(self._features.of(self._kept)[0].shape[1])
+        self._salt = self._random.integers(2**63, size=len(space.params))
+        self._unfitted = 0
+        self._belief: Belief | None = None
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return {}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return {}
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> int:
+        while self._first and not self.open[self._first[0]]:
+            self._first.popleft()
+        row = self._first.popleft() if self._first else self._choose()
+        self.open[row] = False
+        self._pending.append(row)
+        return row
+
+    def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        self.observe(trial.params[ROW], values[0] if values else math.inf)
+
+    def observe(self, row: int, time: float) -> None:
+        self.open[row] = False
+        self.times[row] = time
+        if row in self._pending:
+            self._pending.remove(row)
+        self._unfitted += 1
+        self._belief = None
+
+    def _choose(self) -> int:
+        if self._belief is None or not self.open[self._pool].any():
+            self._belief = self._believe()
+        for row in self._pending[-_MAX_PENDING:]:
+            if row not in self._expected:
+                self._expected.add(row)
+                self._belief.expect(int(np.searchsorted(self._pool, row)))
+        deviation = self._belief.deviation()
+        worth = np.log(deviation) + np.interp((self._target - self._belief.mean) / deviation, _Z, _LOG_GAIN)
+        if self._hints.build_cost > 0:
+            tried = self._variants(np.array([*self.times, *self._pending], np.intp))
+            worth -= 0.5 * math.log1p(self._hints.build_cost) * ~np.isin(self._variants(self._pool), tried)
+        if len(self.times) < STARTS:
+            worth += JITTER * self._random.gumbel(size=len(worth))
+        worth[~self.open[self._pool]] = -np.inf
+        if len(self._pool) > KEPT:
+            self._kept = self._pool[np.argpartition(-worth, KEPT)[:KEPT]]
+        return int(self._pool[np.argmax(worth)])
+
+    def _variants(self, rows: Rows) -> NDArray[np.int64]:
+        return np.asarray(self._space.codes[rows, 1:] @ self._salt)
+
+    def _believe(self) -> Belief:
+        rows = np.fromiter(self.times, np.intp, len(self.times))
+        times = np.fromiter(self.times.values(), np.float64, len(rows))
+        order = np.argsort(times, kind="stable")
+        if len(order) > MODELLED:
+            half = MODELLED // 2
+            order = order[np.append(np.arange(half), np.linspace(half, len(order) - 1, half).astype(np.intp))]
+        rows, times = rows[order], times[order]
+        self._pool = self._candidates(rows[:LEADERS])
+        self._expected: set[int] = set()
+        features, expected = self._features.of(np.append(rows, self._pool))
+        known = len(rows)
+        expected = PRIOR * (expected - (expected[:known].mean() if known else expected.min()))
+        scores = _scores(times) if known >= STARTS else expected[:known]
+        self._surrogate.fit(features[:known], scores - expected[:known], min(max(self._unfitted, 1), _MAX_STEPS))
+        self._unfitted = 0
+        belief = self._surrogate.predict(features[known:])
+        belief.mean += expected[known:]
+        self._target = scores.min(initial=0) - MARGIN
+        return belief
+
+    def _candidates(self, leaders: Rows) -> Rows:
+        """All open rows if they are few; else the last round's best, the leaders' neighbours and a fresh sample."""
+        drawn = self._random.integers(len(self.open), size=POOL)
+        if len(self.open) <= 2 * POOL or self.open[drawn].sum() < POOL // 2:
+            drawn = np.flatnonzero(self.open)
+            if len(drawn) > 2 * POOL:
+                drawn = self._random.choice(drawn, POOL, replace=False)
+        if len(self.open) > 2 * POOL:
+            drawn = np.concatenate([drawn, self._kept, *(self._near(row) for row in leaders.tolist())])
+        return np.unique(np.append(drawn[self.open[drawn]], self._pending[-_MAX_PENDING:]).astype(np.intp))
+
+    def _near(self, row: int) -> Rows:
+        """The rows that differ from this one in the fewest parameters."""
+        if row not in self._neighbours:
+            codes = self._space.codes
+            differences = np.zeros(len(codes), np.uint16)
+            for column in codes.T:
+                differences += column != column[row]
+            reach = next(n for n in range(codes.shape[1] + 1) if np.count_nonzero(differences <= n) >= NEIGHBOURS)
+            close = self._random.permutation(np.flatnonzero(differences <= reach))
+            self._neighbours[row] = close[np.argsort(differences[close], kind="stable")[:NEIGHBOURS]]
+        return self._neighbours[row]
+
+    def settled(self) -> bool:
+        if not self.open.any():
+            return True
+        times = np.array(list(self.times.values()))
+        if not np.isfinite(times).any() or any(self.open[row] for row in self._first):
+            return False
+        since = len(times) - 1 - int(np.argmax(times <= 1.01 * times.min()))
+        return since >= 30
