@@ -1,3 +1,47 @@
 """An auto-tuner for OpenCL."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lwstune.errors import DeviceError, Error, InputError, KernelError, StoreError, TuningError
+
+if TYPE_CHECKING:
+    from lwstune.model.config import Config
+    from lwstune.model.result import Result
+
 __version__ = "0.1.0"
+
+# Each name is imported on first use, so that a program pays only for the libraries that it needs.
+_HOMES = {
+    "Config": "model.config",
+    "Kernel": "user.kernel",
+    "Result": "model.result",
+    "Runtime": "runtime.runtime",
+    "compare": "report.frames",
+    "install": "capture.install",
+    "results": "report.frames",
+    "search": "tuning.search",
+    "trials": "report.frames",
+}
+
+__all__ = [
+    "Config",
+    "DeviceError",
+    "Error",
+    "InputError",
+    "KernelError",
+    "Result",
+    "StoreError",
+    "TuningError",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lwstune' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"lwstune.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,109 @@
+"""Finds a database file, makes sure that it is ours, and reads it with sqlite3 alone."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from lwstune.errors import StoreError
+
+APPLICATION_ID = int.from_bytes(b"LWST")
+FORMAT = 1  # the newest migration's number, kept in user_version
+BUSY_SECONDS = 60
+
+Database = str | os.PathLike[str] | None
+Row = dict[str, Any]
+
+_DAMAGED = "is damaged or cut short; restore it from a copy, or name another file"
+_FOREIGN = "is not an lwstune database; name another file"
+_UNWRITABLE = "cannot be opened for writing; check the permissions of the file and its folder, or name another file"
+_CAUSES = {
+    sqlite3.SQLITE_NOTADB: _FOREIGN,
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_FULL: "cannot grow, because the disk is full; free some space and run again. What it held is kept",
+    sqlite3.SQLITE_IOERR: "met a disk error; see whether the disk is full, and run again. What it held is kept",
+    sqlite3.SQLITE_READONLY: _UNWRITABLE,
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened; check that it is a file, and the permissions of it and its folder",
+    sqlite3.SQLITE_BUSY: f"has been locked for {BUSY_SECONDS} s; close the program that holds it and run again",
+}
+
+
+def locate(db: Database) -> Path:
+    """The path given, else $LWSTUNE_DB, else a file in the user's data folder."""
+    if chosen := db or os.environ.get("LWSTUNE_DB"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("lwstune") / "lwstune.db"
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+def explain(path: Path, error: BaseException) -> StoreError:
+    cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, f"cannot be used ({error}); name another file")
+    return StoreError(f"{path} {cause}")
+
+
+def format_of(connection: sqlite3.Connection, path: Path) -> int:
+    """The format version, or 0 for an empty file. Call it inside a transaction."""
+    owner, version, page_size, tables = (
+        connection.execute(statement).fetchone()[0]
+        for statement in (
+            "PRAGMA application_id",
+            "PRAGMA user_version",
+            "PRAGMA page_size",
+            "SELECT count(*) FROM sqlite_master",
+        )
+    )
+    if owner != APPLICATION_ID and (owner or version or tables):
+        raise StoreError(f"{path} {_FOREIGN}")
+    if version > FORMAT:
+        raise StoreError(
+            f"{path} was written by a newer lwstune (format {version}; this one reads up to {FORMAT}); upgrade lwstune"
+        )
+    # SQLite misses a cut inside the last page.
+    if path.stat().st_size % page_size:
+        raise StoreError(f"{path} {_DAMAGED if owner else _FOREIGN}")
+    return int(version)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
+    """One consistent view of the database, or None where nothing is stored yet."""
+    try:
+        if not path.exists():
+            yield None
+            return
+        with closing(_open_to_read(path)) as connection:
+            yield connection if format_of(connection, path) else None
+    except (sqlite3.Error, PermissionError) as error:
+        raise explain(path, error) from error
+
+
+def query(path: Path, statement: str, parameters: Mapping[str, Any]) -> list[Row]:
+    with reading(path) as connection:
+        if connection is None:
+            return []
+        cursor = connection.execute(statement, parameters)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor]
+
+
+def _open_to_read(path: Path, mode: str = "ro") -> sqlite3.Connection:
+    connection = connect(path, mode)
+    try:
+        connection.execute("BEGIN")
+        connection.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        connection.close()
+        # A killed writer leaves a journal, which only a writable connection can roll back.
+        if mode == "ro" and error.sqlite_errorcode == sqlite3.SQLITE_READONLY_ROLLBACK:
+            return _open_to_read(path, "rw")
+        raise
+    return connection
