@@ -1,0 +1,5 @@
+"""`python -m lwstune`."""
+
+from lwstune.cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""The entry point. Commands import heavy libraries only when they run, so that `--help` answers at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import lwstune
+from lwstune.cli import output, results
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(results.show)
+app.command()(results.forget)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(lwstune.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find, store and reuse the fastest local sizes and vector widths for OpenCL kernels."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="lwstune")
+    except lwstune.Error as error:
+        output.say(f"lwstune: {error}")
+        sys.exit(1 if isinstance(error, lwstune.TuningError | lwstune.KernelError) else 2)

@@ -1,0 +1,13 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Db = Annotated[
+    Path | None,
+    typer.Option("--db", help="The database. Default: $LWSTUNE_DB, else a file in your data folder.", readable=False),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop tuning after this long in all.")]
