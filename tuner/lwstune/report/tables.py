@@ -1,0 +1,109 @@
+"""Reads the database into DataFrames whose configs are still spelled as they are stored."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from lwstune.model.result import Status
+from lwstune.store.file import Database, locate, reading
+from lwstune.store.winners import MATCHES, is_outdated_builtin, loose
+
+_PROBLEM_TYPES = {
+    "problem_id": "int64",
+    **dict.fromkeys(["device", "driver", "platform", "kernel", "config_id", "origin", "digest"], str),
+    "bytes_moved": "Int64",
+    "copy_gbps": "float64",
+    "updated_at": "float64",
+}
+_RESULT_TYPES = {
+    "problem_id": "int64",
+    **dict.fromkeys(["local_size", "params", "default_local_size", "default_params", "finalists"], object),
+    **dict.fromkeys(["time_us", "default_time_us", "tuned_at"], "float64"),
+    "mode": str,
+    "superseded": bool,
+}
+_TRIAL_TYPES = {
+    "problem_id": "int64",
+    "local_size": object,
+    "params": object,
+    "status": pd.CategoricalDtype([status.value for status in Status]),
+    "time_us": "float64",
+    "message": str,
+    "measured_at": "float64",
+}
+_PROBLEMS = (
+    "(SELECT p.id AS problem_id, d.name AS device, driver, platform, kernel, config_id, origin, digest, bytes_moved,"
+    " copy_gbps, p.updated_at FROM problems p JOIN devices d ON d.id = device_id)"
+)
+_CHOSEN = "problem_id IN (SELECT value FROM json_each(:ids))"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which problems to read. What is None selects all."""
+
+    device: str | None = None
+    driver: str | None = None
+    kernel: str | None = None
+    pattern: str | None = None
+
+
+class Tables:
+    """One consistent view of the selected problems. `problems` also holds those that have no result."""
+
+    def __init__(self, connection: sqlite3.Connection | None, selection: Selection) -> None:
+        self._connection = connection
+        problems = self._read(_PROBLEM_TYPES, f"{_PROBLEMS} WHERE {MATCHES}", pattern=loose(selection.pattern))
+        devices = self._read({"name": str, "driver": str}, "devices")
+        problems = problems[problems.device.isin(_named(devices.name, selection.device))]
+        problems = problems[problems.driver.isin(_named(devices.driver, selection.driver))]
+        if selection.kernel is not None:
+            problems = problems[problems.kernel == selection.kernel]
+        self.problems = problems.sort_values(["device", "driver", "config_id", "updated_at"], ignore_index=True)
+        self._ids = json.dumps(self.problems.problem_id.tolist())
+
+    def results(self) -> pd.DataFrame:
+        frame = self.problems.merge(self._read(_RESULT_TYPES, f"winners WHERE {_CHOSEN}", ids=self._ids))
+        builds = list(zip(frame.origin, frame.kernel, frame.digest, strict=True))
+        outdated = {build for build in set(builds) if is_outdated_builtin(*build)}
+        time_us = frame.time_us.where(frame.time_us > 0)
+        gbps = frame.bytes_moved.astype("float64") / time_us / 1e3
+        return frame.drop(columns="superseded").assign(
+            speedup=frame.default_time_us / time_us,
+            gbps=gbps,
+            share_of_copy=gbps / frame.copy_gbps,
+            stale=frame.superseded | pd.Series([build in outdated for build in builds], dtype=bool),
+        )
+
+    def trials(self, *, samples: bool = True) -> pd.DataFrame:
+        """Each problem's trials in the order that they ran, numbered from 1."""
+        types = {**_TRIAL_TYPES, "samples_us": object} if samples else _TRIAL_TYPES
+        # Trials that the clock cannot tell apart keep the order in which they were saved.
+        frame = self._read({**types, "rowid": "int64"}, f"trials WHERE {_CHOSEN}", ids=self._ids)
+        frame = frame.sort_values(["problem_id", "measured_at", "rowid"], ignore_index=True).drop(columns="rowid")
+        return frame.assign(number=frame.groupby("problem_id").cumcount() + 1)
+
+    def _read(self, types: Mapping[str, Any], source: str, **parameters: str) -> pd.DataFrame:
+        statement = f"SELECT {', '.join(types)} FROM {source}"
+        rows = self._connection.execute(statement, parameters).fetchall() if self._connection else []
+        return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
+
+
+@contextmanager
+def read_tables(db: Database, selection: Selection) -> Iterator[Tables]:
+    with reading(locate(db)) as connection:
+        yield Tables(connection, selection)
+
+
+def _named(names: pd.Series[str], wanted: str | None) -> list[str]:
+    """A whole name wins over names that merely contain it, or "A10" could never be had without "A100"."""
+    part = (wanted or "").casefold()
+    whole = [name for name in names if name.casefold() == part] if part else []
+    return whole or [name for name in names if part in name.casefold()]
