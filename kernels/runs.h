@@ -1,0 +1,84 @@
+// Loops over runs of bytes at any alignment, for CPUs. A run ends with a move that overlaps the one before it.
+
+typedef struct __attribute__((packed)) { uchar bits; } Loose1;
+typedef struct __attribute__((packed)) { ushort bits; } Loose2;
+typedef struct __attribute__((packed)) { uint bits; } Loose4;
+typedef struct __attribute__((packed)) { ulong bits; } Loose8;
+typedef struct __attribute__((packed)) { ulong2 bits; } Loose16;
+typedef struct __attribute__((packed)) { ulong4 bits; } Loose32;
+typedef struct __attribute__((packed)) { ulong8 bits; } Loose64;
+
+#define LOOSE(size, address) (((__global Loose##size *)(address))->bits)
+
+// Does MOVE(size, row, at) all over `rows` runs of `bytes` bytes, in the largest size that fits.
+#define COVER_WITH(size, MOVE, rows, bytes)                                     \
+    for (long row = 0; row < (rows); row++) {                                   \
+        _Pragma("unroll 1")                                                     \
+        for (long at = 0; at + size < (bytes); at += size) MOVE(size, row, at); \
+        MOVE(size, row, (bytes) - size);                                        \
+    }
+#define COVER_ENDS(size, MOVE, rows, bytes)   \
+    _Pragma("unroll 1")                       \
+    for (long row = 0; row < (rows); row++) { \
+        MOVE(size, row, 0);                   \
+        MOVE(size, row, (bytes) - size);      \
+    }
+#define COVER(MOVE, rows, bytes)                                           \
+    if (VEC >= 64 && (bytes) >= 64) { COVER_WITH(64, MOVE, rows, bytes) }  \
+    else if (VEC >= 32 && (bytes) >= 32) { COVER_WITH(32, MOVE, rows, bytes) } \
+    else if ((bytes) >= 16) { COVER_WITH(16, MOVE, rows, bytes) }          \
+    else if ((bytes) >= 8) { COVER_ENDS(8, MOVE, rows, bytes) }            \
+    else if ((bytes) >= 4) { COVER_ENDS(4, MOVE, rows, bytes) }            \
+    else if ((bytes) >= 2) { COVER_ENDS(2, MOVE, rows, bytes) }            \
+    else { COVER_ENDS(1, MOVE, rows, 1) }
+
+// Rows of units in the output.
+typedef struct {
+    __global uchar *to;
+    long pitch, stride;
+    long rows, run, unit;
+} Block;
+
+#define COPY_PART(size, row, at) LOOSE(size, to + row * to_pitch + at) = LOOSE(size, from + row * from_pitch + at)
+#define FILL_PART(size, row, at) LOOSE(size, to + row * pitch + at) = value
+
+static void copy_runs(__global uchar *to, long to_pitch, __global const uchar *from, long from_pitch, long rows,
+                      long bytes) {
+    COVER(COPY_PART, rows, bytes)
+}
+
+static void fill_runs(__global uchar *to, long pitch, ulong value, long rows, long bytes) {
+    COVER(FILL_PART, rows, bytes)
+}
+
+INLINE ulong repeated(__global const uchar *from, long unit) {
+    if (unit == 1) return LOOSE(1, from) * 0x0101010101010101ul;
+    if (unit == 2) return LOOSE(2, from) * 0x0001000100010001ul;
+    if (unit == 4) return LOOSE(4, from) * 0x0000000100000001ul;
+    return LOOSE(8, from);
+}
+
+// Fills a block with a constant, or copies it from a source with any strides.
+INLINE void move_block(Block block, Source source) {
+    bool dense = block.stride == block.unit;
+    long bytes = block.run * block.unit;
+    if (dense && source.constant) {
+        fill_runs(block.to, block.pitch, source.value, block.rows, bytes);
+    } else if (dense && source.stride == block.unit) {
+        copy_runs(block.to, block.pitch, source.from, source.pitch, block.rows, bytes);
+    } else if (dense && source.stride == 0 && block.run > 4) {
+        for (long row = 0; row < block.rows; row++)
+            fill_runs(block.to + row * block.pitch, 0, repeated(source.from + row * source.pitch, block.unit), 1, bytes);
+    } else {
+        // Unit by unit, with the longer side of the block in the inner loop.
+        bool down = block.rows > block.run;
+        long lines = down ? block.run : block.rows, length = down ? block.rows : block.run;
+        long to_step = down ? block.pitch : block.stride, from_step = down ? source.pitch : source.stride;
+        for (long line = 0; line < lines; line++) {
+            __global uchar *to = block.to + line * (down ? block.stride : block.pitch);
+            __global const uchar *from = source.from + line * (down ? source.stride : source.pitch);
+            if (source.constant) fill_runs(to, to_step, source.value, length, block.unit);
+            else copy_runs(to, to_step, from, from_step, length, block.unit);
+        }
+    }
+}

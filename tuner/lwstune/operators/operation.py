@@ -1,0 +1,141 @@
+"""What the built-in operators share: their configs, their identity and their test data."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.model.config import Config
+from lwstune.model.data import Binding, Data, Region
+from lwstune.model.device import Device
+from lwstune.model.launch import Launch
+from lwstune.model.problem import Identity, Origin
+from lwstune.model.source import shipped_source
+from lwstune.operators import configs
+from lwstune.operators.configs import Traits
+from lwstune.operators.grid import Bytes
+from lwstune.operators.schedule import Schedule, by_columns, by_rows
+from lwstune.operators.view import View
+
+if TYPE_CHECKING:
+    from lwstune.model.space import Space
+
+# Test data repeats after a prime number of bytes, which no misplaced row or tile can hide behind.
+_NOISE_PERIOD = 1_000_003
+
+
+@dataclass(frozen=True)
+class Operation(ABC):
+    """One call of a built-in operator, as a `Problem`. Memory(n) is input n, and the output comes last."""
+
+    kernel: ClassVar[str]
+    elementwise: ClassVar[bool] = False  # the output may be the very same view as an input
+
+    inputs: tuple[View, ...]
+    output: View
+
+    @abstractmethod
+    def name(self) -> str:
+        """The config_id."""
+
+    @abstractmethod
+    def reference(self, inputs: Sequence[NDArray[Any]], out: NDArray[Any]) -> None:
+        """Writes the answer with NumPy. The arrays hold the elements' bits as unsigned integers."""
+
+    @abstractmethod
+    def byte_axes(self) -> Bytes:
+        """The work, which is not empty, on the fewest axes."""
+
+    @abstractmethod
+    def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
+        """The launches of work that is not empty."""
+
+    @property
+    def bytes_moved(self) -> int:
+        return self.output.nbytes and self.output.nbytes + sum(view.nbytes for view in self.inputs)
+
+    @cached_property
+    def work(self) -> Bytes:
+        return self.byte_axes()
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits.of(self.work) if self.bytes_moved else configs.NO_WORK
+
+    def features(self) -> tuple[float, ...]:
+        """The operator's own coordinates."""
+        return ()
+
+    @cached_property
+    def identity(self) -> Identity:
+        moved = self.bytes_moved
+        coordinates = (math.log2(max(moved, 1)), *self.traits.coordinates, *self.features())
+        digest = shipped_source(self.kernel).digest
+        return Identity(self.name(), self.kernel, digest, Origin.BUILTIN, coordinates, moved)
+
+    def default(self, device: Device) -> Config:
+        return configs.default(self.traits, device)
+
+    def space(self, device: Device) -> Space:
+        return configs.space(self.traits, device)
+
+    def adapt(self, config: Config, device: Device) -> Config | None:
+        return configs.adapt(config, self.traits, device)
+
+    def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
+        if not self.bytes_moved:
+            return ()
+        return self._launches(configs.require(config, self.traits, device), device)
+
+    @property
+    def allocations(self) -> tuple[int, ...]:
+        return tuple(max(view.bounds[1], 1) for view in (*self.inputs, self.output))
+
+    def data(self) -> Data:
+        *inputs, initial = (np.resize(self._noise(n, size), size) for n, size in enumerate(self.allocations))
+        expected = initial.copy()
+        answer = _elements(expected, self.output)
+        self.reference(list(map(_elements, inputs, self.inputs)), answer)
+        self._spoil(_elements(initial, self.output), answer)
+        regions = (*(Region(each, self.output.dtype) for each in inputs), Region(initial, self.output.dtype, expected))
+        bindings = tuple(Binding(number, 0, size) for number, size in enumerate(self.allocations))
+        return Data(regions, bindings, complete=True, rtol=0, atol=0)
+
+    def _noise(self, seed: int, size: int) -> NDArray[np.uint8]:
+        return np.frombuffer(np.random.default_rng(seed).bytes(min(size, _NOISE_PERIOD)), np.uint8)
+
+    def _spoil(self, out: NDArray[Any], answer: NDArray[Any]) -> None:
+        """Makes every byte that a launch must write differ from the answer."""
+        np.invert(answer, out=out)
+
+
+def scheduled(work: Bytes, config: Config) -> Schedule:
+    """Shares out `work` as `config` asks, in words as wide as its alignment allows."""
+    if config["LAYOUT"] == configs.ROWS:
+        return by_rows(work.grid(work.views[-1].dtype.itemsize), config["VEC"], config["VEC"] * config["STEPS"])
+    vector = min(config["VEC"], Traits.of(work).widest_word)
+    return by_columns(work.grid(min(vector, work.widest_unit)), vector, config["STEPS"], local_size(config)[0])
+
+
+def local_size(config: Config) -> tuple[int, ...]:
+    assert config.local_size is not None, "adapt() gives every config a local size"
+    return config.local_size
+
+
+def pattern(element: bytes) -> list[int]:
+    """The kernel's Pattern."""
+    return np.frombuffer(element * (8 // len(element)), np.uint32).tolist()  # type: ignore[no-any-return]
+
+
+def _elements(memory: NDArray[np.uint8], view: View) -> NDArray[Any]:
+    dtype = f"u{view.dtype.itemsize}"
+    return (
+        np.ndarray(view.shape, dtype, memory, view.offset, view.strides) if view.size else np.empty(view.shape, dtype)
+    )

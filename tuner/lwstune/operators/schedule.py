@@ -1,0 +1,153 @@
+"""Shares a grid out among work-items, and packs the result as the structs of kernels/grid.h."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lwstune.model.config import Size, Value
+from lwstune.model.launch import Launch, Memory, Variant, round_up
+from lwstune.model.source import shipped_source
+from lwstune.operators.grid import Axis, Grid
+
+# Grids are padded to one of a few ranks, so that shapes share builds.
+_RANKS = (3, 4, 7)
+_MAX_ITEMS = 2**30
+_WARP = 32
+
+
+class Schedule(NamedTuple):
+    """Each work-item takes `steps` steps of `stride` coordinates along `step_axis`."""
+
+    grid: Grid
+    rows: bool
+    vector: int
+    step_axis: int
+    stride: int
+    steps: int
+    team: int  # work-items that share a step
+    items: int
+    bits: int  # of the kernel's Index
+    tail: Sequence[int]  # the layout's own fields of the kernel's Grid
+
+    def divisor(self, value: int) -> list[int]:
+        return _divisor(value, self.bits)
+
+    def placement(self, operand: int, origin: Iterable[int] = ()) -> list[int]:
+        """The kernel's Placement of an array whose first element is at the coordinates `origin`."""
+        strides = [axis.strides[operand] for axis in self.grid.axes]
+        start = self.grid.views[operand].offset - sum(map(int.__mul__, origin, strides))
+        return [start, *strides, strides[self.step_axis] * self.stride]
+
+    def pack(self, fields: Sequence[int]) -> bytes:
+        mask = (1 << self.bits) - 1
+        return struct.pack(f"={len(fields)}{'I' if self.bits == 32 else 'Q'}", *[field & mask for field in fields])
+
+    def launch(
+        self, kernel: str, local_size: Size, fields: Sequence[int], buffers: Iterable[int], **defines: Value
+    ) -> Launch:
+        """A launch of `kernel(Grid, the struct made of fields, *buffers)`."""
+        grid = self.grid
+        slab = grid.slab(self.step_axis)
+        geometry = [
+            *[field for axis in grid.axes[:-1] for field in self.divisor(axis.extent)],
+            *self.placement(-1),
+            self.step_axis,
+            *self.divisor(slab * self.stride),
+            *self.divisor(slab * grid.axes[self.step_axis].extent),
+            self.steps,
+            *self.divisor(self.team),
+            self.items,
+            *self.tail,
+        ]
+        shared = {
+            "ROWS": int(self.rows),
+            "VEC": self.vector,
+            "UNIT": 0 if self.rows else grid.unit,
+            "AXES": len(grid.axes),
+            "WIDE": int(self.bits == 64),
+        }
+        variant = Variant(shipped_source(kernel), kernel, (*shared.items(), *defines.items()))
+        arguments = (self.pack(geometry), self.pack(fields), *map(Memory, buffers))
+        return Launch(variant, round_up((self.items,), local_size), local_size, arguments)
+
+
+def by_columns(grid: Grid, vector: int, steps: int, group: int) -> Schedule:
+    """A work-item takes one aligned word of `vector` bytes from each of `steps` steps."""
+    grid = _padded(grid)
+    out = grid.views[-1]
+    lanes = vector // grid.unit
+    drift = math.gcd(vector, *[a.strides[-1] for n, a in enumerate(grid.axes) if grid.slab(n) >= grid.line])
+    worst_head = (vector - drift + out.address % drift) // grid.unit
+    slots = _ceil(grid.line + worst_head, lanes)
+    words = grid.units // grid.line * slots
+
+    step_axis, stride, team = _column_step(grid, vector, slots, steps, group)
+    team = min(team, words)
+    steps = min(max(steps, _ceil(words, _MAX_ITEMS)), _ceil(words, team))
+    items = _ceil(words, team * steps) * team
+    bits = _index_bits(grid, max(2 * words, grid.slab(step_axis) * stride))
+    tail = [words, grid.line, *_divisor(slots, bits), out.skew]
+    return Schedule(grid, False, vector, step_axis, stride, steps, team, items, bits, tail)
+
+
+def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
+    """A work-item takes a tile of about `tile_bytes`: several rows, or a part of one."""
+    grid = _padded(grid)
+    tile = max(tile_bytes // grid.unit, _ceil(grid.units, _MAX_ITEMS))
+    step_axis = grid.first_step_axis or max(
+        range(1, len(grid.axes)), key=lambda axis: min(grid.axes[axis].extent, tile // grid.slab(axis))
+    )
+    slab = grid.slab(step_axis)
+    slabs = grid.units // slab
+    steps, team = max(tile // slab, 1), _ceil(slab, tile)
+    items = _ceil(slabs, steps) * team
+    tail = [slabs, min(slab, tile), grid.unit]
+    return Schedule(grid, True, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
+
+
+def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) -> tuple[int, int, int]:
+    """The axis to step along, the coordinates that a step skips, and the words between two steps.
+
+    A step must keep a word aligned. It should also keep a warp's words aligned, and leave the axis long enough
+    that work-items seldom have to locate their units again.
+    """
+    options = []
+    for number in range(grid.first_step_axis, len(grid.axes)):
+        extent, strides, _, _ = grid.axes[number]
+        if extent == 1 and options:
+            continue
+        slab = grid.slab(number)
+        within_line = slab < grid.line
+        for alignment in (vector * _WARP, max(vector, 32), vector) if within_line else (vector,):
+            stride = alignment // math.gcd(alignment, strides[-1])
+            team = stride * slab * grid.unit // vector if within_line else stride * slab // grid.line * slots
+            repeats = _ceil(group, team)
+            reach = extent / (stride * repeats * steps)
+            outermost = slab * extent == grid.units
+            options.append((reach * 8 if outermost and reach >= 1 else reach, number, stride * repeats, team * repeats))
+            if options[-1][0] >= 8:
+                return options[-1][1:]
+    return max(options)[1:]
+
+
+def _padded(grid: Grid) -> Grid:
+    rank = next(rank for rank in _RANKS if rank >= len(grid.axes))
+    return grid._replace(axes=grid.axes + (Axis(1, (0,) * len(grid.views)),) * (rank - len(grid.axes)))
+
+
+def _index_bits(grid: Grid, largest_count: int) -> int:
+    largest = max(largest_count, grid.units, *[view.bounds[1] for view in grid.views])
+    return 32 if largest < 2**31 - 2**16 else 64
+
+
+def _divisor(value: int, bits: int) -> list[int]:
+    """Granlund and Montgomery's multiplier and shift."""
+    shift = (value - 1).bit_length()
+    return [value, (((1 << shift) - value) << bits) // max(value, 1) + 1, shift]
+
+
+def _ceil(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
