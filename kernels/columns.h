@@ -43,7 +43,7 @@ INLINE Pack gather(const Source *lanes, int step) {
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
         __global const uchar *from = lanes[lane].from + (long)step * lanes[lane].pitch;
-        pack.lanes[lane] = lanes[lane].constant ? constant_unit(lanes[lane].value) : *(__global const Unit *)from;
+        pack.lanes[lane] = lanes[lane].is_constant ? constant_unit(lanes[lane].value) : *(__global const Unit *)from;
     }
     return pack;
 }

@@ -28,7 +28,7 @@ INLINE Source cell_source(const Grid *grid, const Frame *frame, __global const u
     cell.row = min(max(cell.row, frame->top), frame->top + frame->inner_height - 1);
     cell.column = min(max(cell.column, frame->left), frame->left + frame->inner_width - 1);
     source.from = image + (Index)(offset_of(&grid->out, point) + cell_offset(frame, cell));
-    source.constant = !frame->replicate;
+    source.is_constant = !frame->replicate;
     source.value = pattern_from(frame->pattern, point.at[0] * UNIT);
     return source;
 }

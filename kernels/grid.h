@@ -58,7 +58,7 @@ typedef struct {
     Index room;     // `pitch` holds for unit numbers less than this far ahead
     Offset stride;  // bytes to the source of the next unit
     Index run;      // `stride` holds for this many units
-    bool constant;  // there is nothing to read, and the unit is the start of `value`
+    bool is_constant;  // there is nothing to read, and the unit is the start of `value`
     ulong value;
     uint table;     // where the requantization table starts
 } Source;
@@ -96,7 +96,7 @@ INLINE Source source_at(const Grid *grid, __global const uchar *buffer, const Pl
     source.room = grid->sweep.value - modulo(point.number, grid->sweep);
     source.stride = array->strides[0];
     source.run = grid->extents[0].value - point.at[0];
-    source.constant = false;
+    source.is_constant = false;
     source.value = 0;
     source.table = 0;
     return source;

@@ -29,7 +29,7 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
         outside |= nearest.at[axis] != point.at[axis];
     }
     Source source = source_at(grid, call->buffer, &padding->array, nearest);
-    source.constant = outside && !padding->replicate;
+    source.is_constant = outside && !padding->replicate;
     source.value = pattern_from(padding->pattern, ROWS ? 0 : point.number * UNIT);
 
     Index along = modulo(point.number, grid->sweep);

@@ -62,7 +62,7 @@ INLINE ulong repeated(__global const uchar *from, long unit) {
 INLINE void move_block(Block block, Source source) {
     bool dense = block.stride == block.unit;
     long bytes = block.run * block.unit;
-    if (dense && source.constant) {
+    if (dense && source.is_constant) {
         fill_runs(block.to, block.pitch, source.value, block.rows, bytes);
     } else if (dense && source.stride == block.unit) {
         copy_runs(block.to, block.pitch, source.from, source.pitch, block.rows, bytes);
@@ -77,7 +77,7 @@ INLINE void move_block(Block block, Source source) {
         for (long line = 0; line < lines; line++) {
             __global uchar *to = block.to + line * (down ? block.stride : block.pitch);
             __global const uchar *from = source.from + line * (down ? source.stride : source.pitch);
-            if (source.constant) fill_runs(to, to_step, source.value, length, block.unit);
+            if (source.is_constant) fill_runs(to, to_step, source.value, length, block.unit);
             else copy_runs(to, to_step, from, from_step, length, block.unit);
         }
     }

@@ -21,7 +21,7 @@ COLUMNS, ROWS = "columns", "rows"
 
 _MAX_LANES = 8
 _MAX_STEPS = {COLUMNS: 256, ROWS: 2**16}
-_ROW_VECTORS = (16, 32, 64)
+_ROW_VECTORS = (16, 64)  # the narrowest and the widest
 # Work-items that keep one compute unit of a GPU busy.
 _RESIDENT_ITEMS = 2048
 
@@ -83,11 +83,8 @@ def adapt(config: Config, traits: Traits, device: Device) -> Config | None:
     layout, vector, steps = (config.params.get(name) for name in ("LAYOUT", "VEC", "STEPS"))
     if layout not in (COLUMNS, ROWS) or not isinstance(vector, int) or not isinstance(steps, int):
         return None
-    vector = _power_above(max(vector, 1) + 1) // 2
-    if layout == ROWS:
-        vector = min(max(vector, _ROW_VECTORS[0]), _ROW_VECTORS[-1])
-    else:
-        vector = min(vector, traits.widest_word)
+    narrowest, widest = _ROW_VECTORS if layout == ROWS else (1, traits.widest_word)
+    vector = _power_above(min(max(vector, narrowest), widest) + 1) // 2
     local = math.prod(config.local_size or default(traits, device).local_size or ())
     return _config(local, str(layout), vector, steps, device)
 
