@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import lwstune
-from lwstune.cli import output, results
+from lwstune.cli import export, output, report, results
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,6 +16,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(results.show)
+app.command()(report.report)
+app.command()(export.export)
 app.command()(results.forget)
 
 

@@ -71,15 +71,13 @@ class Tables:
 
     def results(self) -> pd.DataFrame:
         frame = self.problems.merge(self._read(_RESULT_TYPES, f"winners WHERE {_CHOSEN}", ids=self._ids))
-        builds = list(zip(frame.origin, frame.kernel, frame.digest, strict=True))
-        outdated = {build for build in set(builds) if is_outdated_builtin(*build)}
         time_us = frame.time_us.where(frame.time_us > 0)
         gbps = frame.bytes_moved.astype("float64") / time_us / 1e3
         return frame.drop(columns="superseded").assign(
             speedup=frame.default_time_us / time_us,
             gbps=gbps,
             share_of_copy=gbps / frame.copy_gbps,
-            stale=frame.superseded | pd.Series([build in outdated for build in builds], dtype=bool),
+            stale=frame.superseded | outdated_builtins(frame),
         )
 
     def trials(self, *, samples: bool = True) -> pd.DataFrame:
@@ -100,6 +98,12 @@ class Tables:
 def read_tables(db: Database, selection: Selection) -> Iterator[Tables]:
     with reading(locate(db)) as connection:
         yield Tables(connection, selection)
+
+
+def outdated_builtins(problems: pd.DataFrame) -> pd.Series[bool]:
+    builds = list(zip(problems.origin, problems.kernel, problems.digest, strict=True))
+    outdated = {build for build in set(builds) if is_outdated_builtin(*build)}
+    return pd.Series([build in outdated for build in builds], problems.index, bool)
 
 
 def _named(names: pd.Series[str], wanted: str | None) -> list[str]:

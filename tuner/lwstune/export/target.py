@@ -1,0 +1,68 @@
+"""Writes an export or a report: whole or not at all, and never over data that cannot be made again."""
+
+from __future__ import annotations
+
+import errno
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from lwstune.errors import InputError, StoreError
+from lwstune.store.file import query
+
+OPTUNA_EXPORT_ID = b"LWSO"  # the application_id that tells our Optuna storages from the user's own
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_APPLICATION_ID = slice(68, 72)
+_MORE_THAN_WINNERS = (
+    "SELECT 1 FROM trials UNION ALL SELECT 1 FROM winners WHERE origin = 'imported' OR finalists != '[]' LIMIT 1"
+)
+
+
+def write_output(target: Path, content: bytes, source: Path) -> None:
+    """`source` is the database that the content came from."""
+    try:
+        target = target.expanduser()
+        if target.exists() and not target.is_file():
+            # A pipe or a device is written to; renaming a file over it would destroy it.
+            target.write_bytes(content)
+            return
+        target = Path(os.path.realpath(target))
+        if target == source.resolve() or (target.exists() and source.exists() and target.samefile(source)):
+            raise InputError(f"{target} is the database being read; name another output file")
+        if target.exists() and _is_someones_database(target):
+            raise InputError(
+                f"{target} is a database that holds more than an export; name another output file, or delete it first"
+            )
+        _replace(target, content)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}; mend that, or name another output file") from error
+
+
+def _is_someones_database(path: Path) -> bool:
+    with path.open("rb") as existing:
+        header = existing.read(_APPLICATION_ID.stop)
+    if not header.startswith(_SQLITE_MAGIC) or header[_APPLICATION_ID] == OPTUNA_EXPORT_ID:
+        return False
+    try:
+        return bool(query(path, _MORE_THAN_WINNERS, {}))
+    except StoreError:
+        return True
+
+
+def _replace(target: Path, content: bytes) -> None:
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".lwstune-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as output:
+            if target.exists():
+                shutil.copymode(target, draft)
+            output.write(content)
+            output.flush()
+            os.fsync(output.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

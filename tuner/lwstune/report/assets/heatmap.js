@@ -1,0 +1,111 @@
+// Time over local sizes, with one map for each value of a parameter.
+
+const MOST_MAPS = 12;
+const SLOWEST_SHADE = 4; // times the best
+const SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"];
+const VECTOR_WIDTH = /vec|vw|lanes|width|bytes/i;
+
+const extentsOf = (trial) => sizes[trial.size].extents;
+const valueOf = (trial, name) => params[trial.params].values.find(([key]) => key === name)?.[1] ?? "unset";
+
+// Those that vary, less any that only repeat an axis of the local size, as a compiled-in one does.
+function freeParameters(trials) {
+  const names = new Set([...new Set(trials.map((trial) => trial.params))].flatMap((code) => params[code].values.map(([name]) => name)));
+  const sized = trials.filter(extentsOf);
+  const varies = (among, name) => among.some((trial) => valueOf(trial, name) !== valueOf(among[0], name));
+  const isAxis = (name, axis) => sized.every((trial) => String(extentsOf(trial)[axis]) === valueOf(trial, name));
+  return [...names].filter((name) => varies(trials, name) && !(varies(sized, name) && [0, 1, 2].some((axis) => isAxis(name, axis))));
+}
+
+function heatPanel(row, trials) {
+  const free = freeParameters(trials);
+  const maps = element("div", { className: "facets" }), remark = note();
+  const choice = element("select", { ariaLabel: "Parameter", onchange: () => draw() }, free.map((name) => new Option(name, name)));
+  choice.value = free.find((name) => /vec/i.test(name)) ?? free.find((name) => VECTOR_WIDTH.test(name)) ?? free[0];
+  const scale = element("span", { className: "scale" });
+  scale.style.background = `linear-gradient(to right, ${SHADES})`;
+  const legend = element(
+    "div", { className: "controls note" },
+    free.length > 1 && element("label", {}, "Split by ", choice),
+    element("span", {}, "best ", scale, ` ${SLOWEST_SHADE}× or slower`), element("span", {}, "★ winner"), element("span", {}, "✕ failed"),
+  );
+
+  function draw() {
+    const others = free.filter((name) => name !== choice.value);
+    const leftOut = drawMaps(maps, row, trials, choice.value);
+    remark.textContent = [
+      "A blank cell was not tried.",
+      others.length ? `A cell shows its best time over ${others.join(", ")}.` : "",
+      leftOut ? `The ${counted(leftOut, "slowest value")} of ${choice.value} are left out.` : "",
+    ].join(" ");
+  }
+  return { panel: panel("heat", "Time over local sizes", remark, legend, maps), draw };
+}
+
+function drawMaps(maps, row, trials, name) {
+  clear(maps);
+  const bestOf = (among) => least(among.map((trial) => trial.time_us || Infinity));
+  const labelOf = (trial) => (name ? `${name}=${valueOf(trial, name)}` : "");
+  const all = [...groupBy(trials, labelOf)].sort(([, a], [, b]) => bestOf(a) - bestOf(b) || 0);
+  const facets = all.slice(0, MOST_MAPS).sort(([a], [b]) => naturally(a, b));
+  const shown = facets.flatMap(([, members]) => members), sized = shown.filter(extentsOf);
+  const column = (trial) => String(extentsOf(trial)?.[0] ?? "driver");
+  const line = (trial) => extentsOf(trial).slice(1).join("×");
+  const distinct = (among, keyOf) => [...new Set(among.map(keyOf))].sort(naturally);
+  const shared = { row, best: bestOf(trials), column };
+  const flat = distinct(sized, line).length <= 1;
+  maps.classList.toggle("several", !flat && facets.length > 1);
+
+  // With one axis to the local size, the parameter takes the other.
+  if (flat) {
+    const target = maps.appendChild(element("figure"));
+    drawMap(target, shown, { ...shared, line: labelOf, columns: distinct(shown, column), lines: facets.map(([label]) => label) });
+    return all.length - facets.length;
+  }
+  const axes = { ...shared, line, columns: distinct(sized, column), lines: distinct(sized, line) };
+  const targets = facets.map(([label, members]) => {
+    const driver = bestOf(members.filter((trial) => !extentsOf(trial))), best = bestOf(members);
+    const about = [best < Infinity && `best ${micros(best)}`, driver < Infinity && `driver's size ${micros(driver)}`];
+    const caption = element("figcaption", {}, `${label} `, element("span", { className: "note" }, about.filter(Boolean).join(", ")));
+    return maps.appendChild(element("figure", {}, caption, element("div"))).lastChild;
+  });
+  const lineTitle = sized.some((trial) => extentsOf(trial).length > 2) ? "local y × z" : "local y";
+  facets.forEach(([, members], number) => drawMap(targets[number], members.filter(extentsOf), { ...axes, lineTitle }));
+  return all.length - facets.length;
+}
+
+function drawMap(target, trials, { row, best, column, line, columns, lines, lineTitle }) {
+  const grid = () => lines.map(() => columns.map(() => null));
+  const z = grid(), hovertext = grid(), failed = [], won = [];
+  for (const members of groupBy(trials, (trial) => `${column(trial)} ${line(trial)}`).values()) {
+    const [trial] = members.sort((a, b) => (a.time_us || Infinity) - (b.time_us || Infinity) || 0);
+    const x = columns.indexOf(column(trial)), y = lines.indexOf(line(trial));
+    hovertext[y][x] = hoverText(trial.config, trial.time_us ? `${micros(trial.time_us)}, ${times(trial.time_us / best)} the best` : trial.status);
+    if (trial.time_us) z[y][x] = Math.log(trial.time_us / best);
+    else if (trial.failed) failed.push({ x, y, hovertext: hovertext[y][x] });
+    if (members.some((member) => isWinner(row, member))) won.push({ x, y, hovertext: hovertext[y][x] });
+  }
+  const markers = (cells, marker) => ({
+    mode: "markers", marker, x: cells.map((cell) => cell.x), y: cells.map((cell) => cell.y), hovertext: cells.map((cell) => cell.hovertext),
+  });
+  const cells = {
+    type: "heatmap", z, hovertext, zmin: 0, zmax: Math.log(SLOWEST_SHADE), showscale: false, hoverongaps: false, xgap: 1, ygap: 1,
+    colorscale: SHADES.map((shade, step) => [step / (SHADES.length - 1), shade]),
+  };
+  const height = 52 + Math.min(lines.length * (lineTitle ? 18 : 34), 460);
+  // Where labels would overlap, only every few are drawn.
+  const axis = (names, room, title) => {
+    const step = Math.ceil(names.length / room);
+    const labels = names.map((text, position) => (position % step ? "" : shortened(text, 24)));
+    return namedAxis(labels, { title, range: [-0.5, names.length - 0.5], tickfont: { size: 10 } });
+  };
+  const star = { symbol: "star", size: 13, color: "#fff", line: { color: "#000", width: 1.2 } };
+  const cross = { symbol: "x-thin", size: 7, line: { color: colour("bad"), width: 1.6 } };
+  plot(target, [cells, markers(failed, cross), markers(won, star)], {
+    height,
+    margin: { l: 8, r: 4, t: 4, b: 8 },
+    plot_bgcolor: colour("page"),
+    xaxis: axis(columns, target.clientWidth / 16, "local x"),
+    yaxis: axis(lines, (height - 40) / 12, lineTitle),
+  });
+}
