@@ -1,50 +1,9 @@
-// The layout for GPUs. A work-item owns one aligned word of VEC bytes in the output, and the same word of the
-// following steps. It gathers the word from lanes of UNIT bytes, each of which it locates only once.
-
-#define LANES (VEC / UNIT)
-// Steps whose loads are all issued before the first store.
-#define BATCH 4
-
-#define BYTES_1 uchar
-#define BYTES_2 ushort
-#define BYTES_4 uint
-#define BYTES_8 uint2
-#define BYTES_16 uint4
-#define PASTE(a, b) a##b
-#define BYTES(n) PASTE(BYTES_, n)
-
-typedef BYTES(UNIT) Unit;
-typedef BYTES(VEC) Word;
-
-typedef union {
-    Word whole;
-    Unit lanes[LANES];
-    uchar bytes[VEC];
-} Pack;
-
-// Where a word lies. At the ends of a line, only the lanes from `low` up to `high` belong to the output.
-typedef struct {
-    __global uchar *to;
-    int low, high;
-} Target;
-
-INLINE Unit constant_unit(ulong value) {
-#if UNIT == 16
-    return as_uint4((ulong2)(value));
-#elif UNIT == 8
-    return as_uint2(value);
-#else
-    return (Unit)value;
-#endif
-}
+// The general layout for GPUs. A work-item locates each lane of its word once, and then gathers the word step by step.
 
 INLINE Pack gather(const Source *lanes, int step) {
     Pack pack;
     #pragma unroll
-    for (int lane = 0; lane < LANES; lane++) {
-        __global const uchar *from = lanes[lane].from + (long)step * lanes[lane].pitch;
-        pack.lanes[lane] = lanes[lane].is_constant ? constant_unit(lanes[lane].value) : *(__global const Unit *)from;
-    }
+    for (int lane = 0; lane < LANES; lane++) pack.lanes[lane] = load_unit(lanes[lane], step);
     return pack;
 }
 
@@ -72,7 +31,7 @@ INLINE void load_steps(const Call *call, int operand, const Source *lanes, bool 
 }
 
 INLINE void move_steps(const Grid *grid, const Call *call, Target target, const Source *lanes, int step, int count) {
-    bool whole = LANES == 1 || target.high - target.low == LANES;
+    bool whole = is_whole(target);
     Pack packs[BATCH];
     load_steps(call, 0, lanes, whole, step, count, packs);
 #if OPERANDS == 2
@@ -105,47 +64,31 @@ INLINE void move_steps(const Grid *grid, const Call *call, Target target, const 
 }
 
 // Moves `word` and as many of its next `wanted` steps as follow the same pitches. Returns how many.
-INLINE Index move_column(const Grid *grid, const Call *call, __global uchar *out, Index word, Index wanted) {
-    Index line = divide(word, grid->slots);
-    Index line_start = line * grid->line;
-    Index offset = OUTPUT_OFFSET(grid, call, point_of(grid, line_start));
-    Offset first = (word - line * grid->slots.value) * LANES - (offset + grid->skew) % VEC / UNIT;
-    Offset last = grid->line - 1;
-    Target target;
-    target.to = out + offset + (long)first * UNIT;
-    target.low = max(-first, (Offset)0);
-    target.high = min(last - first + 1, (Offset)LANES);
-
+INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, Index word, Index wanted) {
+    Target target = target_of(grid, call, out, word);
     Source lanes[OPERANDS * LANES];
     Index room = grid->sweep.value;
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
-        Point point = point_of(grid, line_start + clamp(first + lane, (Offset)0, last));
+        Point point = lane_point(grid, target, lane);
         #pragma unroll
         for (int operand = 0; operand < OPERANDS; operand++) {
             lanes[operand * LANES + lane] = locate(grid, call, operand, point);
             room = min(room, lanes[operand * LANES + lane].room);
         }
     }
-    // A step along a line leaves its ragged end behind.
-    bool ragged = target.high - target.low < LANES && grid->step.value < grid->line;
-    int count = ragged ? 1 : steps_within(grid, room, wanted);
-    if (target.low < target.high) {
-        int step = 0;
-        #pragma unroll 1
-        for (; step + BATCH <= count; step += BATCH) move_steps(grid, call, target, lanes, step, BATCH);
-        #pragma unroll 1
-        for (; step < count; step++) move_steps(grid, call, target, lanes, step, 1);
-    }
-    return count;
+    int length = column_length(grid, target, room, wanted), step = 0;
+    if (LANES > 1 && target.low >= target.high) return length;
+    #pragma unroll 1
+    for (; step + BATCH <= length; step += BATCH) move_steps(grid, call, target, lanes, step, BATCH);
+    #pragma unroll 1
+    for (; step < length; step++) move_steps(grid, call, target, lanes, step, 1);
+    return length;
 }
 
-INLINE void walk(const Grid *grid, const Call *call, __global uchar *out) {
-    Index item = get_global_id(0);
-    if (item >= grid->items) return;
-    Index word = item + divide(item, grid->team) * (grid->steps - 1) * grid->team.value;
-    for (Index left = grid->steps; left > 0 && word < grid->words;) {
-        Index moved = move_column(grid, call, out, word, left);
+INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint *scratch) {
+    for (Index word = first_word(grid, get_global_id(0)), left = grid->steps; left > 0 && word < grid->words;) {
+        int moved = move_column(grid, call, out, word, left);
         left -= moved;
         word += moved * grid->team.value;
     }

@@ -17,5 +17,6 @@ __kernel void concatenate(const Grid grid, const Segments joined, __global uchar
                           EVERY_SLOT(SLOTS, AS_PARAMETER)) {
     __local uchar tables[TABLE_BYTES];
     Call call = {&joined, {EVERY_SLOT(SLOTS, AS_VALUE)}};
-    join(&grid, &call, tables, out);
+    fill_tables(&call, tables);
+    WALK(&grid, &call, out);
 }

@@ -5,5 +5,6 @@
 __kernel void copy(const Grid grid, const Segments joined, __global uchar *out, __global const uchar *in) {
     __local uchar tables[TABLE_BYTES];
     Call call = {&joined, {in}};
-    join(&grid, &call, tables, out);
+    fill_tables(&call, tables);
+    WALK(&grid, &call, out);
 }

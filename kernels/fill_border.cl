@@ -98,6 +98,6 @@ INLINE Index frame_offset(const Grid *grid, const Call *call, Point point) {
 
 __kernel void fill_border(const Grid grid, const Frame frame, __global uchar *image) {
     Call call = {&frame, image};
-    walk(&grid, &call, image);
+    WALK(&grid, &call, image);
 }
 #endif

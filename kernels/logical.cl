@@ -42,5 +42,5 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 __kernel void logical(const Grid grid, const Logic logic, __global uchar *out, __global const uchar *a,
                       __global const uchar *b) {
     Call call = {logic.operands, {a, b}, (Bits)(Offset)logic.either};
-    walk(&grid, &call, out);
+    WALK(&grid, &call, out);
 }

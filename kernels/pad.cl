@@ -47,5 +47,5 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 
 __kernel void pad(const Grid grid, const Padding padding, __global uchar *out, __global const uchar *in) {
     Call call = {&padding, in};
-    walk(&grid, &call, out);
+    WALK(&grid, &call, out);
 }

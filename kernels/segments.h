@@ -52,7 +52,7 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 
 #define TABLE_BYTES (REQUANTIZE ? SLOTS * 256 : 1)
 
-INLINE void join(const Grid *grid, Call *call, __local uchar *tables, __global uchar *out) {
+INLINE void fill_tables(Call *call, __local uchar *tables) {
 #if REQUANTIZE
     const Segments *joined = call->joined;
     for (uint entry = get_local_id(0); entry < joined->count * 256; entry += get_local_size(0))
@@ -60,5 +60,4 @@ INLINE void join(const Grid *grid, Call *call, __local uchar *tables, __global u
     barrier(CLK_LOCAL_MEM_FENCE);
     call->tables = tables;
 #endif
-    walk(grid, call, out);
 }

@@ -13,14 +13,13 @@ from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.operators.grid import MAX_UNIT, Bytes
+from lwstune.operators.schedule import COLUMNS, LAYOUTS, ROWS, SHIFTS
 
 if TYPE_CHECKING:
     from lwstune.model.space import Space
 
-COLUMNS, ROWS = "columns", "rows"
-
 _MAX_LANES = 8
-_MAX_STEPS = {COLUMNS: 256, ROWS: 2**16}
+_MAX_STEPS = {COLUMNS: 256, SHIFTS: 256, ROWS: 2**16}
 _ROW_VECTORS = (16, 64)  # the narrowest and the widest
 # Work-items that keep one compute unit of a GPU busy.
 _RESIDENT_ITEMS = 2048
@@ -34,6 +33,7 @@ class Traits(NamedTuple):
     widest_word: int  # the widest store that the columns layout can gather
     run: int  # the mean stretch of output that has one source
     line: int  # a contiguous stretch of output
+    shiftable: bool = False  # the shifts layout can move it
 
     @classmethod
     def of(cls, work: Bytes) -> Traits:
@@ -42,7 +42,10 @@ class Traits(NamedTuple):
         line = grid.line * unit
         inner = work.axes[0]
         word = min(MAX_UNIT, unit * _MAX_LANES, _power_above(line))
-        return cls(grid.units * unit, unit, word, _ceil(inner.extent, max(len(inner.cuts), 1)), line)
+        run = _ceil(inner.extent, max(len(inner.cuts), 1))
+        # Its loads start below a run, at an aligned address, which must not lie below the buffer.
+        shiftable = unit <= 4 and line >= MAX_UNIT and not any(view.skew for view in work.views[:-1])
+        return cls(grid.units * unit, unit, word, run, line, shiftable)
 
     @property
     def coordinates(self) -> tuple[float, ...]:
@@ -81,11 +84,14 @@ def space(traits: Traits, device: Device) -> Space:
 
 def adapt(config: Config, traits: Traits, device: Device) -> Config | None:
     layout, vector, steps = (config.params.get(name) for name in ("LAYOUT", "VEC", "STEPS"))
-    if layout not in (COLUMNS, ROWS) or not isinstance(vector, int) or not isinstance(steps, int):
+    if layout not in LAYOUTS or not isinstance(vector, int) or not isinstance(steps, int):
         return None
+    local = math.prod(config.local_size or default(traits, device).local_size or ())
+    if layout == SHIFTS and traits.shiftable:
+        return _config(min(local, 512), SHIFTS, MAX_UNIT, steps, device)
+    layout = COLUMNS if layout == SHIFTS else layout
     narrowest, widest = _ROW_VECTORS if layout == ROWS else (1, traits.widest_word)
     vector = _power_above(min(max(vector, narrowest), widest) + 1) // 2
-    local = math.prod(config.local_size or default(traits, device).local_size or ())
     return _config(local, str(layout), vector, steps, device)
 
 

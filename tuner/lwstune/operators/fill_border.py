@@ -22,7 +22,7 @@ from lwstune.operators.configs import Traits
 from lwstune.operators.grid import MAX_UNIT, Axis, Bytes, Grid, axes_of, merged
 from lwstune.operators.operation import Operation, local_size, pattern
 from lwstune.operators.pad import fill_margins
-from lwstune.operators.schedule import by_columns, by_rows
+from lwstune.operators.schedule import ROWS, by_columns, by_rows
 from lwstune.operators.view import View
 
 EXAMPLE = "fill_image_borders_constant_f16_80_126_constant"
@@ -110,7 +110,7 @@ class FillBorder(Operation):
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         columns, rows, *planes = self._axes
         itemsize, vector, steps = self.output.dtype.itemsize, config["VEC"], config["STEPS"]
-        if config["LAYOUT"] == configs.ROWS:
+        if config["LAYOUT"] == ROWS:
             cell = itemsize
             grid = Grid((self.output,), (Axis(1, (0,)), Axis(rows.extent, (0,)), *planes), cell, 1, first_step_axis=1)
             row_bytes = max(self._frame_bytes // rows.extent, _CACHE_LINE)

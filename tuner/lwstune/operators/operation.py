@@ -20,8 +20,8 @@ from lwstune.model.problem import Identity, Origin
 from lwstune.model.source import shipped_source
 from lwstune.operators import configs
 from lwstune.operators.configs import Traits
-from lwstune.operators.grid import Bytes
-from lwstune.operators.schedule import Schedule, by_columns, by_rows
+from lwstune.operators.grid import MAX_UNIT, Bytes
+from lwstune.operators.schedule import ROWS, SHIFTS, Schedule, by_columns, by_rows
 from lwstune.operators.view import View
 
 if TYPE_CHECKING:
@@ -118,9 +118,18 @@ class Operation(ABC):
 
 def scheduled(work: Bytes, config: Config) -> Schedule:
     """Shares out `work` as `config` asks, in words as wide as its alignment allows."""
-    if config["LAYOUT"] == configs.ROWS:
+    if config["LAYOUT"] == ROWS:
         return by_rows(work.grid(work.views[-1].dtype.itemsize), config["VEC"], config["VEC"] * config["STEPS"])
-    vector = min(config["VEC"], Traits.of(work).widest_word)
+    traits = Traits.of(work)
+    if config["LAYOUT"] == SHIFTS and traits.shiftable:
+        return by_columns(
+            work.grid(min(traits.unit, work.views[-1].dtype.itemsize)),
+            MAX_UNIT,
+            config["STEPS"],
+            local_size(config)[0],
+            SHIFTS,
+        )
+    vector = min(config["VEC"], traits.widest_word)
     return by_columns(work.grid(min(vector, work.widest_unit)), vector, config["STEPS"], local_size(config)[0])
 
 

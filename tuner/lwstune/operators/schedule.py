@@ -12,6 +12,8 @@ from lwstune.model.launch import Launch, Memory, Variant, round_up
 from lwstune.model.source import shipped_source
 from lwstune.operators.grid import Axis, Grid
 
+COLUMNS, SHIFTS, ROWS = LAYOUTS = "columns", "shifts", "rows"
+
 # Grids are padded to one of a few ranks, so that shapes share builds.
 _RANKS = (3, 4, 7)
 _MAX_ITEMS = 2**30
@@ -22,7 +24,7 @@ class Schedule(NamedTuple):
     """Each work-item takes `steps` steps of `stride` coordinates along `step_axis`."""
 
     grid: Grid
-    rows: bool
+    layout: str
     vector: int
     step_axis: int
     stride: int
@@ -63,9 +65,10 @@ class Schedule(NamedTuple):
             *self.tail,
         ]
         shared = {
-            "ROWS": int(self.rows),
+            "ROWS": int(self.layout == ROWS),
+            "SHIFTS": 4 * (self.layout == SHIFTS),
             "VEC": self.vector,
-            "UNIT": 0 if self.rows else grid.unit,
+            "UNIT": 0 if self.layout == ROWS else grid.unit,
             "AXES": len(grid.axes),
             "WIDE": int(self.bits == 64),
         }
@@ -74,7 +77,7 @@ class Schedule(NamedTuple):
         return Launch(variant, round_up((self.items,), local_size), local_size, arguments)
 
 
-def by_columns(grid: Grid, vector: int, steps: int, group: int) -> Schedule:
+def by_columns(grid: Grid, vector: int, steps: int, group: int, layout: str = COLUMNS) -> Schedule:
     """A work-item takes one aligned word of `vector` bytes from each of `steps` steps."""
     grid = _padded(grid)
     out = grid.views[-1]
@@ -90,7 +93,7 @@ def by_columns(grid: Grid, vector: int, steps: int, group: int) -> Schedule:
     items = _ceil(words, team * steps) * team
     bits = _index_bits(grid, max(2 * words, grid.slab(step_axis) * stride))
     tail = [words, grid.line, *_divisor(slots, bits), out.skew]
-    return Schedule(grid, False, vector, step_axis, stride, steps, team, items, bits, tail)
+    return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail)
 
 
 def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
@@ -105,7 +108,7 @@ def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
     steps, team = max(tile // slab, 1), _ceil(slab, tile)
     items = _ceil(slabs, steps) * team
     tail = [slabs, min(slab, tile), grid.unit]
-    return Schedule(grid, True, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
+    return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
 
 def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) -> tuple[int, int, int]:
