@@ -41,7 +41,7 @@ class _Codes(dict[Any, int]):
         self[value] = len(self)
         return self[value]
 
-    def of(self, values: pd.Series[Any]) -> list[int | None]:
+    def of(self, values: pd.Series[Any]) -> list[Any]:
         return [self[value] if isinstance(value, str) else None for value in values.tolist()]
 
 

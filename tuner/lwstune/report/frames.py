@@ -120,10 +120,10 @@ def _with_configs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     sizes = [parse_size(text) for text in size_texts]
     padded = [(*size, 1, 1) if size else None for size in sizes]
     flat = {
-        f"local_{axis}": pd.array([size and size[number] for size in padded], dtype="Int64").take(size_codes)
+        f"local_{axis}": pd.array([size[number] if size else None for size in padded], dtype="Int64").take(size_codes)
         for number, axis in enumerate("xyz")
     }
-    flat["group_size"] = pd.array([size and math.prod(size) for size in sizes], dtype="Int64").take(size_codes)
+    flat["group_size"] = pd.array([math.prod(size) if size else None for size in sizes], dtype="Int64").take(size_codes)
 
     param_codes, param_texts = pd.factorize(frame.params)
     params = [json.loads(text) for text in param_texts]

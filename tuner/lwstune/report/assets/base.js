@@ -53,8 +53,7 @@ for (const namesakes of groupBy(devices, (device) => device.device).values()) {
   const platforms = new Set(namesakes.map((device) => device.platform)).size;
   for (const device of namesakes) {
     const apart = [platforms > 1 && device.platform, namesakes.length > 1 && device.driver].filter(Boolean);
-    device.version = apart.join(", ");
-    device.label = device.version ? `${device.device} (${device.version})` : device.device;
+    device.label = apart.length ? `${device.device} (${apart.join(", ")})` : device.device;
     device.about = [device.platform, device.driver && `driver ${device.driver}`].filter(Boolean).join(" · ");
   }
 }
@@ -67,7 +66,7 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 
 function plot(target, traces, { xaxis, yaxis, ...layout }) {
   const axis = ({ title, ...rest }) => ({
-    automargin: true, fixedrange: true, zeroline: false, gridcolor: colour("line"), title: { text: title, standoff: 6 }, ...rest,
+    automargin: true, fixedrange: true, zeroline: false, gridcolor: colour("line"), title: { text: title, standoff: 6, font: { size: 12 } }, ...rest,
   });
   const style = {
     height: 280,
@@ -102,6 +101,9 @@ function logAxis(values, suffix = "") {
   const ticks = high / low > 2.5 ? { tickvals, ticktext: tickvals.map((value) => value.toLocaleString("en") + suffix) } : {};
   return { type: "log", range: [low, high].map(Math.log10), ticksuffix: suffix, ...ticks };
 }
+
+const figuresAtRight = (texts) =>
+  texts.map((text, y) => ({ text: `<b>${text}</b>`, xref: "paper", x: 1, xanchor: "left", y, showarrow: false, font: { color: colour("ink") } }));
 
 const rule = (at, more = {}) => ({ type: "line", line: { color: colour("muted"), width: 1, dash: "dash" }, ...at, ...more });
 const levelAt = (y, text) =>

@@ -60,7 +60,7 @@ function summaryPanel(row) {
       ["Trials", whole(row.trials)],
     ]),
     element("p", { className: "verdict" }, verdict(row), " ", marksOf(row)),
-    row.trials > 0 && row.first_trial == null && note("Its trials are left out of this page. Name its config_id to `lwstune report` to see them."),
+    row.trials > 0 && row.first_trial == null && note("Its trials are left out of this page. Give its config_id to lwstune report to see them."),
   );
 }
 
@@ -110,6 +110,8 @@ function finalistsPanel(row, summaries) {
     const spread = finalists.flatMap((finalist) => [finalist.low, finalist.high]), wide = least(spread) > 0 && most(spread) > 3 * least(spread);
     plot(target, [...finalists.map(box), medians], {
       height: Math.max(280, 50 + 30 * finalists.length),
+      margin: { l: 8, r: 64, t: 12, b: 8 },
+      annotations: figuresAtRight(finalists.map((finalist) => micros(finalist.median))),
       xaxis: { ...(wide ? logAxis(spread) : {}), title: "µs" },
       yaxis: { ...yaxis, range: [finalists.length - 0.5, -0.5] },
     });

@@ -14,7 +14,6 @@ const hasBandwidth = (row) => row.origin === "builtin" && row.gbps;
 function deviceCard(device, on) {
   const all = rows.filter((row) => row.on === on), timed = timedOn(on), speedups = timed.map((row) => row.speedup);
   const stale = all.filter((row) => row.stale).length, regressions = all.filter((row) => row.regression).length;
-  const moving = timed.filter(hasBandwidth);
   return element(
     "button",
     { className: "device", onclick: () => chooseDevice(on) },
@@ -28,7 +27,6 @@ function deviceCard(device, on) {
       ["Problems", whole(all.length)],
       ["Mean speed-up", times(geometricMean(speedups))],
       ["Best speed-up", times(timed.length ? most(speedups) : null)],
-      ["Best GB/s", amount(moving.length ? most(moving.map((row) => row.gbps)) : null)],
       ["Copy GB/s", amount(device.copy_gbps)],
     ]),
   );
@@ -36,6 +34,7 @@ function deviceCard(device, on) {
 
 function chooseDevice(on) {
   [...byId("devices").children].forEach((card, number) => card.setAttribute("aria-pressed", number === on));
+  byId("chosen-device").textContent = devices.length > 1 ? `on ${shortened(devices[on].label, 40)}` : "";
   const timed = timedOn(on);
   drawChart("speedup", timed, "No result on this device has been timed.", speedupChart);
   drawChart("bandwidth", timed.filter(hasBandwidth), "No built-in operator has been tuned on this device.", bandwidthChart);
@@ -59,7 +58,7 @@ function drawChart(id, timed, otherwise, chart) {
 function dotTrace(dots, more) {
   const hover = (row) => hoverText(row.config_id, row.config, `${micros(row.default_time_us)} → ${micros(row.time_us)}, ${times(row.speedup)}`);
   const marker = { color: colour("accent"), size: dots.length > 100 ? 5 : 8, opacity: 0.8 };
-  return { mode: "markers", marker, hovertext: dots.map(hover), customdata: dots.map((row) => row.number), ...more };
+  return { mode: "markers", marker, cliponaxis: false, hovertext: dots.map(hover), customdata: dots.map((row) => row.number), ...more };
 }
 
 function speedupChart(target, timed, dots) {
@@ -78,16 +77,13 @@ function speedupChart(target, timed, dots) {
     type: "bar", orientation: "h", base: 1, width: 0.62, marker: { color: colour("soft") },
     x: groups.map((group) => group.mean - 1), y: groups.map((_, position) => position),
   };
-  const means = groups.map((group, y) => ({
-    text: `<b>${times(group.mean)}</b>`, xref: "paper", x: 1, xanchor: "left", y, showarrow: false, font: { color: colour("ink") },
-  }));
   const spare = Math.max(0, 4 - groups.length) / 2;
   plot(target, [bars, dotTrace(dots, { x: dots.map((row) => row.speedup), y: dots.map((row) => bar.get(row) + scatter(row)) })], {
     margin: { l: 8, r: 48, t: 12, b: 8 },
     xaxis: { ...logAxis([1, 2.2, ...dots.map((row) => row.speedup), groups.at(-1).mean], "×"), title: "default time / tuned time" },
     yaxis: namedAxis(groups.map((group) => shortened(group.name, labelLength)), { range: [groups.length - 0.5 + spare, -0.5 - spare] }),
     shapes: [rule({ yref: "paper", y0: 0, y1: 1, x0: 1, x1: 1 })],
-    annotations: means,
+    annotations: figuresAtRight(groups.map((group) => times(group.mean))),
   });
   return each ? "Click a dot to open its result." : "A dot is a problem; a bar is its kernel's geometric mean.";
 }

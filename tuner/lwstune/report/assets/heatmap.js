@@ -1,7 +1,7 @@
 // Time over local sizes, with one map for each value of a parameter.
 
 const MOST_MAPS = 12;
-const SLOWEST_SHADE = 4; // times the best
+const SLOWEST_SHADES = [1.25, 1.5, 2, 4]; // times the best: the first that covers the trials, else the last
 const SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"];
 const VECTOR_WIDTH = /vec|vw|lanes|width|bytes/i;
 
@@ -22,59 +22,70 @@ function heatPanel(row, trials) {
   const maps = element("div", { className: "facets" }), remark = note();
   const choice = element("select", { ariaLabel: "Parameter", onchange: () => draw() }, free.map((name) => new Option(name, name)));
   choice.value = free.find((name) => /vec/i.test(name)) ?? free.find((name) => VECTOR_WIDTH.test(name)) ?? free[0];
+  const timings = trials.map((trial) => trial.time_us).filter(Boolean), best = least(timings);
+  const shading = { best, slowest: SLOWEST_SHADES.find((ratio) => most(timings) <= best * ratio) ?? SLOWEST_SHADES.at(-1) };
   const scale = element("span", { className: "scale" });
   scale.style.background = `linear-gradient(to right, ${SHADES})`;
   const legend = element(
     "div", { className: "controls note" },
     free.length > 1 && element("label", {}, "Split by ", choice),
-    element("span", {}, "best ", scale, ` ${SLOWEST_SHADE}× or slower`), element("span", {}, "★ winner"), element("span", {}, "✕ failed"),
+    element("span", {}, "best ", scale, ` ${shading.slowest}× or slower`), element("span", {}, "★ winner"), element("span", {}, "✕ failed"),
   );
 
   function draw() {
     const others = free.filter((name) => name !== choice.value);
-    const leftOut = drawMaps(maps, row, trials, choice.value);
+    const lines = verticalAxis(trials, others);
+    const unseen = others.filter((name) => name !== lines?.parameter);
+    const leftOut = drawMaps(maps, trials, choice.value, lines, { row, ...shading });
     remark.textContent = [
       "A blank cell was not tried.",
-      others.length ? `A cell shows its best time over ${others.join(", ")}.` : "",
-      leftOut ? `The ${counted(leftOut, "slowest value")} of ${choice.value} are left out.` : "",
+      unseen.length ? `A cell shows its best time over ${unseen.join(", ")}.` : "",
+      leftOut ? `Left out: the ${counted(leftOut, "slowest value")} of ${choice.value}.` : "",
     ].join(" ");
   }
   return { panel: panel("heat", "Time over local sizes", remark, legend, maps), draw };
 }
 
-function drawMaps(maps, row, trials, name) {
+const distinct = (trials, keyOf) => [...new Set(trials.map(keyOf))].sort(naturally);
+
+// The local size's further axes if they vary, else the parameter with the most values, if there is any.
+function verticalAxis(trials, parameters) {
+  const sized = trials.filter(extentsOf), further = (trial) => extentsOf(trial).slice(1).join("×");
+  if (distinct(sized, further).length > 1) {
+    const lineTitle = sized.some((trial) => extentsOf(trial).length > 2) ? "local y × z" : "local y";
+    return { lineTitle, line: further, fits: extentsOf };
+  }
+  const count = (name) => distinct(trials, (trial) => valueOf(trial, name)).length;
+  const [parameter] = [...parameters].sort((a, b) => count(b) - count(a));
+  return parameter && { parameter, lineTitle: plain(parameter), line: (trial) => valueOf(trial, parameter) };
+}
+
+function drawMaps(maps, trials, name, vertical, shared) {
   clear(maps);
   const bestOf = (among) => least(among.map((trial) => trial.time_us || Infinity));
   const labelOf = (trial) => (name ? `${name}=${valueOf(trial, name)}` : "");
   const all = [...groupBy(trials, labelOf)].sort(([, a], [, b]) => bestOf(a) - bestOf(b) || 0);
   const facets = all.slice(0, MOST_MAPS).sort(([a], [b]) => naturally(a, b));
-  const shown = facets.flatMap(([, members]) => members), sized = shown.filter(extentsOf);
+  // With nothing else for the vertical axis, the maps become the lines of one.
+  const { line = labelOf, lineTitle, fits = () => true } = vertical ?? {};
+  const members = facets.flatMap(([, some]) => some), shown = members.filter(fits);
   const column = (trial) => String(extentsOf(trial)?.[0] ?? "driver");
-  const line = (trial) => extentsOf(trial).slice(1).join("×");
-  const distinct = (among, keyOf) => [...new Set(among.map(keyOf))].sort(naturally);
-  const shared = { row, best: bestOf(trials), column };
-  const flat = distinct(sized, line).length <= 1;
-  maps.classList.toggle("several", !flat && facets.length > 1);
+  const axes = { ...shared, column, line, lineTitle, columns: distinct(shown, column), lines: distinct(shown, line) };
+  const drawn = vertical ? facets : [["", members]];
+  maps.classList.toggle("several", drawn.length > 4);
 
-  // With one axis to the local size, the parameter takes the other.
-  if (flat) {
-    const target = maps.appendChild(element("figure"));
-    drawMap(target, shown, { ...shared, line: labelOf, columns: distinct(shown, column), lines: facets.map(([label]) => label) });
-    return all.length - facets.length;
-  }
-  const axes = { ...shared, line, columns: distinct(sized, column), lines: distinct(sized, line) };
-  const targets = facets.map(([label, members]) => {
-    const driver = bestOf(members.filter((trial) => !extentsOf(trial))), best = bestOf(members);
+  // All are laid out before any is drawn, since each takes the width that it finds.
+  const targets = drawn.map(([label, some]) => {
+    const driver = bestOf(some.filter((trial) => !extentsOf(trial))), best = bestOf(some);
     const about = [best < Infinity && `best ${micros(best)}`, driver < Infinity && `driver's size ${micros(driver)}`];
     const caption = element("figcaption", {}, `${label} `, element("span", { className: "note" }, about.filter(Boolean).join(", ")));
     return maps.appendChild(element("figure", {}, caption, element("div"))).lastChild;
   });
-  const lineTitle = sized.some((trial) => extentsOf(trial).length > 2) ? "local y × z" : "local y";
-  facets.forEach(([, members], number) => drawMap(targets[number], members.filter(extentsOf), { ...axes, lineTitle }));
+  drawn.forEach(([, some], number) => drawMap(targets[number], some.filter(fits), axes));
   return all.length - facets.length;
 }
 
-function drawMap(target, trials, { row, best, column, line, columns, lines, lineTitle }) {
+function drawMap(target, trials, { row, best, slowest, column, line, columns, lines, lineTitle }) {
   const grid = () => lines.map(() => columns.map(() => null));
   const z = grid(), hovertext = grid(), failed = [], won = [];
   for (const members of groupBy(trials, (trial) => `${column(trial)} ${line(trial)}`).values()) {
@@ -89,15 +100,15 @@ function drawMap(target, trials, { row, best, column, line, columns, lines, line
     mode: "markers", marker, x: cells.map((cell) => cell.x), y: cells.map((cell) => cell.y), hovertext: cells.map((cell) => cell.hovertext),
   });
   const cells = {
-    type: "heatmap", z, hovertext, zmin: 0, zmax: Math.log(SLOWEST_SHADE), showscale: false, hoverongaps: false, xgap: 1, ygap: 1,
+    type: "heatmap", z, hovertext, zmin: 0, zmax: Math.log(slowest), showscale: false, hoverongaps: false, xgap: 1, ygap: 1,
     colorscale: SHADES.map((shade, step) => [step / (SHADES.length - 1), shade]),
   };
-  const height = 52 + Math.min(lines.length * (lineTitle ? 18 : 34), 460);
+  const height = 52 + Math.min(Math.max(lines.length * 20, Math.min(lines.length * 36, 150)), 460);
   // Where labels would overlap, only every few are drawn.
   const axis = (names, room, title) => {
     const step = Math.ceil(names.length / room);
     const labels = names.map((text, position) => (position % step ? "" : shortened(text, 24)));
-    return namedAxis(labels, { title, range: [-0.5, names.length - 0.5], tickfont: { size: 10 } });
+    return namedAxis(labels, { title, range: [-0.5, names.length - 0.5], ticks: "", tickfont: { size: 10 } });
   };
   const star = { symbol: "star", size: 13, color: "#fff", line: { color: "#000", width: 1.2 } };
   const cross = { symbol: "x-thin", size: 7, line: { color: colour("bad"), width: 1.6 } };

@@ -17,7 +17,7 @@ function marksOf(row) {
 function resultsTable() {
   const figure = (title, key, spell, more = "") => ({ title, className: `number ${more}`, value: (row) => row[key], cell: (row) => spell(row[key]) });
   const speedup = figure("Speed-up", "speedup", (value) => element("span", { className: value >= 1.05 ? "gain" : "" }, times(value)));
-  const deviceCell = ({ on }) => [devices[on].device, devices[on].version].map((text) => element("span", { className: "clip", title: text }, text));
+  const deviceCell = ({ on }) => element("span", { className: "clip", title: devices[on].label }, shortened(devices[on].label, 30));
   const urgency = (row) => 4 * Boolean(row.regression) + 3 * (row.size_code == null) + 2 * Boolean(row.stale) + (row.failures > 0);
   const columns = [
     { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => element("button", {}, row.config_id) },

@@ -1,6 +1,6 @@
 // A sortable table that draws one page of rows at a time.
 
-const PAGE_ROWS = 25;
+const PAGE_ROWS = 20;
 
 // A column has a `title`, the `value` that it sorts by, and optionally its `cell` and `className`.
 function pagedTable(parent, columns, { sortBy, open }) {
