@@ -1,0 +1,235 @@
+import csv
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import jsonschema
+import optuna
+import pytest
+
+import commands
+import lwstune
+from lwstune.cli.export import Format, export
+from lwstune.export.target import write_output
+from lwstune.model.config import Config
+from lwstune.model.problem import Origin
+from lwstune.model.result import Status, Trial
+from lwstune.store.store import Store
+from lwstune.store.winners import Winners
+from records import device, record
+
+OURS = ["csv", "json", "header", "t4", "optuna", "sqlite"]
+AWKWARD = 'a"b\\c??/ */ %s\né7{{'
+
+
+@pytest.fixture
+def store(db):
+    store = Store(db)
+    store.save(record())
+    return store
+
+
+def exported(store, form, **options):
+    target = store.path.with_name(f"export.{form}")
+    export(Format(form), target, db=store.path, **options)
+    return target
+
+
+def from_origin(origin, config_id, **options):
+    made = record(config_id, **options)
+    return replace(made, identity=replace(made.identity, origin=origin))
+
+
+def with_every_status():
+    trials = tuple(
+        Trial(Config((2**n, 1), {"VEC": 4, "HOW": "rows"}), status, (1500.0, 2500.0) if n < 2 else (), f"why {n}")
+        for n, status in enumerate(Status)
+    )
+    return replace(record("all"), trials=trials)
+
+
+def csv_rows(path, **dialect):
+    with path.open(newline="", encoding="utf-8-sig") as lines:
+        return list(csv.DictReader(lines, **dialect))
+
+
+def test_csv_and_json_hold_the_results(store):
+    store.save(record(AWKWARD, local_size=None))
+    odd, row = csv_rows(exported(store, "csv"))
+    assert (odd["config_id"], odd["local_size"], odd["local_x"]) == (AWKWARD, "driver", "")
+    assert (row["local_size"], row["params"], row["param_VEC"], row["speedup"]) == ("8x4", '{"VEC": 4}', "4", "2.05")
+    odd, row = json.loads(exported(store, "json").read_text())
+    assert (odd["config_id"], odd["local_size"], odd["local_x"]) == (AWKWARD, None, None)
+    assert (row["local_size"], row["params"], row["speedup"], row["stale"]) == ([8, 4], {"VEC": 4}, 2.05, False)
+
+
+def test_csv_and_json_hold_the_trials_on_request(store):
+    assert [row["status"] for row in csv_rows(exported(store, "csv", trials=True))] == ["ok", "ok", "wrong"]
+    assert [row["time_us"] for row in json.loads(exported(store, "json", trials=True).read_text())] == [20.5, 10, None]
+    with pytest.raises(lwstune.InputError, match="holds no trials"):
+        exported(store, "header", trials=True)
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", " =1", "a;=1+1", "a\n=1+1"])
+def test_no_csv_cell_is_a_formula(store, text):
+    trial = Trial(Config(None, {"TEXT": text, "NUMBER": -1}), Status.BUILD_ERROR, message=text)
+    store.save(replace(record(text, kernel=text, on=device(text)), trials=(trial,)))
+    path = exported(store, "csv", trials=True, device=text)
+    for delimiter in ",;\t":
+        with path.open(newline="") as lines:
+            cells = [cell for row in csv.reader(lines, delimiter=delimiter) for cell in row]
+        assert not [cell for cell in cells if cell != "-1" and cell.lstrip().startswith(tuple("=+-@"))]
+    (row,) = csv_rows(path)
+    assert (row["message"].replace("'", ""), row["param_NUMBER"]) == (text, "-1")
+
+
+def run_with_header(header, body, compiler=("cc", "-std=c99"), arguments=()):
+    if not shutil.which(compiler[0]):
+        pytest.skip(f"there is no {compiler[0]}")
+    source, program = header.with_name("host.c"), header.with_name("host")
+    includes = f'#include <stdio.h>\n#include "{header.name}"\n#include "{header.name}"\n'
+    source.write_text(f"{includes}int main(int count, char **words) {{ (void)count; (void)words; {body} return 0; }}\n")
+    subprocess.run([*compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", source, "-o", program], check=True)
+    return subprocess.run([program, *arguments], check=True, capture_output=True, text=True).stdout.splitlines()
+
+
+@pytest.mark.parametrize("compiler", [("cc", "-std=c99"), ("c++", "-std=c++11", "-x", "c++")])
+def test_the_header_compiles_and_finds_every_config_id(store, compiler):
+    sizes = {AWKWARD: (2, 3, 4), "Z": (64,), "é": None, "blur": (5, 5)}
+    for config_id, size in sizes.items():
+        store.save(record(config_id, local_size=size))
+    body = """
+    for (int n = 1; n < count; ++n) {
+        const lwstune_entry *e = lwstune_lookup(words[n]);
+        if (!e) puts("none");
+        else printf("%u %zu %zu %zu %s %s %d\\n", e->work_dim, e->local_size[0], e->local_size[1], e->local_size[2],
+                    e->options, lwstune_param_value(e, "VEC"), lwstune_param_value(e, "X") == NULL);
+    }"""
+    lines = run_with_header(exported(store, "header"), body, compiler, [*sizes, "blur_64", "", "blur_", "ü"])
+    found = [f"{size} -DVEC=4 4 1" for size in ("3 2 3 4", "1 64 1 1", "0 0 0 0", "2 5 5 1", "2 8 4 1")]
+    assert lines == found + ["none"] * 3
+
+
+def test_the_header_tells_devices_apart_and_leaves_out_stale_results(store, capsys):
+    store.save(record(on=device(driver="2.0"), local_size=(16, 1)))
+    bare = record(on=device("Board"))
+    result = replace(bare.conclusion.result, config=Config((32, 1)))
+    store.save(replace(bare, conclusion=bare.conclusion._replace(result=result)))
+    body = """printf("%zu %zu %d %d", lwstune_lookup_on("Test GPU", "blur_64")->local_size[0],
+        lwstune_lookup_on("Board", "blur_64")->local_size[0],
+        !lwstune_lookup_on("X", "blur_64"), LWSTUNE_ENTRY_COUNT);"""
+    header = exported(store, "header")
+    assert run_with_header(header, body) == ["16 32 1 2"]
+    assert "lwstune_lookup(" not in header.read_text()
+    assert "Left out 1 stale" in capsys.readouterr().err
+
+
+def test_t4_is_valid_under_kernel_tuners_schema(store):
+    store.save(with_every_status())
+    document = json.loads(exported(store, "t4").read_text())
+    schemas = Path(find_spec("kernel_tuner").origin).parent / "schema" / "T4" / document["schema_version"]
+    jsonschema.validate(document, json.loads((schemas / "results-schema.json").read_text()))
+    first, *_ = entries = document["results"]
+    expected = "correct correct correctness correctness compile runtime runtime timeout"
+    assert [entry["invalidity"] for entry in entries[:8]] == expected.split()
+    assert first["configuration"] == {"local_size.x": 1, "local_size.y": 1, "VEC": 4, "HOW": "rows"}
+    assert first["times"] == {"runtimes": [1.5, 2.5]}
+    assert first["measurements"] == [{"name": "time", "value": 1.5, "unit": "ms"}]
+    assert entries[8]["configuration"] == {"local_size.x": 0, "local_size.y": 0, "VEC": 1}
+    assert entries[8]["problem"]["config_id"] == "blur_64"
+
+
+def test_optuna_reads_one_study_for_each_problem(store):
+    store.save(with_every_status())
+    store.save(record(digest="d2", time_us=7))
+    storage = optuna.storages.RDBStorage(f"sqlite:///{exported(store, 'optuna')}")
+    studies = {
+        name: optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)
+    }
+    assert {name: study.best_value for name, study in studies.items()} == {
+        "all on Test GPU": 1500,
+        "blur_64 on Test GPU (Test, 1.0, d1)": 10,
+        "blur_64 on Test GPU (Test, 1.0, d2)": 7,
+    }
+    every, blur = studies["all on Test GPU"], studies["blur_64 on Test GPU (Test, 1.0, d1)"]
+    assert blur.best_params == {"local_size.x": 8, "local_size.y": 4, "VEC": 4}
+    assert [trial.state.name for trial in every.trials] == ["COMPLETE", "PRUNED", *["FAIL"] * 6]
+    assert every.trials[7].user_attrs == {"status": "timeout", "message": "why 7"}
+    assert every.trials_dataframe().params_HOW.tolist() == ["rows"] * 8
+    assert every.ask().number == 8
+
+
+def test_the_shipped_database_has_winners_alone(store):
+    store.save(record(on=device(driver="2.0"), local_size=(16, 1)))
+    store.save(from_origin(Origin.IMPORTED, "from_acl", on=device("file")))
+    store.save(from_origin(Origin.BUILTIN, "old_pad", kernel="pad", on=device("Board")))
+    shipped = exported(store, "sqlite")
+    for driver, size in {"1.0": (8, 4), "2.0": (16, 1)}.items():
+        assert Winners(shipped, device(driver=driver).key).exact("blur_64", "d1").local_size == size
+    assert lwstune.results(shipped).equals(lwstune.results(store.path, pattern="blur_64"))
+    assert lwstune.trials(shipped).empty
+    assert b"Board" not in shipped.read_bytes()
+    with pytest.raises(lwstune.InputError, match="1 imported"):
+        exported(store, "sqlite", pattern="acl")
+
+
+@pytest.mark.parametrize("form", OURS)
+def test_an_export_replaces_an_earlier_one_unless_it_is_empty(store, form):
+    first = exported(store, form).read_bytes()
+    store.save(record("more"))
+    second = (target := exported(store, form)).read_bytes()
+    assert (b"more" in first, b"more" in second) == (False, True)
+    with pytest.raises(lwstune.InputError, match="nothing to export"):
+        exported(store, form, pattern="nothing")
+    assert target.read_bytes() == second
+    assert set(target.parent.iterdir()) == {target, store.path}
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(store, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    target = exported(store, "csv")
+    target.write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(lwstune.InputError, match="No space left"):
+        exported(store, "csv")
+    assert target.read_text() == "old"
+    assert set(target.parent.iterdir()) == {target, store.path}
+
+
+def test_no_database_is_overwritten(store, tmp_path):
+    shipped = exported(store, "sqlite")
+    (soft := tmp_path / "soft").symlink_to(shipped)
+    (hard := tmp_path / "hard").hardlink_to(shipped)
+    with closing(sqlite3.connect(foreign := tmp_path / "theirs.db")) as connection:
+        connection.execute("CREATE TABLE precious (x)")
+    Store(imported := tmp_path / "acl.db").save(replace(from_origin(Origin.IMPORTED, "key"), trials=()))
+    for target in (shipped, soft, hard, store.path, foreign, imported):
+        before = target.read_bytes()
+        with pytest.raises(lwstune.InputError, match="database"):
+            export(Format.SQLITE, target, db=shipped)
+        assert target.read_bytes() == before
+
+
+def test_links_and_permissions_survive(db, tmp_path):
+    (real := tmp_path / "real").touch(0o600)
+    (link := tmp_path / "link").symlink_to(real)
+    write_output(link, b"new", db)
+    assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o600)
+    with pytest.raises(lwstune.InputError, match="directory"):
+        write_output(tmp_path, b"new", db)
+
+
+def test_the_command(store, tmp_path):
+    done = commands.lwstune("export", "--format", "JSON", "-o", "/dev/stdout", "--db", store.path, "blur")
+    assert [row["config_id"] for row in json.loads(done.stdout)] == ["blur_64"]
+    done = commands.lwstune("export", "--format", "csv", "-o", "a.csv", "--db", "none.db", cwd=tmp_path, status=2)
+    assert "run `lwstune tune` first" in done.stderr
+    assert list(tmp_path.iterdir()) == [store.path]
