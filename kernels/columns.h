@@ -1,92 +1,100 @@
 // The general layout for GPUs. A work-item locates each lane of its word once, and then gathers the word step by step.
 
-INLINE Pack gather(const Source *lanes, int step) {
-    Pack pack;
+typedef struct {
+    Target target;
+    Source lanes[OPERANDS][LANES];
+    Word first[OPERANDS];  // at step 0
+} Column;
+
+INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step) {
+    Word word = 0;
     #pragma unroll
-    for (int lane = 0; lane < LANES; lane++) pack.lanes[lane] = load_unit(lanes[lane], step);
-    return pack;
+    for (int lane = 0; lane < LANES; lane++) {
+        Word unit = repeats ? load_repeated(UNIT, address_at(lanes[lane], step)) : load_unit(lanes[lane], step);
+        word |= moved_to(lane * UNIT, OPERANDS == 1 ? result_of(call, UNIT, lanes[lane].table, unit, unit) : unit);
+    }
+    return word;
 }
 
-INLINE void load_steps(const Call *call, int operand, const Source *lanes, bool whole, int step, int count,
-                       Pack *packs) {
 #if OPERANDS == 2
-    __global const uchar *from = lanes[0].from + (long)step * lanes[0].pitch;
-    if (UNIT > 1 && call->operands[operand].repeats) {
+// Two gathers would be bound by the number of loads, so each operand takes the cheapest way that it allows.
+INLINE void load_operand(const Call *call, const Column *column, int number, int step, int count, Word *words) {
+    const Operand *operand = &call->operands[number];
+    const Source *lanes = column->lanes[number];
+    if (operand->array.pitch == 0) {
         #pragma unroll
-        for (int n = 0; n < count; n++) {
-            #pragma unroll
-            for (int lane = 0; lane < LANES; lane++)
-                packs[n].lanes[lane] = (Unit)(lanes[lane].from[(long)(step + n) * lanes[lane].pitch] * 0x01010101u);
-        }
-        return;
-    }
-    if (LANES > 1 && whole && call->operands[operand].mirrors) {
+        for (int n = 0; n < count; n++) words[n] = column->first[number];
+    } else if (LANES > 1 && operand->mirrors && is_whole(column->target)) {
         #pragma unroll
-        for (int n = 0; n < count; n++) packs[n].whole = *(__global const Word *)(from + (long)n * lanes[0].pitch);
-        return;
+        for (int n = 0; n < count; n++) words[n] = load_bytes(VEC, address_at(lanes[0], step + n));
+    } else if (UNIT > 1 && operand->repeats) {
+        #pragma unroll
+        for (int n = 0; n < count; n++) words[n] = gather(call, lanes, true, step + n);
+    } else {
+        #pragma unroll
+        for (int n = 0; n < count; n++) words[n] = gather(call, lanes, false, step + n);
     }
-#endif
-    #pragma unroll
-    for (int n = 0; n < count; n++) packs[n] = gather(lanes, step + n);
 }
+#endif
 
-INLINE void move_steps(const Grid *grid, const Call *call, Target target, const Source *lanes, int step, int count) {
-    bool whole = is_whole(target);
-    Pack packs[BATCH];
-    load_steps(call, 0, lanes, whole, step, count, packs);
+INLINE void move_steps(const Call *call, const Column *column, int step, int count) {
+    Target target = column->target;
+    Word words[BATCH];
+    touch(target, step, count);
 #if OPERANDS == 2
-    Pack others[BATCH];
-    load_steps(call, 1, lanes + LANES, whole, step, count, others);
+    Word others[BATCH];
+    load_operand(call, column, 0, step, count, words);
+    load_operand(call, column, 1, step, count, others);
     #pragma unroll
-    for (int n = 0; n < count; n++) packs[n].whole = (Word)COMBINE(call, packs[n].whole, others[n].whole);
-#endif
-#if REQUANTIZE
+    for (int n = 0; n < count; n++) words[n] = result_of(call, VEC, 0, words[n], others[n]);
+#else
     #pragma unroll
-    for (int n = 0; n < count; n++) {
-        #pragma unroll
-        for (int byte = 0; byte < VEC; byte++)
-            packs[n].bytes[byte] = call->tables[lanes[byte / UNIT].table + packs[n].bytes[byte]];
-    }
+    for (int n = 0; n < count; n++) words[n] = gather(call, column->lanes[0], false, step + n);
 #endif
-    Offset pitch = grid->out.pitch;
-    if (whole) {
+    if (is_whole(target)) {
         #pragma unroll
-        for (int n = 0; n < count; n++) *(__global Word *)(target.to + (long)(step + n) * pitch) = packs[n].whole;
+        for (int n = 0; n < count; n++) store_bytes(VEC, target_at(target, step + n), words[n]);
         return;
     }
     #pragma unroll
     for (int n = 0; n < count; n++) {
-        __global Unit *to = (__global Unit *)(target.to + (long)(step + n) * pitch);
         #pragma unroll
         for (int lane = 0; lane < LANES; lane++)
-            if (lane >= target.low && lane < target.high) to[lane] = packs[n].lanes[lane];
+            if (lane >= target.low && lane < target.high)
+                store_bytes(UNIT, target_at(target, step + n) + lane * UNIT, moved_from(lane * UNIT, words[n]));
     }
 }
 
 // Moves `word` and as many of its next `wanted` steps as follow the same pitches. Returns how many.
 INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, Index word, Index wanted) {
-    Target target = target_of(grid, call, out, word);
-    Source lanes[OPERANDS * LANES];
+    Column column;
+    column.target = target_of(grid, call, out, word);
     Index room = grid->sweep.value;
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
-        Point point = lane_point(grid, target, lane);
+        Point point = lane_point(grid, column.target, lane);
         #pragma unroll
         for (int operand = 0; operand < OPERANDS; operand++) {
-            lanes[operand * LANES + lane] = locate(grid, call, operand, point);
-            room = min(room, lanes[operand * LANES + lane].room);
+            column.lanes[operand][lane] = locate(grid, call, operand, point);
+            room = min(room, column.lanes[operand][lane].room);
         }
     }
-    int length = column_length(grid, target, room, wanted), step = 0;
-    if (LANES > 1 && target.low >= target.high) return length;
+    int length = column_length(grid, column.target, room, wanted), step = 0;
+    if (LANES > 1 && column.target.low >= column.target.high) return length;
+#if OPERANDS == 2
+    #pragma unroll
+    for (int operand = 0; operand < OPERANDS; operand++)
+        if (call->operands[operand].array.pitch == 0)
+            column.first[operand] = gather(call, column.lanes[operand], call->operands[operand].repeats, 0);
+#endif
     #pragma unroll 1
-    for (; step + BATCH <= length; step += BATCH) move_steps(grid, call, target, lanes, step, BATCH);
+    for (; step + BATCH <= length; step += BATCH) move_steps(call, &column, step, BATCH);
     #pragma unroll 1
-    for (; step < length; step++) move_steps(grid, call, target, lanes, step, 1);
+    for (; step < length; step++) move_steps(call, &column, step, 1);
     return length;
 }
 
-INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint *scratch) {
+INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
     for (Index word = first_word(grid, get_global_id(0)), left = grid->steps; left > 0 && word < grid->words;) {
         int moved = move_column(grid, call, out, word, left);
         left -= moved;

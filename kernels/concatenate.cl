@@ -13,10 +13,10 @@
 #define AS_PARAMETER(name) __global const uchar *name
 #define AS_VALUE(name) name
 
-__kernel void concatenate(const Grid grid, const Segments joined, __global uchar *out,
+__kernel void concatenate(const Grid grid, const Segments joined, __local uint4 *scratch, __global uchar *out,
                           EVERY_SLOT(SLOTS, AS_PARAMETER)) {
     __local uchar tables[TABLE_BYTES];
     Call call = {&joined, {EVERY_SLOT(SLOTS, AS_VALUE)}};
     fill_tables(&call, tables);
-    WALK(&grid, &call, out);
+    walk(&grid, &call, out, scratch);
 }

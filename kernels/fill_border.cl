@@ -33,7 +33,7 @@ INLINE Source cell_source(const Grid *grid, const Frame *frame, __global const u
     return source;
 }
 
-#if ROWS
+#if LAYOUT == ROWS
 #include "runs.h"
 
 // Fills rows that are all above, all beside or all below the inner part.
@@ -52,7 +52,7 @@ INLINE void fill_band(const Grid *grid, const Frame *frame, __global uchar *imag
     }
 }
 
-__kernel void fill_border(const Grid grid, const Frame frame, __global uchar *image) {
+__kernel void fill_border(const Grid grid, const Frame frame, __local uint4 *scratch, __global uchar *image) {
     Index item = get_global_id(0);
     if (item >= grid.items) return;
     Index end = min((item + 1) * grid.steps, grid.slabs), bottom = frame.top + frame.inner_height;
@@ -96,8 +96,8 @@ INLINE Index frame_offset(const Grid *grid, const Call *call, Point point) {
 #define OUTPUT_OFFSET frame_offset
 #include "walk.h"
 
-__kernel void fill_border(const Grid grid, const Frame frame, __global uchar *image) {
+__kernel void fill_border(const Grid grid, const Frame frame, __local uint4 *scratch, __global uchar *image) {
     Call call = {&frame, image};
-    WALK(&grid, &call, image);
+    walk(&grid, &call, image, scratch);
 }
 #endif

@@ -1,8 +1,13 @@
 // The index space of one launch. It mirrors operators/grid.py and operators/layouts.py.
 //
 // The output is a grid of units on AXES axes, innermost first, numbered in C order. An operator says where a unit
-// comes from (a Source), and a layout (columns.h or rows.h) says which work-item moves it, and how.
+// comes from (a Source), and a layout (see walk.h) says which work-item moves it, and how.
 // Every field that the host sends is an Index, so that no struct has padding.
+
+#define COLUMNS 1
+#define SHIFTS 2
+#define TILES 3
+#define ROWS 4
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -35,10 +40,13 @@ typedef struct {
     Index steps;    // for each work-item
     Divisor team;   // work-items that share the first step
     Index items;    // work-items that have work
-#if ROWS
+#if LAYOUT == ROWS
     Index slabs;    // steps in the whole grid
     Index columns;  // units that a work-item takes from each step
     Index unit;     // in bytes
+#elif LAYOUT == TILES
+    Index rows, step_rows;
+    Divisor tile_rows;
 #else
     Index words;
     Index line;     // units that are contiguous in the output

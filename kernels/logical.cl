@@ -3,7 +3,7 @@
 #include "grid.h"
 
 // The scalar that the layout's words are made of.
-#if ROWS
+#if LAYOUT == ROWS
 typedef ulong Bits;
 #else
 typedef uint Bits;
@@ -39,8 +39,8 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 
 #include "walk.h"
 
-__kernel void logical(const Grid grid, const Logic logic, __global uchar *out, __global const uchar *a,
+__kernel void logical(const Grid grid, const Logic logic, __local uint4 *scratch, __global uchar *out, __global const uchar *a,
                       __global const uchar *b) {
     Call call = {logic.operands, {a, b}, (Bits)(Offset)logic.either};
-    WALK(&grid, &call, out);
+    walk(&grid, &call, out, scratch);
 }

@@ -30,7 +30,7 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
     }
     Source source = source_at(grid, call->buffer, &padding->array, nearest);
     source.is_constant = outside && !padding->replicate;
-    source.value = pattern_from(padding->pattern, ROWS ? 0 : point.number * UNIT);
+    source.value = pattern_from(padding->pattern, point.number * UNIT);
 
     Index along = modulo(point.number, grid->sweep);
     if (along < padding->leave) source.room = (along < padding->enter ? padding->enter : padding->leave) - along;
@@ -45,7 +45,7 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 
 #include "walk.h"
 
-__kernel void pad(const Grid grid, const Padding padding, __global uchar *out, __global const uchar *in) {
+__kernel void pad(const Grid grid, const Padding padding, __local uint4 *scratch, __global uchar *out, __global const uchar *in) {
     Call call = {&padding, in};
-    WALK(&grid, &call, out);
+    walk(&grid, &call, out, scratch);
 }

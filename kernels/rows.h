@@ -39,7 +39,7 @@ INLINE void requantize_block(Block block, Source source, __local const uchar *ta
 }
 #endif
 
-INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint *scratch) {
+INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
     Index item = get_global_id(0);
     if (item >= grid->items) return;
     Index first_row = divide(item, grid->team) * grid->steps;

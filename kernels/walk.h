@@ -1,4 +1,4 @@
-// Defines WALK(grid, call, out) in the chosen layout. Include it after defining Call and locate().
+// Defines walk(grid, call, out, scratch) in the chosen layout. Include it after defining Call and locate().
 //
 // An operator with two operands also defines OPERANDS and COMBINE. One whose output is not a plain strided array
 // defines OUTPUT_OFFSET.
@@ -10,20 +10,18 @@
 #define OUTPUT_OFFSET(grid, call, point) offset_of(&(grid)->out, point)
 #endif
 
-#define MAX_GROUP 512
-
-#if ROWS
+#if LAYOUT == ROWS
 #include "rows.h"
 #else
 #include "words.h"
-#if SHIFTS
+#if LAYOUT == TILES
+#include "tiles.h"
+#else
+#include "targets.h"
+#if LAYOUT == SHIFTS
 #include "shifts.h"
 #else
 #include "columns.h"
 #endif
 #endif
-
-// Only a kernel function may declare local memory.
-#define WALK(grid, call, out)                           \
-    __local uint scratch[SHIFTS ? MAX_GROUP + 1 : 1]; \
-    walk(grid, call, out, scratch)
+#endif

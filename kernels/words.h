@@ -1,5 +1,4 @@
 // What the layouts for GPUs share. The output is cut into aligned words of VEC bytes, made of lanes of UNIT bytes.
-// A work-item owns a column: one word, and the same word of the following steps.
 
 #define LANES (VEC / UNIT)
 // Steps whose loads are all issued before the first store.
@@ -7,68 +6,62 @@
 #define BATCH 4
 #endif
 
-#define BYTES_1 uchar
-#define BYTES_2 ushort
-#define BYTES_4 uint
-#define BYTES_8 uint2
-#define BYTES_16 uint4
-#define PASTE(a, b) a##b
-#define BYTES(n) PASTE(BYTES_, n)
+// Up to 16 bytes, from the lowest. Sizes and positions are constants, so the unused parts cost nothing. A union
+// would be shorter, but NVIDIA's compiler keeps some unions in memory.
+typedef uint4 Word;
 
-typedef BYTES(UNIT) Unit;
-typedef BYTES(VEC) Word;
+INLINE Word load_bytes(int size, __global const uchar *from) {
+    if (size == 16) return *(__global const uint4 *)from;
+    if (size == 8) return (Word)(*(__global const uint2 *)from, 0, 0);
+    return (Word)(size == 4 ? *(__global const uint *)from : size == 2 ? *(__global const ushort *)from : *from, 0, 0, 0);
+}
 
-typedef union {
-    Word whole;
-    Unit lanes[LANES];
-    uchar bytes[VEC];
-} Pack;
+INLINE void store_bytes(int size, __global uchar *to, Word word) {
+    if (size == 16) *(__global uint4 *)to = word;
+    else if (size == 8) *(__global uint2 *)to = word.xy;
+    else if (size == 4) *(__global uint *)to = word.x;
+    else if (size == 2) *(__global ushort *)to = word.x;
+    else *to = word.x;
+}
 
-// Where a word lies. At the ends of a line, only the lanes from `low` up to `high` belong to the output.
-typedef struct {
-    __global uchar *to;
-    Index first;  // the number that lane 0 has, or would have
-    int low, high;
-} Target;
+INLINE Word first_bytes(int size, Word word) {
+    return (Word)(size < 4 ? word.x & ((1u << size % 4 * 8) - 1) : word.x, size > 4 ? word.y : 0, size > 8 ? word.zw : (uint2)0);
+}
 
-INLINE Unit constant_unit(ulong value) {
-#if UNIT == 16
-    return as_uint4((ulong2)(value));
-#elif UNIT == 8
-    return as_uint2(value);
+// Moves a lane from the start of a word to `byte`.
+INLINE Word moved_to(int byte, Word lane) {
+    uint x = lane.x << byte % 4 * 8;
+    return byte < 4 ? (Word)(x, lane.yzw) : byte < 8 ? (Word)(0, x, 0, 0) : byte < 12 ? (Word)(0, 0, x, lane.y) : (Word)(0, 0, 0, x);
+}
+
+// Moves the lane at `byte` to the start of the word, and leaves anything after it.
+INLINE Word moved_from(int byte, Word word) {
+    word = byte < 4 ? word : byte < 8 ? word.yzww : byte < 12 ? word.zwww : word.wwww;
+    word.x >>= byte % 4 * 8;
+    return word;
+}
+
+// The answer for `size` bytes of the operands.
+INLINE Word result_of(const Call *call, int size, uint table, Word a, Word b) {
+#if OPERANDS == 2
+    return COMBINE(call, a, b);
+#elif REQUANTIZE
+    Word result = 0;
+    #pragma unroll
+    for (int byte = 0; byte < size; byte++)
+        result |= moved_to(byte, (Word)(call->tables[table + (moved_from(byte, a).x & 255)], 0, 0, 0));
+    return result;
 #else
-    return (Unit)value;
+    return a;
 #endif
 }
 
-INLINE Unit load_unit(Source source, int step) {
-    return source.is_constant ? constant_unit(source.value) : *(__global const Unit *)(source.from + (long)step * source.pitch);
-}
+INLINE Word load_constant(int size, Source source) { return first_bytes(size, as_uint4((ulong2)(source.value))); }
 
-INLINE Index first_word(const Grid *grid, Index item) {
-    return item < grid->items ? item + divide(item, grid->team) * (grid->steps - 1) * grid->team.value : grid->words;
-}
+INLINE Word load_repeated(int size, __global const uchar *from) { return first_bytes(size, (Word)(*from * 0x01010101u)); }
 
-INLINE Target target_of(const Grid *grid, const Call *call, __global uchar *out, Index word) {
-    Index line = divide(word, grid->slots);
-    Index offset = OUTPUT_OFFSET(grid, call, point_of(grid, line * grid->line));
-    Offset first = (word - line * grid->slots.value) * LANES - (offset + grid->skew) % VEC / UNIT;
-    Target target;
-    target.to = out + offset + (long)first * UNIT;
-    target.first = line * grid->line + first;
-    target.low = max(-first, (Offset)0);
-    target.high = min((Offset)grid->line - first, (Offset)LANES);
-    return target;
-}
+INLINE __global const uchar *address_at(Source source, int step) { return source.from + (long)step * source.pitch; }
 
-INLINE bool is_whole(Target target) { return LANES == 1 || target.high - target.low == LANES; }
-
-// A lane outside the output stands in for the nearest one inside, so that locating it is harmless.
-INLINE Point lane_point(const Grid *grid, Target target, int lane) {
-    return point_of(grid, target.first + (LANES == 1 ? 0 : min(max(lane, target.low), target.high - 1)));
-}
-
-// How many of the next `wanted` steps follow the same pitches. A step along a line leaves its ragged end behind.
-INLINE int column_length(const Grid *grid, Target target, Index room, Index wanted) {
-    return !is_whole(target) && grid->step.value < grid->line ? 1 : steps_within(grid, room, wanted);
+INLINE Word load_unit(Source source, int step) {
+    return source.is_constant ? load_constant(UNIT, source) : load_bytes(UNIT, address_at(source, step));
 }

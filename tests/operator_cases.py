@@ -148,12 +148,26 @@ def concatenate_case(rng, elements):
     for _ in range(count):
         shape[axis] = pick(rng, lengths)
         inputs.append(place(rng, dtype, shape, style))
+    return joined(rng, inputs, axis, requantize)
+
+
+def interleave_case(rng, elements):
+    """A concatenation of dense rows that are narrow and not aligned, which the tiles layout takes."""
+    requantize = rng.random() < 0.3
+    dtype = pick(rng, BYTE_TYPES[1:] if requantize else [*BYTE_TYPES, np.dtype("f2")])
+    widths = [pick(rng, [1, 2, 3, 5, 6, 7, 37]) for _ in range(pick(rng, [2, 3, 4, 8, 12]))]
+    rows = int(rng.integers(2, 2 * elements // sum(widths) + 3))
+    return joined(rng, [place(rng, dtype, (rows, width), "dense") for width in widths], 1, requantize, "dense")
+
+
+def joined(rng, inputs, axis, requantize, style=None):
+    dtype = inputs[0].view.dtype
     arrays, options = [each.array() for each in inputs], {"axis": axis}
     if requantize:
         options |= {"quant": [random_quantization(rng) for _ in inputs], "out_quant": random_quantization(rng)}
         arrays = [requantized(*each, options["out_quant"]) for each in zip(arrays, options["quant"], strict=True)]
     answer = np.concatenate([array.view(f"u{dtype.itemsize}") for array in arrays], axis).view(dtype)
-    return Case("concatenate", inputs, place(rng, dtype, answer.shape), options, answer)
+    return Case("concatenate", inputs, place(rng, dtype, answer.shape, style), options, answer)
 
 
 def logical_case(rng, elements):
@@ -174,6 +188,7 @@ CASES = {
     "pad": pad_case,
     "fill_border": fill_border_case,
     "concatenate": concatenate_case,
+    "interleave": interleave_case,
     "logical": logical_case,
 }
 

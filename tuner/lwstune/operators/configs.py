@@ -7,19 +7,20 @@ A config has a one-dimensional local size and three parameters. LAYOUT is "colum
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.operators.grid import MAX_UNIT, Bytes
-from lwstune.operators.schedule import COLUMNS, LAYOUTS, ROWS, SHIFTS
+from lwstune.operators.schedule import COLUMNS, LAYOUTS, MAX_TILE_BYTES, ROWS, SHIFTS, TILE_WORD, TILES
 
 if TYPE_CHECKING:
     from lwstune.model.space import Space
 
 _MAX_LANES = 8
-_MAX_STEPS = {COLUMNS: 256, SHIFTS: 256, ROWS: 2**16}
+_MAX_STEPS = {COLUMNS: 256, SHIFTS: 256, TILES: 256, ROWS: 2**16}
 _ROW_VECTORS = (16, 64)  # the narrowest and the widest
 # Work-items that keep one compute unit of a GPU busy.
 _RESIDENT_ITEMS = 2048
@@ -33,7 +34,7 @@ class Traits(NamedTuple):
     widest_word: int  # the widest store that the columns layout can gather
     run: int  # the mean stretch of output that has one source
     line: int  # a contiguous stretch of output
-    shiftable: bool = False  # the shifts layout can move it
+    layouts: tuple[str, ...] = (COLUMNS, ROWS)  # that can move it
 
     @classmethod
     def of(cls, work: Bytes) -> Traits:
@@ -43,9 +44,13 @@ class Traits(NamedTuple):
         inner = work.axes[0]
         word = min(MAX_UNIT, unit * _MAX_LANES, _power_above(line))
         run = _ceil(inner.extent, max(len(inner.cuts), 1))
-        # Its loads start below a run, at an aligned address, which must not lie below the buffer.
-        shiftable = unit <= 4 and line >= MAX_UNIT and not any(view.skew for view in work.views[:-1])
-        return cls(grid.units * unit, unit, word, run, line, shiftable)
+        layouts = [COLUMNS, ROWS]
+        # Shifted loads start at an aligned address below a run, which must not lie below the buffer.
+        if unit <= 4 and line >= MAX_UNIT and not any(view.skew for view in work.views[:-1]):
+            layouts.append(SHIFTS)
+        if unit < TILE_WORD and _joins_short_dense_rows(work):
+            layouts.append(TILES)
+        return cls(grid.units * unit, unit, word, run, line, tuple(layouts))
 
     @property
     def coordinates(self) -> tuple[float, ...]:
@@ -87,9 +92,10 @@ def adapt(config: Config, traits: Traits, device: Device) -> Config | None:
     if layout not in LAYOUTS or not isinstance(vector, int) or not isinstance(steps, int):
         return None
     local = math.prod(config.local_size or default(traits, device).local_size or ())
-    if layout == SHIFTS and traits.shiftable:
-        return _config(min(local, 512), SHIFTS, MAX_UNIT, steps, device)
-    layout = COLUMNS if layout == SHIFTS else layout
+    if not _runs_on(layout, traits, device):
+        layout = COLUMNS
+    if layout in (SHIFTS, TILES):
+        return _config(local, str(layout), MAX_UNIT if layout == SHIFTS else TILE_WORD, steps, device)
     narrowest, widest = _ROW_VECTORS if layout == ROWS else (1, traits.widest_word)
     vector = _power_above(min(max(vector, narrowest), widest) + 1) // 2
     return _config(local, str(layout), vector, steps, device)
@@ -103,6 +109,21 @@ def require(config: Config, traits: Traits, device: Device) -> Config:
             f"give it LAYOUT ({COLUMNS!r} or {ROWS!r}), and whole numbers for VEC and STEPS"
         )
     return adapted
+
+
+def _joins_short_dense_rows(work: Bytes) -> bool:
+    if len(work.axes) != 2 or len(work.views) < 3 or any(view.address % MAX_UNIT for view in work.views):
+        return False
+    columns, rows = work.axes
+    widths = [end - start for start, end in pairwise((*columns.cuts, columns.extent))]
+    dense = set(columns.strides) == {1} and rows.strides == (*widths, columns.extent)
+    return dense and 16 * columns.extent <= MAX_TILE_BYTES
+
+
+def _runs_on(layout: object, traits: Traits, device: Device) -> bool:
+    # Beside a layout's own use of local memory there may be requantization tables.
+    needed = {TILES: MAX_TILE_BYTES + 8192, SHIFTS: 4 * device.max_group_size + 8192}.get(str(layout), 0)
+    return layout in traits.layouts and needed <= device.local_memory
 
 
 def _config(local: int, layout: str, vector: int, steps: int, device: Device) -> Config:

@@ -21,7 +21,7 @@ from lwstune.model.source import shipped_source
 from lwstune.operators import configs
 from lwstune.operators.configs import Traits
 from lwstune.operators.grid import MAX_UNIT, Bytes
-from lwstune.operators.schedule import ROWS, SHIFTS, Schedule, by_columns, by_rows
+from lwstune.operators.schedule import ROWS, SHIFTS, TILES, Schedule, by_columns, by_rows, by_tiles
 from lwstune.operators.view import View
 
 if TYPE_CHECKING:
@@ -121,16 +121,13 @@ def scheduled(work: Bytes, config: Config) -> Schedule:
     if config["LAYOUT"] == ROWS:
         return by_rows(work.grid(work.views[-1].dtype.itemsize), config["VEC"], config["VEC"] * config["STEPS"])
     traits = Traits.of(work)
-    if config["LAYOUT"] == SHIFTS and traits.shiftable:
-        return by_columns(
-            work.grid(min(traits.unit, work.views[-1].dtype.itemsize)),
-            MAX_UNIT,
-            config["STEPS"],
-            local_size(config)[0],
-            SHIFTS,
-        )
+    steps, group = config["STEPS"], local_size(config)[0]
+    if config["LAYOUT"] == TILES and TILES in traits.layouts:
+        return by_tiles(work.grid(traits.unit), steps, group)
+    if config["LAYOUT"] == SHIFTS and SHIFTS in traits.layouts:
+        return by_columns(work.grid(min(traits.unit, work.views[-1].dtype.itemsize)), MAX_UNIT, steps, group, SHIFTS)
     vector = min(config["VEC"], traits.widest_word)
-    return by_columns(work.grid(min(vector, work.widest_unit)), vector, config["STEPS"], local_size(config)[0])
+    return by_columns(work.grid(min(vector, work.widest_unit)), vector, steps, group)
 
 
 def local_size(config: Config) -> tuple[int, ...]:

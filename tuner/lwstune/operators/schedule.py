@@ -8,11 +8,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lwstune.model.config import Size, Value
-from lwstune.model.launch import Launch, Memory, Variant, round_up
+from lwstune.model.launch import Launch, Local, Memory, Variant, round_up
 from lwstune.model.source import shipped_source
 from lwstune.operators.grid import Axis, Grid
 
-COLUMNS, SHIFTS, ROWS = LAYOUTS = "columns", "shifts", "rows"
+COLUMNS, SHIFTS, TILES, ROWS = LAYOUTS = "columns", "shifts", "tiles", "rows"
+TILE_WORD = 4
+MAX_TILE_BYTES = 32 * 1024
 
 # Grids are padded to one of a few ranks, so that shapes share builds.
 _RANKS = (3, 4, 7)
@@ -33,6 +35,7 @@ class Schedule(NamedTuple):
     items: int
     bits: int  # of the kernel's Index
     tail: Sequence[int]  # the layout's own fields of the kernel's Grid
+    scratch: int = 16  # bytes of local memory
 
     def divisor(self, value: int) -> list[int]:
         return _divisor(value, self.bits)
@@ -65,15 +68,14 @@ class Schedule(NamedTuple):
             *self.tail,
         ]
         shared = {
-            "ROWS": int(self.layout == ROWS),
-            "SHIFTS": 4 * (self.layout == SHIFTS),
+            "LAYOUT": LAYOUTS.index(self.layout) + 1,
             "VEC": self.vector,
             "UNIT": 0 if self.layout == ROWS else grid.unit,
             "AXES": len(grid.axes),
             "WIDE": int(self.bits == 64),
         }
         variant = Variant(shipped_source(kernel), kernel, (*shared.items(), *defines.items()))
-        arguments = (self.pack(geometry), self.pack(fields), *map(Memory, buffers))
+        arguments = (self.pack(geometry), self.pack(fields), Local(self.scratch), *map(Memory, buffers))
         return Launch(variant, round_up((self.items,), local_size), local_size, arguments)
 
 
@@ -93,7 +95,25 @@ def by_columns(grid: Grid, vector: int, steps: int, group: int, layout: str = CO
     items = _ceil(words, team * steps) * team
     bits = _index_bits(grid, max(2 * words, grid.slab(step_axis) * stride))
     tail = [words, grid.line, *_divisor(slots, bits), out.skew]
-    return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail)
+    scratch = 16 + 4 * group * (layout == SHIFTS)
+    return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail, scratch)
+
+
+def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
+    """A work-group takes a multiple of 16 rows, which makes about `steps` words for each work-item."""
+    grid = _padded(grid)
+    row_bytes, rows = grid.axes[0].extent * grid.unit, grid.axes[1].extent
+    period = TILE_WORD // math.gcd(row_bytes, TILE_WORD)
+    stride = period * max(min(group * TILE_WORD, MAX_TILE_BYTES // 16) // (period * row_bytes), 1)
+    least = 16 // math.gcd(stride, 16)
+    steps = least * max(min(steps, MAX_TILE_BYTES // (stride * row_bytes)) // least, 1)
+    items = _ceil(rows, stride * steps) * group
+    bits = _index_bits(grid, items)
+    tail = [rows, stride, *_divisor(stride * steps, bits)]
+    scratch = stride * steps * row_bytes + 16 * len(grid.views)
+    return Schedule(
+        grid, TILES, TILE_WORD, 1, stride, steps, stride * row_bytes // TILE_WORD, items, bits, tail, scratch
+    )
 
 
 def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
@@ -129,6 +149,7 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) ->
             team = stride * slab * grid.unit // vector if within_line else stride * slab // grid.line * slots
             repeats = _ceil(group, team)
             reach = extent / (stride * repeats * steps)
+            reach *= 4 if 0 in strides[:-1] else 1  # an operand that stands still is loaded once
             outermost = slab * extent == grid.units
             options.append((reach * 8 if outermost and reach >= 1 else reach, number, stride * repeats, team * repeats))
             if options[-1][0] >= 8:
