@@ -64,14 +64,12 @@ def measure(db: Path, folder: Path, formats: list[str]) -> None:
     with timed("lwstune report"):
         commands.lwstune("report", "--db", db, "-o", html)
     print(f"{'size of the page':28}{html.stat().st_size / 1e6:7.1f} MB")
-    with chromium() as browser:
-        start = time.perf_counter()
-        with visit(browser, html) as page:
-            page.wait_for_selector("#speedup .point")
-            print(f"{'open the page':28}{time.perf_counter() - start:7.2f} s")
-            with timed("open a row"):
-                page.click("#results tbody tr")
-                page.wait_for_selector(".finalists .box")
+    with chromium() as browser, visit(browser, html) as page:
+        page.wait_for_selector("#speedup .point")
+        print(f"{'open the page':28}{page.evaluate('performance.now()') / 1e3:7.2f} s")
+        with timed("open a row"):
+            page.click("#results tbody tr")
+            page.wait_for_selector(".finalists .box")
     for frame in (lwstune.results, lwstune.trials):
         with timed(f"lwstune.{frame.__name__}()"):
             frame(db)

@@ -59,6 +59,9 @@ for (const namesakes of groupBy(devices, (device) => device.device).values()) {
 }
 rows.forEach((row, number) => Object.assign(row, { number, config: configText(row.size_code, row.params_code) }));
 
+// Plotly loads last, so that the tables can be read meanwhile.
+const withPlotly = (draw) => (window.Plotly ? draw() : addEventListener("DOMContentLoaded", draw));
+
 // Plotly reads a little HTML in its labels.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const hoverText = (...lines) => lines.map((line) => plain(shortened(line, 70))).join("<br>");

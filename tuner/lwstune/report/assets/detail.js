@@ -40,7 +40,7 @@ function openDetail(row) {
   byId("detail-body").append(...[summaryPanel(row), heat.panel, pair, trials.length > 0 && failuresPanel(trials)].filter(Boolean));
   dialog.showModal();
   dialog.scrollTop = 0;
-  for (const chart of [heat, ...charts].filter(Boolean)) chart.draw();
+  for (const chart of [heat, ...charts].filter(Boolean)) withPlotly(chart.draw);
 }
 
 function verdict(row) {

@@ -16,7 +16,7 @@ function deviceCard(device, on) {
   const stale = all.filter((row) => row.stale).length, regressions = all.filter((row) => row.regression).length;
   return element(
     "button",
-    { className: "device", onclick: () => chooseDevice(on) },
+    { className: "device", onclick: () => withPlotly(() => chooseDevice(on)) },
     element("strong", {}, device.device),
     note(
       `${device.about} `,

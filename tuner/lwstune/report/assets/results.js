@@ -92,4 +92,4 @@ byId("totals").textContent = [
 byId("devices").append(...devices.map(deviceCard));
 resultsTable();
 comparisonTable();
-chooseDevice(busiestDevice());
+withPlotly(() => chooseDevice(busiestDevice()));
