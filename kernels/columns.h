@@ -1,16 +1,19 @@
 // The general layout for GPUs. A work-item locates each lane of its word once, and then gathers the word step by step.
 
+#define MAX_FETCHED_STEPS 32
+
 typedef struct {
     Target target;
     Source lanes[OPERANDS][LANES];
     Word first[OPERANDS];  // at step 0
+    Word kept, constants;  // the bits that come from the loads, and the others
 } Column;
 
 INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step) {
     Word word = 0;
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
-        Word unit = repeats ? load_repeated(UNIT, address_at(lanes[lane], step)) : load_unit(lanes[lane], step);
+        Word unit = repeats ? load_repeated(UNIT, address_at(lanes[lane], step)) : load_bytes(UNIT, address_at(lanes[lane], step));
         word |= moved_to(lane * UNIT, OPERANDS == 1 ? result_of(call, UNIT, lanes[lane].table, unit, unit) : unit);
     }
     return word;
@@ -40,7 +43,6 @@ INLINE void load_operand(const Call *call, const Column *column, int number, int
 INLINE void move_steps(const Call *call, const Column *column, int step, int count) {
     Target target = column->target;
     Word words[BATCH];
-    touch(target, step, count);
 #if OPERANDS == 2
     Word others[BATCH];
     load_operand(call, column, 0, step, count, words);
@@ -48,8 +50,15 @@ INLINE void move_steps(const Call *call, const Column *column, int step, int cou
     #pragma unroll
     for (int n = 0; n < count; n++) words[n] = result_of(call, VEC, 0, words[n], others[n]);
 #else
+    // A constant lane loads its nearest neighbour, which is cheaper than a test. An empty input has none.
     #pragma unroll
-    for (int n = 0; n < count; n++) words[n] = gather(call, column->lanes[0], false, step + n);
+    for (int n = 0; n < count; n++) words[n] = 0;
+    if (column->kept.x | column->kept.y | column->kept.z | column->kept.w) {
+        #pragma unroll
+        for (int n = 0; n < count; n++) words[n] = gather(call, column->lanes[0], false, step + n);
+    }
+    #pragma unroll
+    for (int n = 0; n < count; n++) words[n] = (words[n] & column->kept) | column->constants;
 #endif
     if (is_whole(target)) {
         #pragma unroll
@@ -65,10 +74,23 @@ INLINE void move_steps(const Call *call, const Column *column, int step, int cou
     }
 }
 
+// Loads of single bytes keep too few bytes in flight, so neighbouring work-items share out a request for every step.
+INLINE void fetch_sources(const Call *call, const Column *column, int length) {
+    #pragma unroll
+    for (int operand = 0; operand < OPERANDS; operand++) {
+#if OPERANDS == 2
+        if (!call->operands[operand].mirrors) continue;  // a broadcast operand is cached already
+#endif
+        #pragma unroll 1
+        for (int step = get_local_id(0) % 8; step < length; step += 8) fetch(address_at(column->lanes[operand][0], step));
+    }
+}
+
 // Moves `word` and as many of its next `wanted` steps as follow the same pitches. Returns how many.
 INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, Index word, Index wanted) {
     Column column;
     column.target = target_of(grid, call, out, word);
+    column.kept = column.constants = 0;
     Index room = grid->sweep.value;
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
@@ -78,9 +100,15 @@ INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, 
             column.lanes[operand][lane] = locate(grid, call, operand, point);
             room = min(room, column.lanes[operand][lane].room);
         }
+        Source source = column.lanes[0][lane];
+        column.kept |= moved_to(lane * UNIT, first_bytes(UNIT, (Word)(source.is_constant ? 0 : UINT_MAX)));
+        column.constants |= moved_to(lane * UNIT, source.is_constant ? load_constant(UNIT, source) : (Word)0);
     }
     int length = column_length(grid, column.target, room, wanted), step = 0;
     if (LANES > 1 && column.target.low >= column.target.high) return length;
+    fetch_edges(grid, column.target, length);
+    if (UNIT == 1 && LANES >= 4 && length > 4 && length <= MAX_FETCHED_STEPS && !column.lanes[0][0].is_constant)
+        fetch_sources(call, &column, length);
 #if OPERANDS == 2
     #pragma unroll
     for (int operand = 0; operand < OPERANDS; operand++)

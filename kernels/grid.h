@@ -1,4 +1,4 @@
-// The index space of one launch. It mirrors operators/grid.py and operators/layouts.py.
+// The index space of one launch. It mirrors operators/grid.py and operators/schedule.py.
 //
 // The output is a grid of units on AXES axes, innermost first, numbered in C order. An operator says where a unit
 // comes from (a Source), and a layout (see walk.h) says which work-item moves it, and how.
@@ -52,6 +52,7 @@ typedef struct {
     Index line;     // units that are contiguous in the output
     Divisor slots;  // aligned words that a line can touch
     Index skew;     // the output buffer's address modulo 16
+    Index fetches_edges;
 #endif
 } Grid;
 

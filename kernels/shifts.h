@@ -2,9 +2,7 @@
 // The other words are seams, which the work-group collects and then moves together, a lane for each work-item.
 
 // The size of an aligned load.
-#ifndef LOAD
 #define LOAD 8
-#endif
 #define SEAM_BATCH 8
 
 INLINE bool is_repeated(Source source) { return OPERANDS == 2 && source.stride == 0; }
@@ -76,7 +74,7 @@ INLINE Index move_straight(const Grid *grid, const Call *call, __global uchar *o
         Target target = target_of(grid, call, out, word);
         Source sources[OPERANDS];
         int length = locate_lane(grid, call, target, 0, left, sources), step = 0;
-        if (TOUCH && target.low < target.high) for (int n = 0; n < length; n++) touch(target, n, 1);
+        fetch_edges(grid, target, length);
         if (!is_whole(target) || !is_straight(sources[0]) || !is_straight(sources[OPERANDS - 1])) return left;
         // A step along the innermost axis uses up the run.
         if (grid->step_axis == 0) length = steps_within(grid, max(sources[0].run, (Index)REACH) - REACH + 1, length);

@@ -6,7 +6,7 @@ typedef struct {
     Offset pitch;
     Index first;  // the number that lane 0 has, or would have
     int low, high;
-    bool edge;
+    bool is_edge;  // of its line
 } Target;
 
 INLINE __global uchar *target_at(Target target, int step) { return target.to + (long)step * target.pitch; }
@@ -25,17 +25,24 @@ INLINE Target target_of(const Grid *grid, const Call *call, __global uchar *out,
     target.first = line * grid->line + first;
     target.low = max(-first, (Offset)0);
     target.high = min((Offset)grid->line - first, (Offset)LANES);
-    target.edge = first <= 0 || first + LANES >= (Offset)grid->line;
+    target.is_edge = first <= 0 || first + LANES >= (Offset)grid->line;
     return target;
 }
 
-#ifndef TOUCH
-#define TOUCH 0
+// Asks for a byte's sector to be cached. NVIDIA's compiler drops OpenCL's own hint.
+INLINE void fetch(__global const uchar *address) {
+#ifdef __NV_CL_C_VERSION
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#else
+    prefetch(address, 1);
 #endif
-INLINE void touch(Target target, int step, int count) {
-    if (TOUCH && target.edge) {
-        #pragma unroll
-        for (int n = 0; n < count; n++) *(__global volatile const uchar *)(target_at(target, step + n) + target.low * UNIT);
+}
+
+// A sector that is written only in part must be read too, and is much slower if that waits until it is evicted.
+INLINE void fetch_edges(const Grid *grid, Target target, int length) {
+    if (grid->fetches_edges && target.is_edge && target.low < target.high) {
+        #pragma unroll 1
+        for (int step = 0; step < length; step++) fetch(target_at(target, step) + target.low * UNIT);
     }
 }
 

@@ -7,111 +7,123 @@
 
 #define PIECE 16
 
+typedef __global const uchar *Address;
+
+// The start of the scratch memory. The blocks follow it.
 typedef struct {
-    uint start, width;  // in a row, in bytes
-    uint block;         // in local memory
-    int slot;
-    __global const uchar *buffer;
-} Part;
+    Address firsts[SLOTS];    // each input's first row in the tile
+    uint starts[SLOTS + 1];  // in a row, in bytes
+} Directory;
 
 typedef struct {
-    Index first_row;
-    uint rows;  // that exist, which in the last tile may be fewer than grid->tile_rows
-    __local uchar *memory;
+    __local Directory *directory;
+    __local uchar *blocks;
+    uint rows;       // that exist, which in the last tile may be fewer than `full_rows`
+    uint full_rows;
+    uint row_bytes;
 } Tile;
 
-// The input that has this column. Indexing the segments by slot instead would take a turn for each slot in a warp.
-INLINE Part part_at(const Grid *grid, const Call *call, uint column) {
-    const Segment *segments = call->joined->segments;
-    uint start = 0, end = segments[0].end;
+typedef struct {
+    uint slot;
+    uint start, width;  // in a row, in bytes
+    uint block;
+} Part;
+
+INLINE void list_inputs(const Call *call, __local Directory *directory, Index first_row) {
+    uint start = 0;
+    directory->starts[0] = 0;
+    #pragma unroll
+    for (int slot = 0; slot < SLOTS; slot++) {
+        const Segment *segment = &call->joined->segments[slot];
+        directory->firsts[slot] = call->buffers[slot] + (Index)(segment->array.start + start + first_row * segment->array.strides[1]);
+        directory->starts[slot + 1] = start = segment->end * UNIT;
+    }
+}
+
+INLINE Part part_at(Tile tile, uint byte) {
     Part part;
     part.slot = 0;
-    part.buffer = call->buffers[0];
     #pragma unroll
-    for (int next = 1; next < SLOTS; next++) {
-        if (column >= segments[next - 1].end) {
-            start = segments[next - 1].end;
-            end = segments[next].end;
-            part.slot = next;
-            part.buffer = call->buffers[next];
-        }
-    }
-    part.start = start * UNIT;
-    part.width = (end - start) * UNIT;
-    part.block = part.start * (uint)grid->tile_rows.value + part.slot * PIECE;
+    for (int jump = SLOTS / 2; jump > 0; jump /= 2) part.slot += byte >= tile.directory->starts[part.slot + jump] ? jump : 0;
+    part.start = tile.directory->starts[part.slot];
+    part.width = tile.directory->starts[part.slot + 1] - part.start;
+    part.block = part.start * tile.full_rows + part.slot * PIECE;
     return part;
 }
 
 INLINE void stage(const Grid *grid, const Call *call, Tile tile) {
-    uint bytes = grid->tile_rows.value * grid->extents[0].value * UNIT, stride = get_local_size(0) * PIECE;
+    uint bytes = tile.full_rows * tile.row_bytes, stride = get_local_size(0) * PIECE;
     for (uint first = get_local_id(0) * PIECE; first < bytes; first += BATCH * stride) {
         Word pieces[BATCH];
-        uint places[BATCH];
+        int slots[BATCH];
         #pragma unroll
         for (int n = 0; n < BATCH; n++) {
             uint at = first + n * stride;
-            places[n] = UINT_MAX;
+            slots[n] = -1;
             if (at >= bytes) continue;
-            Index column = divide(at, grid->tile_rows) / UNIT;
-            Part part = part_at(grid, call, column);
-            uint within = at - part.start * (uint)grid->tile_rows.value, present = tile.rows * part.width;
-            Index start = call->joined->segments[part.slot].array.start + part.start + tile.first_row * part.width;
-            __global const uchar *from = part.buffer + start;
+            Part part = part_at(tile, divide(at, grid->tile_rows));
+            uint within = at - part.start * tile.full_rows, present = tile.rows * part.width;
+            Address from = tile.directory->firsts[part.slot];
             if (within + PIECE <= present) {
                 pieces[n] = load_bytes(PIECE, from + within);
-                places[n] = part.block + within;
+                slots[n] = part.slot;
             } else {
                 #pragma unroll 1
-                for (; within < present; within++) tile.memory[part.block + within] = from[within];
+                for (; within < present; within++)
+                    tile.blocks[part.block + within] = result_of(call, 1, part.slot * 256, load_bytes(1, from + within), 0).x;
             }
         }
         #pragma unroll
         for (int n = 0; n < BATCH; n++)
-            if (places[n] != UINT_MAX) *(__local uint4 *)(tile.memory + places[n]) = pieces[n];
+            if (slots[n] >= 0)
+                *(__local uint4 *)(tile.blocks + first + n * stride + slots[n] * PIECE) = result_of(call, PIECE, slots[n] * 256, pieces[n], 0);
     }
 }
 
-INLINE Word load_staged(const Call *call, __local const uchar *from, uint table) {
-    Word unit = (Word)(UNIT == 1 ? *from : *(__local const ushort *)from, 0, 0, 0);
-    return result_of(call, UNIT, table, unit, unit);
+INLINE Word load_staged(__local const uchar *from) {
+    return (Word)(UNIT == 1 ? *from : *(__local const ushort *)from, 0, 0, 0);
 }
 
 // Writes one word of each step of the tile.
-INLINE void gather_column(const Grid *grid, const Call *call, Tile tile, __global uchar *to, uint word) {
-    uint places[LANES], pitches[LANES], tables[LANES];
+INLINE void gather_column(const Grid *grid, Tile tile, __global uchar *to, uint word) {
+    uint places[LANES], pitches[LANES];
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
-        Point point = point_of(grid, word * LANES + lane);
-        Part part = part_at(grid, call, point.at[0]);
-        places[lane] = part.block + point.at[1] * part.width + point.at[0] * UNIT - part.start;
+        Index row = divide(word * LANES + lane, grid->extents[0]);
+        uint byte = word * VEC + lane * UNIT - row * tile.row_bytes;
+        Part part = part_at(tile, byte);
+        places[lane] = part.block + row * part.width + byte - part.start;
         pitches[lane] = grid->step_rows * part.width;
-        tables[lane] = part.slot * 256;
     }
-    uint at = word * VEC, bytes = tile.rows * grid->extents[0].value * UNIT, pitch = grid->out.pitch;
+    uint at = word * VEC, bytes = tile.rows * tile.row_bytes, pitch = grid->out.pitch;
     #pragma unroll 4
     for (; at + VEC <= bytes; at += pitch) {
         Word gathered = 0;
         #pragma unroll
         for (int lane = 0; lane < LANES; lane++) {
-            gathered |= moved_to(lane * UNIT, load_staged(call, tile.memory + places[lane], tables[lane]));
+            gathered |= moved_to(lane * UNIT, load_staged(tile.blocks + places[lane]));
             places[lane] += pitches[lane];
         }
         store_bytes(VEC, to + at, gathered);
     }
     #pragma unroll
     for (int lane = 0; lane < LANES - 1; lane++)
-        if (at + lane * UNIT < bytes)
-            store_bytes(UNIT, to + at + lane * UNIT, load_staged(call, tile.memory + places[lane], tables[lane]));
+        if (at + lane * UNIT < bytes) store_bytes(UNIT, to + at + lane * UNIT, load_staged(tile.blocks + places[lane]));
 }
 
 INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
+    Index first_row = get_group_id(0) * grid->tile_rows.value;
     Tile tile;
-    tile.first_row = get_group_id(0) * grid->tile_rows.value;
-    tile.rows = min(grid->tile_rows.value, grid->rows - tile.first_row);
-    tile.memory = (__local uchar *)scratch;
+    tile.directory = (__local Directory *)scratch;
+    tile.blocks = (__local uchar *)(scratch + (sizeof(Directory) + PIECE - 1) / PIECE);
+    tile.rows = min(grid->tile_rows.value, grid->rows - first_row);
+    tile.full_rows = grid->tile_rows.value;
+    tile.row_bytes = grid->extents[0].value * UNIT;
+    if (get_local_id(0) == 0) list_inputs(call, tile.directory, first_row);
+    barrier(CLK_LOCAL_MEM_FENCE);
     stage(grid, call, tile);
     barrier(CLK_LOCAL_MEM_FENCE);
-    __global uchar *to = out + grid->out.start + tile.first_row * grid->out.strides[1];
+    __global uchar *to = out + grid->out.start + first_row * grid->out.strides[1];
     for (uint word = get_local_id(0); word < grid->team.value; word += get_local_size(0))
-        gather_column(grid, call, tile, to, word);
+        gather_column(grid, tile, to, word);
 }

@@ -2,9 +2,7 @@
 
 #define LANES (VEC / UNIT)
 // Steps whose loads are all issued before the first store.
-#ifndef BATCH
-#define BATCH 4
-#endif
+#define BATCH (LAYOUT == SHIFTS && OPERANDS == 1 ? 2 : OPERANDS == 2 && VEC == 4 ? 8 : 4)
 
 // Up to 16 bytes, from the lowest. Sizes and positions are constants, so the unused parts cost nothing. A union
 // would be shorter, but NVIDIA's compiler keeps some unions in memory.

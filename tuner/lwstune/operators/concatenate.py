@@ -61,9 +61,6 @@ class Concatenate(Segments):
             + naming.placements_text(views, axes, [[*inner, width, *outer] for width in (*widths, total)])
         )
 
-    def features(self) -> tuple[float, ...]:
-        return *super().features(), math.log2(min(len(self._present), _SLOTS[-1]))
-
     def reference(self, inputs: Sequence[NDArray[Any]], out: NDArray[Any]) -> None:
         windows = np.split(out, starts_of([view.shape[self.axis] for view in self.inputs])[1:], self.axis)
         for number, (source, window) in enumerate(zip(inputs, windows, strict=True)):

@@ -16,13 +16,13 @@ from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
-from lwstune.operators import configs, naming
+from lwstune.operators import naming
 from lwstune.operators.checks import TYPE_NAMES, amounts, check_mode, common_type, element_bytes, output_view
-from lwstune.operators.configs import Traits
 from lwstune.operators.grid import MAX_UNIT, Axis, Bytes, Grid, axes_of, merged
 from lwstune.operators.operation import Operation, local_size, pattern
 from lwstune.operators.pad import fill_margins
 from lwstune.operators.schedule import ROWS, by_columns, by_rows
+from lwstune.operators.traits import NO_WORK, Traits
 from lwstune.operators.view import View
 
 EXAMPLE = "fill_image_borders_constant_f16_80_126_constant"
@@ -103,9 +103,9 @@ class FillBorder(Operation):
     @cached_property
     def traits(self) -> Traits:
         if not self.bytes_moved:
-            return configs.NO_WORK
+            return NO_WORK
         unit = self.work.widest_unit
-        return Traits(math.prod(axis.extent for axis in self.work.axes), unit, unit, unit, unit)
+        return Traits(math.prod(axis.extent for axis in self.work.axes), unit, unit, unit, unit, 1)
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         columns, rows, *planes = self._axes
@@ -118,7 +118,9 @@ class FillBorder(Operation):
         else:
             cell = self.work.axes[0].extent
             axes = (Axis(cell // vector, (vector,)), *self.work.axes[1:])
-            schedule = by_columns(Grid((self.output,), axes, vector, 1, 2), vector, steps, local_size(config)[0])
+            grid = Grid((self.output,), axes, vector, 1, first_step_axis=2)
+            # Replicating reads the sectors that it writes anyway.
+            schedule = by_columns(grid, vector, steps, local_size(config)[0], fetch_edges=self.mode == "constant")
         top, right, _, left = self.border
         width, left, right = (count * itemsize // cell for count in (columns.extent, left, right))
         fields = [

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +18,12 @@ from lwstune.model.device import Device
 from lwstune.model.launch import Launch
 from lwstune.model.problem import Identity, Origin
 from lwstune.model.source import shipped_source
+from lwstune.model.space import Space
 from lwstune.operators import configs
-from lwstune.operators.configs import Traits
 from lwstune.operators.grid import MAX_UNIT, Bytes
 from lwstune.operators.schedule import ROWS, SHIFTS, TILES, Schedule, by_columns, by_rows, by_tiles
+from lwstune.operators.traits import NO_WORK, Traits
 from lwstune.operators.view import View
-
-if TYPE_CHECKING:
-    from lwstune.model.space import Space
 
 # Test data repeats after a prime number of bytes, which no misplaced row or tile can hide behind.
 _NOISE_PERIOD = 1_000_003
@@ -67,7 +65,7 @@ class Operation(ABC):
 
     @cached_property
     def traits(self) -> Traits:
-        return Traits.of(self.work) if self.bytes_moved else configs.NO_WORK
+        return Traits.of(self.work) if self.bytes_moved else NO_WORK
 
     def features(self) -> tuple[float, ...]:
         """The operator's own coordinates."""

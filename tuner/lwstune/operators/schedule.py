@@ -20,6 +20,7 @@ MAX_TILE_BYTES = 32 * 1024
 _RANKS = (3, 4, 7)
 _MAX_ITEMS = 2**30
 _WARP = 32
+_TILE_OVERHEAD = 512  # bytes for the directory of 16 inputs, and the gaps between their blocks
 
 
 class Schedule(NamedTuple):
@@ -79,22 +80,24 @@ class Schedule(NamedTuple):
         return Launch(variant, round_up((self.items,), local_size), local_size, arguments)
 
 
-def by_columns(grid: Grid, vector: int, steps: int, group: int, layout: str = COLUMNS) -> Schedule:
+def by_columns(
+    grid: Grid, vector: int, steps: int, group: int, layout: str = COLUMNS, fetch_edges: bool = True
+) -> Schedule:
     """A work-item takes one aligned word of `vector` bytes from each of `steps` steps."""
     grid = _padded(grid)
     out = grid.views[-1]
     lanes = vector // grid.unit
     drift = math.gcd(vector, *[a.strides[-1] for n, a in enumerate(grid.axes) if grid.slab(n) >= grid.line])
     worst_head = (vector - drift + out.address % drift) // grid.unit
-    slots = _ceil(grid.line + worst_head, lanes)
+    slots = ceil_div(grid.line + worst_head, lanes)
     words = grid.units // grid.line * slots
 
     step_axis, stride, team = _column_step(grid, vector, slots, steps, group)
     team = min(team, words)
-    steps = min(max(steps, _ceil(words, _MAX_ITEMS)), _ceil(words, team))
-    items = _ceil(words, team * steps) * team
+    steps = min(max(steps, ceil_div(words, _MAX_ITEMS)), ceil_div(words, team))
+    items = ceil_div(words, team * steps) * team
     bits = _index_bits(grid, max(2 * words, grid.slab(step_axis) * stride))
-    tail = [words, grid.line, *_divisor(slots, bits), out.skew]
+    tail = [words, grid.line, *_divisor(slots, bits), out.skew, fetch_edges and grid.line < grid.units]
     scratch = 16 + 4 * group * (layout == SHIFTS)
     return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail, scratch)
 
@@ -107,10 +110,10 @@ def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
     stride = period * max(min(group * TILE_WORD, MAX_TILE_BYTES // 16) // (period * row_bytes), 1)
     least = 16 // math.gcd(stride, 16)
     steps = least * max(min(steps, MAX_TILE_BYTES // (stride * row_bytes)) // least, 1)
-    items = _ceil(rows, stride * steps) * group
+    items = ceil_div(rows, stride * steps) * group
     bits = _index_bits(grid, items)
     tail = [rows, stride, *_divisor(stride * steps, bits)]
-    scratch = stride * steps * row_bytes + 16 * len(grid.views)
+    scratch = stride * steps * row_bytes + _TILE_OVERHEAD
     return Schedule(
         grid, TILES, TILE_WORD, 1, stride, steps, stride * row_bytes // TILE_WORD, items, bits, tail, scratch
     )
@@ -119,14 +122,14 @@ def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
 def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
     """A work-item takes a tile of about `tile_bytes`: several rows, or a part of one."""
     grid = _padded(grid)
-    tile = max(tile_bytes // grid.unit, _ceil(grid.units, _MAX_ITEMS))
+    tile = max(tile_bytes // grid.unit, ceil_div(grid.units, _MAX_ITEMS))
     step_axis = grid.first_step_axis or max(
         range(1, len(grid.axes)), key=lambda axis: min(grid.axes[axis].extent, tile // grid.slab(axis))
     )
     slab = grid.slab(step_axis)
     slabs = grid.units // slab
-    steps, team = max(tile // slab, 1), _ceil(slab, tile)
-    items = _ceil(slabs, steps) * team
+    steps, team = max(tile // slab, 1), ceil_div(slab, tile)
+    items = ceil_div(slabs, steps) * team
     tail = [slabs, min(slab, tile), grid.unit]
     return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
@@ -147,7 +150,7 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) ->
         for alignment in (vector * _WARP, max(vector, 32), vector) if within_line else (vector,):
             stride = alignment // math.gcd(alignment, strides[-1])
             team = stride * slab * grid.unit // vector if within_line else stride * slab // grid.line * slots
-            repeats = _ceil(group, team)
+            repeats = ceil_div(group, team)
             reach = extent / (stride * repeats * steps)
             reach *= 4 if 0 in strides[:-1] else 1  # an operand that stands still is loaded once
             outermost = slab * extent == grid.units
@@ -173,5 +176,5 @@ def _divisor(value: int, bits: int) -> list[int]:
     return [value, (((1 << shift) - value) << bits) // max(value, 1) + 1, shift]
 
 
-def _ceil(dividend: int, divisor: int) -> int:
+def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)

@@ -1,0 +1,63 @@
+"""The few numbers that decide which configs suit a problem."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from lwstune.operators.grid import MAX_UNIT, Bytes
+from lwstune.operators.schedule import COLUMNS, MAX_TILE_BYTES, ROWS, SHIFTS, TILE_WORD, TILES, ceil_div
+
+_MAX_LANES = 8
+
+
+class Traits(NamedTuple):
+    """Sizes are in bytes."""
+
+    written: int
+    unit: int  # the widest access that is aligned in every array
+    widest_word: int  # the widest store that the columns layout can gather
+    run: int  # the mean stretch of output that has one source
+    line: int  # a contiguous stretch of output
+    inputs: int
+    layouts: tuple[str, ...] = (COLUMNS, ROWS)  # that can move it
+
+    @classmethod
+    def of(cls, work: Bytes) -> Traits:
+        unit = work.widest_unit
+        grid = work.grid(unit)
+        inner, line = grid.axes[0], grid.line * unit
+        contiguous = set(inner.strides) <= {0, unit}
+        run = ceil_div(inner.extent, max(len(inner.cuts), 1)) * unit if contiguous else unit
+        layouts = [COLUMNS, ROWS]
+        # Shifted loads start at an aligned address below a run, which must not lie below the buffer.
+        if unit < 4 and line >= MAX_UNIT and not any(view.skew for view in work.views[:-1]):
+            layouts.append(SHIFTS)
+        if unit < TILE_WORD and _joins_short_dense_rows(work):
+            layouts.append(TILES)
+        word = min(MAX_UNIT, unit * _MAX_LANES, 1 << (line - 1).bit_length())
+        return cls(grid.units * unit, unit, word, run, line, len(work.views) - 1, tuple(layouts))
+
+    @property
+    def coordinates(self) -> tuple[float, ...]:
+        """Alignment and layouts count for more than size, and long runs are all alike."""
+        return (
+            4 * math.log2(self.unit),
+            math.log2(min(self.run, 1024)),
+            math.log2(min(self.line, 4096)),
+            4.0 * (TILES in self.layouts),
+            math.log2(min(self.inputs, 16)),
+        )
+
+
+NO_WORK = Traits(1, 1, 1, 1, 1, 1)
+
+
+def _joins_short_dense_rows(work: Bytes) -> bool:
+    if len(work.axes) != 2 or len(work.views) < 3 or any(view.address % MAX_UNIT for view in work.views):
+        return False
+    columns, rows = work.axes
+    widths = [end - start for start, end in pairwise((*columns.cuts, columns.extent))]
+    dense = set(columns.strides) == {1} and rows.strides == (*widths, columns.extent)
+    return dense and 16 * columns.extent <= MAX_TILE_BYTES
