@@ -107,8 +107,9 @@ INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, 
     int length = column_length(grid, column.target, room, wanted), step = 0;
     if (LANES > 1 && column.target.low >= column.target.high) return length;
     fetch_edges(grid, column.target, length);
-    if (UNIT == 1 && LANES >= 4 && length > 4 && length <= MAX_FETCHED_STEPS && !column.lanes[0][0].is_constant)
-        fetch_sources(call, &column, length);
+#if UNIT == 1 && LANES >= 4
+    if (length > 4 && length <= MAX_FETCHED_STEPS && !column.lanes[0][0].is_constant) fetch_sources(call, &column, length);
+#endif
 #if OPERANDS == 2
     #pragma unroll
     for (int operand = 0; operand < OPERANDS; operand++)

@@ -49,7 +49,8 @@ def listed(shrink: int) -> list[Case]:
         ("float32", 2**20, (4, 1, 80)),
     )
     images = {
-        dtype: (256 // np.dtype(dtype).itemsize // shrink, 1021, 1021) for dtype in ("uint8", "float16", "float32")
+        dtype: (max(256 // np.dtype(dtype).itemsize // shrink, 1), 1021, 1021)
+        for dtype in ("uint8", "float16", "float32")
     }
     cube = (256 // shrink, 1024, 1024)
     return [

@@ -23,7 +23,7 @@ _MAX_STEPS = {ROWS: 2**16, COLUMNS: 256, SHIFTS: 256, TILES: 256}
 # Local memory beside a layout's own: requantization tables, and what the driver keeps for itself.
 _SPARE_LOCAL_BYTES = 8192
 # Work-items that one compute unit of a GPU needs, to hide the wait for memory.
-_BUSY_ITEMS = 1024
+_BUSY_ITEMS = 512
 # Shorter runs have too many seams for the shifts layout, and shorter lines are mostly partial sectors.
 _LONG = 192
 
@@ -32,17 +32,19 @@ def default(traits: Traits, device: Device) -> Config:
     if device.kind == "cpu":
         return _fitted(1, (ROWS, 64, 512), traits, device)
     layout, vector, steps = _gpu_default(traits, device)
-    while steps > 1 and traits.written < vector * steps * device.compute_units * _BUSY_ITEMS:
+    while steps > 4 and traits.written < vector * steps * device.compute_units * _BUSY_ITEMS:
         steps //= 2
-    if layout == TILES and steps < 4:
-        layout = COLUMNS
     return _fitted(256 if layout == TILES else 128, (layout, vector, steps), traits, device)
 
 
 def _gpu_default(traits: Traits, device: Device) -> Shape:
     """For a large problem."""
+    if not traits.inputs:
+        return COLUMNS, traits.unit, 4 if traits.unit == 1 else 1
     if traits.line < min(_LONG, traits.written):
-        return COLUMNS, min(max(traits.unit, 4), traits.widest_word), 4
+        return COLUMNS, traits.unit, max(16 // traits.unit, 2)
+    if traits.broadcasts:
+        return (COLUMNS, 4, 32) if traits.unit < 4 else (COLUMNS, 8, 8)
     if traits.unit >= 4:
         return COLUMNS, MAX_UNIT if traits.unit < MAX_UNIT else 8, 4
     if traits.run >= _LONG and _runs(SHIFTS, traits, device):

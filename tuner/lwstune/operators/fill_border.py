@@ -105,7 +105,7 @@ class FillBorder(Operation):
         if not self.bytes_moved:
             return NO_WORK
         unit = self.work.widest_unit
-        return Traits(math.prod(axis.extent for axis in self.work.axes), unit, unit, unit, unit, 1)
+        return Traits(math.prod(axis.extent for axis in self.work.axes), unit, unit, unit, unit, inputs=0)
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         columns, rows, *planes = self._axes

@@ -21,6 +21,7 @@ class Traits(NamedTuple):
     run: int  # the mean stretch of output that has one source
     line: int  # a contiguous stretch of output
     inputs: int
+    broadcasts: bool = False
     layouts: tuple[str, ...] = (COLUMNS, ROWS)  # that can move it
 
     @classmethod
@@ -37,7 +38,8 @@ class Traits(NamedTuple):
         if unit < TILE_WORD and _joins_short_dense_rows(work):
             layouts.append(TILES)
         word = min(MAX_UNIT, unit * _MAX_LANES, 1 << (line - 1).bit_length())
-        return cls(grid.units * unit, unit, word, run, line, len(work.views) - 1, tuple(layouts))
+        broadcasts = any(0 in axis.strides for axis in work.axes)
+        return cls(grid.units * unit, unit, word, run, line, len(work.views) - 1, broadcasts, tuple(layouts))
 
     @property
     def coordinates(self) -> tuple[float, ...]:
@@ -47,7 +49,7 @@ class Traits(NamedTuple):
             math.log2(min(self.run, 1024)),
             math.log2(min(self.line, 4096)),
             4.0 * (TILES in self.layouts),
-            math.log2(min(self.inputs, 16)),
+            math.log2(min(max(self.inputs, 1), 16)),
         )
 
 
