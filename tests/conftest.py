@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pyopencl as cl
 import pytest
@@ -13,6 +14,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _keep_away_from_the_users_database(tmp_path_factory):
     os.environ["LWSTUNE_DB"] = str(tmp_path_factory.mktemp("default") / "lwstune.db")
+    # Tuners lock a device through a file there, and tests that run side by side need not wait for one another.
+    os.environ["TMPDIR"] = tempfile.tempdir = str(tmp_path_factory.mktemp("locks"))
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,10 @@ from lwstune.errors import DeviceError, Error, InputError, KernelError, StoreErr
 if TYPE_CHECKING:
     from lwstune.model.config import Config
     from lwstune.model.result import Result
+    from lwstune.report.frames import compare, results, trials
+    from lwstune.runtime.runtime import Runtime
+    from lwstune.tuning.search import search
+    from lwstune.user.kernel import Kernel
 
 __version__ = "0.1.0"
 
@@ -29,10 +33,16 @@ __all__ = [
     "DeviceError",
     "Error",
     "InputError",
+    "Kernel",
     "KernelError",
     "Result",
+    "Runtime",
     "StoreError",
     "TuningError",
+    "compare",
+    "results",
+    "search",
+    "trials",
 ]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import lwstune
-from lwstune.cli import export, output, report, results
+from lwstune.cli import devices, export, output, report, results, tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,6 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(devices.devices)
+app.command()(tune.tune)
 app.command()(results.show)
 app.command()(report.report)
 app.command()(export.export)

@@ -18,6 +18,13 @@ class ImageLayout(NamedTuple):
     is_array: bool = False
 
 
+class Partials(NamedTuple):
+    """An output with one row for each work-group, of which only the combined rows are the answer."""
+
+    combine: np.ufunc
+    row_length: int
+
+
 @dataclass(frozen=True)
 class Region:
     """One allocation. Arguments that alias one another share a region."""
@@ -26,6 +33,7 @@ class Region:
     dtype: np.dtype[Any] | None = None  # None: as the kernel declares it
     expected: Bytes | None = None  # the whole region after a correct run
     image: ImageLayout | None = None
+    partials: Partials | None = None  # then `expected` is the combined row
 
 
 class Binding(NamedTuple):

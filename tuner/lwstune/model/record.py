@@ -29,6 +29,7 @@ class History:
     conclusion: Conclusion | None = None
     superseded: bool = False  # another source or driver has been tuned since
     guesses: tuple[Config, ...] = ()  # winners of stale results, neighbouring shapes and other devices, best first
+    bandwidth_known: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from lwstune.resources import KERNELS
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 # `#include NAME` takes its file from a macro, so any quoted name may be a header.
 _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
+_ANY_INCLUDE = re.compile(r"#[ \t]*include\b")
 _QUOTED = re.compile(r'["<]([\w./ -]+)[">]')
 
 
@@ -32,7 +33,10 @@ class Source:
         text = text.removeprefix("\ufeff").replace("\r\n", "\n")
         folders, flags = _split_include_folders(options)
         headers: dict[Path, str] = {}
-        _read_headers(text, Path.cwd(), folders, flags, headers)
+        if _ANY_INCLUDE.search(text):
+            # Compilers look in the current folder, and the worker's is not the caller's.
+            folders.insert(0, Path.cwd())
+            _read_headers(text, folders[0], folders, flags, headers)
         return cls(
             text,
             (*flags, *(word for folder in folders for word in ("-I", str(folder)))),

@@ -63,17 +63,18 @@ class Store:
         guesses = tuple(Winners(self.path, device).guesses(identity))
         key = {**device._asdict(), "config_id": identity.config_id, "digest": identity.digest}
         with self.transaction() as connection:
+            known = connection.execute(_BANDWIDTH, key).scalar() is not None
             problem = connection.execute(_PROBLEM, key).first()
             if problem is None:
-                return History(guesses=guesses)
+                return History(guesses=guesses, bandwidth_known=known)
             rows = connection.execute(_TRIALS, {"id": problem.id}).mappings()
             trials = tuple(map(_parse_trial, rows))
             winner = connection.execute(_WINNER, {"id": problem.id}).mappings().first()
         if winner is None:
-            return History(problem.checks, trials, guesses=guesses)
+            return History(problem.checks, trials, guesses=guesses, bandwidth_known=known)
         finalists = codec.parse_finalists(winner["finalists"])
         conclusion = Conclusion(codec.parse_result(winner), finalists, winner["space"], winner["mode"])
-        return History(problem.checks, trials, conclusion, bool(winner["superseded"]), guesses)
+        return History(problem.checks, trials, conclusion, bool(winner["superseded"]), guesses, known)
 
     def save(self, record: Record) -> None:
         now = time.time()
@@ -131,6 +132,7 @@ def replace(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[s
         connection.execute(table.insert().prefix_with("OR REPLACE"), rows)
 
 
+_BANDWIDTH = sa.text("SELECT copy_gbps FROM devices WHERE platform = :platform AND name = :name AND driver = :driver")
 _PROBLEM = sa.text(
     "SELECT problems.id, checks FROM problems JOIN devices ON devices.id = device_id WHERE platform = :platform"
     " AND name = :name AND driver = :driver AND config_id = :config_id AND digest = :digest"

@@ -1,0 +1,168 @@
+"""Runs launches on a problem's memory, and judges what they leave there."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from lwstune.errors import KernelError
+from lwstune.measure.instruments import Instruments
+from lwstune.measure.library import Library
+from lwstune.measure.messages import TrialFailed
+from lwstune.measure.tolerance import EXACT, Tolerance, difference
+from lwstune.measure.zone import GUARD_BYTES, Zone
+from lwstune.model.data import Data, Partials
+from lwstune.model.launch import Launch
+from lwstune.model.result import Status
+from lwstune.opencl.arguments import set_arguments
+
+Launches = Sequence[Launch]
+
+
+@dataclass
+class Target:
+    """What one zone holds before a run, and must hold after it. For an input the two are one snapshot."""
+
+    initial: cl.Buffer
+    expected: cl.Buffer
+    tolerance: Tolerance
+    reread: bool = False  # the kernel may read what it wrote, so every timed launch needs `initial` back
+    answer: NDArray[Any] | None = None  # on the host, once it has been needed there
+    # Other roundings that have passed, so that meeting one again needs no reading back.
+    accepted: deque[cl.Buffer] = field(default_factory=lambda: deque(maxlen=2))
+
+
+# One target for each zone.
+Case = list[Target]
+
+
+class Arena:
+    """The first case is the caller's data and is the one timed. A config must pass them all."""
+
+    def __init__(self, instruments: Instruments, library: Library, data: Data) -> None:
+        self.instruments, self._library, self.data = instruments, library, data
+        self.zones = [Zone(instruments, number, region) for number, region in enumerate(data.regions)]
+        self._memories = [self.zones[binding.region].memory(binding) for binding in data.bindings]
+        self._samplers: list[cl.Sampler] = []
+        self._roomy = sum(zone.nbytes for zone in self.zones) < instruments.device.global_memory // 16
+        self.cases: list[Case] = [[]]
+        for zone in self.zones:
+            initial = expected = zone.upload(zone.region.initial)
+            if zone.region.expected is not None and not zone.region.partials:
+                expected = zone.upload(zone.region.expected)
+            self.cases[0].append(Target(initial, expected, Tolerance(data.rtol, data.atol)))
+
+    def check(self, launches: Launches) -> float:
+        """Raises TrialFailed unless the launches give the right answer in every case. Gives the time they took."""
+        times = []
+        for case in reversed(self.cases):
+            events = self.run(launches, case)
+            self.judge(launches, case)
+            times.append(self.instruments.elapsed_us(events))
+        return times[-1]
+
+    def time(self, launches: Launches, count: int) -> list[float]:
+        """Samples taken back to back, so that the device does not idle between them."""
+        enqueue = self._prepare(launches)
+        samples = []
+        for _ in range(count):
+            for zone, target in zip(self.zones, self.cases[0], strict=True):
+                if target.reread:
+                    zone.restore(target.initial)
+            samples.append(enqueue())
+        self.instruments.queue.finish()
+        return [self.instruments.elapsed_us(events) for events in samples]
+
+    def run(self, launches: Launches, case: Case) -> list[cl.Event]:
+        enqueue = self._prepare(launches)
+        for zone, target in zip(self.zones, case, strict=True):
+            zone.restore(target.initial)
+        events = enqueue()
+        for zone in self.zones:
+            zone.collect()
+        return events
+
+    def changed(self, snapshots: Sequence[cl.Buffer]) -> list[bool]:
+        """Which zones differ from these snapshots. Raises TrialFailed if a guard does."""
+        differing = self.instruments.differ([(z.live, s) for z, s in zip(self.zones, snapshots, strict=True)])
+        for zone, differs in zip(self.zones, differing, strict=True):
+            if differs and (breaches := zone.breaches()):
+                # A write that reached this far may have gone further, into anything.
+                far = breaches[0] < -GUARD_BYTES // 2 or breaches[-1] > zone.nbytes + GUARD_BYTES // 2
+                message = f"it writes outside {zone.name}, at byte {breaches[0]} of {zone.nbytes}"
+                raise TrialFailed(Status.OUT_OF_BOUNDS, message, far)
+        return differing
+
+    def judge(self, launches: Launches, case: Case) -> None:
+        differing = self.changed([target.expected for target in case])
+        for zone, target, differs in zip(self.zones, case, differing, strict=True):
+            if differs and target.expected is target.initial and not zone.region.partials:
+                found = difference(*(zone.read(s).view(zone.dtype) for s in (zone.live, target.initial)), EXACT)
+                raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {zone.name}, an input: {found}")
+        for zone, target, differs in zip(self.zones, case, differing, strict=True):
+            if zone.region.partials:
+                found = self._judge_partials(zone, zone.region.partials, target, launches[-1])
+            else:
+                found = self._judge_output(zone, target) if differs else None
+            if found:
+                raise TrialFailed(Status.WRONG, f"in {zone.name}, {found}")
+
+    def _judge_output(self, zone: Zone, target: Target) -> str | None:
+        if target.accepted and not all(self.instruments.differ([(zone.live, other) for other in target.accepted])):
+            return None
+        if target.answer is None:
+            target.answer = zone.read(target.expected).view(zone.dtype)
+        found = difference(zone.read(zone.live).view(zone.dtype), target.answer, target.tolerance)
+        if not found and self._roomy:
+            target.accepted.append(zone.copy(zone.live))
+        return found
+
+    def _judge_partials(self, zone: Zone, partials: Partials, target: Target, launch: Launch) -> str | None:
+        groups = math.prod(launch.global_size) // math.prod(launch.local_size or ())
+        used = groups * partials.row_length
+        values, before = (zone.read(snapshot).view(zone.dtype) for snapshot in (zone.live, target.initial))
+        if values[used:].tobytes() != before[used:].tobytes():
+            return f"it writes past the rows of its {groups} work-groups"
+        rows = values[:used].reshape(-1, partials.row_length)
+        wide = np.float64 if zone.dtype.kind == "f" else zone.dtype
+        combined = partials.combine.reduce(rows, axis=0, dtype=wide).astype(zone.dtype)
+        if target.answer is None:
+            given = zone.region.expected
+            target.answer = combined if given is None else given.view(zone.dtype)
+        found = difference(combined, target.answer, target.tolerance)
+        return found and f"with the work-groups' rows combined, {found}"
+
+    def _prepare(self, launches: Launches) -> Callable[[], list[cl.Event]]:
+        queue = self.instruments.queue
+        try:
+            kernels = [self._library.kernel(launch.variant) for launch in launches]
+        except KernelError as error:
+            raise TrialFailed(Status.BUILD_ERROR, str(error)) from None
+
+        def enqueue() -> list[cl.Event]:
+            events = []
+            for kernel, (_, global_size, local_size, arguments, offset) in zip(kernels, launches, strict=True):
+                try:
+                    self._samplers = set_arguments(kernel, arguments, self._memories)
+                    self._require_local_memory(kernel)
+                    events.append(cl.enqueue_nd_range_kernel(queue, kernel, global_size, local_size, offset))
+                except (cl.Error, KernelError) as error:
+                    # If an earlier launch has broken the context, this raises instead.
+                    queue.finish()
+                    raise TrialFailed(Status.LAUNCH_ERROR, str(error)) from None
+            return events
+
+        return enqueue
+
+    def _require_local_memory(self, kernel: cl.Kernel) -> None:
+        """Some drivers abort rather than refuse."""
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.instruments.queue.device)
+        if needed > (limit := self.instruments.device.local_memory):
+            raise KernelError(f"it needs {needed} bytes of local memory and the device has {limit}")

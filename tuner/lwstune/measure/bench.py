@@ -1,0 +1,154 @@
+"""Turns one problem's configs into trials, and outlives the workers that they kill."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from lwstune.errors import InputError, KernelError, TuningError
+from lwstune.measure.messages import Baseline, Timing, TrialFailed
+from lwstune.measure.process import Worker
+from lwstune.measure.zone import GUARD_BYTES
+from lwstune.model.config import Config
+from lwstune.model.data import Data
+from lwstune.model.device import Device
+from lwstune.model.launch import Launch, Variant
+from lwstune.model.problem import Problem
+from lwstune.model.result import Status, Trial
+from lwstune.opencl.build import Limits
+
+_DEFAULT_CONFIG_SECONDS = 60.0
+_FIRST_LAUNCH_SECONDS = 3.0
+_SLOWEST_AGAINST_DEFAULT = 50
+_LONGEST_MESSAGE = 4000
+_COPIES = 3  # of each region: live, initial and expected
+
+
+def require_room(problem: Problem, device: Device) -> None:
+    config_id, sizes = problem.identity.config_id, problem.allocations
+    for needed, limit, what in (
+        (max(sizes, default=0) + 2 * GUARD_BYTES + 16, device.max_allocation, "in one buffer"),
+        (_COPIES * sum(sizes), device.global_memory, "in all, with the copies that checking needs"),
+    ):
+        if needed > limit:
+            raise InputError(
+                f"{config_id} is too large to tune on {device.name}: it needs {needed / 2**20:,.0f} MiB {what}, "
+                f"and the limit is {limit / 2**20:,.0f} MiB; tune a smaller shape"
+            )
+
+
+class Bench:
+    def __init__(
+        self, worker: Worker, problem: Problem, device: Device, default: Config, timeout: float | None
+    ) -> None:
+        self._worker, self._problem, self._device, self._default = worker, problem, device, default
+        self._timeout = timeout
+        self._seconds = self._first_seconds = (
+            _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
+        )
+        self._built: dict[Variant, Limits | TrialFailed] = {}
+        self._deadly_probes: set[int] = set()
+        self._loaded = False
+
+    def variants(self, configs: Iterable[Config]) -> list[Variant]:
+        return list(dict.fromkeys(launch.variant for config in configs for launch in self._launches(config)))
+
+    def build(self, configs: Iterable[Config]) -> None:
+        """Builds together whatever these configs need."""
+        self._build([variant for variant in self.variants(configs) if variant not in self._built])
+
+    def limits(self, config: Config) -> Limits | None:
+        """What the config's kernels allow; None if they do not build."""
+        self.build([config])
+        built = [self._built[variant] for variant in self.variants([config])]
+        limits = [entry for entry in built if isinstance(entry, Limits)]
+        return min(limits, key=lambda entry: entry.max_group_size) if len(limits) == len(built) else None
+
+    def measure(self, config: Config, best_us: float) -> Trial:
+        return self._trial(config, "measure", best_us)
+
+    def sample(self, config: Config, expected_us: float, check: bool) -> Trial:
+        return self._trial(config, "sample", expected_us, check)
+
+    def copy_gbps(self) -> float | None:
+        """None if the device has no room for the measurement."""
+        with suppress(TrialFailed):
+            return float(self._call("copy_gbps"))
+        return None
+
+    def refusal(self, status: Status, message: str) -> TuningError | KernelError:
+        """The error for a default that fails."""
+        kind = KernelError if status in (Status.BUILD_ERROR, Status.LAUNCH_ERROR) else TuningError
+        remedy = "; if it is only slow, pass a larger timeout" if status == Status.TIMEOUT else ""
+        config_id = self._problem.identity.config_id
+        return kind(
+            f"cannot tune {config_id}: its default config ({self._default}) fails with {status}: {message}{remedy}"
+        )
+
+    def close(self) -> None:
+        if self._worker.running and self._loaded:
+            with suppress(TrialFailed):
+                self._worker.call("unload")
+
+    @cached_property
+    def _data(self) -> Data:
+        return self._problem.data()
+
+    def _launches(self, config: Config) -> tuple[Launch, ...]:
+        return self._problem.launches(config, self._device)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        try:
+            return self._worker.call(method, *arguments)
+        finally:
+            self._loaded &= self._worker.running
+
+    def _build(self, variants: Sequence[Variant]) -> None:
+        if not variants:
+            return
+        try:
+            for variant, built in zip(variants, self._call("build", variants), strict=True):
+                self._built[variant] = TrialFailed(Status.BUILD_ERROR, built) if isinstance(built, str) else built
+        except TrialFailed as failure:
+            # The compiler crashed or hung: find out on which.
+            if len(variants) == 1:
+                self._built[variants[0]] = TrialFailed(Status.BUILD_ERROR, f"the compiler failed: {failure.message}")
+            for variant in variants:
+                self._build([] if variant in self._built else [variant])
+
+    def _trial(self, config: Config, method: str, *arguments: Any) -> Trial:
+        try:
+            self._require_built(config)
+            while not self._loaded:
+                self._load()
+            timing: Timing = self._call(method, self._launches(config), *arguments, self._seconds)
+        except TrialFailed as failure:
+            return Trial(config, failure.status, message=failure.message[:_LONGEST_MESSAGE])
+        return Trial(config, Status.PRUNED if timing.pruned else Status.OK, timing.samples_us)
+
+    def _require_built(self, config: Config) -> None:
+        self.build([config])
+        for variant in self.variants([config]):
+            if isinstance(built := self._built[variant], TrialFailed):
+                raise TrialFailed(built.status, built.message)
+
+    def _load(self) -> None:
+        """Leaves `_loaded` unset if a probe kills the worker."""
+        default = self._launches(self._default)
+        try:
+            self._require_built(self._default)
+            self._loaded = True
+            baseline: Baseline = self._call("load", self._data, default, self._first_seconds)
+        except TrialFailed as failure:
+            raise self.refusal(failure.status, failure.message) from None
+        allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
+        self._seconds = allowed + 0.5 + 4 * baseline.overhead_seconds
+        for region in set(baseline.suspects) - self._deadly_probes:
+            try:
+                self._call("probe", default, region, self._seconds)
+            except TrialFailed:
+                self._deadly_probes.add(region)
+                if not self._loaded:
+                    return

@@ -1,0 +1,115 @@
+"""The worker's queue, with the kernels of kernels/check.cl and the device's clock."""
+
+from __future__ import annotations
+
+import faulthandler
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from lwstune.model.device import Device
+from lwstune.model.launch import Memory, Variant, round_up
+from lwstune.model.source import shipped_source
+from lwstune.opencl.arguments import set_arguments
+from lwstune.opencl.build import build, kernel_of, limits_of
+
+_FLAGS = 1024
+_SHORTEST_US = 0.001
+_CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
+
+
+@contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """Ends the process if the block overruns. This watchdog needs no GIL, which a stuck driver may hold."""
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+class Instruments:
+    def __init__(self, device: cl.Device) -> None:
+        self.device = Device.of(device)
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        program = build(self.queue, Variant(shipped_source("check"), ""))
+        self._kernels = {name: kernel_of(program, name) for name in ("differ", "disguise", "spin")}
+        largest = min(limits_of(kernel, device).max_group_size for kernel in self._kernels.values())
+        # One local size throughout, since PoCL compiles for each.
+        self._group, self._run = (1, 4096) if self.device.kind == "cpu" else (min(256, largest), 2)
+        self._flags = self.allocate(4 * _FLAGS)
+        cl.enqueue_copy(self.queue, self._flags, np.zeros(_FLAGS, np.uint32))
+        self._stamp = 0
+        self._us_per_tick = 1e-3
+        self._us_per_tick *= self._clock_error()
+
+    def allocate(self, nbytes: int) -> cl.Buffer:
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
+
+    def elapsed_us(self, events: Sequence[cl.Event]) -> float:
+        ticks = sum(event.profile.end - event.profile.start for event in events)
+        return max(ticks * self._us_per_tick, _SHORTEST_US)
+
+    def differ(self, pairs: Sequence[tuple[cl.Buffer, cl.Buffer]]) -> list[bool]:
+        """Waits for the queue."""
+        self._stamp += 1
+        for slot, (a, b) in enumerate(pairs):
+            count = a.size // 16
+            numbers = np.uint32(self._run), self._flags, np.uint32(slot), np.uint32(self._stamp)
+            self._launch("differ", count, a, b, np.uint64(count), *numbers)
+        return self._raised(len(pairs))
+
+    def disguise(self, buffers: Sequence[cl.Buffer], fills: Sequence[np.generic], begin: int, count: int) -> list[bool]:
+        """Runs the kernel of this name on `count` elements of the fills' type, and gives its four flags."""
+        self._stamp += 1
+        size = fills[0].itemsize
+        bits = [np.uint64(fill.view(f"u{size}")) for fill in fills]
+        extent = np.uint32(size), np.uint64(begin), np.uint64(count), np.uint32(self._run)
+        self._launch("disguise", count, *buffers, *bits, *extent, self._flags, np.uint32(self._stamp))
+        return self._raised(4)
+
+    def copy_gbps(self) -> float:
+        """Bytes read and written by a copy that is larger than the caches."""
+        device = self.device
+        nbytes = min(2**26 if device.kind == "cpu" else 2**30, device.max_allocation, device.global_memory // 16)
+        source, target = self.allocate(nbytes), self.allocate(nbytes)
+        cl.enqueue_fill_buffer(self.queue, source, np.uint32(1), 0, nbytes // 4 * 4)
+        copies = [cl.enqueue_copy(self.queue, target, source) for _ in range(4)]
+        self.queue.finish()
+        return 2 * nbytes / min(self.elapsed_us([copy]) for copy in copies) / 1e3
+
+    def _launch(self, name: str, count: int, *arguments: Any) -> cl.Event:
+        plain = [Memory(n) if isinstance(value, cl.Buffer) else value.tobytes() for n, value in enumerate(arguments)]
+        set_arguments(self._kernels[name], plain, arguments)
+        size = round_up((max(1, -(-count // self._run)),), (self._group,))
+        return cl.enqueue_nd_range_kernel(self.queue, self._kernels[name], size, (self._group,))
+
+    def _raised(self, count: int) -> list[bool]:
+        flags = np.empty(max(count, 1), np.uint32)
+        cl.enqueue_copy(self.queue, flags, self._flags)
+        return [flag == self._stamp for flag in flags[:count].tolist()]
+
+    def _clock_error(self) -> float:
+        """Wall time over event time where they plainly disagree, as on Apple's devices; else 1."""
+        self._spin(1)
+        turns, error = 4096, 1.0
+        while turns < 2**31:
+            wall_us, event_us = min(self._spin(turns) for _ in range(2))
+            error = wall_us / event_us
+            if 1 / _CLOCK_ERROR < error < _CLOCK_ERROR:
+                return 1.0
+            if wall_us > 200_000:
+                break
+            turns *= 4
+        return error
+
+    def _spin(self, turns: int) -> tuple[float, float]:
+        start = time.perf_counter()
+        event = self._launch("spin", 1, self._flags, np.uint32(turns))
+        event.wait()
+        return (time.perf_counter() - start) * 1e6, self.elapsed_us([event])

@@ -1,0 +1,28 @@
+"""What the worker answers, beyond the shared model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lwstune.model.result import Status
+
+
+class TrialFailed(Exception):
+    """A config is bad. With `fatal`, the worker's memory or context cannot be trusted any more."""
+
+    def __init__(self, status: Status, message: str, fatal: bool = False) -> None:
+        super().__init__(status, message, fatal)
+        self.status, self.message, self.fatal = status, message, fatal
+
+
+class Baseline(NamedTuple):
+    """What the default's first runs showed."""
+
+    time_us: float
+    overhead_seconds: float  # of a first launch, in which some drivers compile
+    suspects: tuple[int, ...]  # regions that may hold the answer already, to be probed
+
+
+class Timing(NamedTuple):
+    samples_us: tuple[float, ...]
+    pruned: bool = False

@@ -1,0 +1,164 @@
+"""The worker process. It reads pickled calls from standard input, and ends as soon as its parent does."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from typing import Any, BinaryIO, NoReturn
+
+import pyopencl as cl
+
+from lwstune.errors import Error, KernelError
+from lwstune.measure import learn
+from lwstune.measure.arena import Arena, Launches
+from lwstune.measure.instruments import Instruments, deadline
+from lwstune.measure.library import Library
+from lwstune.measure.messages import Baseline, Timing, TrialFailed
+from lwstune.model.data import Data
+from lwstune.model.launch import Variant
+from lwstune.model.result import Status
+from lwstune.opencl.build import Limits, limits_of
+from lwstune.opencl.devices import Address, device_at
+
+_START_SECONDS, _BUILD_SECONDS = 60.0, 300.0
+# A first sample is cold, so it prunes only what is both long and far behind.
+_LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
+_TRIAL_US, _MOST_SAMPLES = 600.0, 7
+_FIRST_RUNS = 3
+
+
+class Service:
+    """What the parent can call. `seconds` limits one run of a config."""
+
+    _arena: Arena
+
+    def start(self, address: Address) -> None:
+        with deadline(_START_SECONDS):
+            self._instruments = Instruments(device_at(address))
+        self._library = Library(self._instruments.queue)
+
+    def copy_gbps(self) -> float:
+        return self._instruments.copy_gbps()
+
+    def build(self, variants: Sequence[Variant]) -> list[Limits | str]:
+        """A string is a build log."""
+        with deadline(_BUILD_SECONDS):
+            self._library.build(variants)
+            return [self._limits(variant) for variant in variants]
+
+    def load(self, data: Data, default: Launches, seconds: float) -> Baseline:
+        self.unload()
+        self._build_missing(default)
+        self._arena = arena = Arena(self._instruments, self._library, data)
+        writable = learn.describe_zones(arena, self._library, default[0])
+        self._instruments.queue.finish()
+        start = time.perf_counter()
+        with deadline(seconds):
+            events = arena.run(default, arena.cases[0])
+            self._instruments.queue.finish()
+        time_us = self._instruments.elapsed_us(events)
+        overhead = max(time.perf_counter() - start - time_us / 1e6, 0)
+        if data.complete:
+            return Baseline(time_us, overhead, ())
+        with deadline(_FIRST_RUNS * seconds + self._judging_seconds()):
+            suspects = writable | learn.adopt_answer(arena, default)
+        return Baseline(time_us, overhead, tuple(n for n in sorted(suspects) if not data.regions[n].partials))
+
+    def probe(self, default: Launches, region: int, seconds: float) -> None:
+        with deadline(_FIRST_RUNS * seconds + self._judging_seconds()):
+            learn.probe(self._arena, default, region)
+
+    def unload(self) -> None:
+        vars(self).pop("_arena", None)
+
+    def measure(self, launches: Launches, best_us: float, seconds: float) -> Timing:
+        """Checks a config, which also warms it up, and times it as closely as its chance of winning deserves."""
+        self._build_missing(launches)
+        first = self._check(launches, seconds)
+        if first > max(_LONG_US, _FAR_BEHIND * best_us):
+            return Timing((first,), pruned=True)
+        samples = self._time(launches, 1, seconds)
+        if min(first, *samples) > _BEHIND * best_us:
+            return Timing((min(first, *samples),), pruned=True)
+        more = min(max(int(_TRIAL_US / samples[0]), 1 if first > _LONG_US else 2), _MOST_SAMPLES - 1)
+        return Timing((*samples, *self._time(launches, more, seconds)))
+
+    def sample(self, launches: Launches, expected_us: float, check: bool, seconds: float) -> Timing:
+        """For the final round. A short launch is repeated, since the first finds the caches as a rival left them."""
+        self._build_missing(launches)
+        if check:
+            self._check(launches, seconds)
+        if expected_us > _LONG_US:
+            return Timing(tuple(self._time(launches, 1, seconds)))
+        return Timing(tuple(self._time(launches, 4 if expected_us < _TRIAL_US / 4 else 2, seconds)[1:]))
+
+    def _build_missing(self, launches: Launches) -> None:
+        """A worker that replaces a dead one must build again, and not on the trial's clock."""
+        if missing := [launch.variant for launch in launches if launch.variant not in self._library]:
+            with deadline(_BUILD_SECONDS):
+                self._library.build(missing)
+
+    def _check(self, launches: Launches, seconds: float) -> float:
+        with deadline(len(self._arena.cases) * seconds + self._judging_seconds()):
+            return self._arena.check(launches)
+
+    def _time(self, launches: Launches, count: int, seconds: float) -> list[float]:
+        with deadline(count * seconds):
+            return self._arena.time(launches, count)
+
+    def _judging_seconds(self) -> float:
+        return 0.5 + sum(zone.nbytes for zone in self._arena.zones) / 20e6
+
+    def _limits(self, variant: Variant) -> Limits | str:
+        try:
+            return limits_of(self._library.kernel(variant), self._instruments.queue.device)
+        except KernelError as error:
+            return str(error)
+
+
+def main() -> NoReturn:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # A kernel's printf must reach neither the replies nor the user's terminal.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
+    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
+    service = Service()
+    try:
+        while True:
+            pickle.dump(_answer(service, *calls.get()), replies)
+            replies.flush()
+    finally:
+        # An orderly exit would wait for the driver, which may be stuck.
+        traceback.print_exc()
+        os._exit(3)
+
+
+def _answer(service: Service, method: str, arguments: tuple[Any, ...]) -> Any:
+    try:
+        return getattr(service, method)(*arguments)
+    except (TrialFailed, Error) as failure:
+        return failure.with_traceback(None)
+    except (cl.Error, MemoryError) as error:
+        return TrialFailed(Status.CRASH, f"the device failed: {error or 'out of memory'}", fatal=True)
+
+
+def _receive(requests: BinaryIO, calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]]) -> NoReturn:
+    try:
+        while True:
+            calls.put(pickle.load(requests))
+    finally:
+        traceback.print_exc()
+        os._exit(3)
+
+
+def _follow_parent(parent: int) -> NoReturn:
+    """A fork of the parent keeps the pipe open, so its closing is not enough."""
+    while os.getppid() == parent:
+        time.sleep(0.25)
+    os._exit(3)

@@ -1,0 +1,1 @@
+"""The few OpenCL calls that the runtime and the worker share."""

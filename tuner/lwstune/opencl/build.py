@@ -1,0 +1,67 @@
+"""Builds a variant, and reads what the built kernel allows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import pyopencl as cl
+
+from lwstune.errors import KernelError
+from lwstune.model.config import Size
+from lwstune.model.launch import Variant
+from lwstune.model.source import Source
+
+ARGUMENT_INFO = ("-cl-kernel-arg-info",)
+
+_Info = cl.kernel_work_group_info
+
+
+class Limits(NamedTuple):
+    max_group_size: int
+    required: Size | None  # reqd_work_group_size, on three axes
+    preferred_multiple: int
+
+    def allow(self, local_size: Size | None) -> bool:
+        return local_size is None or math.prod(local_size) <= self.max_group_size
+
+
+def text_of(variant: Variant) -> str:
+    """Parameters go in as #define lines, where no value can be taken for a compiler option."""
+    defines = "".join(
+        f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in variant.defines
+    )
+    # NVIDIA's cache does not look into headers, so the digest has to be part of the text.
+    return f"// {variant.source.digest}\n{defines}#line 1\n{variant.source.text}\n"
+
+
+def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Sequence[str] = ()) -> cl.Program:
+    words = zip(("", *source.options), source.options, strict=False)
+    options = [f'"{word}"' if before == "-I" and " " in word else word for before, word in words]
+    try:
+        return cl.Program(queue.context, text).build([*options, *extra], [queue.device])
+    except cl.Error as error:
+        raise KernelError(f"the kernel does not build:\n{error}") from None
+
+
+def build(queue: cl.CommandQueue, variant: Variant, extra: Sequence[str] = ()) -> cl.Program:
+    return compile_text(queue, text_of(variant), variant.source, extra)
+
+
+def kernel_of(program: cl.Program, entry: str) -> cl.Kernel:
+    try:
+        return cl.Kernel(program, entry)
+    except cl.Error:
+        names = str(program.get_info(cl.program_info.KERNEL_NAMES)).replace(";", ", ") or "none"
+        raise KernelError(f"the source has no kernel named {entry!r}; its kernels: {names}") from None
+
+
+def limits_of(kernel: cl.Kernel, device: cl.Device) -> Limits:
+    largest = kernel.get_work_group_info(_Info.WORK_GROUP_SIZE, device)
+    # NVIDIA reports 256 for kernels that launch at 1024, and refuses cleanly those that do not.
+    if device.platform.name.startswith("NVIDIA"):
+        largest = device.max_work_group_size
+    required = tuple(cast(Sequence[int], kernel.get_work_group_info(_Info.COMPILE_WORK_GROUP_SIZE, device)))
+    multiple = kernel.get_work_group_info(_Info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
+    return Limits(largest, required if any(required) else None, multiple)

@@ -1,0 +1,107 @@
+"""Decides which config a problem runs with, and tunes it on request."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import pyopencl as cl
+
+from lwstune.errors import InputError
+from lwstune.model.config import Config, Size, Value
+from lwstune.model.device import Device
+from lwstune.model.problem import Origin, Problem
+from lwstune.model.result import Result
+from lwstune.runtime.programs import Programs, remember
+from lwstune.store.file import Database, locate, reading
+from lwstune.store.winners import Winners
+
+if TYPE_CHECKING:
+    from lwstune.model.effort import Effort
+    from lwstune.tuning.tuner import Tuner
+
+MOST_CHOICES = 65_536
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a problem ran with, and where that came from."""
+
+    local_size: Size | None
+    params: Mapping[str, Value]
+    source: Literal["exact", "nearest", "default", "pinned"]
+
+
+class Chooser:
+    def __init__(self, queue: cl.CommandQueue, db: Database) -> None:
+        self.device = Device.of(queue.device)
+        self.programs = Programs(queue)
+        self.choices: dict[str, Choice] = {}
+        self.pins: dict[str, Config] = {}
+        self._queue, self._path = queue, locate(db)
+        self._winners = Winners(self._path, self.device.key)
+        self._digests: dict[str, str] = {}
+        self._tuner: Tuner | None = None
+        # A file that cannot serve is reported now, and not in the middle of the program's work.
+        with reading(self._path):
+            pass
+
+    def lookup(self, config_id: str) -> Result | None:
+        digest = self._digests.get(config_id)
+        return self._winners.exact(config_id, digest) if digest else self._winners.latest(config_id)
+
+    def is_known(self, problem: Problem) -> bool:
+        return problem.identity.config_id in self.pins or self._exact(problem) is not None
+
+    def choose(self, problem: Problem) -> Config:
+        identity, device = problem.identity, self.device
+        source: Literal["exact", "nearest", "default", "pinned"]
+        if pinned := self.pins.get(identity.config_id):
+            config, source = problem.adapt(pinned, device), "pinned"
+            if config is None:
+                raise InputError(f"{identity.config_id} cannot run the pinned config {pinned}; pin another")
+        elif config := self._exact(problem):
+            source = "exact"
+        else:
+            # Every config of a built-in is right for every shape. Nobody knows that of a user's kernel.
+            neighbours = self._winners.nearest(identity) if identity.origin == Origin.BUILTIN else []
+            config, source = next(filter(None, (problem.adapt(each, device) for each in neighbours)), None), "nearest"
+            if config is None:
+                config, source = problem.default(device), "default"
+        config = self._within_limits(problem, config)
+        remember(self._digests, identity.config_id, identity.digest, MOST_CHOICES)
+        remember(self.choices, identity.config_id, Choice(config.local_size, dict(config.params), source), MOST_CHOICES)
+        return config
+
+    def warm_up(self) -> None:
+        """Starts the worker, whose driver then loads while this process imports the tuning libraries."""
+        from lwstune.measure.process import Worker
+        from lwstune.opencl.devices import address_of
+
+        Worker.shared(address_of(self._queue.device)).start()
+
+    def tune(self, problem: Problem, effort: Effort, checks: str = "") -> Result:
+        if self._tuner is None:
+            if effort.force or self._exact(problem) is None:
+                self.warm_up()
+            from lwstune.store.store import Store
+            from lwstune.tuning.tuner import Tuner
+
+            self._tuner = Tuner(self._queue.device, Store(self._path))
+        result = self._tuner.tune(problem, effort, checks)
+        remember(self._digests, result.config_id, problem.identity.digest, MOST_CHOICES)
+        return result
+
+    def _exact(self, problem: Problem) -> Config | None:
+        stored = self._winners.exact(problem.identity.config_id, problem.identity.digest)
+        return stored and problem.adapt(stored.config, self.device)
+
+    def _within_limits(self, problem: Problem, config: Config) -> Config:
+        """A built kernel may allow smaller groups than its device does."""
+        for launch in problem.launches(config, self.device):
+            limits = self.programs.limits(launch.variant)
+            if not limits.allow(launch.local_size):
+                device = replace(self.device, max_group_size=limits.max_group_size)
+                return self._within_limits(problem, problem.adapt(config, device) or problem.default(device))
+        return config

@@ -1,0 +1,116 @@
+"""Enqueues prepared launches and keeps the arrays' events. This is the path that every call takes, so it is lean."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+from pyopencl import enqueue_nd_range_kernel
+
+from lwstune.errors import KernelError
+from lwstune.model.config import Size
+from lwstune.model.launch import Launch
+from lwstune.opencl.arguments import set_arguments
+from lwstune.opencl.build import kernel_of
+
+# Held from the first argument to the last event. It is one for all runtimes, since they may share arrays.
+launching = threading.Lock()
+
+_COMPLETE = cl.command_execution_status.COMPLETE
+
+
+class Launcher:
+    """Launches in order on one queue. Each step has a kernel object of its own, whose arguments stay set."""
+
+    __slots__ = ("_in_order", "_last", "kept", "queue", "recipes", "steps")
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self.steps: list[tuple[cl.Kernel, Size, Size | None]] = []
+        self.recipes: list[tuple[cl.Program, Launch]] = []
+        self.kept: list[object] = []  # what the kernels' arguments refer to
+        self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._last: cl.Event | None = None
+
+    def add(self, program: cl.Program, launch: Launch, memories: Sequence[Any]) -> cl.Kernel:
+        kernel = kernel_of(program, launch.variant.entry)
+        self.kept += set_arguments(kernel, launch.arguments, memories)
+        self.steps.append((kernel, launch.global_size, launch.local_size))
+        self.recipes.append((program, launch))
+        return kernel
+
+    def submit(self, event_lists: Sequence[list[cl.Event]], wait_for: list[cl.Event] | None = None) -> cl.Event:
+        """Waits for the events in the arrays' lists and adds its own to each. The caller holds `launching`."""
+        queue, last = self.queue, self._last
+        # In the usual case every array was last touched by this same call, and the queue's order is enough.
+        usual = wait_for is None
+        for events in event_lists:
+            if len(events) != 1 or events[0] is not last:
+                usual = False
+        try:
+            if usual and last is not None:
+                for kernel, global_size, local_size in self.steps:
+                    last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
+                for events in event_lists:
+                    events[0] = last
+                self._last = last
+                return last
+            return self._submit_after(event_lists, wait_for or [])
+        except cl.Error as error:
+            raise KernelError(f"the launch is refused ({error}); check the size and the arguments") from None
+
+    def _submit_after(self, event_lists: Sequence[list[cl.Event]], wait_for: list[cl.Event]) -> cl.Event:
+        queue, waits, obsolete = self.queue, list(wait_for), []
+        for events in event_lists:
+            for event in events:
+                here = event.command_queue == queue
+                if not (here and self._in_order):
+                    waits.append(event)
+                # An event that guards a host buffer blocks when it is dropped, unless it has ended.
+                if (here and type(event) is cl.Event) or event.command_execution_status == _COMPLETE:
+                    obsolete.append((events, event))
+        for kernel, global_size, local_size in self.steps:
+            last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size, None, waits or None)
+            waits = [] if self._in_order else [last]
+        if not self.steps:
+            last = cl.enqueue_marker(queue, waits or None)
+        for events in event_lists:
+            # Views of one array share a list.
+            if not events or events[-1] is not last:
+                events.append(last)
+        for events, event in obsolete:
+            if event in events:
+                events.remove(event)
+        self._last = last if self._in_order else None
+        return last
+
+
+class Plan(Launcher):
+    """The launches of a `Runtime.record` block. Calling it runs them again, on the same arrays."""
+
+    __slots__ = ("_event_lists",)
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        super().__init__(queue)
+        self._event_lists: list[list[cl.Event]] = []
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __call__(self) -> cl.Event:
+        with launching:
+            return self.submit(self._event_lists)
+
+    def extend(
+        self,
+        recipes: Sequence[tuple[cl.Program, Launch]],
+        memories: Sequence[Any],
+        event_lists: Sequence[list[cl.Event]],
+    ) -> None:
+        for program, launch in recipes:
+            self.add(program, launch, memories)
+        self.kept += memories
+        known = set(map(id, self._event_lists))
+        self._event_lists += {id(events): events for events in event_lists if id(events) not in known}.values()

@@ -1,0 +1,259 @@
+"""The runtime that programs launch through."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import MappingProxyType
+from typing import Any
+
+import pyopencl as cl
+from pyopencl.array import Array
+
+from lwstune.errors import InputError
+from lwstune.model.config import Config
+from lwstune.model.effort import Effort
+from lwstune.model.result import Result
+from lwstune.operators import concatenate, copy, fill_border, logical, pad
+from lwstune.operators.operation import Operation
+from lwstune.runtime import user_calls
+from lwstune.runtime.builtin_calls import USE_HOST_PTR, BuiltinCall, require_apart, skew_of, view_of
+from lwstune.runtime.chooser import Choice, Chooser
+from lwstune.runtime.launcher import Plan, launching
+from lwstune.runtime.programs import remember
+from lwstune.runtime.user_calls import UserCall
+from lwstune.store.file import Database
+from lwstune.user.arguments import resolve, templates
+from lwstune.user.kernel import Kernel
+
+Quantization = tuple[float, int]
+Planner = Callable[..., Operation]
+
+MOST_CALLS = 4096
+
+
+class _Recording(threading.local):
+    plans: tuple[Plan, ...] = ()
+
+
+class Runtime:
+    """Launches on `queue` with the winners stored in `db`. With `tune`, a problem is tuned when it is first met.
+
+    Calls are asynchronous, wait for and set their arrays' events, and may come from any thread.
+    """
+
+    def __init__(self, queue: cl.CommandQueue, db: Database = None, tune: bool = False) -> None:
+        if not isinstance(queue, cl.CommandQueue):
+            raise InputError(f"a {type(queue).__name__} is no pyopencl.CommandQueue; pass the queue to launch on")
+        self.queue = queue
+        self._tunes = tune
+        self._chooser = Chooser(queue, db)
+        self._calls: dict[object, Any] = {}
+        self._preparing = threading.RLock()
+        self._recording = _Recording()
+
+    @property
+    def choices(self) -> Mapping[str, Choice]:
+        """What ran for each config_id met so far."""
+        return MappingProxyType(self._chooser.choices)
+
+    def lookup(self, config_id: str) -> Result | None:
+        """The stored result for this device and driver."""
+        return self._chooser.lookup(config_id)
+
+    def pin(self, config_id: str, config: Config) -> None:
+        """Makes this runtime run a problem with `config`, unchecked, whatever is stored."""
+        with self._preparing:
+            self._chooser.pins[config_id] = config
+            self._forget(config_id)
+
+    @contextmanager
+    def record(self) -> Iterator[Plan]:
+        """This thread's calls in the block run as usual, and calling the plan repeats them."""
+        plan, outer = Plan(self.queue), self._recording.plans
+        self._recording.plans = (*outer, plan)
+        try:
+            yield plan
+        finally:
+            self._recording.plans = outer
+
+    def copy(
+        self,
+        src: Array,
+        out: Array | None = None,
+        quant: Quantization | None = None,
+        out_quant: Quantization | None = None,
+    ) -> Array:
+        """Copies `src`, and requantizes it if the two (scale, zero_point) differ. `out` may be a window."""
+        return self._operate(copy.plan, (src,), out, (quant, out_quant))
+
+    def pad(
+        self, src: Array, pad_width: Any, mode: str = "constant", value: Any = 0, out: Array | None = None
+    ) -> Array:
+        """As np.pad. The mode is "constant" or "replicate"."""
+        return self._operate(pad.plan, (src,), out, (pad_width, mode, value))
+
+    def fill_border(self, x: Array, border: int | Sequence[int], mode: str = "constant", value: Any = 0) -> Array:
+        """Fills, in place, the frame of every plane of `x`. `border` is n or (top, right, bottom, left)."""
+        if x is None:
+            view_of(x, self.queue)
+        return self._operate(fill_border.plan, (), x, (border, mode, value))
+
+    def concatenate(
+        self,
+        arrays: Sequence[Array],
+        axis: int = 0,
+        out: Array | None = None,
+        quant: Sequence[Quantization] | None = None,
+        out_quant: Quantization | None = None,
+    ) -> Array:
+        """As np.concatenate. `quant` has one (scale, zero_point) for each input."""
+        if type(arrays) is not list and (isinstance(arrays, Array) or not hasattr(arrays, "__iter__")):
+            raise InputError(f"concatenate got a {type(arrays).__name__}; give it a list of arrays")
+        return self._operate(concatenate.plan, tuple(arrays), out, (axis, quant, out_quant))
+
+    def logical_and(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        """0 or 1 in the inputs' dtype, with NumPy's broadcasting."""
+        return self._operate(logical.plan, (a, b), out, ("and",))
+
+    def logical_or(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        """0 or 1 in the inputs' dtype, with NumPy's broadcasting."""
+        return self._operate(logical.plan, (a, b), out, ("or",))
+
+    def tune(
+        self,
+        kernel: Kernel,
+        size: int | Sequence[int],
+        *args: Any,
+        mode: str = "normal",
+        trials: int | None = None,
+        budget: float | None = None,
+        timeout: float | None = None,
+        seed: int = 0,
+        force: bool = False,
+        rtol: float | None = None,
+        atol: float | None = None,
+        reference: Any = None,
+    ) -> Result:
+        """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
+        effort = Effort(mode, trials, budget, timeout, seed, force)
+        with self._preparing:
+            call = user_calls.describe(self.queue, self._chooser.programs, kernel, size, args)
+            problem, checks = user_calls.with_data(self.queue, call, args, reference, rtol, atol)
+            result = self._chooser.tune(problem, effort, checks)
+            self._forget(result.config_id)
+        return result
+
+    def launch(
+        self, kernel: Kernel, size: int | Sequence[int], *args: Any, wait_for: Sequence[cl.Event] | None = None
+    ) -> cl.Event:
+        """Runs `kernel` over `size`, x first, with the stored winner or else its default."""
+        layout, event_lists = user_calls.layout_of(args)
+        try:
+            name = kernel.config_id
+            key = (kernel, size if type(size) is tuple else str(size), callable(name) and name(size, *args), *layout)
+            call = self._calls[key]
+        except (KeyError, AttributeError, TypeError):
+            call = self._prepare_launch(kernel, size, args, wait_for or ())
+            with self._preparing:
+                remember(self._calls, key, call, MOST_CALLS)
+        with launching:
+            made = call.bind(args) if call.steps else ()
+            event: cl.Event = call.submit(event_lists, None if wait_for is None else list(wait_for))
+        del made
+        for plan in self._recording.plans:
+            plain = tuple(resolve(index, each, call.config) for index, each in enumerate(templates(args)))
+            recipes = [(program, launch._replace(arguments=plain)) for program, launch in call.recipes]
+            plan.extend(recipes, [*user_calls.memories_of(self.queue, args), args], event_lists)
+        return event
+
+    def _prepare_launch(self, kernel: Kernel, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]) -> UserCall:
+        chooser = self._chooser
+        with self._preparing:
+            problem = user_calls.describe(self.queue, chooser.programs, kernel, size, args)
+            if not math.prod(problem.size):
+                return UserCall(self.queue, problem.config_id, Config(None))
+            if self._tunes and not chooser.is_known(problem):
+                tunable, checks = user_calls.with_data(self.queue, problem, args, wait_for=wait_for)
+                chooser.tune(tunable, Effort(), checks)
+            call = UserCall(self.queue, problem.config_id, chooser.choose(problem))
+            for launch in problem.launches(call.config, chooser.device):
+                call.add(chooser.programs.program(launch.variant), launch, user_calls.memories_of(self.queue, args))
+        return call
+
+    def _operate(self, planner: Planner, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
+        arrays = inputs if out is None else (*inputs, out)
+        buffers, event_lists, shared = [], [], False
+        try:
+            # Pickling tells 0.0 from -0.0 and 1 from 1.0, and takes lists.
+            key = [planner, out is None, pickle.dumps(options)]
+            for array in arrays:
+                buffer = array.base_data
+                key += array.dtype, array.shape, array.strides, array.offset, array.context
+                if buffer is not None:
+                    key.append(buffer.size)
+                    if buffer.flags & USE_HOST_PTR:
+                        key.append((skew_of(buffer),))
+                        shared = True
+                    elif buffer.associated_memobject is not None:
+                        shared = True
+                buffers.append(buffer)
+                event_lists.append(array.events)
+            call = self._calls[tuple(key)]
+        except KeyError:
+            call = self._prepare_operation(planner, inputs, out, options)
+            with self._preparing:
+                remember(self._calls, tuple(key), call, MOST_CALLS)
+        except (AttributeError, TypeError, pickle.PicklingError):
+            self._prepare_operation(planner, inputs, out, options)
+            raise InputError(
+                f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists"
+            ) from None
+        if out is None:
+            out = call.allocate(inputs[0])
+            buffers.append(out.base_data)
+            event_lists.append(out.events)
+        elif shared or buffers.count(buffer) > 1:
+            require_apart(call.operation, buffers)
+        with launching:
+            for set_arg, index, number in call.slots:
+                set_arg(index, buffers[number])
+            call.submit(event_lists)
+        for plan in self._recording.plans:
+            plan.extend(call.recipes, buffers, event_lists)
+        return out  # type: ignore[no-any-return]
+
+    def _prepare_operation(
+        self, planner: Planner, inputs: Sequence[Any], out: Any, options: Sequence[Any]
+    ) -> BuiltinCall:
+        chooser = self._chooser
+        views = tuple(view_of(array, self.queue) for array in inputs)
+        operation = planner(views, None if out is None else view_of(out, self.queue), *options)
+        call = BuiltinCall(self.queue, operation)
+        if out is not None:
+            require_apart(operation, [array.base_data for array in (*inputs, out)])
+        if operation.bytes_moved:
+            with self._preparing:
+                if self._tunes and not chooser.is_known(operation):
+                    self._tune_operation(operation)
+                for launch in operation.launches(chooser.choose(operation), chooser.device):
+                    call.prepare(chooser.programs.program(launch.variant), launch)
+        return call
+
+    def _tune_operation(self, operation: Operation) -> None:
+        from lwstune.operators.catalog import parse
+
+        # The caller's own work would disturb the timings.
+        self.queue.finish()
+        try:
+            self._chooser.tune(parse(operation.identity.config_id), Effort())
+        except InputError as error:
+            # A call can fit the device where the copies for tuning do not.
+            warnings.warn(f"{error}. It runs untuned.", stacklevel=5)
+
+    def _forget(self, config_id: str) -> None:
+        self._calls = {key: call for key, call in self._calls.items() if call.config_id != config_id}

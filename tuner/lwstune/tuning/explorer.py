@@ -1,0 +1,134 @@
+"""Chooses one problem's next configs: what the sampler asks for, as far as the built kernels allow it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.measure.bench import Bench
+from lwstune.model.config import Config
+from lwstune.model.device import Device
+from lwstune.model.problem import Problem
+from lwstune.model.result import Status, Trial
+from lwstune.model.space import Space
+from lwstune.tuning.search import Hints, Search
+
+# Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
+_FEW_VARIANTS, _FEW_COMBINATIONS = 20, 128
+_BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
+_TRIALS_PER_BUILD = {"cpu": 0.5}
+_TRIALS_PER_BUILD_ELSEWHERE = 10.0
+# Parameters that kill this many workers, and never pass, are given up at every local size.
+_DEATHS = 3
+
+
+class Explorer:
+    def __init__(self, problem: Problem, space: Space, device: Device, bench: Bench) -> None:
+        self._problem, self._space, self._device, self._bench = problem, space, device, bench
+        self._open = np.ones(len(space), bool)
+        self._group_sizes = np.array([math.prod(size) for size in space.local_sizes])[space.codes[:, 0]]
+        # Rows with one number here have the same parameters.
+        self._combination = np.zeros(len(space), np.int64)
+        for column, values in enumerate(space.params.values(), 1):
+            self._combination = self._combination * len(values) + space.codes[:, column]
+        self._deaths: Counter[int] = Counter()
+        self._passing: set[int] = set()
+        self._batch = _BATCH_WHEN_BUILDING
+
+    @property
+    def left(self) -> int:
+        return int(np.count_nonzero(self._open))
+
+    def row_of(self, config: Config) -> int | None:
+        # Where the kernel fixes the local size, the space lists none.
+        fixed = self._space.local_sizes[0] == ()
+        return self._space.row_of(replace(config, local_size=()) if fixed else config)
+
+    def build_ahead(self, default: Config, trials: int) -> None:
+        rows = np.unique(self._combination, return_index=True)[1]
+        if len(rows) <= _FEW_COMBINATIONS:
+            configs = [default, *(config for _, config in self._configs(rows.tolist()))]
+            if len(self._bench.variants(configs)) <= min(_FEW_VARIANTS, trials):
+                self._bench.build(configs)
+                self._batch = _BATCH_WHEN_BUILT
+
+    def begin(self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, seed: int) -> None:
+        adapted = filter(None, (self._problem.adapt(guess, self._device) for guess in guesses))
+        first = [row for row in map(self.row_of, adapted) if row is not None]
+        cost = _TRIALS_PER_BUILD.get(self._device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
+        self._first = list(dict.fromkeys([*first, *self._rows_with_new_values(known)]))
+        hints = Hints(
+            self._device.kind, preferred_multiple, self._first, 0 if self._batch == _BATCH_WHEN_BUILT else cost
+        )
+        self._search = Search(self._space, seed=seed, hints=hints)
+        for trial in known:
+            if (row := self.row_of(trial.config)) is not None:
+                self.tell(row, trial)
+
+    def settled(self) -> bool:
+        return not self._open[self._first].any() and self._search.settled()
+
+    def ask(self, most: int, sweep: bool) -> Iterator[tuple[int, Config]]:
+        """A batch of rows with their configs. A sweep takes what is left in the order that needs the fewest builds."""
+        if sweep:
+            rows = np.flatnonzero(self._open)
+            combinations = self._combination[rows]
+            rows = rows[combinations <= np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]][:most].tolist()
+        else:
+            rows = self._search.ask(min(most, self._batch))
+        batch = list(self._configs(rows))
+        self._bench.build(config for _, config in batch)
+        for row, config in batch:
+            limits = self._bench.limits(config)
+            if limits and not limits.allow(config.local_size):
+                self._exclude(self._alike(row) & (self._group_sizes > limits.max_group_size))
+            elif limits and limits.required and config.local_size:
+                required = replace(config, local_size=limits.required[: len(config.local_size)])
+                if self.row_of(required) == row and self._problem.adapt(required, self._device) == required:
+                    config = required
+                else:
+                    self._exclude(np.arange(len(self._open)) == row)
+            if self._open[row]:
+                yield row, config
+
+    def tell(self, row: int, trial: Trial) -> None:
+        self._open[row] = False
+        self._search.tell(row, trial.time_us)
+        combination = int(self._combination[row])
+        if trial.passed:
+            self._passing.add(combination)
+        self._deaths[combination] += trial.status in (Status.CRASH, Status.TIMEOUT)
+        deadly = self._deaths[combination] >= _DEATHS and combination not in self._passing
+        if trial.status == Status.BUILD_ERROR or deadly:
+            self._exclude(self._alike(row))
+
+    def _configs(self, rows: Iterable[int]) -> Iterator[tuple[int, Config]]:
+        for row in rows:
+            config = self._problem.adapt(self._space[row], self._device)
+            assert config, "a problem's space holds only configs that suit it"
+            yield row, config
+
+    def _alike(self, row: int) -> NDArray[np.bool_]:
+        return np.asarray(self._combination == self._combination[row])
+
+    def _exclude(self, mask: NDArray[np.bool_]) -> None:
+        self._open &= ~mask
+        self._search.exclude(mask)
+
+    def _rows_with_new_values(self, known: Sequence[Trial]) -> Iterator[int]:
+        """When a search goes on, each parameter value that it has not met is tried beside the best so far."""
+        if len(known) < 2:
+            return
+        best = min(known, key=lambda trial: trial.time_us or math.inf).config
+        for column, (name, values) in enumerate(self._space.params.items(), 1):
+            met = {trial.config.params.get(name) for trial in known}
+            for code, value in enumerate(values):
+                rows = np.flatnonzero(self._space.codes[:, column] == code) if value not in met else ()
+                if len(rows):
+                    beside = self.row_of(replace(best, params={**best.params, name: value}))
+                    yield int(rows[len(rows) // 2]) if beside is None else beside

@@ -1,0 +1,80 @@
+"""The final round, in which the best few and the default meet on fresh samples.
+
+Each round times every finalist once, so drift hits all alike and they can be compared round by round. Counting
+rounds won, rather than averaging times, leaves an outlier no more weight than any other sample.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+
+from lwstune.model.config import Config
+from lwstune.model.result import Finalist
+
+# Takes a config and the round's number. None means that the config failed this time.
+Timer = Callable[[Config, int], float | None]
+
+FEWEST_ROUNDS = 7
+_LOOKS = (FEWEST_ROUNDS, 15, 31, 63)
+_WORTHWHILE = 0.98  # of the default's time
+_WINS_A_ROUND = 0.99
+_LUCK = 0.01
+_CLEARLY_BEHIND = 1.15
+_TIED = 0.01
+# How long further rounds may take to separate the challengers, and to settle a challenge to the default.
+_RANKING_SECONDS, _DECIDING_SECONDS = 0.05, 1.0
+
+
+def final_round(
+    default: Config, challengers: Sequence[Config], timer: Timer, seconds: float = math.inf
+) -> list[Finalist]:
+    """The finalists that never failed, winner first. The timer must raise if the default fails."""
+    start = time.monotonic()
+    samples: dict[Config, list[float]] = {config: [] for config in (default, *challengers)}
+    racing, rounds = list(samples), 0
+    for look in _LOOKS:
+        while rounds < look:
+            turn = rounds % len(racing)
+            for config in racing[turn:] + racing[:turn]:
+                sample = timer(config, rounds)
+                if sample is None:
+                    racing.remove(config)
+                    del samples[config]
+                else:
+                    samples[config].append(sample)
+            rounds += 1
+        ratios = {config: _ratios(samples[config], samples[default]) for config in racing if config != default}
+        ranked = sorted(ratios, key=lambda config: median(ratios[config]))
+        proven = [c for c in ranked if _beats(ratios[c]) and median(samples[c]) < median(samples[default])]
+        if not ranked:
+            break
+        leader = samples[ranked[0]]
+        rivals = {config: _ratios(samples[config], leader) for config in ranked[1:]}
+        rivals = {config: behind for config, behind in rivals.items() if _lower_quartile(behind) < _CLEARLY_BEHIND}
+        racing = [default, ranked[0], *rivals]
+        undecided = ranked[0] not in proven and _lower_quartile(ratios[ranked[0]]) < _WORTHWHILE
+        unranked = bool(proven) and any(_lower_quartile(behind) < 1 - _TIED for behind in rivals.values())
+        allowed = _DECIDING_SECONDS if undecided else _RANKING_SECONDS if unranked else 0
+        # The next look doubles the time spent.
+        if 2 * (time.monotonic() - start) >= min(allowed, seconds):
+            break
+    winner = proven[0] if proven else default
+    return [Finalist(config, tuple(samples[config])) for config in sorted(samples, key=lambda c: c != winner)]
+
+
+def _ratios(samples: Sequence[float], against: Sequence[float]) -> list[float]:
+    return [a / b for a, b in zip(samples, against, strict=True)]
+
+
+def _lower_quartile(values: Sequence[float]) -> float:
+    return sorted(values)[len(values) // 4]
+
+
+def _beats(ratios: Sequence[float]) -> bool:
+    """A sign test: would an equal config win this many rounds by luck?"""
+    rounds, wins = len(ratios), sum(ratio < _WINS_A_ROUND for ratio in ratios)
+    luck = sum(math.comb(rounds, count) for count in range(wins, rounds + 1)) / 2**rounds
+    return bool(luck < _LUCK) and median(ratios) < _WORTHWHILE

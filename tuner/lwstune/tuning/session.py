@@ -1,0 +1,104 @@
+"""One problem's way from its default config to its result."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+
+from lwstune.measure.bench import Bench
+from lwstune.model.config import Config
+from lwstune.model.effort import Effort, Mode
+from lwstune.model.record import Conclusion
+from lwstune.model.result import Finalist, Trial
+from lwstune.tuning.explorer import Explorer
+from lwstune.tuning.final import FEWEST_ROUNDS, final_round
+
+_RAPID_TRIALS, _GUIDED_TRIALS, _NORMAL_TRIALS = 12, 40, 200
+# Where trials are this cheap, going on for a moment costs less than the risk of stopping too soon.
+_SHORTEST_SEARCH_SECONDS = 0.06
+_CHALLENGERS, _CONTENDS = 4, 1.25
+_CHECKED_ROUNDS = 2
+
+
+class Session:
+    """`keep` gets every trial as it ends."""
+
+    def __init__(
+        self, bench: Bench, explorer: Explorer, default: Config, effort: Effort, keep: Callable[[Trial], None]
+    ) -> None:
+        self._bench, self._explorer, self._default, self._effort, self._keep = bench, explorer, default, effort, keep
+        self._deadline = time.monotonic() + (effort.budget or math.inf)
+        self._trials: dict[Config, Trial] = {}
+        self._best_us = math.inf
+        self.count = 0  # of configs measured for the first time
+
+    def search(self, known: Sequence[Trial], guesses: Sequence[Config], allowed: int | None) -> bool:
+        """Measures at most `allowed` new configs. Says whether the search came to its own end."""
+        explorer, mode = self._explorer, self._effort.mode
+        if allowed is None:
+            allowed = {Mode.RAPID: _RAPID_TRIALS, Mode.NORMAL: _NORMAL_TRIALS}.get(Mode(mode), 2**62)
+        self._trials = {trial.config: trial for trial in known}
+        self._best_us = min((trial.time_us for trial in known if trial.time_us), default=math.inf)
+        explorer.build_ahead(self._default, allowed)
+        if self._default not in self._trials or not self._trials[self._default].passed:
+            self._add(self._required(self._bench.measure(self._default, math.inf)))
+        limits = self._bench.limits(self._default)
+        explorer.begin(
+            list(self._trials.values()), guesses, limits.preferred_multiple if limits else 1, self._effort.seed
+        )
+        start = time.monotonic()
+        stops_early = self._effort.trials is None and mode != Mode.EXHAUSTIVE
+        while explorer.left and self.count < allowed and not self._out_of_time():
+            if stops_early and time.monotonic() - start > _SHORTEST_SEARCH_SECONDS and explorer.settled():
+                return True
+            # If everything will be measured the order hardly matters, once a good time is there to prune with.
+            sweep = not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS
+            for row, config in explorer.ask(allowed - self.count, sweep):
+                if config not in self._trials:
+                    self._add(self._bench.measure(config, self._best_us))
+                explorer.tell(row, self._trials[config])
+                if self._out_of_time():
+                    break
+        return not explorer.left or (self._effort.trials is None and self.count >= allowed)
+
+    def finalists(self, holder: Conclusion | None) -> list[Finalist]:
+        """The winner comes first. The last search's winner, if any, defends its place."""
+        challengers = self._challengers()
+        if holder and (trial := self._trials.get(holder.result.config)) and trial.passed:
+            challengers = list(dict.fromkeys([*challengers, trial.config]))
+        challengers = [config for config in challengers if config != self._default]
+        return final_round(self._default, challengers, self._time, self._deadline - time.monotonic())
+
+    def _challengers(self) -> list[Config]:
+        times = {config: trial.time_us for config, trial in self._trials.items() if trial.time_us}
+        times.pop(self._default, None)
+        ranked = sorted(times, key=times.__getitem__)[: 1 if time.monotonic() > self._deadline else _CHALLENGERS]
+        # Against the runner-up, since the best may be one falsely fast sample.
+        return [config for config in ranked if times[config] <= _CONTENDS * times[ranked[:2][-1]]]
+
+    def _time(self, config: Config, round_number: int) -> float | None:
+        trial = self._bench.sample(config, self._trials[config].time_us or 0, round_number < _CHECKED_ROUNDS)
+        if trial.passed:
+            return median(trial.samples_us)
+        if config == self._default:
+            self._required(trial)
+        self._keep(trial)
+        return None
+
+    def _required(self, trial: Trial) -> Trial:
+        if not trial.passed:
+            raise self._bench.refusal(trial.status, trial.message)
+        return trial
+
+    def _add(self, trial: Trial) -> None:
+        self._trials[trial.config] = trial
+        self._best_us = min(self._best_us, trial.time_us or math.inf)
+        self.count += 1
+        self._keep(trial)
+
+    def _out_of_time(self) -> bool:
+        """Leaves time for the final round, with its checks."""
+        round_us = (self._trials[self._default].time_us or 0) + _CHALLENGERS * self._best_us
+        return time.monotonic() + (FEWEST_ROUNDS + 3 * _CHECKED_ROUNDS) * round_us / 1e6 > self._deadline

@@ -1,0 +1,133 @@
+"""Tunes problems on one device and keeps what it finds. Every kind of problem takes this path."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Protocol, Self
+
+import pyopencl as cl
+from filelock import FileLock
+
+from lwstune.errors import InputError
+from lwstune.measure.bench import Bench, require_room
+from lwstune.measure.process import Worker
+from lwstune.model.device import Device, DeviceKey
+from lwstune.model.effort import Effort, Mode
+from lwstune.model.problem import Identity, Problem
+from lwstune.model.record import Conclusion, History, Record
+from lwstune.model.result import Result, Trial
+from lwstune.model.source import digest_of
+from lwstune.opencl.devices import address_of, hardware_id
+from lwstune.tuning.explorer import Explorer
+from lwstune.tuning.session import Session
+
+_SAVE_SECONDS = 0.5
+
+
+class Books(Protocol):
+    """The store, or a stand-in for one that is on another machine."""
+
+    def history(self, device: DeviceKey, identity: Identity) -> History: ...
+
+    def save(self, record: Record) -> None: ...
+
+
+class _Journal:
+    """Saves trials a batch at a time."""
+
+    def __init__(self, books: Books, blank: Record, watch: Callable[[Trial], None] | None) -> None:
+        self._books, self._blank, self._watch = books, blank, watch
+        self._unsaved: list[Trial] = []
+        self._saved_at = time.monotonic()
+
+    def add(self, trial: Trial) -> None:
+        self._unsaved.append(trial)
+        if self._watch:
+            self._watch(trial)
+        if time.monotonic() - self._saved_at > _SAVE_SECONDS:
+            self.save()
+
+    def save(self, conclusion: Conclusion | None = None) -> None:
+        if self._unsaved or conclusion:
+            self._books.save(replace(self._blank, trials=tuple(self._unsaved), conclusion=conclusion))
+            self._unsaved, self._blank = [], replace(self._blank, restart=False)
+        self._saved_at = time.monotonic()
+
+
+class Tuner:
+    """As a context manager it stops the device's worker at the end; otherwise the worker waits for more work."""
+
+    def __init__(self, device: cl.Device, books: Books) -> None:
+        self.device = Device.of(device)
+        self.worker = Worker.shared(address_of(device))
+        self._books = books
+        name = digest_of(hardware_id(device), str(getattr(os, "getuid", str)()))
+        self._lock_file = Path(tempfile.gettempdir()) / f"lwstune-{name}.lock"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.worker.stop()
+
+    def tune(
+        self, problem: Problem, effort: Effort, checks: str = "", watch: Callable[[Trial], None] | None = None
+    ) -> Result:
+        """`checks` describes how outputs are judged: trials that were judged otherwise are run again."""
+        device, identity = self.device, problem.identity
+        require_room(problem, device)
+        default, space = problem.default(device), problem.space(device)
+        if not problem.launches(default, device):
+            raise InputError(f"{identity.config_id} is empty, so there is nothing to tune")
+        searched = digest_of(space.digest(), str(default))
+        # The history is read under the lock, so that a second tuner finds what the first has just stored.
+        with self.worker.reserved(), FileLock(self._lock_file, poll_interval=0.02):
+            history = self._books.history(device.key, identity)
+            restart = effort.force or history.checks != checks
+            holder = history.conclusion
+            unchanged = holder is not None and not restart and holder.space == searched
+            if holder and unchanged and _is_enough(holder, len(history.trials), effort):
+                if history.superseded:
+                    self._books.save(Record(device, identity, checks))
+                return holder.result
+
+            with closing(Bench(self.worker, problem, device, default, effort.timeout)) as bench:
+                self.worker.require_health()
+                wanted = identity.bytes_moved and not history.bandwidth_known
+                blank = Record(
+                    device, identity, checks, restart=restart, copy_gbps=bench.copy_gbps() if wanted else None
+                )
+                journal = _Journal(self._books, blank, watch)
+                explorer = Explorer(problem, space, device, bench)
+                session = Session(bench, explorer, default, effort, journal.add)
+                trials = () if restart else history.trials
+                known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
+                # `trials` counts those of the same search, which an interrupted or narrower run began.
+                spent = len(known) if unchanged or holder is None or not holder.space else 0
+                conclusion = None
+                try:
+                    finished = session.search(known, history.guesses, effort.trials and effort.trials - spent)
+                    finalists = session.finalists(holder)
+                    times = {config: median(samples) for config, samples in finalists}
+                    winner = finalists[0].config
+                    result = Result(identity.config_id, winner, times[winner], default, times[default], session.count)
+                    mode = Mode.EXHAUSTIVE if not explorer.left else effort.mode if finished else ""
+                    if holder and unchanged and not mode:
+                        mode = holder.mode
+                    conclusion = Conclusion(result, tuple(finalists), searched, str(mode))
+                finally:
+                    journal.save(conclusion)
+        return result
+
+
+def _is_enough(holder: Conclusion, trials: int, effort: Effort) -> bool:
+    if effort.trials is None:
+        return effort.is_covered_by(holder.mode)
+    return trials >= effort.trials or holder.mode == Mode.EXHAUSTIVE

@@ -1,0 +1,1 @@
+"""Users' own kernels, and how a call of one becomes a problem."""
