@@ -69,7 +69,7 @@ def candidates(name: str | None) -> dict[Address, cl.Device]:
         except (cl.Error, RuntimeError) as error:
             raise DeviceError(f"PYOPENCL_CTX={wanted} names no device ({error}); the devices are {listed}") from None
         found = {address: device for address, device in found.items() if device in chosen}
-    elif name in map(str, range(len(found))):
+    elif name in [str(index) for index in range(len(found))]:
         found = dict([list(found.items())[int(str(name))]])
     elif name is not None and (word := name.casefold()) != "all":
         exact = {a: device for a, device in found.items() if word in (a.key.name.casefold(), Device.of(device).kind)}

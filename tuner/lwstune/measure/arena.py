@@ -104,7 +104,8 @@ class Arena:
         differing = self.changed([target.expected for target in case])
         for zone, target, differs in zip(self.zones, case, differing, strict=True):
             if differs and target.expected is target.initial and not zone.region.partials:
-                found = difference(*(zone.read(s).view(zone.dtype) for s in (zone.live, target.initial)), EXACT)
+                after, before = (zone.read(each).view(zone.dtype) for each in (zone.live, target.initial))
+                found = difference(after, before, EXACT)
                 raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {zone.name}, an input: {found}")
         for zone, target, differs in zip(self.zones, case, differing, strict=True):
             if zone.region.partials:

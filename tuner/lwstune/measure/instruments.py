@@ -78,7 +78,7 @@ class Instruments:
         device = self.device
         nbytes = min(2**26 if device.kind == "cpu" else 2**30, device.max_allocation, device.global_memory // 16)
         source, target = self.allocate(nbytes), self.allocate(nbytes)
-        cl.enqueue_fill_buffer(self.queue, source, np.uint32(1), 0, nbytes // 4 * 4)
+        cl.enqueue_fill_buffer(self.queue, source, np.ones(1, np.uint32), 0, nbytes // 4 * 4)
         copies = [cl.enqueue_copy(self.queue, target, source) for _ in range(4)]
         self.queue.finish()
         return 2 * nbytes / min(self.elapsed_us([copy]) for copy in copies) / 1e3

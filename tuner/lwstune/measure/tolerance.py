@@ -60,7 +60,7 @@ def _close(found: NDArray[Any], wanted: NDArray[Any], whole: NDArray[Any], toler
     typical = float(np.median(sizes)) if len(sizes) else 0.0
     atol = min(rtol, relative) * typical if tolerance.atol is None else tolerance.atol
     found, wanted = found.astype(float), wanted.astype(float)
-    close = np.isclose(found, wanted, rtol, atol, equal_nan=True)
+    close: NDArray[np.bool_] = np.isclose(found, wanted, rtol, atol, equal_nan=True)
     # Small whole numbers are exact in floating point, so being off by one is a fault however large they are.
     counting = len(sizes) >= _ENOUGH_WHOLE_NUMBERS and not (sizes % 1).any()
     if tolerance == Tolerance() and counting and sizes.max() < 2.0 ** (np.finfo(whole.dtype).nmant - 1):

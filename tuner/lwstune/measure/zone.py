@@ -10,6 +10,7 @@ import pyopencl as cl
 from lwstune.measure.instruments import Instruments
 from lwstune.model.data import Binding, Bytes, ImageLayout, Region
 from lwstune.model.launch import round_up
+from lwstune.opencl.images import copy_image, create_image
 
 GUARD_BYTES = 65_536
 
@@ -27,7 +28,7 @@ class Zone:
         self._pattern = np.frombuffer(bytes([0x11 + number % 0xE0, *[0x3C + number % 6] * 3]), np.uint32)[0]
         self._size = round_up((self.nbytes + 2 * GUARD_BYTES,), (16,))[0]
         self.live = self._blank()
-        self._image = _create_image(instruments.context, region.image) if region.image else None
+        self._image = create_image(instruments.context, region.image) if region.image else None
         self._windows: dict[Binding, cl.Buffer] = {}
 
     def memory(self, binding: Binding) -> cl.Buffer | cl.Image | None:
@@ -45,7 +46,7 @@ class Zone:
 
     def filled(self, value: np.generic) -> cl.Buffer:
         snapshot = self._blank()
-        cl.enqueue_fill_buffer(self._queue, snapshot, value, GUARD_BYTES, self.nbytes)
+        cl.enqueue_fill_buffer(self._queue, snapshot, np.array([value]), GUARD_BYTES, self.nbytes)
         return snapshot
 
     def copy(self, snapshot: cl.Buffer) -> cl.Buffer:
@@ -88,16 +89,4 @@ class Zone:
 
     def _copy_image(self, target: Any, source: Any) -> None:
         shape = cast(ImageLayout, self.region.image).shape
-        cl.enqueue_copy(self._queue, target, source, offset=GUARD_BYTES, origin=(0,) * len(shape), region=shape)
-
-
-def _create_image(context: cl.Context, layout: ImageLayout) -> cl.Image:
-    kinds = cl.mem_object_type
-    flat = {1: kinds.IMAGE1D, 2: kinds.IMAGE2D, 3: kinds.IMAGE3D}
-    layered = {2: kinds.IMAGE1D_ARRAY, 3: kinds.IMAGE2D_ARRAY}
-    descriptor: Any = cl.ImageDescriptor()
-    descriptor.image_type = (layered if layout.is_array else flat)[len(layout.shape)]
-    descriptor.shape = layout.shape[:-1] if layout.is_array else layout.shape
-    descriptor.array_size = layout.shape[-1] if layout.is_array else 0
-    image_format = cl.ImageFormat(layout.channel_order, layout.channel_type)  # type: ignore[arg-type]
-    return cl.Image(context, cl.mem_flags.READ_WRITE, image_format, desc=descriptor)
+        copy_image(self._queue, target, source, shape, GUARD_BYTES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from lwstune.model.source import Source
 
@@ -28,7 +29,7 @@ def file_scope_names(code: str) -> set[str]:
     """The functions, types and constants that `code` declares, short of those that a macro declares."""
     tokens = _TOKEN.findall(_DIRECTIVE.sub("", code))
     names, depth, in_initializer = set(), 0, False
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in pairwise(tokens):
         depth += (token in "({[") - (token in ")}]")
         if depth:
             continue

@@ -30,7 +30,7 @@ def set_arguments(kernel: cl.Kernel, arguments: Sequence[Argument], memories: Se
 
 
 def set_argument(
-    kernel: cl.Kernel, index: int, argument: Argument, memories: Sequence[Any] | Mapping[int, Any]
+    kernel: Any, index: int, argument: Argument, memories: Sequence[Any] | Mapping[int, Any]
 ) -> cl.Sampler | None:
     try:
         if isinstance(argument, Memory):
@@ -60,7 +60,7 @@ def refused_argument(index: int, error: Exception) -> KernelError:
     return KernelError(f"argument {index} is refused ({error}); give it the type that the kernel declares")
 
 
-def declaration(kernel: cl.Kernel, index: int, source: Source) -> Declaration:
+def declaration(kernel: Any, index: int, source: Source) -> Declaration:
     """Needs a kernel that was built with ARGUMENT_INFO."""
     info = cl.kernel_arg_info
     # OpenCL 1.1 and some later drivers keep no argument information.

@@ -40,7 +40,7 @@ def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Seque
     words = zip(("", *source.options), source.options, strict=False)
     options = [f'"{word}"' if before == "-I" and " " in word else word for before, word in words]
     try:
-        return cl.Program(queue.context, text).build([*options, *extra], [queue.device])
+        return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device]))
     except cl.Error as error:
         raise KernelError(f"the kernel does not build:\n{error}") from None
 
@@ -62,6 +62,6 @@ def limits_of(kernel: cl.Kernel, device: cl.Device) -> Limits:
     # NVIDIA reports 256 for kernels that launch at 1024, and refuses cleanly those that do not.
     if device.platform.name.startswith("NVIDIA"):
         largest = device.max_work_group_size
-    required = tuple(cast(Sequence[int], kernel.get_work_group_info(_Info.COMPILE_WORK_GROUP_SIZE, device)))
+    required = tuple(kernel.get_work_group_info(_Info.COMPILE_WORK_GROUP_SIZE, device))
     multiple = kernel.get_work_group_info(_Info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
     return Limits(largest, required if any(required) else None, multiple)

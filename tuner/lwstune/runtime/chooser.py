@@ -95,7 +95,7 @@ class Chooser:
 
     def _exact(self, problem: Problem) -> Config | None:
         stored = self._winners.exact(problem.identity.config_id, problem.identity.digest)
-        return stored and problem.adapt(stored.config, self.device)
+        return problem.adapt(stored.config, self.device) if stored else None
 
     def _within_limits(self, problem: Problem, config: Config) -> Config:
         """A built kernel may allow smaller groups than its device does."""

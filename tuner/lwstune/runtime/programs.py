@@ -9,7 +9,8 @@ import pyopencl as cl
 from lwstune.model.launch import Variant
 from lwstune.opencl.build import Limits, build, kernel_of, limits_of
 
-_Key, _Value = TypeVar("_Key"), TypeVar("_Value")
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 _MOST_PROGRAMS = 128
 
 

@@ -95,7 +95,8 @@ def _only_output(queue: cl.CommandQueue, call: Call, values: Sequence[Any]) -> i
 def layout_of(values: Sequence[Any]) -> tuple[list[Any], list[list[cl.Event]]]:
     """All that the config_id depends on, as a cheap key, and the arrays' lists of events."""
     layout: list[Any] = []
-    event_lists, owners = [], []
+    event_lists = []
+    owners: list[int] = []
     for value in values:
         kind = type(value)
         if kind in _SCALARS:
@@ -112,7 +113,7 @@ def layout_of(values: Sequence[Any]) -> tuple[list[Any], list[list[cl.Event]]]:
         else:
             layout.append((kind, getattr(value, "dtype", None), getattr(value, "size", None)))
         if isinstance(value, cl.MemoryObjectHolder):
-            owner = (value.associated_memobject or value).int_ptr
+            owner = arguments.root_of(value)[0].int_ptr
             layout.append(owners.index(owner) if owner in owners else -1)
             owners.append(owner)
     return layout, event_lists
@@ -127,7 +128,8 @@ class UserCall(Launcher):
 
     def bind(self, values: Sequence[Any]) -> list[Any]:
         """Sets every argument. Gives what must stay alive until the launch is enqueued."""
-        kernel, made = self.steps[0][0], []
+        kernel: Any = self.steps[0][0]
+        made = []
         try:
             for index, value in enumerate(values):
                 if type(value) in _SCALARS:

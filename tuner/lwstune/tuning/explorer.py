@@ -76,9 +76,9 @@ class Explorer:
     def ask(self, most: int, sweep: bool) -> Iterator[tuple[int, Config]]:
         """A batch of rows with their configs. A sweep takes what is left in the order that needs the fewest builds."""
         if sweep:
-            rows = np.flatnonzero(self._open)
-            combinations = self._combination[rows]
-            rows = rows[combinations <= np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]][:most].tolist()
+            left = np.flatnonzero(self._open)
+            combinations = self._combination[left]
+            rows: list[int] = left[combinations <= np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]][:most].tolist()
         else:
             rows = self._search.ask(min(most, self._batch))
         batch = list(self._configs(rows))

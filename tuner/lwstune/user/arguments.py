@@ -12,6 +12,7 @@ from pyopencl.array import Array
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.launch import Argument, Local, Memory, Sampler
+from lwstune.opencl.images import image_shape
 
 # An argument, or a function that makes one from the config.
 Template = Argument | Callable[[Config], Any]
@@ -84,7 +85,8 @@ def memory_of(index: int, value: Any, queue: cl.CommandQueue) -> Any:
 
 def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
     """Each argument's part of a config_id."""
-    parts, owners = [], {}
+    parts = []
+    owners: dict[int, int] = {}
     for index, (value, memory) in enumerate(zip(values, memories, strict=True)):
         part = _spelling(value)
         if memory is not None and (first := owners.setdefault(root_of(memory)[0].int_ptr, index)) != index:
@@ -107,10 +109,6 @@ def _spelling(value: Any) -> str:
     if isinstance(value, cl.LocalMemory):
         return f"local_{value.size}"
     return "null" if value is None else "fn" if callable(value) else "sampler"
-
-
-def image_shape(image: cl.Image) -> tuple[int, ...]:
-    return tuple(extent for extent in (image.width, image.height, image.depth, image.array_size) if extent)
 
 
 def _type_name(dtype: np.dtype[Any]) -> str:

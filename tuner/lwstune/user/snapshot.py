@@ -12,7 +12,8 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.model.data import Binding, Bytes, Data, ImageLayout, Partials, Region
-from lwstune.user.arguments import image_shape, root_of
+from lwstune.opencl.images import copy_image, image_shape
+from lwstune.user.arguments import root_of
 
 _FLOAT_CHANNELS = {cl.channel_type.FLOAT: np.float32, cl.channel_type.HALF_FLOAT: np.float16}
 _LAYERED = (cl.mem_object_type.IMAGE1D_ARRAY, cl.mem_object_type.IMAGE2D_ARRAY)
@@ -75,12 +76,12 @@ class Snapshot:
         if image is None and not root.flags & _HIDDEN_FROM_HOST:
             cl.enqueue_copy(self._queue, content, root, src_offset=start)
         else:
-            staged = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, content.nbytes)
+            staged: Any = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, content.nbytes)
             if image is None:
                 cl.enqueue_copy(self._queue, staged, root, byte_count=content.nbytes, src_offset=start).wait()
             else:
                 shape = image_shape(image)
-                cl.enqueue_copy(self._queue, staged, image, offset=0, origin=(0,) * len(shape), region=shape).wait()
+                copy_image(self._queue, staged, image, shape, 0).wait()
             cl.enqueue_copy(self._queue, content, staged)
         if image is None:
             dtypes = {self._values[n].dtype for n in members if isinstance(self._values[n], Array)}
