@@ -193,6 +193,14 @@ CASES = {
 }
 
 
+# Each kind of case with the layouts that can move it.
+LAYOUTS = [
+    *((operator, layout) for operator in CASES if operator != "interleave" for layout in ("rows", "columns")),
+    *((operator, "shifts") for operator in ("copy", "pad", "concatenate", "logical")),
+    ("interleave", "tiles"),
+]
+
+
 def random_case(operator, seed, elements=4000):
     return CASES[operator](np.random.default_rng(seed), elements)
 

@@ -102,7 +102,7 @@ def _fitted(local: int, shape: Shape, traits: Traits, device: Device) -> Config:
     """The valid config that is most like this one."""
     layout, vector, steps = shape
     if not _runs(layout, traits, device):
-        layout = COLUMNS
+        layout, vector, steps = _gpu_default(traits, device)
     narrowest, widest = {ROWS: (16, 64), SHIFTS: (MAX_UNIT,) * 2, TILES: (TILE_WORD,) * 2}.get(
         layout, (1, traits.widest_word)
     )

@@ -1,0 +1,189 @@
+"""Times the built-in operators beside the installed peers and clEnqueueCopyBuffer, all by the wall clock.
+
+Every output is checked against NumPy. PYOPENCL_CTX chooses the device.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+
+import benchmark_cases
+import benchmark_peers
+import lwstune
+from benchmark_cases import Case
+from benchmark_peers import ArrayPeer
+
+BATCHES, CALLS = 5, 10
+# A peer that is this slow needs no more batches.
+ENOUGH_SECONDS = 0.2
+
+
+@dataclass
+class Row:
+    name: str
+    group: str
+    narrow_window: bool
+    moved: int  # bytes read and written
+    config: str
+    seconds: dict[str, float]  # for "default", "nearest" if there was a neighbour, and "tuned"
+    peers: dict[str, float]
+
+    @property
+    def bandwidth(self) -> float:
+        return self.moved / self.seconds["tuned"]
+
+    @property
+    def speedup(self) -> float:
+        return min(self.peers.values(), default=math.nan) / self.seconds["tuned"]
+
+
+def seconds_per_call(call: Callable[[], object], finish: Callable[[], object]) -> float:
+    """The fastest of a few batches, after one call to warm up."""
+    call()
+    batches: list[float] = []
+    while len(batches) < BATCHES and sum(batches) < ENOUGH_SECONDS:
+        finish()
+        start = time.perf_counter()
+        for _ in range(CALLS):
+            call()
+        finish()
+        batches.append(time.perf_counter() - start)
+    return min(batches) / CALLS
+
+
+def copy_bandwidth(queue: cl.CommandQueue, nbytes: int) -> float:
+    source, target = (cla.zeros(queue, nbytes, np.uint8) for _ in range(2))
+    return 2 * nbytes / seconds_per_call(partial(cl.enqueue_copy, queue, target.data, source.data), queue.finish)
+
+
+def noise(shape: Sequence[int], dtype: str, seed: int) -> np.ndarray:
+    """Small whole numbers, a third of them zero."""
+    period = np.random.default_rng(seed).integers(-128, 256, 100_003).clip(0).astype(dtype)
+    return np.resize(period, shape)
+
+
+def lwstune_call(
+    runtime: lwstune.Runtime, case: Case, inputs: Sequence[cla.Array], out: cla.Array
+) -> Callable[[], Any]:
+    method = partial(getattr(runtime, case.operator), **case.options)
+    if case.operator == "fill_border":
+        return partial(method, out)
+    return partial(method, *([inputs] if case.operator == "concatenate" else inputs), out=out)
+
+
+def require_equal(got: np.ndarray, expected: np.ndarray, who: str, case: Case) -> None:
+    bits = f"u{expected.itemsize}"
+    if not np.array_equal(got.view(bits), expected.view(bits)):
+        raise SystemExit(f"{who} gave a wrong answer for {case.name}")
+
+
+def measure(case: Case, queue: cl.CommandQueue, folder: Path, peers: Sequence[ArrayPeer]) -> Row:
+    inputs = [noise(shape, case.dtype, seed) for seed, shape in enumerate(case.inputs)]
+    initial = noise(case.whole, case.dtype, len(inputs))
+    expected = initial.copy()
+    window = (*case.window, ...)
+    expected[window] = getattr(ArrayPeer("numpy"), case.operator)(inputs, expected[window], **case.options)
+
+    arrays = [cla.to_device(queue, each) for each in inputs]
+    pristine, whole = cla.to_device(queue, initial), cla.empty(queue, initial.shape, initial.dtype)
+    got = np.empty_like(initial)
+    seconds = {}
+    for stage, db, tune in (
+        ("default", "empty.db", False),
+        ("nearest", "tuned.db", False),
+        ("tuned", "tuned.db", True),
+    ):
+        runtime = lwstune.Runtime(queue, folder / db, tune)
+        cl.enqueue_copy(queue, whole.data, pristine.data)
+        taken = seconds_per_call(lwstune_call(runtime, case, arrays, whole[window]), queue.finish)
+        require_equal(whole.get(ary=got), expected, f"lwstune ({stage})", case)
+        (choice,) = runtime.choices.values()
+        if stage != "nearest" or choice.source == stage:
+            seconds[stage] = taken
+
+    peer_seconds = {}
+    for peer in peers:
+        out = peer.upload(initial)[window]
+        call = partial(getattr(peer, case.operator), [peer.upload(each) for each in inputs], out, **case.options)
+        require_equal(peer.download(call()), expected[window], peer.name, case)
+        peer_seconds[peer.name] = seconds_per_call(call, peer.finish)
+
+    moved = expected[window].nbytes + sum(each.nbytes for each in inputs)
+    config = " ".join(map(str, [*choice.local_size, *choice.params.values()]))
+    return Row(case.name, case.group, case.is_narrow_window, moved, config, seconds, peer_seconds)
+
+
+def line(row: Row, ceiling: float) -> str:
+    """A border's bytes say little, so it has no share of the bandwidth."""
+    share = "" if row.group == "border" else f"{row.bandwidth / ceiling:.0%}"
+    times = [row.seconds.get(stage, math.nan) for stage in ("default", "nearest", "tuned")] + [*row.peers.values()]
+    cells = "".join(f"{each * 1e6:9.0f}" for each in times)
+    return f"{row.name[:64]:64}{cells}{share:>6}{row.speedup:7.2f}x  {row.config}"
+
+
+def summary(title: str, rows: Sequence[Row], ceiling: float) -> str:
+    def spread(values: Iterable[float], form: str) -> str:
+        known = [value for value in values if not math.isnan(value)]
+        return f"{geometric_mean(known):{form}} (worst {min(known):{form}})" if known else "none"
+
+    def of_tuned(stage: str) -> str:
+        return spread((row.seconds["tuned"] / row.seconds.get(stage, math.nan) for row in rows), ".0%")
+
+    return (
+        f"{title}, {len(rows)} cases: {spread((row.bandwidth / ceiling for row in rows), '.0%')} of the copy bandwidth, "
+        f"{spread((row.speedup for row in rows), '.2f')} times the better peer; "
+        f"default {of_tuned('default')} and nearest {of_tuned('nearest')} of tuned"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="of the random cases")
+    parser.add_argument("--random", type=int, default=30, metavar="N", help="how many random cases to draw")
+    parser.add_argument("--shrink", type=int, help="divide 256 MB by this (default: 1 on a GPU, else 8)")
+    parser.add_argument("--only", default="", metavar="REGEX", help="run only the cases whose names match")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
+    args = parser.parse_args()
+
+    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    on_gpu = bool(queue.device.type & cl.device_type.GPU)
+    shrink = args.shrink or (1 if on_gpu else 8)
+    peers = benchmark_peers.installed(on_gpu)
+    cases = [*benchmark_cases.listed(shrink), *benchmark_cases.special(shrink)]
+    cases += benchmark_cases.drawn(args.seed, args.random, shrink)
+    ceiling = copy_bandwidth(queue, 2**30 // shrink)
+    print(f"{queue.device.name}, driver {queue.device.driver_version}: clEnqueueCopyBuffer {ceiling / 1e9:,.0f} GB/s")
+    columns = "".join(f"{name:>9}" for name in ("default", "nearest", "tuned", *(peer.name for peer in peers)))
+    print(f"{'microseconds':64}{columns}{'copy':>6}{'peer':>8}  tuned config")
+
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for case in cases:
+            if re.search(args.only, case.name):
+                rows.append(measure(case, queue, Path(folder), peers))
+                print(line(rows[-1], ceiling), flush=True)
+                if args.json:
+                    args.json.write_text(json.dumps({"copy_bandwidth": ceiling, "rows": list(map(asdict, rows))}))
+    for group in ("listed", "requantize", "random"):
+        print(summary(group, [row for row in rows if row.group == group], ceiling))
+    wide = [row for row in rows if row.group == "random" and not row.narrow_window]
+    print(summary("random without windows under 256 bytes wide", wide, ceiling))
+
+
+if __name__ == "__main__":
+    main()
