@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import lwstune
-from lwstune.cli import devices, export, output, report, results, tune
+from lwstune.cli import devices, exchange, export, output, report, results, tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,6 +20,8 @@ app.command()(tune.tune)
 app.command()(results.show)
 app.command()(report.report)
 app.command()(export.export)
+app.command("import")(exchange.import_file)
+app.command()(exchange.merge)
 app.command()(results.forget)
 
 
