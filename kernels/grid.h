@@ -42,6 +42,7 @@ typedef struct {
     Index items;    // work-items that have work
 #if LAYOUT == ROWS
     Index slabs;    // steps in the whole grid
+    Index band;     // steps that are moved together
     Index columns;  // units that a work-item takes from each step
     Index unit;     // in bytes
 #elif LAYOUT == TILES

@@ -1,5 +1,5 @@
-// The layout for CPUs. A work-item owns a tile of rows. It locates each run of the first row, and moves that run
-// of every row.
+// The layout for CPUs. A work-item owns a tile of rows, which it takes in bands. It locates each run of a band's
+// first row, and moves that run of every row.
 
 #include "runs.h"
 
@@ -19,9 +19,9 @@ INLINE void combine_block(const Call *call, Block block, Source a, Source b) {
         b = other;
     }
     if (block.stride == 1 && a.stride == 1 && b.stride == 1) {
-        COVER(COMBINE_PART, block.rows, block.run)
+        COVER(COMBINE_PART, block.to, block.pitch, block.rows, block.run)
     } else if (block.stride == 1 && a.stride == 1 && b.stride == 0) {
-        COVER(COMBINE_REPEATED_PART, block.rows, block.run)
+        COVER(COMBINE_REPEATED_PART, block.to, block.pitch, block.rows, block.run)
     } else {
         for (long row = 0; row < block.rows; row++)
             for (long at = 0; at < block.run; at++)
@@ -39,12 +39,7 @@ INLINE void requantize_block(Block block, Source source, __local const uchar *ta
 }
 #endif
 
-INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
-    Index item = get_global_id(0);
-    if (item >= grid->items) return;
-    Index first_row = divide(item, grid->team) * grid->steps;
-    Index end_row = min(first_row + grid->steps, grid->slabs);
-    Index column = modulo(item, grid->team) * grid->columns;
+INLINE void move_band(const Grid *grid, const Call *call, __global uchar *out, Index first_row, Index end_row, Index column) {
     Index end_column = min(column + grid->columns, grid->step.value);
     Block block;
     block.pitch = (Offset)grid->out.pitch;
@@ -66,4 +61,13 @@ INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __loca
 #endif
         }
     }
+}
+
+INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
+    Index item = get_global_id(0);
+    if (item >= grid->items) return;
+    Index row = divide(item, grid->team) * grid->steps;
+    Index end = min(row + grid->steps, grid->slabs);
+    for (; row < end; row += grid->band)
+        move_band(grid, call, out, row, min(row + grid->band, end), modulo(item, grid->team) * grid->columns);
 }

@@ -1,4 +1,4 @@
-// Loops over runs of bytes at any alignment, for CPUs. A run ends with a move that overlaps the one before it.
+// Loops over runs of bytes at any alignment, for CPUs. The moves at a run's ends overlap their neighbours.
 
 typedef struct __attribute__((packed)) { uchar bits; } Loose1;
 typedef struct __attribute__((packed)) { ushort bits; } Loose2;
@@ -10,27 +10,30 @@ typedef struct __attribute__((packed)) { ulong8 bits; } Loose64;
 
 #define LOOSE(size, address) (((__global Loose##size *)(address))->bits)
 
-// Does MOVE(size, row, at) all over `rows` runs of `bytes` bytes, in the largest size that fits.
-#define COVER_WITH(size, MOVE, rows, bytes)                                     \
-    for (long row = 0; row < (rows); row++) {                                   \
-        _Pragma("unroll 1")                                                     \
-        for (long at = 0; at + size < (bytes); at += size) MOVE(size, row, at); \
-        MOVE(size, row, (bytes) - size);                                        \
+// Does MOVE(size, row, at) all over `rows` runs of `bytes` bytes, in the largest size that fits. The runs start at
+// `to`, `pitch` apart. Between the two ends of a long run, the stores are aligned.
+#define COVER_LONG(size, MOVE, to, pitch, rows, bytes)                                                   \
+    for (long row = 0; row < (rows); row++) {                                                            \
+        MOVE(size, row, 0);                                                                              \
+        _Pragma("unroll 1")                                                                              \
+        for (long at = size - (size_t)((to) + row * (pitch)) % size; at + size < (bytes); at += size)    \
+            MOVE(size, row, at);                                                                         \
+        if ((bytes) > size) MOVE(size, row, (bytes) - size);                                             \
     }
-#define COVER_ENDS(size, MOVE, rows, bytes)   \
-    _Pragma("unroll 1")                       \
-    for (long row = 0; row < (rows); row++) { \
-        MOVE(size, row, 0);                   \
-        MOVE(size, row, (bytes) - size);      \
+#define COVER_SHORT(size, MOVE, rows, bytes)                 \
+    _Pragma("unroll 1")                                      \
+    for (long row = 0; row < (rows); row++) {                \
+        MOVE(size, row, 0);                                  \
+        if ((bytes) > size) MOVE(size, row, (bytes) - size); \
     }
-#define COVER(MOVE, rows, bytes)                                           \
-    if (VEC >= 64 && (bytes) >= 64) { COVER_WITH(64, MOVE, rows, bytes) }  \
-    else if (VEC >= 32 && (bytes) >= 32) { COVER_WITH(32, MOVE, rows, bytes) } \
-    else if ((bytes) >= 16) { COVER_WITH(16, MOVE, rows, bytes) }          \
-    else if ((bytes) >= 8) { COVER_ENDS(8, MOVE, rows, bytes) }            \
-    else if ((bytes) >= 4) { COVER_ENDS(4, MOVE, rows, bytes) }            \
-    else if ((bytes) >= 2) { COVER_ENDS(2, MOVE, rows, bytes) }            \
-    else { COVER_ENDS(1, MOVE, rows, 1) }
+#define COVER(MOVE, to, pitch, rows, bytes)                                          \
+    if ((bytes) >= VEC) { COVER_LONG(VEC, MOVE, to, pitch, rows, bytes) }            \
+    else if (VEC > 32 && (bytes) >= 32) { COVER_SHORT(32, MOVE, rows, bytes) }       \
+    else if (VEC > 16 && (bytes) >= 16) { COVER_SHORT(16, MOVE, rows, bytes) }       \
+    else if ((bytes) >= 8) { COVER_SHORT(8, MOVE, rows, bytes) }                     \
+    else if ((bytes) >= 4) { COVER_SHORT(4, MOVE, rows, bytes) }                     \
+    else if ((bytes) >= 2) { COVER_SHORT(2, MOVE, rows, bytes) }                     \
+    else { COVER_SHORT(1, MOVE, rows, 1) }
 
 // Rows of units in the output.
 typedef struct {
@@ -44,11 +47,11 @@ typedef struct {
 
 static void copy_runs(__global uchar *to, long to_pitch, __global const uchar *from, long from_pitch, long rows,
                       long bytes) {
-    COVER(COPY_PART, rows, bytes)
+    COVER(COPY_PART, to, to_pitch, rows, bytes)
 }
 
 static void fill_runs(__global uchar *to, long pitch, ulong value, long rows, long bytes) {
-    COVER(FILL_PART, rows, bytes)
+    COVER(FILL_PART, to, pitch, rows, bytes)
 }
 
 INLINE ulong repeated(__global const uchar *from, long unit) {

@@ -145,7 +145,8 @@ def summary(title: str, rows: Sequence[Row], ceiling: float) -> str:
         return spread((row.seconds["tuned"] / row.seconds.get(stage, math.nan) for row in rows), ".0%")
 
     return (
-        f"{title}, {len(rows)} cases: {spread((row.bandwidth / ceiling for row in rows), '.0%')} of the copy bandwidth, "
+        f"{title}, {len(rows)} cases: "
+        f"{spread((row.bandwidth / ceiling for row in rows), '.0%')} of the copy bandwidth, "
         f"{spread((row.speedup for row in rows), '.2f')} times the better peer; "
         f"default {of_tuned('default')} and nearest {of_tuned('nearest')} of tuned"
     )

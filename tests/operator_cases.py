@@ -10,6 +10,8 @@ from lwstune.operators.view import View
 
 TYPES = [np.dtype(code) for code in ["?", "u1", "i1", "u1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8"]]
 BYTE_TYPES = [np.dtype(code) for code in ["?", "u1", "i1"]]
+U8 = np.dtype(np.uint8)
+LONG_ROWS = ["copy", "concatenate", "logical", "constant", "replicate"]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 48, 61, 64, 67, 131]
 
 
@@ -199,6 +201,23 @@ LAYOUTS = [
     *((operator, "shifts") for operator in ("copy", "pad", "concatenate", "logical")),
     ("interleave", "tiles"),
 ]
+
+
+def long_rows(operator):
+    """Odd widths of bytes, in which the shifts layout finds both straight words and seams."""
+    rng = np.random.default_rng(0)
+    source, other = place(rng, U8, (3, 37, 211), "dense"), place(rng, U8, (3, 37, 1), "dense")
+    if operator == "copy":
+        return Case("copy", [source], place(rng, U8, source.view.shape, "window"), {}, source.array())
+    if operator == "concatenate":
+        return joined(rng, [source, other, place(rng, U8, (3, 37, 90), "shifted")], 2, requantize=True)
+    if operator == "logical":
+        other.memory %= 2
+        answer = np.logical_and(source.array(), other.array()).astype(U8)
+        return Case("logical_and", [source, other], place(rng, U8, answer.shape, "dense"), {}, answer)
+    options = {"mode": operator, "value": 9}
+    answer = padded(source.array(), (2, 19), **options)
+    return Case("pad", [source], place(rng, U8, answer.shape, "dense"), {"pad_width": (2, 19), **options}, answer)
 
 
 def random_case(operator, seed, elements=4000):

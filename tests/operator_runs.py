@@ -9,7 +9,7 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 import lwstune
-from operator_cases import LAYOUTS, random_case, random_config
+from operator_cases import LAYOUTS, LONG_ROWS, long_rows, random_case, random_config
 
 
 def check(runtime, case, config=None, lend=False):
@@ -51,4 +51,6 @@ if __name__ == "__main__":
         runtime = lwstune.Runtime(queue, Path(folder) / "empty.db")
         for operator, layout in LAYOUTS:
             check_random(runtime, operator, layout, range(100, 100 + int(sys.argv[1])), elements=1000)
+        for operator in LONG_ROWS:
+            check(runtime, long_rows(operator), random_config("shifts", 0))
         print("checked on", queue.device.name)

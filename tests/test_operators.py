@@ -14,9 +14,10 @@ from lwstune.operators import schedule
 from operator_cases import (
     CASES,
     LAYOUTS,
-    Case,
+    LONG_ROWS,
+    U8,
     joined,
-    padded,
+    long_rows,
     place,
     random_case,
     random_config,
@@ -24,8 +25,6 @@ from operator_cases import (
     requantized,
 )
 from operator_runs import check, check_random
-
-U8 = np.dtype(np.uint8)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,7 @@ def on_gpu(queue):
 @pytest.mark.parametrize(("operator", "layout"), LAYOUTS)
 def test_random_views_types_and_configs(runtime, on_gpu, operator, layout):
     # On a CPU each new variant is a slow build, and only the rows layout has few of them.
-    check_random(runtime, operator, layout, range(150 if layout == "rows" else 30 if on_gpu else 8))
+    check_random(runtime, operator, layout, range(150 if layout == "rows" else 30 if on_gpu else 12))
 
 
 @pytest.mark.parametrize("operator", CASES)
@@ -53,24 +52,7 @@ def test_the_default_and_every_config_in_the_space(runtime, queue, on_gpu, opera
             check(runtime, case, config)
 
 
-def long_rows(operator):
-    """Odd widths of bytes, in which the shifts layout finds both straight words and seams."""
-    rng = np.random.default_rng(0)
-    source, other = place(rng, U8, (3, 37, 211), "dense"), place(rng, U8, (3, 37, 1), "dense")
-    if operator == "copy":
-        return Case("copy", [source], place(rng, U8, source.view.shape, "window"), {}, source.array())
-    if operator == "concatenate":
-        return joined(rng, [source, other, place(rng, U8, (3, 37, 90), "shifted")], 2, requantize=True)
-    if operator == "logical":
-        other.memory %= 2
-        answer = np.logical_and(source.array(), other.array()).astype(U8)
-        return Case("logical_and", [source, other], place(rng, U8, answer.shape, "dense"), {}, answer)
-    options = {"mode": operator, "value": 9}
-    answer = padded(source.array(), (2, 19), **options)
-    return Case("pad", [source], place(rng, U8, answer.shape, "dense"), {"pad_width": (2, 19), **options}, answer)
-
-
-@pytest.mark.parametrize("operator", ["copy", "concatenate", "logical", "constant", "replicate"])
+@pytest.mark.parametrize("operator", LONG_ROWS)
 def test_long_misaligned_rows(runtime, operator):
     case = long_rows(operator)
     for steps in (1, 5, 16):
@@ -114,7 +96,7 @@ def test_more_than_4_gi_elements(runtime, queue):
 
 
 @pytest.mark.parametrize("layout", ["rows", "columns"])
-def test_host_memory_at_an_odd_address(runtime, on_gpu, layout):
+def test_host_memory_at_an_odd_address(runtime, layout):
     for operator in ("copy", "logical"):
         case = long_rows(operator)
         check(runtime, case, random_config(layout, 0), lend=True)

@@ -48,7 +48,7 @@ class Logical(Operation):
         return (2.0 * self.bytes_moved / max(self.output.nbytes, 1),)
 
     def reference(self, inputs: Sequence[NDArray[Any]], out: NDArray[Any]) -> None:
-        _FUNCTIONS[self.operation](*inputs, out=out.view(np.bool_))
+        _FUNCTIONS[self.operation](inputs[0], inputs[1], out=out.view(np.bool_))
 
     def byte_axes(self) -> Bytes:
         axes = sorted(axes_of(self._views), key=lambda axis: abs(axis.strides[-1]))
@@ -56,7 +56,7 @@ class Logical(Operation):
 
     def _noise(self, seed: int, size: int) -> NDArray[np.uint8]:
         noise = super()._noise(seed, size)
-        return noise * (noise % 3 != 0)
+        return np.where(noise % 3, noise, np.uint8(0))
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         schedule = scheduled(self.work, config)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -71,6 +72,6 @@ def _view(dtype: np.dtype[Any], extents: Sequence[int], misalignment: str, strid
     if strides:
         view = view._replace(strides=tuple([*numbers(strides), *[0] * len(extents)][: len(extents)][::-1]))
     low, high = view.bounds
-    if max(high - low, view.nbytes) > MAX_BYTES:
+    if max(high - low, math.prod(filter(None, extents)) * dtype.itemsize) > MAX_BYTES:
         raise InputError("it describes an array that no device can hold")
     return view._replace(offset=-(low // MAX_UNIT) * MAX_UNIT + int(misalignment or 0))

@@ -48,15 +48,8 @@ class Pad(Operation):
         )
 
     def reference(self, inputs: Sequence[NDArray[Any]], out: NDArray[Any]) -> None:
-        out[
-            (
-                *(
-                    slice(before, extent - after)
-                    for extent, (before, after) in zip(out.shape, self.widths, strict=True)
-                ),
-                ...,
-            )
-        ] = inputs[0]
+        inner = [slice(before, extent - after) for extent, (before, after) in zip(out.shape, self.widths, strict=True)]
+        out[tuple(inner)] = inputs[0]
         fill_margins(out, self.widths, self.mode, self.value)
 
     def byte_axes(self) -> Bytes:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lwstune.model.config import Size, Value
-from lwstune.model.launch import Launch, Local, Memory, Variant, round_up
+from lwstune.model.launch import Argument, Launch, Local, Memory, Variant, round_up
 from lwstune.model.source import shipped_source
 from lwstune.operators.grid import Axis, Grid
 
@@ -20,6 +20,7 @@ MAX_TILE_BYTES = 32 * 1024
 _RANKS = (3, 4, 7)
 _MAX_ITEMS = 2**30
 _WARP = 32
+_BYTES_PER_LOCATION, _MAX_BAND_BYTES = 2048, 2**14
 _TILE_OVERHEAD = 512  # bytes for the directory of 16 inputs, and the gaps between their blocks
 
 
@@ -76,7 +77,12 @@ class Schedule(NamedTuple):
             "WIDE": int(self.bits == 64),
         }
         variant = Variant(shipped_source(kernel), kernel, (*shared.items(), *defines.items()))
-        arguments = (self.pack(geometry), self.pack(fields), Local(self.scratch), *map(Memory, buffers))
+        arguments: tuple[Argument, ...] = (
+            self.pack(geometry),
+            self.pack(fields),
+            Local(self.scratch),
+            *map(Memory, buffers),
+        )
         return Launch(variant, round_up((self.items,), local_size), local_size, arguments)
 
 
@@ -130,7 +136,10 @@ def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
     slabs = grid.units // slab
     steps, team = max(tile // slab, 1), ceil_div(slab, tile)
     items = ceil_div(slabs, steps) * team
-    tail = [slabs, min(slab, tile), grid.unit]
+    # Locating a run should cost little beside moving it, and yet memory should be walked nearly in order.
+    runs = slab // grid.axes[0].extent * (len(grid.axes[0].cuts) + 1)
+    band = max(min(runs * _BYTES_PER_LOCATION, _MAX_BAND_BYTES) // (slab * grid.unit), 1)
+    tail = [slabs, band, min(slab, tile), grid.unit]
     return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
 
@@ -140,7 +149,7 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) ->
     A step must keep a word aligned. It should also keep a warp's words aligned, and leave the axis long enough
     that work-items seldom have to locate their units again.
     """
-    options = []
+    options: list[tuple[float, int, int, int]] = []
     for number in range(grid.first_step_axis, len(grid.axes)):
         extent, strides, _, _ = grid.axes[number]
         if extent == 1 and options:

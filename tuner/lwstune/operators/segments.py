@@ -52,7 +52,7 @@ class Segments(Operation):
                 segments[-1] += self.requantization.inputs[number].fields
         spare = slots - len(numbers)
         fields += [field for segment in segments + segments[-1:] * spare for field in segment]
-        buffers = [len(self.inputs), *numbers, *numbers[-1:] * spare]  # type: ignore[operator]
+        buffers = [len(self.inputs), *numbers, *[numbers[-1]] * spare]
         requantize = int(bool(self.requantization))
         return schedule.launch(self.kernel, local_size(config), fields, buffers, SLOTS=slots, REQUANTIZE=requantize)
 
