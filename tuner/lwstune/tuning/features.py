@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from numbers import Real
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,18 +17,22 @@ Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
 # How far apart each kind of feature puts two configs, until measurements say otherwise.
-ORDER, POWER_OF_TWO, SMALLEST, CATEGORY, GROUP, IDLE = 1.0, 0.4, 0.3, 0.5, 1.0, 0.5
-# Expected handicaps, in standard deviations of the score.
-ODD_VALUE, IDLE_LANES, SMALL_GROUP, LARGE_GROUP = 0.3, 2.0, 0.3, 0.1
+_ORDER, _POWER_OF_TWO, _SMALLEST, _CATEGORY, _ALIGNED = 1.15, 0.4, 0.2, 0.75, 0.2
+_GROUP_DOUBLING, _WORK, _IDLE, _EXPECTED = 0.15, 0.35, 0.25, 0.2
+# Expected handicaps, in standard deviations of the score. They are small enough for a few trials to overrule.
+_ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT, _EXTREME = 0.35, 0.4, 0.6, 1.5, 0.15, 0.17
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)
 _MAX_CATEGORIES = 16
 _MAX_AXES = 8
+_MAX_SIDES = 16
+_MAX_NUMBER = 1e30
 _SAMPLE = 8192
 
 
-class _Axis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Axis:
     """A parameter, or one element of a tuple: its number for each code of a column, NaN where it has none."""
 
     column: int
@@ -47,39 +51,55 @@ class Features:
         self._lanes = preferred_multiple if preferred_multiple > 1 else _LANES if self._is_gpu else 1
         columns: list[Sequence[Any]] = [space.local_sizes, *space.params.values()]
         axes = [_Axis(column, numbers) for column, values in enumerate(columns) for numbers in _numbers(values)]
-        self._tables = [(axis.column, _describe(axis)) for axis in axes]
-        self._tables += [(column, _categories(values)) for column, values in enumerate(columns)]
-        self._tables = [(column, table) for column, table in self._tables if table.size]
         sizes = [axis for axis in axes if axis.is_size()]
-        self._odd = [(axis.column, ODD_VALUE * ~_is_power_of_two(axis.numbers)) for axis in sizes]
-        self._group = [axis for axis in sizes if axis.column == 0] or _guess_group(sizes, space)
+        sample = space.codes
+        if len(space) > _SAMPLE:
+            sample = sample[np.random.default_rng(0).integers(len(space), size=_SAMPLE)]
+        self._group = [axis for axis in sizes if axis.column == 0] or _guess_group(sizes, sample)
+        # The other whole numbers tend to be vector widths, tiles and unroll counts, which multiply.
+        self._work = [axis for axis in sizes if axis not in self._group and np.ptp(axis.numbers)]
+        work = _doublings(self._work, sample) if len(sample) else np.zeros(1)
+        self._work_middle, self._work_scale = work.mean(), _WORK / max(np.ptp(work), 1)
+        # With no known work-group, any size that is large enough may be one of its sides.
+        sides = self._group or [axis for axis in sizes if axis.numbers.max() >= _GOOD_GROUPS[0]]
+
+        tables = [(axis.column, _describe(axis.numbers)) for axis in axes]
+        tables += [(column, _categories(values)) for column, values in enumerate(columns)]
+        tables += [(axis.column, _ALIGNED * (axis.numbers[:, None] % self._lanes == 0)) for axis in sides]
+        self._tables = [(column, _centred(table)) for column, table in tables if table.size and np.ptp(table)]
+
+        self._handicaps = [(axis.column, _ODD_SIDE * ~_is_power_of_two(axis.numbers)) for axis in sides]
+        self._handicaps += [(axis.column, _NARROW * (axis.numbers % self._lanes > 0)) for axis in self._group[:1]]
+        self._handicaps += [(axis.column, _EXTREME * (2 * _position(axis.numbers) - 1) ** 2) for axis in self._work]
 
     def of(self, rows: Rows) -> tuple[Floats, Floats]:
         """Each row's features, and its expected score; lower is faster."""
         codes = self._space.codes[rows]
-        parts = [np.zeros((len(rows), 1)), *(table[codes[:, column]] for column, table in self._tables)]
+        parts = [table.take(codes[:, column], axis=0) for column, table in self._tables]
         expected = np.zeros(len(rows))
-        for column, handicap in self._odd:
+        for column, handicap in self._handicaps:
             expected += handicap[codes[:, column]]
         busy = np.ones(len(rows))
         if self._group:
             items = _product(self._group, codes)
             busy = items / (np.ceil(items / self._lanes) * self._lanes)
             doublings = np.log2(items)
-            parts.append(GROUP / 6 * (doublings[:, None] - 7))
             low, high = np.log2(_GOOD_GROUPS)
-            expected += SMALL_GROUP * np.maximum(low - doublings, 0)
-            expected += LARGE_GROUP * self._is_gpu * np.maximum(doublings - high, 0)
+            parts.append(_GROUP_DOUBLING * (doublings - (low + high) / 2))
+            expected += _GROUP_MISFIT * np.maximum(low - doublings, self._is_gpu * np.maximum(doublings - high, 0))
+        if len(self._work) > 1:
+            parts.append(self._work_scale * (_doublings(self._work, codes) - self._work_middle))
+        expected += _ALL_IDLE * (1 - busy)
         if self._space.waste is not None:
-            busy = busy / np.maximum(self._space.waste[rows], 1)
-        parts.append(IDLE * (1 - busy[:, None]))
-        return np.hstack(parts), expected + IDLE_LANES * (1 - busy)
+            useful = 1 / np.maximum(self._space.waste[rows], 1)
+            parts.append(1 - useful)
+            expected += _ALL_WASTED * (1 - useful)
+        return np.column_stack([*parts, _IDLE * (1 - busy), _EXPECTED * expected]), expected
 
 
 def _number(value: Any) -> float:
-    return (
-        float(value) if isinstance(value, Real) and -1e100 < float(min(max(value, -1e101), 1e101)) < 1e100 else math.nan
-    )  # type: ignore[call-overload]
+    """NaN for whatever has no place on a scale, infinities included."""
+    return float(value) if isinstance(value, int | float) and abs(value) < _MAX_NUMBER else math.nan
 
 
 def _numbers(values: Sequence[Any]) -> list[Floats]:
@@ -93,19 +113,26 @@ def _is_power_of_two(numbers: Floats) -> NDArray[np.bool_]:
     return np.asarray(np.frexp(numbers)[0] == 0.5)
 
 
-def _describe(axis: _Axis) -> Floats:
-    known = ~np.isnan(axis.numbers)
-    levels, rank = np.unique(axis.numbers[known], return_inverse=True)
-    if len(levels) == 2:
-        parts = [CATEGORY * rank]
-    else:
-        position = rank / max(len(levels) - 1, 1)
-        if levels[0] > 0 and len(levels) > 1:
-            position = np.log(levels / levels[0])[rank] / np.log(levels[-1] / levels[0])
-        parts = [ORDER * position, POWER_OF_TWO * _is_power_of_two(levels)[rank], SMALLEST * (rank == 0)]
-    table = np.zeros((len(known), len(parts)))
-    table[known] = np.column_stack(parts) - np.mean(parts, axis=1)
-    return table[:, np.ptp(table, axis=0) > 0]
+def _position(numbers: Floats) -> Floats:
+    """From 0 to 1: on a logarithmic scale if all are positive, else by rank."""
+    scale = np.log(numbers) if numbers.min() > 0 else np.unique(numbers, return_inverse=True)[1]
+    return np.asarray((scale - scale.min()) / (np.ptp(scale) or 1))
+
+
+def _describe(numbers: Floats) -> Floats:
+    known = ~np.isnan(numbers)
+    position = _position(numbers[known])
+    parts = [_CATEGORY * position]
+    if ((position > 0) & (position < 1)).any():
+        parts = [_ORDER * position, _POWER_OF_TWO * _is_power_of_two(numbers[known]), _SMALLEST * (position == 0)]
+    table = np.tile(np.mean(parts, axis=1), (len(numbers), 1))
+    table[known] = np.column_stack(parts)
+    return table
+
+
+def _centred(table: Floats) -> Floats:
+    varying = table[:, np.ptp(table, axis=0) > 1e-9]
+    return np.ascontiguousarray(varying - varying.mean(axis=0))
 
 
 def _categories(values: Sequence[Any]) -> Floats:
@@ -120,21 +147,20 @@ def _categories(values: Sequence[Any]) -> Floats:
         table[others] = np.random.default_rng(0).normal(0, _MAX_CATEGORIES**-0.5, (len(others), _MAX_CATEGORIES))
     elif table.size:
         table[others] = np.eye(len(others))
-    return CATEGORY / math.sqrt(2) * table
+    return _CATEGORY / math.sqrt(2) * table
 
 
 def _product(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:
     return np.asarray(np.prod([axis.numbers[codes[:, axis.column]] for axis in axes], axis=0))
 
 
-def _guess_group(sizes: Sequence[_Axis], space: Space) -> list[_Axis]:
+def _doublings(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:
+    return sum((np.log2(axis.numbers[codes[:, axis.column]]) for axis in axes), np.zeros(len(codes)))
+
+
+def _guess_group(sizes: Sequence[_Axis], codes: NDArray[np.int32]) -> list[_Axis]:
     """The parameters of the work-group, known by a constraint that holds their product to a device's limit."""
-    sizes = [axis for axis in sizes if 4 <= axis.numbers.max() <= max(_GROUP_LIMITS)][:16]
-    codes = (
-        space.codes[np.random.default_rng(0).integers(len(space), size=_SAMPLE)]
-        if len(space) > _SAMPLE
-        else space.codes
-    )
+    sizes = [axis for axis in sizes if 4 <= axis.numbers.max() <= max(_GROUP_LIMITS)][:_MAX_SIDES]
     taken = [_product([axis], codes) for axis in sizes]
     largest: dict[tuple[int, ...], float] = {}
     best: tuple[float, tuple[int, ...]] = (1.0, ())

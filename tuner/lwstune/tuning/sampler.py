@@ -19,14 +19,19 @@ from optuna.trial import FrozenTrial, TrialState
 
 from lwstune.model.space import Space
 from lwstune.tuning.features import Features, Floats, Rows
+from lwstune.tuning.progress import Progress
 from lwstune.tuning.surrogate import Belief, Surrogate
 
 ROW = "row"
-POOL, KEPT, LEADERS, NEIGHBOURS = 1024, 256, 3, 256
-MODELLED = 128
-STARTS, JITTER, MARGIN, PRIOR, BLEND = 4, 0.3, 0.0, 1.0, 0.0
-_MAX_STEPS = 8
-_MAX_PENDING = 32
+# A large space is scored through a pool: a fresh sample, the last pool's best, and the neighbours of the leaders.
+_SAMPLE, _KEPT, _LEADERS, _NEIGHBOURS = 1024, 256, 3, 256
+_MAX_MODELLED, _MAX_STEPS, _MAX_PENDING, _MAX_GUESSES = 128, 8, 32, 8
+# So few times cannot be ranked to any purpose: until then, picks follow the expected score with some chance in it.
+_STARTS, _CHANCE = 3, 0.3
+# A failure may be a whim of the compiler, so it ranks behind this share of the times and not behind all.
+_FAILURE_RANK = 0.6
+_GUESS_BONUS = 1.0
+_COST = 0.5
 
 _Z = np.linspace(-8, 8, 321)
 # The expected improvement of a standard normal over each of _Z.
@@ -53,14 +58,12 @@ def _normal_scores(count: int) -> Floats:
 
 
 def _scores(times: Floats) -> Floats:
-    """Normal scores of the ranks, so that neither the unit nor a few very slow configs shape the model."""
+    """Normal scores of the ranks of sorted times, so that neither the unit nor a few very slow ones shape the model."""
+    good = np.isfinite(times)
+    times = np.where(good, times, np.nextafter(times[int(_FAILURE_RANK * good.sum())], np.inf))
     _, group, counts = np.unique(times, return_inverse=True, return_counts=True)
-    sums = np.add.reduceat(_normal_scores(len(times)), np.cumsum(counts) - counts)
-    ranks = np.asarray((sums / counts)[group])
-    if BLEND and len(counts) > 1:
-        speed = -times.min() / times
-        return (1 - BLEND) * ranks + BLEND * (speed - speed.mean()) / speed.std()
-    return ranks
+    scores = np.add.reduceat(_normal_scores(len(times)), np.cumsum(counts) - counts) / counts
+    return np.asarray(scores[group] / (scores[group].std() or 1))
 
 
 class RowSampler(BaseSampler):
@@ -74,10 +77,12 @@ class RowSampler(BaseSampler):
         self._random = np.random.default_rng(seed % 2**64)
         self._features = Features(space, hints.device_kind, hints.preferred_multiple)
         self._first = deque(int(row) for row in hints.first)
+        self._guesses = self._features.of(np.array(hints.first[:_MAX_GUESSES], np.intp))[0]
+        self._progress = Progress(len(space))
         self._pending: list[int] = []
         self._kept: Rows = np.empty(0, np.intp)
         self._neighbours: dict[int, Rows] = {}
-        self._surrogate = Surrogate(self._features.of(self._kept)[0].shape[1])
+        self._surrogate = Surrogate(self._guesses.shape[1])
         self._salt = self._random.integers(2**63, size=len(space.params))
         self._unfitted = 0
         self._belief: Belief | None = None
@@ -106,62 +111,74 @@ class RowSampler(BaseSampler):
     def observe(self, row: int, time: float) -> None:
         self.open[row] = False
         self.times[row] = time
+        self._progress.add(time, asked=row in self._pending, guessed=row in self._hints.first)
         if row in self._pending:
             self._pending.remove(row)
         self._unfitted += 1
         self._belief = None
 
+    def settled(self) -> bool:
+        if not self.open.any():
+            return True
+        return not any(self.open[row] for row in self._first) and self._progress.patience_used() >= 1
+
     def _choose(self) -> int:
         if self._belief is None or not self.open[self._pool].any():
             self._belief = self._believe()
         for row in self._pending[-_MAX_PENDING:]:
-            if row not in self._expected:
-                self._expected.add(row)
+            if row not in self._awaited:
+                self._awaited.add(row)
                 self._belief.expect(int(np.searchsorted(self._pool, row)))
         deviation = self._belief.deviation()
         worth = np.log(deviation) + np.interp((self._target - self._belief.mean) / deviation, _Z, _LOG_GAIN)
         if self._hints.build_cost > 0:
+            # The charge fades while cheap trials gain nothing, so that other variants are tried before settling.
+            charge = _COST * math.log1p(self._hints.build_cost) * max(1 - self._progress.patience_used(), 0)
             tried = self._variants(np.array([*self.times, *self._pending], np.intp))
-            worth -= 0.5 * math.log1p(self._hints.build_cost) * ~np.isin(self._variants(self._pool), tried)
-        if len(self.times) < STARTS:
-            worth += JITTER * self._random.gumbel(size=len(worth))
+            worth -= charge * ~np.isin(self._variants(self._pool), tried)
+        if len(self.times) < _STARTS:
+            worth += _CHANCE * self._random.gumbel(size=len(worth))
         worth[~self.open[self._pool]] = -np.inf
-        if len(self._pool) > KEPT:
-            self._kept = self._pool[np.argpartition(-worth, KEPT)[:KEPT]]
+        if len(self._pool) > _KEPT:
+            self._kept = self._pool[np.argpartition(-worth, _KEPT)[:_KEPT]]
         return int(self._pool[np.argmax(worth)])
 
     def _variants(self, rows: Rows) -> NDArray[np.int64]:
+        """A hash of each row's parameters."""
         return np.asarray(self._space.codes[rows, 1:] @ self._salt)
 
     def _believe(self) -> Belief:
         rows = np.fromiter(self.times, np.intp, len(self.times))
         times = np.fromiter(self.times.values(), np.float64, len(rows))
         order = np.argsort(times, kind="stable")
-        if len(order) > MODELLED:
-            half = MODELLED // 2
+        if len(order) > _MAX_MODELLED:
+            half = _MAX_MODELLED // 2
             order = order[np.append(np.arange(half), np.linspace(half, len(order) - 1, half).astype(np.intp))]
         rows, times = rows[order], times[order]
-        self._pool = self._candidates(rows[:LEADERS])
-        self._expected: set[int] = set()
+        self._pool = self._candidates(rows[:_LEADERS])
+        self._awaited: set[int] = set()
         features, expected = self._features.of(np.append(rows, self._pool))
         known = len(rows)
-        expected = PRIOR * (expected - (expected[:known].mean() if known else expected.min()))
-        scores = _scores(times) if known >= STARTS else expected[:known]
+        if len(self._guesses):
+            distance = np.min([np.linalg.norm(features - guess, axis=1) for guess in self._guesses], axis=0)
+            expected -= _GUESS_BONUS * np.exp(-distance)
+        expected -= expected[:known].mean() if known else expected.min()
+        scores = _scores(times) if known >= _STARTS else expected[:known]
         self._surrogate.fit(features[:known], scores - expected[:known], min(max(self._unfitted, 1), _MAX_STEPS))
         self._unfitted = 0
         belief = self._surrogate.predict(features[known:])
         belief.mean += expected[known:]
-        self._target = scores.min(initial=0) - MARGIN
+        self._target = scores.min(initial=0)
         return belief
 
     def _candidates(self, leaders: Rows) -> Rows:
         """All open rows if they are few; else the last round's best, the leaders' neighbours and a fresh sample."""
-        drawn = self._random.integers(len(self.open), size=POOL)
-        if len(self.open) <= 2 * POOL or self.open[drawn].sum() < POOL // 2:
+        drawn = self._random.integers(len(self.open), size=_SAMPLE)
+        if len(self.open) <= 2 * _SAMPLE or self.open[drawn].sum() < _SAMPLE // 2:
             drawn = np.flatnonzero(self.open)
-            if len(drawn) > 2 * POOL:
-                drawn = self._random.choice(drawn, POOL, replace=False)
-        if len(self.open) > 2 * POOL:
+            if len(drawn) > 2 * _SAMPLE:
+                drawn = self._random.choice(drawn, _SAMPLE, replace=False)
+        if len(self.open) > 2 * _SAMPLE:
             drawn = np.concatenate([drawn, self._kept, *(self._near(row) for row in leaders.tolist())])
         return np.unique(np.append(drawn[self.open[drawn]], self._pending[-_MAX_PENDING:]).astype(np.intp))
 
@@ -172,16 +189,7 @@ class RowSampler(BaseSampler):
             differences = np.zeros(len(codes), np.uint16)
             for column in codes.T:
                 differences += column != column[row]
-            reach = next(n for n in range(codes.shape[1] + 1) if np.count_nonzero(differences <= n) >= NEIGHBOURS)
+            reach = next(n for n in range(codes.shape[1] + 1) if np.count_nonzero(differences <= n) >= _NEIGHBOURS)
             close = self._random.permutation(np.flatnonzero(differences <= reach))
-            self._neighbours[row] = close[np.argsort(differences[close], kind="stable")[:NEIGHBOURS]]
+            self._neighbours[row] = close[np.argsort(differences[close], kind="stable")[:_NEIGHBOURS]]
         return self._neighbours[row]
-
-    def settled(self) -> bool:
-        if not self.open.any():
-            return True
-        times = np.array(list(self.times.values()))
-        if not np.isfinite(times).any() or any(self.open[row] for row in self._first):
-            return False
-        since = len(times) - 1 - int(np.argmax(times <= 1.01 * times.min()))
-        return since >= 30

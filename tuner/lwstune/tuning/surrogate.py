@@ -12,8 +12,13 @@ from lwstune.tuning.features import Floats
 
 # OpenBLAS hands larger jobs to its threads, which costs many times the job when cores are busy.
 _SERIAL_PRODUCT, _SERIAL_SOLVE = 2**18, 48
-SCALE, LINEAR, NOISE, OFFSET = 1.0, 0.3, 0.02, 1.0
-RATE, SPREAD, SHARED = 0.3, 1.5, 0.5
+# Variances, beside the Matern's 1. Slow configs get more noise: they are timed less well, and one cliff says little
+# about the configs around it.
+_LINEAR, _OFFSET, _NOISE, _SLOWEST_NOISE = 0.22, 1.0, 0.016, 0.15
+# The learning rate of the weights' logarithms, and the deviation of their prior.
+_RATE, _SPREAD = 0.1, 0.7
+# The variance of the scores is estimated as if this many more had a variance of 1.
+_PRIOR_SCORES = 4
 
 
 def _product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
@@ -48,9 +53,9 @@ def _kernel(left: NDArray[Any], right: NDArray[Any]) -> tuple[NDArray[Any], NDAr
     decay = np.exp(-distance)
     distance += 1
     distance *= decay
-    inner *= LINEAR / 3
+    inner *= _LINEAR
     distance += inner
-    distance += OFFSET
+    distance += _OFFSET
     return distance, decay
 
 
@@ -60,14 +65,16 @@ class Surrogate:
         self._logs = np.zeros(feature_count + 1)
 
     def fit(self, features: Floats, scores: Floats, steps: int) -> None:
+        """Takes the fastest config first."""
+        slowness = _SLOWEST_NOISE * np.linspace(0, 1, len(scores)) ** 2
         for _ in range(steps):
-            self._scale = SCALE * math.sqrt(3) * np.exp(self._logs[:-1] / 2)
-            self._noise = NOISE * math.exp(self._logs[-1])
+            self._scale = math.sqrt(3) * np.exp(self._logs[:-1] / 2)
+            self._noise = _NOISE * math.exp(self._logs[-1])
             self._known = features * self._scale
             covariance, decay = _kernel(self._known, self._known)
-            self._whiten = _whitener(covariance + self._noise * np.eye(len(scores)))
+            self._whiten = _whitener(covariance + np.diag(self._noise + slowness))
             self._white = self._whiten @ scores
-            self._variance = (self._white @ self._white + 4) / (len(scores) + 4)
+            self._variance = (self._white @ self._white + _PRIOR_SCORES) / (len(scores) + _PRIOR_SCORES)
             self._climb(decay)
 
     def _climb(self, decay: Floats) -> None:
@@ -76,11 +83,11 @@ class Surrogate:
         slope = np.outer(alpha, alpha / self._variance) - _product(self._whiten.T, self._whiten)
         near = slope * decay
         known = self._known
-        weights = 0.5 * (known * _product(near + LINEAR / 3 * slope, known)).sum(axis=0)
+        weights = 0.5 * (known * _product(near + _LINEAR * slope, known)).sum(axis=0)
         weights -= 0.5 * near.sum(axis=1) @ known**2
         gradient = np.append(weights, 0.5 * self._noise * np.trace(slope))
-        gradient -= (self._logs - SHARED * self._logs.mean()) / SPREAD**2
-        self._logs = np.clip(self._logs + RATE * np.clip(gradient, -1, 1), -5, 5)
+        gradient -= (self._logs - self._logs.mean() / 2) / _SPREAD**2
+        self._logs = np.clip(self._logs + _RATE * np.clip(gradient, -1, 1), -5, 5)
 
     def predict(self, features: Floats) -> Belief:
         scaled = (features * self._scale).astype(np.float32)
@@ -97,7 +104,7 @@ class Belief:
     ) -> None:
         self.mean = mean
         self._scaled, self._explained, self._variance, self._noise = scaled, explained, variance, noise
-        prior = 1 + OFFSET + LINEAR / 3 * np.einsum("ij,ij->i", scaled, scaled)
+        prior = 1 + _OFFSET + _LINEAR * np.einsum("ij,ij->i", scaled, scaled)
         self._open = prior - np.einsum("ij,ij->i", explained, explained)
 
     def deviation(self) -> Floats:
