@@ -10,15 +10,15 @@ typedef struct __attribute__((packed)) { ulong8 bits; } Loose64;
 
 #define LOOSE(size, address) (((__global Loose##size *)(address))->bits)
 
-// Does MOVE(size, row, at) all over `rows` runs of `bytes` bytes, in the largest size that fits. The runs start at
-// `to`, `pitch` apart. Between the two ends of a long run, the stores are aligned.
-#define COVER_LONG(size, MOVE, to, pitch, rows, bytes)                                                   \
-    for (long row = 0; row < (rows); row++) {                                                            \
-        MOVE(size, row, 0);                                                                              \
-        _Pragma("unroll 1")                                                                              \
-        for (long at = size - (size_t)((to) + row * (pitch)) % size; at + size < (bytes); at += size)    \
-            MOVE(size, row, at);                                                                         \
-        if ((bytes) > size) MOVE(size, row, (bytes) - size);                                             \
+// Does MOVE(size, row, at) all over `rows` runs of `bytes` bytes, in the largest size that fits. Between the two
+// ends of a long run, moves are aligned with the addresses `to + row * pitch`.
+#define COVER_LONG(size, MOVE, to, pitch, rows, bytes)                                    \
+    for (long row = 0; row < (rows); row++) {                                             \
+        long head = (bytes) >= 8 * size ? (size_t)((to) + row * (pitch)) % size : 0;      \
+        MOVE(size, row, 0);                                                               \
+        _Pragma("unroll 1")                                                               \
+        for (long at = size - head; at + size < (bytes); at += size) MOVE(size, row, at); \
+        if ((bytes) > size) MOVE(size, row, (bytes) - size);                              \
     }
 #define COVER_SHORT(size, MOVE, rows, bytes)                 \
     _Pragma("unroll 1")                                      \
@@ -51,7 +51,8 @@ static void copy_runs(__global uchar *to, long to_pitch, __global const uchar *f
 }
 
 static void fill_runs(__global uchar *to, long pitch, ulong value, long rows, long bytes) {
-    COVER(FILL_PART, to, pitch, rows, bytes)
+    // Aligning could start a move in the middle of an element.
+    COVER(FILL_PART, 0, 0, rows, bytes)
 }
 
 INLINE ulong repeated(__global const uchar *from, long unit) {

@@ -11,11 +11,14 @@ import lwstune
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.operators import schedule
+from lwstune.operators.view import dense
 from operator_cases import (
     CASES,
     LAYOUTS,
     LONG_ROWS,
     U8,
+    Case,
+    Placed,
     joined,
     long_rows,
     place,
@@ -123,3 +126,13 @@ def test_a_very_small_device(queue, monkeypatch):
     launches = case.plan().launches(case.plan().default(small), small)
     assert len(launches) > 1
     assert {launch.local_size for launch in launches} == {(1,)}
+
+
+def test_a_long_constant_run_of_misaligned_elements(runtime):
+    rng = np.random.default_rng(0)
+    source = place(rng, np.dtype(np.uint64), (2, 200), "dense")
+    options = {"mode": "constant", "value": 0x0102030405060708}
+    answer = padded(source.array(), 3, **options)
+    out = Placed(np.zeros(answer.nbytes + 3, U8), dense(answer.dtype, answer.shape)._replace(offset=3))
+    for layout in ("rows", "columns", "shifts"):
+        check(runtime, Case("pad", [source], out, {"pad_width": 3, **options}, answer), random_config(layout, 0))

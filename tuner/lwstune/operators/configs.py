@@ -30,7 +30,7 @@ _LONG = 192
 
 def default(traits: Traits, device: Device) -> Config:
     if device.kind == "cpu":
-        return _fitted(1, (ROWS, 64, 512), traits, device)
+        return _fitted(1, (ROWS, 64, 2048 if traits.written > 2**22 else 512), traits, device)
     layout, vector, steps = _gpu_default(traits, device)
     while steps > 4 and traits.written < vector * steps * device.compute_units * _BUSY_ITEMS:
         steps //= 2

@@ -20,7 +20,7 @@ MAX_TILE_BYTES = 32 * 1024
 _RANKS = (3, 4, 7)
 _MAX_ITEMS = 2**30
 _WARP = 32
-_BYTES_PER_LOCATION, _MAX_BAND_BYTES = 2048, 2**14
+_BAND_BYTES, _BAND_BYTES_PER_INPUT = 2**15, 768
 _TILE_OVERHEAD = 512  # bytes for the directory of 16 inputs, and the gaps between their blocks
 
 
@@ -136,9 +136,9 @@ def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
     slabs = grid.units // slab
     steps, team = max(tile // slab, 1), ceil_div(slab, tile)
     items = ceil_div(slabs, steps) * team
-    # Locating a run should cost little beside moving it, and yet memory should be walked nearly in order.
-    runs = slab // grid.axes[0].extent * (len(grid.axes[0].cuts) + 1)
-    band = max(min(runs * _BYTES_PER_LOCATION, _MAX_BAND_BYTES) // (slab * grid.unit), 1)
+    # Locating a run should cost little beside moving it, and yet several inputs are best read nearly in order.
+    joined = len(grid.axes[0].cuts) if len(grid.views) > 2 else 0
+    band = max((joined * _BAND_BYTES_PER_INPUT or _BAND_BYTES) // (slab * grid.unit), 1)
     tail = [slabs, band, min(slab, tile), grid.unit]
     return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
