@@ -21,6 +21,7 @@ from operator_cases import (
     Placed,
     joined,
     long_rows,
+    padded,
     place,
     random_case,
     random_config,
