@@ -10,7 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import optuna
+import pyopencl.array as cla
 import pytest
 
 import commands
@@ -108,11 +110,11 @@ def test_the_header_compiles_and_finds_every_config_id(store, compiler):
     for (int n = 1; n < count; ++n) {
         const lwstune_entry *e = lwstune_lookup(words[n]);
         if (!e) puts("none");
-        else printf("%u %zu %zu %zu %s %s %d\\n", e->work_dim, e->local_size[0], e->local_size[1], e->local_size[2],
-                    e->options, lwstune_param_value(e, "VEC"), lwstune_param_value(e, "X") == NULL);
+        else printf("%u %zu %zu %zu %s %d %s", e->work_dim, e->local_size[0], e->local_size[1], e->local_size[2],
+                    lwstune_param_value(e, "VEC"), lwstune_param_value(e, "X") == NULL, e->defines);
     }"""
     lines = run_with_header(exported(store, "header"), body, compiler, [*sizes, "blur_64", "", "blur_", "ü"])
-    found = [f"{size} -DVEC=4 4 1" for size in ("3 2 3 4", "1 64 1 1", "0 0 0 0", "2 5 5 1", "2 8 4 1")]
+    found = [f"{size} 4 1 #define VEC 4" for size in ("3 2 3 4", "1 64 1 1", "0 0 0 0", "2 5 5 1", "2 8 4 1")]
     assert lines == found + ["none"] * 3
 
 
@@ -225,6 +227,16 @@ def test_links_and_permissions_survive(db, tmp_path):
     assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o600)
     with pytest.raises(lwstune.InputError, match="directory"):
         write_output(tmp_path, b"new", db)
+
+
+def test_the_runtime_launches_from_a_shipped_database(queue, store):
+    x = cla.to_device(queue, np.arange(5000, dtype=np.float32))
+    lwstune.Runtime(queue, db=store.path, tune=True).copy(x)
+    runtime = lwstune.Runtime(queue, db=exported(store, "sqlite"))
+    assert np.array_equal(runtime.copy(x).get(), x.get())
+    ((config_id, choice),) = runtime.choices.items()
+    winner = lwstune.results(store.path, pattern=config_id).iloc[0]
+    assert (choice.source, choice.local_size, choice.params) == ("exact", winner.local_size, winner.params)
 
 
 def test_the_command(store, tmp_path):

@@ -15,7 +15,7 @@ from lwstune.model.config import Value
 from lwstune.report.frames import newest
 
 # No question mark, since two of them begin a trigraph.
-_LITERAL = frozenset((string.ascii_letters + string.digits + " _-+=.,:;()[]<>@").encode())
+_LITERAL = frozenset((string.ascii_letters + string.digits + " _-+=.,:;()[]<>@#").encode())
 
 
 def as_header(results: pd.DataFrame) -> Export:
@@ -45,7 +45,8 @@ def _entry(row: Mapping[Any, Any]) -> dict[str, Any]:
         "work_dim": len(size or ()),
         "local_size": (*size, 1, 1)[:3] if size else (0, 0, 0),
         "params": params,
-        "options": " ".join(f"-D{name}={value}" for name, value in params.items()),
+        # Not -D options, since drivers disagree on how a value with a space is quoted.
+        "defines": "".join(f"#define {name} {value}\n" for name, value in params.items()),
     }
 
 
@@ -54,4 +55,5 @@ def _macro_text(value: Value) -> str:
 
 
 def _c_string(text: str) -> str:
-    return '"' + "".join(chr(byte) if byte in _LITERAL else f"\\{byte:03o}" for byte in text.encode()) + '"'
+    escaped = "".join(chr(byte) if byte in _LITERAL else f"\\{byte:03o}" for byte in text.encode())
+    return '"' + escaped.replace(r"\012", r"\n") + '"'
