@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lwstune.model.result import Result
     from lwstune.report.frames import compare, results, trials
     from lwstune.runtime.runtime import Runtime
+    from lwstune.tuning.fleet_calls import Fleet
     from lwstune.tuning.search import search
     from lwstune.user.kernel import Kernel
 
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
     "Config": "model.config",
+    "Fleet": "tuning.fleet_calls",
     "Kernel": "user.kernel",
     "Result": "model.result",
     "Runtime": "runtime.runtime",
@@ -32,6 +34,7 @@ __all__ = [
     "Config",
     "DeviceError",
     "Error",
+    "Fleet",
     "InputError",
     "Kernel",
     "KernelError",

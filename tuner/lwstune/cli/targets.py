@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from lwstune.cli import output
+from lwstune.cli.counts import counted
 from lwstune.errors import InputError
 from lwstune.operators.catalog import parse
 from lwstune.operators.operation import Operation
 from lwstune.operators.workloads import WORKLOADS
-
-_MOST_FILE_BYTES = 64 * 2**20
+from lwstune.store import acl_file
+from lwstune.store.text_file import read_lines
 
 
 def problems_of(targets: Sequence[str]) -> list[Operation]:
@@ -35,20 +38,33 @@ def _resolve(target: str) -> Iterator[Operation]:
 
 
 def _listed_in(path: Path) -> Iterator[Operation]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MOST_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; name a text file of config_ids") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8, with one config_id a line") from None
-    if len(text) > _MOST_FILE_BYTES:
-        raise InputError(f"{path} is larger than {_MOST_FILE_BYTES // 2**20} MiB; split it")
-    lines = [(number, line.partition("#")[0].strip()) for number, line in enumerate(text.split("\n"), 1)]
-    if not any(line for _, line in lines):
+    lines = read_lines(path)
+    # A comment may hold a semicolon, and no config_id does.
+    entries = [line.partition("#")[0].strip() for line in lines]
+    if acl_file.is_tuner_file(entries):
+        yield from _understood(acl_file.parse(lines, path).rows, path)
+        return
+    # A spreadsheet ends blank rows, and those beside a longer one, with empty cells.
+    listed = [(number, text) for number, entry in enumerate(entries, 1) if (text := entry.rstrip(",; \t"))]
+    if not listed:
         raise InputError(f"{path} lists no config_id; write one a line")
-    for number, line in lines:
+    for number, text in listed:
         try:
-            yield from [parse(line)] if line else []
+            yield parse(text)
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
+
+
+def _understood(keys: Collection[str], path: Path) -> list[Operation]:
+    operations = []
+    for key in keys:
+        with suppress(InputError):
+            operations.append(parse(acl_file.config_id_of(key)))
+    if not operations:
+        raise InputError(
+            f"no built-in operator understands any of the {counted(len(keys), 'key')} in {path}; "
+            "`lwstune import` stores its rows as they are"
+        )
+    skipped = len(keys) - len(operations)
+    output.say(f"{path}: skipped {skipped:,} of {counted(len(keys), 'key')}, which no built-in operator understands.")
+    return operations

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lwstune.cli import devices, output
+from lwstune.cli import output
+from lwstune.cli.counts import counted
 from lwstune.cli.options import Budget, Db, Json
-from lwstune.errors import InputError, KernelError, TuningError
 from lwstune.model.effort import Effort, Mode
+from lwstune.store.file import locate
 
 if TYPE_CHECKING:
-    from lwstune.model.device import DeviceKey
-    from lwstune.model.problem import Problem
-    from lwstune.model.result import Result
+    from lwstune.tuning.campaign import Outcome
+    from lwstune.tuning.stations import Roster
+
+_INTERRUPTED = 130
 
 
 def tune(
@@ -25,17 +29,22 @@ def tune(
         list[str] | None,
         typer.Argument(
             metavar="[WORKLOAD | FILE | CONFIG_ID]...",
-            help="The workloads are starter (the default), googlenet and densenet121. A file has one config_id a line.",
+            help="The workloads are starter (the default), googlenet and densenet121. "
+            "A file has one config_id a line, or is an ACL tuner file.",
         ),
     ] = None,
     device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Part of a name, an index from `lwstune devices`, or gpu or cpu.")
+        str | None,
+        typer.Option(metavar="NAME", help="Part of a name, an index from `lwstune devices`, gpu, cpu or all."),
     ] = None,
     mode: Annotated[Mode, typer.Option(case_sensitive=False, help="How far to search.")] = Mode.NORMAL,
     trials: Annotated[int | None, typer.Option(metavar="N", help="Try this many configs for each problem.")] = None,
     budget: Budget = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the search.")] = 0,
     force: Annotated[bool, typer.Option("--force", help="Measure again what is stored.")] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Tune on the devices of this Dask scheduler's workers.")
+    ] = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -43,68 +52,69 @@ def tune(
     start = time.monotonic()
     effort = Effort(mode, trials, budget, seed=seed, force=force)
     from lwstune.cli.targets import problems_of
-    from lwstune.measure.process import Worker
 
-    problems = problems_of(targets or [])
-    found = devices.candidates(device)
+    problems, path = problems_of(targets or []), locate(db)
+    try:
+        with _local(device, path) if scheduler is None else _fleet(scheduler, device, path) as roster:
+            from lwstune.tuning.campaign import Campaign
+            from lwstune.tuning.stations import Job
+
+            campaign = Campaign([Job(problem) for problem in problems], effort, output.say, start)
+            campaign.run(roster, output.say)
+    except KeyboardInterrupt:
+        output.say(f"Stopped. The finished trials are in {path}; run again to go on.")
+        raise typer.Exit(_INTERRUPTED) from None
+    rows = [_row(outcome) for outcome in campaign.outcomes]
+    (output.print_json if as_json else output.print_results)(rows)
+    for failure in campaign.failures:
+        output.say(f"lwstune: {failure}")
+    new = counted(sum(row["trials"] for row in rows), "new trial")
+    output.say(f"{counted(len(rows), 'result')}, {new}, {time.monotonic() - start:.1f} s. Stored in {path}")
+    raise typer.Exit(1 if campaign.failures else 0)
+
+
+@contextmanager
+def _local(name: str | None, path: Path) -> Iterator[Roster]:
+    from lwstune.measure.process import Worker
+    from lwstune.tuning.device_choice import ALL, candidates, gpus_first, working
+
+    found = gpus_first(candidates(name))
     # The driver loads in the worker while this process imports.
     Worker.shared(next(iter(found))).start()
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from lwstune.measure.bench import require_room
     from lwstune.store.store import Store
-    from lwstune.tuning.tuner import Tuner
+    from lwstune.tuning.stations import FixedRoster, LocalStation
 
-    store = Store(db)
-    rows, failures = [], []
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with (
-        Tuner(devices.first_working(found), store) as tuner,
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
-    ):
-        for problem in problems:
-            require_room(problem, tuner.device)
-        task = progress.add_task("Tuning", total=len(problems))
-        for done, problem in enumerate(problems):
-            left = None if budget is None else start + budget - time.monotonic()
-            if left is not None and left <= 0 and done:
-                failures.append(f"the budget ran out with {len(problems) - done} problems left; run again to go on")
-                break
-            share = None if left is None else max(left / (len(problems) - done), 1e-3)
-            try:
-                rows.append(_row(tuner.device.key, problem, tuner.tune(problem, replace(effort, budget=share))))
-            except (TuningError, KernelError, InputError) as error:
-                failures.append(str(error))
-            progress.advance(task)
-    _report(rows, failures, as_json)
-    count = sum(row["trials"] for row in rows)
-    output.say(f"{len(rows)} problems, {count} new trials, {time.monotonic() - start:.1f} s. Stored in {store.path}")
-    raise typer.Exit(1 if failures else 0)
+    store = Store(path)
+    devices, faults = working(found, only_first=(name or "").casefold() != ALL)
+    for fault in faults:
+        output.say(fault)
+    yield FixedRoster([LocalStation(device, store) for device in devices])
 
 
-def _row(device: DeviceKey, problem: Problem, result: Result) -> dict[str, Any]:
+@contextmanager
+def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[Roster]:
+    from lwstune.store.store import Store
+    from lwstune.tuning.fleet import connected
+
+    # Dask logs a traceback for each lost connection, of which the campaign gives its own account.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with connected(scheduler, name, Store(path), output.say) as roster:
+        yield roster
+
+
+def _row(outcome: Outcome) -> dict[str, Any]:
+    device, identity, result, _ = outcome
     row = {
         "platform": device.platform,
         "device": device.name,
         "driver": device.driver,
-        "kernel": problem.identity.kernel,
+        "kernel": identity.kernel,
         "config_id": result.config_id,
         "local_size": result.local_size,
         "params": result.params,
         "time_us": result.time_us,
         "default_time_us": result.default_time_us,
-        "bytes_moved": problem.identity.bytes_moved,
+        "bytes_moved": identity.bytes_moved,
         "trials": result.trials,
     }
     return output.with_figures(row)
-
-
-def _report(rows: Sequence[dict[str, Any]], failures: Sequence[str], as_json: bool) -> None:
-    if as_json:
-        output.print_json(rows)
-    else:
-        output.print_results(rows)
-    for failure in failures:
-        output.say(f"lwstune: {failure}")
