@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
+import re
+import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple, cast
 
 import pyopencl as cl
@@ -37,12 +42,24 @@ def text_of(variant: Variant) -> str:
 
 
 def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Sequence[str] = ()) -> cl.Program:
-    words = zip(("", *source.options), source.options, strict=False)
-    options = [f'"{word}"' if before == "-I" and " " in word else word for before, word in words]
-    try:
-        return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device]))
-    except cl.Error as error:
-        raise KernelError(f"the kernel does not build:\n{error}") from None
+    with ExitStack() as cleanup:
+        words = zip(("", *source.options), source.options, strict=False)
+        options = [_one_word(word, cleanup) if before == "-I" else word for before, word in words]
+        try:
+            return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device]))
+        except cl.Error as error:
+            raise KernelError(f"the kernel does not build:\n{error}") from None
+
+
+def _one_word(folder: str, cleanup: ExitStack) -> str:
+    """Some drivers split their options at every space, quoted or not, so such a folder is reached through a link."""
+    if not re.search(r"[\s'\"]", folder):
+        return folder
+    if os.name == "nt":
+        return f'"{folder}"'
+    link = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "include"
+    link.symlink_to(folder)
+    return str(link)
 
 
 def build(queue: cl.CommandQueue, variant: Variant, extra: Sequence[str] = ()) -> cl.Program:

@@ -153,11 +153,14 @@ class Runtime:
     ) -> cl.Event:
         """Runs `kernel` over `size`, x first, with the stored winner or else its default."""
         layout, event_lists = user_calls.layout_of(args)
+        key: object
         try:
             name = kernel.config_id
             key = (kernel, size if type(size) is tuple else str(size), callable(name) and name(size, *args), *layout)
-            call = self._calls[key]
-        except (KeyError, AttributeError, TypeError):
+            call = self._calls.get(key)
+        except (AttributeError, TypeError):
+            key = call = None  # preparing says what is wrong
+        if call is None:
             call = self._prepare_launch(kernel, size, args, wait_for or ())
             with self._preparing:
                 remember(self._calls, key, call, MOST_CALLS)
@@ -203,16 +206,15 @@ class Runtime:
                         shared = True
                 buffers.append(buffer)
                 event_lists.append(array.events)
-            call = self._calls[tuple(key)]
-        except KeyError:
+            call = self._calls.get(tuple(key))
+        except (AttributeError, TypeError, pickle.PicklingError):
+            key, call = [], None  # preparing says what is wrong
+        if call is None:
             call = self._prepare_operation(planner, inputs, out, options)
+            if not key:
+                raise InputError(f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists")
             with self._preparing:
                 remember(self._calls, tuple(key), call, MOST_CALLS)
-        except (AttributeError, TypeError, pickle.PicklingError):
-            self._prepare_operation(planner, inputs, out, options)
-            raise InputError(
-                f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists"
-            ) from None
         if out is None:
             out = call.allocate(inputs[0])
             buffers.append(out.base_data)

@@ -1,0 +1,143 @@
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+import pytest
+
+import lwstune
+from faulty import N, arrays, kernel, require_cpu, statuses
+
+PASSED = {"ok", "pruned"}
+HANG = "while (((volatile __global float *)src)[0] > 0) dst[i]++;"
+CRASH = "((volatile __global float *)(size_t)(8 * n))[i] = 1;"
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "answered"),
+    [
+        ("this is not C", "build_error", False),
+        ("dst[i] = 2.001f * src[i]; return;", "wrong", False),
+        ("dst[i] = NAN; return;", "wrong", False),
+        ("return;", "wrong", False),
+        ("return;", "wrong", True),
+        ("if (i >= n / 2) return;", "wrong", True),
+        ("if (i == 7) return;", "wrong", True),
+        ("if (i == 0) dst[-1] = 0;", "out_of_bounds", False),
+        ("if (i == 0) dst[n] = src[n];", "out_of_bounds", False),
+        ("if (i == 0) src[n] = 0;", "out_of_bounds", False),
+        ("dst[i] = 2 * src[i]; src[i] = 0; return;", "out_of_bounds", False),
+        (CRASH, "crash", False),
+        (HANG, "timeout", False),
+    ],
+)
+def test_a_bad_config_gets_its_status_and_is_not_tried_again(queue, db, fault, status, answered):
+    if status in ("crash", "timeout"):
+        require_cpu(queue)
+    rt, args = lwstune.Runtime(queue, db), arrays(queue, answered)
+    result = rt.tune(kernel(fault), N, *args)
+    assert (result.params, result.trials) == ({"BAD": 0}, 2)
+    assert statuses(db) == {0: "ok", 1: status}
+    widened = rt.tune(kernel(fault, values=(0, 1, "0u")), N, *args)
+    assert widened.trials == 1
+    assert statuses(db)["0u"] in PASSED
+
+
+def test_a_refused_launch(queue, db):
+    source = """
+    __kernel void k(__global int *a
+    #if BAD
+        , int missing
+    #endif
+    ) { a[get_global_id(0)] = 1; }"""
+    refused = lwstune.Kernel(source, "k", {"BAD": [0, 1]}, local_sizes=[1])
+    lwstune.Runtime(queue, db).tune(refused, 8, cla.zeros(queue, 8, np.int32))
+    assert statuses(db) == {0: "ok", 1: "launch_error"}
+
+
+def test_a_variant_that_does_not_build_costs_one_trial(queue, db):
+    result = lwstune.Runtime(queue, db).tune(kernel("oops", local_sizes=[16, 32, 64]), N, *arrays(queue))
+    assert result.trials == 4
+    assert lwstune.trials(db).status.value_counts()["build_error"] == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "start"),
+    [
+        ("if (i > 0 && i < n - 1) a[i] = 3;", [0] + [3] * 62 + [0]),  # writes a part, which holds the answer
+        ("a[i] = fmax(a[i], 0);", range(64)),  # changes nothing in this data
+        ("a[i] *= 1.000001f;", range(1, 65)),  # changes less than the tolerance
+    ],
+)
+def test_doing_nothing_is_seen_where_the_data_would_hide_it(queue, db, body, start):
+    source = f"""__kernel void k(__global float *a)
+    {{ int i = get_global_id(0), n = get_global_size(0); if (BAD == 1) return; {body} }}"""
+    lazy = lwstune.Kernel(source, "k", {"BAD": [0, 1, 2]}, local_sizes=[16])
+    lwstune.Runtime(queue, db).tune(lazy, 64, cla.to_device(queue, np.array(start, np.float32)))
+    found = statuses(db)
+    assert found[1] == "wrong"
+    assert found[2] in PASSED
+
+
+def test_a_second_output_that_holds_its_answer_is_checked(queue, db):
+    source = """__kernel void k(__global int *index, __global float *a, __global int *b)
+    { int i = get_global_id(0); a[index[i]] = i; if (!BAD) b[i] = 1; }"""
+    index = cla.to_device(queue, np.arange(64, dtype=np.int32)[::-1].copy())
+    outputs = cla.zeros(queue, 64, np.float32), cla.to_device(queue, np.ones(64, np.int32))
+    lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", {"BAD": [0, 1]}, local_sizes=[8]), 64, index, *outputs)
+    assert statuses(db) == {0: "ok", 1: "wrong"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "words"),
+    [
+        ("undeclared_name;", lwstune.KernelError, "(?s)default config.*undeclared_name"),
+        ("if (i == 0) dst[n] = 0;", lwstune.TuningError, "outside argument 1, at byte 4096"),
+        (CRASH, lwstune.TuningError, "default config.*crash"),
+        (HANG, lwstune.TuningError, "default config.*timeout"),
+    ],
+)
+def test_a_failing_default_is_an_error_and_stores_no_result(queue, db, fault, error, words):
+    if fault in (CRASH, HANG):
+        require_cpu(queue)
+    with pytest.raises(error, match=words):
+        lwstune.Runtime(queue, db).tune(kernel(fault, values=(1, 0)), N, *arrays(queue), timeout=0.2)
+    assert lwstune.results(db).empty
+
+
+def test_a_default_that_disagrees_with_itself(queue, db):
+    require_cpu(queue)
+    source = """__kernel void k(__global ulong *out)
+    { if (!get_global_id(0)) out[3] = __builtin_readcyclecounter(); }"""
+    try:
+        cl.Program(queue.context, source).build()
+    except cl.Error:
+        pytest.skip("this compiler has no clock")
+    with pytest.raises(lwstune.TuningError, match="disagrees with itself between runs: in argument 0, element 3 is"):
+        lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k"), 4, cla.zeros(queue, 4, np.uint64))
+
+
+@pytest.mark.parametrize(
+    "form", [lambda x: x, lambda x: [None, x], lambda x: {1: x.astype(float)}, lambda x: lambda src, dst: x]
+)
+def test_references(queue, db, form):
+    rt, (src, dst) = lwstune.Runtime(queue, db), arrays(queue)
+    wrong = kernel("dst[i] = 0; return;")
+    with pytest.raises(lwstune.TuningError, match=r"disagrees with the reference: in argument 1, element 0 is 2\.0"):
+        rt.tune(wrong, N, src, dst, reference=form(3 * src.get()))
+    rt.tune(wrong, N, src, dst, reference=form(2 * src.get()))
+    assert statuses(db) == {0: "ok", 1: "wrong"}
+
+
+def test_rounding_and_nans_pass_unless_the_tolerance_is_zero(queue, db):
+    rt, (src, dst) = lwstune.Runtime(queue, db), arrays(queue)
+    src[5:6] = np.float32("nan")
+    rounded = kernel("dst[i] = isnan(src[i]) ? as_float(0xffc00001) : 2.000001f * src[i]; return;")
+    rt.tune(rounded, N, src.data, dst.data)
+    assert statuses(db)[1] in PASSED
+    assert rt.tune(rounded, N, src.data, dst.data, rtol=0, atol=0).params == {"BAD": 0}
+    assert statuses(db)[1] == "wrong"
+
+
+def test_whole_numbers_may_not_be_off_by_one(queue, db):
+    src = cla.to_device(queue, np.arange(N, dtype=np.float32) + 500_000)
+    lwstune.Runtime(queue, db).tune(kernel("dst[i] = 2 * src[i] + 1; return;"), N, src, cla.empty_like(src))
+    assert statuses(db)[1] == "wrong"

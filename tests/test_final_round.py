@@ -1,0 +1,52 @@
+"""The final round under a scripted timer."""
+
+import itertools
+from statistics import median
+
+import numpy as np
+
+from lwstune.model.config import Config
+from lwstune.tuning.final import final_round
+
+DEFAULT, *RIVALS = (Config((2**n,)) for n in range(5))
+SEEDS = range(200)
+
+
+def noisy(true_times, seed):
+    """3% noise, a slow swing of 30%, and one sample in ten that is up to three times too long or short."""
+    rng, clock = np.random.default_rng(seed), itertools.count()
+
+    def timer(config, _round):
+        outlier = rng.uniform(0.3, 3) if rng.random() < 0.1 else 1
+        return true_times.get(config, 100) * rng.normal(1, 0.03) * (1 + 0.3 * np.sin(next(clock) / 60)) * outlier
+
+    return timer
+
+
+def test_one_falsely_fast_sample_cannot_win():
+    def timer(config, round_number):
+        return 1 if (config, round_number) == (RIVALS[0], 0) else 100 if config == DEFAULT else 105
+
+    assert final_round(DEFAULT, RIVALS, timer)[0].config == DEFAULT
+
+
+def test_the_default_stays_among_equals():
+    assert final_round(DEFAULT, RIVALS, lambda *_: 100)[0].config == DEFAULT
+    assert sum(final_round(DEFAULT, RIVALS, noisy({}, seed))[0].config != DEFAULT for seed in SEEDS) <= 2
+
+
+def test_a_true_gain_is_found_and_reported_as_it_is():
+    speedups = []
+    for seed in SEEDS:
+        finalists = final_round(DEFAULT, RIVALS, noisy({RIVALS[2]: 90}, seed))
+        if finalists[0].config == RIVALS[2]:
+            speedups.append(median(dict(finalists)[DEFAULT]) / median(finalists[0].samples_us))
+    assert len(speedups) >= 196
+    assert abs(median(speedups) - 100 / 90) < 0.01
+
+
+def test_a_finalist_that_fails_once_is_out():
+    def timer(config, round_number):
+        return None if (config, round_number) == (RIVALS[0], 5) else 50 if config == RIVALS[0] else 100
+
+    assert [finalist.config for finalist in final_round(DEFAULT, RIVALS, timer)] == [DEFAULT, *RIVALS[1:]]
