@@ -24,7 +24,7 @@ _ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT, _EXTREME = 0.35, 0.4,
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)
-_MAX_CATEGORIES = 16
+_MAX_CATEGORIES, _CODE_LENGTH = 16, 6
 _MAX_AXES = 8
 _MAX_SIDES = 16
 _MAX_NUMBER = 1e30
@@ -38,9 +38,6 @@ class _Axis:
     column: int
     numbers: Floats
 
-    def is_size(self) -> bool:
-        return bool(((self.numbers >= 1) & (self.numbers == np.floor(self.numbers))).all())
-
 
 class Features:
     """Describes rows on demand from small tables, so memory does not grow with the space."""
@@ -51,7 +48,7 @@ class Features:
         self._lanes = preferred_multiple if preferred_multiple > 1 else _LANES if self._is_gpu else 1
         columns: list[Sequence[Any]] = [space.local_sizes, *space.params.values()]
         axes = [_Axis(column, numbers) for column, values in enumerate(columns) for numbers in _numbers(values)]
-        sizes = [axis for axis in axes if axis.is_size()]
+        sizes = [axis for axis in axes if _are_sizes(axis.numbers)]
         sample = space.codes
         if len(space) > _SAMPLE:
             sample = sample[np.random.default_rng(0).integers(len(space), size=_SAMPLE)]
@@ -99,7 +96,8 @@ class Features:
 
 def _number(value: Any) -> float:
     """NaN for whatever has no place on a scale, infinities included."""
-    return float(value) if isinstance(value, int | float) and abs(value) < _MAX_NUMBER else math.nan
+    is_real = isinstance(value, int | float | np.integer | np.floating)
+    return float(value) if is_real and -_MAX_NUMBER < value < _MAX_NUMBER else math.nan
 
 
 def _numbers(values: Sequence[Any]) -> list[Floats]:
@@ -109,13 +107,17 @@ def _numbers(values: Sequence[Any]) -> list[Floats]:
     return [numbers for numbers in axes if not np.isnan(numbers).all()]
 
 
+def _are_sizes(numbers: Floats) -> bool:
+    return bool(((numbers >= 1) & (numbers == np.floor(numbers))).all())
+
+
 def _is_power_of_two(numbers: Floats) -> NDArray[np.bool_]:
     return np.asarray(np.frexp(numbers)[0] == 0.5)
 
 
 def _position(numbers: Floats) -> Floats:
-    """From 0 to 1: on a logarithmic scale if all are positive, else by rank."""
-    scale = np.log(numbers) if numbers.min() > 0 else np.unique(numbers, return_inverse=True)[1]
+    """From 0 to 1: sizes by their logarithm, other numbers by rank."""
+    scale = np.log(numbers) if _are_sizes(numbers) else np.unique(numbers, return_inverse=True)[1]
     return np.asarray((scale - scale.min()) / (np.ptp(scale) or 1))
 
 
@@ -142,12 +144,13 @@ def _categories(values: Sequence[Any]) -> Floats:
         for code, value in enumerate(values)
         if any(math.isnan(_number(part)) for part in (value if isinstance(value, tuple) else (value,)))
     ]
-    table = np.zeros((len(values), min(len(others), _MAX_CATEGORIES) * (len(values) > 1)))
     if len(others) > _MAX_CATEGORIES:
-        table[others] = np.random.default_rng(0).normal(0, _MAX_CATEGORIES**-0.5, (len(others), _MAX_CATEGORIES))
-    elif table.size:
-        table[others] = np.eye(len(others))
-    return _CATEGORY / math.sqrt(2) * table
+        marks = np.random.default_rng(0).normal(0, _CODE_LENGTH**-0.5, (len(others), _CODE_LENGTH))
+    else:
+        marks = np.eye(len(others))
+    table = np.zeros((len(values), marks.shape[1]))
+    table[others] = _CATEGORY / math.sqrt(2) * marks
+    return table
 
 
 def _product(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import math
 
+# A record must beat the last one by this factor, so that noise does not keep a search going.
 _GAIN = 1.01
+# Trials without a record that settle a space of 1,000 configs. The count grows with the fourth root of the size.
+_PATIENCE = 32
+# The share of them that is enough while a first guess holds the record, since another search chose it.
+_GUESSED = 0.7
 
 
 class Progress:
     def __init__(self, size: int) -> None:
-        self._patience = 3 * math.log2(size + 1)
+        self._patience = _PATIENCE * math.pow(max(size, 1) / 1000, 0.25)
         self._record = math.inf
+        self._guessed = False
         self._fruitless = 0
 
     def add(self, time: float, *, asked: bool, guessed: bool) -> None:
+        """Only asked trials use up patience: the others were not aimed at the record."""
         if time * _GAIN < self._record:
-            self._record, self._fruitless = time, 0
+            self._record, self._guessed, self._fruitless = time, guessed, 0
         elif asked and math.isfinite(self._record):
             self._fruitless += 1
 
     def patience_used(self) -> float:
-        return self._fruitless / self._patience
+        """1 or more once the search has settled."""
+        return self._fruitless / (self._patience * (_GUESSED if self._guessed else 1))

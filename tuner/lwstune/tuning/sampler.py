@@ -30,7 +30,9 @@ _MAX_MODELLED, _MAX_STEPS, _MAX_PENDING, _MAX_GUESSES = 128, 8, 32, 8
 _STARTS, _CHANCE = 3, 0.3
 # A failure may be a whim of the compiler, so it ranks behind this share of the times and not behind all.
 _FAILURE_RANK = 0.6
-_GUESS_BONUS = 1.0
+# How much better a first guess is expected to score; its neighbours get a part.
+_GUESS_BONUS = 2.0
+# Expected gain is divided by this power of the cost. A full power would spend a limited count of trials on one build.
 _COST = 0.5
 
 _Z = np.linspace(-8, 8, 321)
@@ -80,6 +82,10 @@ class RowSampler(BaseSampler):
         self._guesses = self._features.of(np.array(hints.first[:_MAX_GUESSES], np.intp))[0]
         self._progress = Progress(len(space))
         self._pending: list[int] = []
+        # The pending rows that the belief has allowed for.
+        self._awaited: set[int] = set()
+        self._pool: Rows = np.empty(0, np.intp)
+        self._target = 0.0
         self._kept: Rows = np.empty(0, np.intp)
         self._neighbours: dict[int, Rows] = {}
         self._surrogate = Surrogate(self._guesses.shape[1])
@@ -117,13 +123,17 @@ class RowSampler(BaseSampler):
         self._unfitted += 1
         self._belief = None
 
+    def exclude(self, mask: NDArray[np.bool_]) -> None:
+        self.open &= np.logical_not(mask)
+        self._belief = None
+
     def settled(self) -> bool:
         if not self.open.any():
             return True
         return not any(self.open[row] for row in self._first) and self._progress.patience_used() >= 1
 
     def _choose(self) -> int:
-        if self._belief is None or not self.open[self._pool].any():
+        if self._belief is None or len(self._awaited) > 2 * _MAX_PENDING or not self.open[self._pool].any():
             self._belief = self._believe()
         for row in self._pending[-_MAX_PENDING:]:
             if row not in self._awaited:
@@ -156,7 +166,7 @@ class RowSampler(BaseSampler):
             order = order[np.append(np.arange(half), np.linspace(half, len(order) - 1, half).astype(np.intp))]
         rows, times = rows[order], times[order]
         self._pool = self._candidates(rows[:_LEADERS])
-        self._awaited: set[int] = set()
+        self._awaited.clear()
         features, expected = self._features.of(np.append(rows, self._pool))
         known = len(rows)
         if len(self._guesses):
@@ -186,7 +196,7 @@ class RowSampler(BaseSampler):
         """The rows that differ from this one in the fewest parameters."""
         if row not in self._neighbours:
             codes = self._space.codes
-            differences = np.zeros(len(codes), np.uint16)
+            differences = np.zeros(len(codes), np.min_scalar_type(codes.shape[1]))
             for column in codes.T:
                 differences += column != column[row]
             reach = next(n for n in range(codes.shape[1] + 1) if np.count_nonzero(differences <= n) >= _NEIGHBOURS)

@@ -45,10 +45,10 @@ def _checked_time(time: Any) -> float:
     if time is None:
         return math.inf
     try:
-        number = math.nan if isinstance(time, str | bytes) else float(time)
+        number = None if isinstance(time, str | bytes) else float(time)
     except (TypeError, ValueError):
-        number = -math.inf
-    if isinstance(time, str | bytes) or number < 0:
+        number = None
+    if number is None or number < 0:
         raise InputError(f"{time!r} is not a time; give a number of 0 or more, or None for a config that failed")
     return math.inf if math.isnan(number) else number
 
@@ -94,7 +94,7 @@ class Search:
         """Rows where `mask` is true will never be asked."""
         if np.shape(mask) != (self._size,):
             raise InputError(f"the mask has shape {np.shape(mask)}; give one bool for each of {self._size:,} rows")
-        self._sampler.open &= np.logical_not(mask)
+        self._sampler.exclude(mask)
 
     def settled(self) -> bool:
         """Whether more search is unlikely to gain more than about 1%."""
