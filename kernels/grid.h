@@ -52,7 +52,6 @@ typedef struct {
     Index words;
     Index line;     // units that are contiguous in the output
     Divisor slots;  // aligned words that a line can touch
-    Index skew;     // the output buffer's address modulo 16
     Index fetches_edges;
 #endif
 } Grid;

@@ -36,8 +36,9 @@ class Case:
     options: dict
     answer: np.ndarray
 
-    def plan(self):
-        inputs, out = tuple(each.view for each in self.inputs), self.out.view
+    def plan(self, skew=0):
+        *views, out = (each.view._replace(skew=skew) for each in (*self.inputs, self.out))
+        inputs = tuple(views)
         if self.operator.startswith("logical_"):
             return logical.plan(inputs, out, self.operator.removeprefix("logical_"))
         module = {"copy": copy, "pad": pad, "fill_border": fill_border, "concatenate": concatenate}[self.operator]

@@ -12,13 +12,13 @@ import lwstune
 from operator_cases import LAYOUTS, LONG_ROWS, long_rows, random_case, random_config
 
 
-def check(runtime, case, config=None, lend=False):
+def check(runtime, case, config=None, skew=0):
     """The output's whole buffer must be right, so a write outside the view fails too."""
     queue = runtime.queue
-    arrays = {id(each): on_device(queue, each, lend) for each in (*case.inputs, case.out)}
+    arrays = {id(each): on_device(queue, each, skew) for each in (*case.inputs, case.out)}
     inputs, out = [arrays[id(each)] for each in case.inputs], arrays[id(case.out)]
     if config:
-        runtime.pin(case.plan().identity.config_id, config)
+        runtime.pin(case.plan(skew).identity.config_id, config)
     method = getattr(runtime, case.operator)
     if case.operator == "fill_border":
         method(out, **case.options)
@@ -29,11 +29,11 @@ def check(runtime, case, config=None, lend=False):
     np.testing.assert_array_equal(got, case.expected_memory(), f"{case} with {config}")
 
 
-def on_device(queue, placed, lend=False):
-    """With `lend`, the buffer is host memory at an odd address."""
+def on_device(queue, placed, skew):
+    """With a skew, the buffer is host memory at a misaligned address."""
     dtype, shape, strides, offset, _ = placed.view
-    if lend:
-        host = np.concatenate([np.zeros(3, np.uint8), placed.memory])[3:]
+    if skew:
+        host = np.concatenate([np.zeros(skew, np.uint8), placed.memory])[skew:]
         buffer = cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host)
     else:
         buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=placed.memory)

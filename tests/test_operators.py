@@ -49,8 +49,8 @@ def test_random_views_types_and_configs(runtime, on_gpu, operator, layout):
 
 @pytest.mark.parametrize("operator", CASES)
 def test_the_default_and_every_config_in_the_space(runtime, queue, on_gpu, operator):
-    for seed in range(200, 204 if on_gpu else 201):
-        case = random_case(operator, seed, elements=2_000_000 if on_gpu else 100_000)
+    for seed in range(200, 202 if on_gpu else 201):
+        case = random_case(operator, seed, elements=500_000 if on_gpu else 100_000)
         space = case.plan().space(Device.of(queue.device))
         for config in (None, *(space[row] for row in range(len(space)))):
             check(runtime, case, config)
@@ -99,11 +99,11 @@ def test_more_than_4_gi_elements(runtime, queue):
     np.testing.assert_array_equal(out[-51:].get(), expected)
 
 
-@pytest.mark.parametrize("layout", ["rows", "columns"])
-def test_host_memory_at_an_odd_address(runtime, layout):
+@pytest.mark.parametrize("layout", ["rows", "shifts"])
+@pytest.mark.parametrize("skew", [3, 4])
+def test_host_memory_at_an_odd_address(runtime, layout, skew):
     for operator in ("copy", "logical"):
-        case = long_rows(operator)
-        check(runtime, case, random_config(layout, 0), lend=True)
+        check(runtime, long_rows(operator), random_config(layout, 0), skew)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])

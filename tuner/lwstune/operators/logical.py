@@ -63,7 +63,7 @@ class Logical(Operation):
         fields = []
         for operand, view in enumerate(self.inputs):
             repeats = self.work.axes[0].strides[operand] == 0
-            aligned = (view.address - self.output.address) % schedule.vector == 0
+            aligned = ((view.offset - self.output.offset) | view.skew) % schedule.vector == 0
             mirrors = aligned and all(axis.strides[operand] == axis.strides[-1] for axis in self.work.axes)
             fields += [*schedule.placement(operand), repeats, mirrors]
         fields.append(-1 if self.operation == "or" else 0)

@@ -94,7 +94,7 @@ def by_columns(
     out = grid.views[-1]
     lanes = vector // grid.unit
     drift = math.gcd(vector, *[a.strides[-1] for n, a in enumerate(grid.axes) if grid.slab(n) >= grid.line])
-    worst_head = (vector - drift + out.address % drift) // grid.unit
+    worst_head = (vector - drift + out.offset % drift) // grid.unit
     slots = ceil_div(grid.line + worst_head, lanes)
     words = grid.units // grid.line * slots
 
@@ -103,7 +103,7 @@ def by_columns(
     steps = min(max(steps, ceil_div(words, _MAX_ITEMS)), ceil_div(words, team))
     items = ceil_div(words, team * steps) * team
     bits = _index_bits(grid, max(2 * words, grid.slab(step_axis) * stride))
-    tail = [words, grid.line, *_divisor(slots, bits), out.skew, fetch_edges and grid.line < grid.units]
+    tail = [words, grid.line, *_divisor(slots, bits), fetch_edges and grid.line < grid.units]
     scratch = 16 + 4 * group * (layout == SHIFTS)
     return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail, scratch)
 

@@ -32,12 +32,12 @@ class Traits(NamedTuple):
         contiguous = set(inner.strides) <= {0, unit}
         run = ceil_div(inner.extent, max(len(inner.cuts), 1)) * unit if contiguous else unit
         layouts = [COLUMNS, ROWS]
-        # Shifted loads start at an aligned address below a run, which must not lie below the buffer.
-        if unit < 4 and line >= MAX_UNIT and not any(view.skew for view in work.views[:-1]):
+        # Aligned loads may start below a run, and so below a skewed buffer.
+        if unit < 4 and line >= MAX_UNIT and not any(view.skew for view in work.views):
             layouts.append(SHIFTS)
         if unit < TILE_WORD and _joins_short_dense_rows(work):
             layouts.append(TILES)
-        word = min(MAX_UNIT, unit * _MAX_LANES, 1 << (line - 1).bit_length())
+        word = min(math.gcd(MAX_UNIT, work.views[-1].skew), unit * _MAX_LANES, 1 << (line - 1).bit_length())
         broadcasts = any(0 in axis.strides for axis in work.axes)
         return cls(grid.units * unit, unit, word, run, line, len(work.views) - 1, broadcasts, tuple(layouts))
 

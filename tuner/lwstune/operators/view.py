@@ -13,7 +13,11 @@ _MAX_TRIES = 1_000_000
 
 
 class View(NamedTuple):
-    """Strides and offset are in bytes. `skew` is the buffer's own address modulo 16."""
+    """Strides and offset are in bytes.
+
+    `skew` is the address, modulo 16, of host memory that the buffer borrows. A CPU driver works in that memory, and
+    a GPU driver in an aligned copy of it, so a kernel has to suit both.
+    """
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -31,8 +35,8 @@ class View(NamedTuple):
 
     @property
     def address(self) -> int:
-        """A number that is aligned as the first element is."""
-        return self.offset + self.skew
+        """A number that is no better aligned than the first element, with or without the skew."""
+        return self.offset | self.skew
 
     @property
     def bounds(self) -> tuple[int, int]:
