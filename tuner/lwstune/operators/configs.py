@@ -71,9 +71,11 @@ def space(traits: Traits, device: Device) -> Space:
 
 def _gpu_shapes(traits: Traits) -> Iterator[Shape]:
     narrowest = traits.unit if traits.line < _LONG else 4
+    # Locating many lanes pays off only over many steps.
+    longest = 128 if traits.broadcasts else 64 if traits.unit < 4 else 16
     for vector in (1, 2, 4, 8, 16):
         if min(narrowest, 8) <= vector <= traits.widest_word and 2 * vector >= traits.unit:
-            yield from ((COLUMNS, vector, steps) for steps in (1, 2, 4, 8, 16, 32, 64)[: 7 if traits.unit < 4 else 5])
+            yield from ((COLUMNS, vector, steps) for steps in (1, 2, 4, 8, 16, 32, 64, 128) if steps <= longest)
     if SHIFTS in traits.layouts and traits.run >= _LONG // 3:
         yield from ((SHIFTS, MAX_UNIT, steps) for steps in (1, 2, 4, 8, 16))
     if TILES in traits.layouts:
