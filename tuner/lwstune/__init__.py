@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from lwstune.errors import DeviceError, Error, InputError, KernelError, StoreError, TuningError
 
 if TYPE_CHECKING:
+    from lwstune.capture.install import install
     from lwstune.model.config import Config
     from lwstune.model.result import Result
     from lwstune.report.frames import compare, results, trials
@@ -43,6 +44,7 @@ __all__ = [
     "StoreError",
     "TuningError",
     "compare",
+    "install",
     "results",
     "search",
     "trials",

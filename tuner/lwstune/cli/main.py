@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import lwstune
-from lwstune.cli import devices, exchange, export, output, report, results, tune
+from lwstune.cli import devices, exchange, export, output, report, results, run, tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(devices.devices)
 app.command()(tune.tune)
+app.command(context_settings=run.SETTINGS)(run.run)
 app.command()(results.show)
 app.command()(report.report)
 app.command()(export.export)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -33,13 +33,25 @@ class Choice:
     source: Literal["exact", "nearest", "default", "pinned"]
 
 
+@dataclass
+class Ambient:
+    """What `lwstune run` and `lwstune.install` ask of the program's own runtimes."""
+
+    db: Database = None  # for those that name none
+    # Takes the queue, the events to wait for and the tuning itself, which it may skip. It never raises.
+    tune_miss: Callable[[cl.CommandQueue, Sequence[cl.Event], Callable[[Effort], object]], None] | None = None
+
+
+ambient = Ambient()
+
+
 class Chooser:
     def __init__(self, queue: cl.CommandQueue, db: Database) -> None:
         self.device = Device.of(queue.device)
         self.programs = Programs(queue)
         self.choices: dict[str, Choice] = {}
         self.pins: dict[str, Config] = {}
-        self._queue, self._path = queue, locate(db)
+        self._queue, self._path = queue, locate(db or ambient.db)
         self._winners = Winners(self._path, self.device.key)
         self._digests: dict[str, str] = {}
         self._tuner: Tuner | None = None

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -17,12 +18,13 @@ from pyopencl.array import Array
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.effort import Effort
+from lwstune.model.problem import Problem
 from lwstune.model.result import Result
 from lwstune.operators import concatenate, copy, fill_border, logical, pad
 from lwstune.operators.operation import Operation
 from lwstune.runtime import user_calls
 from lwstune.runtime.builtin_calls import USE_HOST_PTR, BuiltinCall, require_apart, skew_of, view_of
-from lwstune.runtime.chooser import Choice, Chooser
+from lwstune.runtime.chooser import Choice, Chooser, ambient
 from lwstune.runtime.launcher import Plan, launching
 from lwstune.runtime.programs import remember
 from lwstune.runtime.user_calls import UserCall
@@ -180,9 +182,12 @@ class Runtime:
             problem = user_calls.describe(self.queue, chooser.programs, kernel, size, args)
             if not math.prod(problem.size):
                 return UserCall(self.queue, problem.config_id, Config(None))
-            if self._tunes and not chooser.is_known(problem):
+
+            def tune(effort: Effort) -> None:
                 tunable, checks = user_calls.with_data(self.queue, problem, args, wait_for=wait_for)
-                chooser.tune(tunable, Effort(), checks)
+                chooser.tune(tunable, effort, checks)
+
+            self._tune_if_missing(problem, tune, wait_for)
             call = UserCall(self.queue, problem.config_id, chooser.choose(problem))
             for launch in problem.launches(call.config, chooser.device):
                 call.add(chooser.programs.program(launch.variant), launch, user_calls.memories_of(self.queue, args))
@@ -240,22 +245,29 @@ class Runtime:
             require_apart(operation, [array.base_data for array in (*inputs, out)])
         if operation.bytes_moved:
             with self._preparing:
-                if self._tunes and not chooser.is_known(operation):
-                    self._tune_operation(operation)
+                self._tune_if_missing(operation, partial(self._tune_operation, operation))
                 for launch in operation.launches(chooser.choose(operation), chooser.device):
                     call.prepare(chooser.programs.program(launch.variant), launch)
         return call
 
-    def _tune_operation(self, operation: Operation) -> None:
+    def _tune_if_missing(
+        self, problem: Problem, tune: Callable[[Effort], None], wait_for: Sequence[cl.Event] = ()
+    ) -> None:
+        if self._tunes and not self._chooser.is_known(problem):
+            tune(Effort())
+        elif ambient.tune_miss and not self._chooser.is_known(problem):
+            ambient.tune_miss(self.queue, wait_for, tune)
+
+    def _tune_operation(self, operation: Operation, effort: Effort) -> None:
         from lwstune.operators.catalog import parse
 
         # The caller's own work would disturb the timings.
         self.queue.finish()
         try:
-            self._chooser.tune(parse(operation.identity.config_id), Effort())
+            self._chooser.tune(parse(operation.identity.config_id), effort)
         except InputError as error:
             # A call can fit the device where the copies for tuning do not.
-            warnings.warn(f"{error}. It runs untuned.", stacklevel=5)
+            warnings.warn(f"{error}. It runs untuned.", stacklevel=6)
 
     def _forget(self, config_id: str) -> None:
         self._calls = {key: call for key, call in self._calls.items() if call.config_id != config_id}

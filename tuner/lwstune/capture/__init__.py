@@ -1,0 +1,1 @@
+"""Speeds up pyopencl programs that know nothing of lwstune."""

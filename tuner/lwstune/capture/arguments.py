@@ -1,0 +1,80 @@
+"""Remembers what a program has set on a kernel, which OpenCL cannot be asked."""
+
+from __future__ import annotations
+
+import struct
+import threading
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+from lwstune.capture.safety import Untouched
+from lwstune.model.launch import Argument
+from lwstune.user.arguments import plain
+
+if TYPE_CHECKING:
+    from lwstune.capture.router import Subject
+
+handle_bytes = struct.Struct("P").pack
+
+
+class KernelState:
+    """Kept on the kernel object.
+
+    Buffers are held as bare handles, so that they are freed when the program expects. At a launch they are alive,
+    or the launch itself would be at fault.
+    """
+
+    __slots__ = ("count", "handles", "lock", "objects", "subjects", "values")
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.values: dict[int, Any] = {}  # the bytes that clSetKernelArg got, for each argument that can be copied
+        self.handles: dict[int, int] = {}  # of buffers and images
+        self.objects: dict[int, cl.Sampler | Untouched | None] = {}
+        self.subjects: dict[cl.Device, Subject] = {}
+        self.lock = threading.RLock()
+
+    def note(self, index: int, value: Any) -> None:
+        if isinstance(value, cl.MemoryObjectHolder):
+            handle = self.handles[index] = value.int_ptr
+            self.values[index] = handle_bytes(handle)
+        elif value is None or isinstance(value, cl.Sampler):
+            self.handles.pop(index, None)
+            self.objects[index] = value
+            self.values[index] = handle_bytes(0 if value is None else value.int_ptr)
+        elif isinstance(value, cl.SVMPointer):
+            self.refuse(index, "it uses shared virtual memory")
+        else:
+            try:
+                self.values[index] = memoryview(value).tobytes("A")
+            except (TypeError, ValueError):
+                self.refuse(index, f"argument {index} is a {type(value).__name__}")
+
+    def refuse(self, index: int, reason: str) -> None:
+        self.values.pop(index, None)
+        self.handles.pop(index, None)
+        self.objects[index] = Untouched(reason)
+
+    def forget(self) -> None:
+        """After a failed call nobody knows which of its arguments were set."""
+        for record in (self.values, self.handles, self.objects):
+            record.clear()
+
+    def why_incomplete(self) -> str:
+        missing = (self.objects.get(index) for index in range(self.count) if index not in self.values)
+        return str(next(missing, None) or "its arguments were set before lwstune.install")
+
+    def arguments(self) -> tuple[tuple[Argument, ...], list[Any]]:
+        """The arguments as plain data, and the buffer or image, if any, of each."""
+        memories = [
+            cl.MemoryObject.from_int_ptr(self.handles[index]) if index in self.handles else None
+            for index in range(self.count)
+        ]
+        arguments = [
+            plain(index, self.objects.get(index) if memory is None else memory)
+            if memory is not None or index in self.objects
+            else memoryview(self.values[index]).tobytes()
+            for index, memory in enumerate(memories)
+        ]
+        return tuple(arguments), memories

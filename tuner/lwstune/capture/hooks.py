@@ -1,0 +1,195 @@
+"""The replacements for pyopencl's entry points. Every launch takes this path, so it is lean.
+
+`kernel(...)` and `set_args` run code that pyopencl generates, which calls the `_set_arg_*` methods and looks up
+`_cl.enqueue_nd_range_kernel` each time.
+"""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import pyopencl as cl
+from pyopencl import _cl
+
+from lwstune.capture.arguments import KernelState, handle_bytes
+from lwstune.capture.router import Router
+from lwstune.runtime.user_calls import _SCALARS
+
+_generations = itertools.count()
+
+
+class Hooks:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        # What an earlier installation noted on a kernel is out of date.
+        self._attribute = f"_lwstune_{next(_generations)}"
+        enqueue = self._enqueue()
+        replacements = [
+            (_cl, "enqueue_nd_range_kernel", enqueue),
+            (cl, "enqueue_nd_range_kernel", enqueue),
+            (cl.Program, "build", self._build()),
+            *((cl.Kernel, name, hook) for name, hook in self._kernel_methods().items()),
+        ]
+        self._originals = [(owner, name, vars(owner)[name]) for owner, name, _ in replacements]
+        for owner, name, hook in replacements:
+            setattr(owner, name, hook)
+
+    def remove(self) -> None:
+        for owner, name, original in self._originals:
+            setattr(owner, name, original)
+
+    def _state(self, kernel: cl.Kernel) -> KernelState:
+        state: KernelState = vars(kernel).get(self._attribute) or vars(kernel).setdefault(
+            self._attribute, KernelState(kernel.num_args)
+        )
+        return state
+
+    def _build(self) -> Callable[..., Any]:
+        original, sources = cl.Program.build, self._router.sources
+
+        @wraps(original)
+        def build(program: cl.Program, *args: Any, **kwargs: Any) -> Any:
+            built = original(program, *args, **kwargs)
+            # Without the note, the program's kernels run untouched.
+            with suppress(Exception):
+                sources.note_build(program)
+            return built
+
+        return build
+
+    def _kernel_methods(self) -> dict[str, Callable[..., Any]]:
+        raw, attribute, state_of = dict(vars(cl.Kernel)), self._attribute, self._state
+        raw_call, raw_set, raw_set_bytes = raw["__call__"], raw["set_arg"], raw["_set_arg_buf"]
+        raw_set_many, raw_set_packed = raw["_set_arg_multi"], raw["_set_arg_buf_pack_multi"]
+        buffer_type, pack = cl.Buffer, struct.pack
+
+        def call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+            # Tuning lets other threads in between setting the arguments and launching.
+            with (kernel.__dict__.get(attribute) or state_of(kernel)).lock:
+                return raw_call(kernel, *args, **kwargs)
+
+        def set_many(kernel: Any, pairs: tuple[Any, ...]) -> None:
+            state = kernel.__dict__.get(attribute) or state_of(kernel)
+            values, handles, items = state.values, state.handles, iter(pairs)
+            try:
+                for index in items:
+                    value = next(items)
+                    if type(value) is buffer_type:
+                        raw_set(kernel, index, value)
+                        handle = handles[index] = value.int_ptr
+                        values[index] = handle_bytes(handle)
+                    elif type(value) in _SCALARS:
+                        # pyopencl takes a hundred times as long to find out that this is no buffer.
+                        raw_set_bytes(kernel, index, value)
+                        values[index] = value
+                    else:
+                        raw_set(kernel, index, value)
+                        state.note(index, value)
+                return
+            except Exception:
+                state.forget()
+            raw_set_many(kernel, pairs)  # for pyopencl's own error
+
+        def set_packed(kernel: Any, triples: tuple[Any, ...]) -> None:
+            state = kernel.__dict__.get(attribute) or state_of(kernel)
+            try:
+                raw_set_packed(kernel, triples)
+            except Exception:
+                state.forget()
+                raise
+            values, items = state.values, iter(triples)
+            for index in items:
+                try:
+                    values[index] = pack(next(items), next(items))
+                except (struct.error, OverflowError, TypeError):
+                    state.refuse(index, f"argument {index} does not fit its type")
+
+        def set_arg(kernel: Any, index: int, value: Any) -> None:
+            raw_set(kernel, index, value)
+            (kernel.__dict__.get(attribute) or state_of(kernel)).note(index, value)
+
+        def noting(name: str, pairs_of: Callable[..., Any]) -> Callable[..., None]:
+            def setter(kernel: Any, *args: Any) -> None:
+                state = state_of(kernel)
+                try:
+                    raw[name](kernel, *args)
+                except Exception:
+                    state.forget()
+                    raise
+                for index, value in pairs_of(*args):
+                    state.note(index, value)
+
+            return setter
+
+        rare: dict[str, Callable[..., Any]] = {
+            "_set_arg_null": lambda index: [(index, None)],
+            "_set_arg_buf": lambda index, value: [(index, value)],
+            "_set_arg_svm": lambda index, value: [(index, value)],
+            "_set_arg_buf_multi": lambda pairs: zip(pairs[::2], pairs[1::2], strict=True),
+        }
+        return {
+            "__call__": call,
+            "set_arg": set_arg,
+            "_set_arg_multi": set_many,
+            "_set_arg_buf_pack_multi": set_packed,
+            **{name: noting(name, pairs_of) for name, pairs_of in rare.items() if name in raw},
+        }
+
+    def _enqueue(self) -> Callable[..., cl.Event]:
+        router, attribute, state_of = self._router, self._attribute, self._state
+        raw: Callable[..., cl.Event] = _cl.enqueue_nd_range_kernel
+
+        def enqueue_nd_range_kernel(
+            queue: Any,
+            kernel: Any,
+            global_work_size: Any,
+            local_work_size: Any,
+            global_work_offset: Any = None,
+            wait_for: Any = None,
+            g_times_l: bool = False,
+            allow_empty_ndrange: bool = False,
+        ) -> cl.Event:
+            # A program that imported this function by name keeps it after the hooks are removed.
+            if router.active:
+                try:
+                    state = kernel.__dict__.get(attribute) or state_of(kernel)
+                    subject = state.subjects.get(queue.device) or router.subject(queue, kernel, state)
+                    if local_work_size is not None or g_times_l:
+                        route = subject.chosen_by_program
+                    elif len(state.values) < state.count:
+                        route = router.untouched(subject, subject.refusal or state.why_incomplete())
+                    else:
+                        size = global_work_size if type(global_work_size) is tuple else tuple(global_work_size[:])
+                        key = size, len({*state.handles.values()}) < len(state.handles)
+                        route = subject.routes.get(key)
+                except Exception:
+                    pass  # the call is at fault, and pyopencl is about to say how
+                else:
+                    if route is None:
+                        # It may be an iterator, and it is needed more than once.
+                        wait_for = None if wait_for is None else list(wait_for)
+                        route = router.route(subject, key, queue, state, global_work_offset, wait_for)
+                    route.line.launches += 1
+                    if route.launch:
+                        try:
+                            return route.launch(queue, kernel, state, global_work_offset, wait_for)
+                        except Exception:
+                            route.line.launches -= 1
+                            router.untouched(subject, "the driver refused the stored local size").line.launches += 1
+            return raw(
+                queue,
+                kernel,
+                global_work_size,
+                local_work_size,
+                global_work_offset,
+                wait_for,
+                g_times_l,
+                allow_empty_ndrange,
+            )
+
+        return enqueue_nd_range_kernel

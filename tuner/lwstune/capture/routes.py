@@ -1,0 +1,55 @@
+"""The ways in which a captured launch reaches the driver."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+from lwstune.capture.arguments import KernelState
+from lwstune.capture.summary import Line
+from lwstune.model.launch import Launch
+
+# Bound before the hooks are in place, so that these calls are not captured.
+from lwstune.runtime.launcher import enqueue_nd_range_kernel as enqueue  # type: ignore[attr-defined]
+
+_set_many_bytes = vars(cl.Kernel)["_set_arg_buf_multi"]
+_flatten = itertools.chain.from_iterable
+
+# Takes the queue, the kernel, its state, the global offset and wait_for. If it raises, nothing was enqueued.
+Launcher = Callable[[cl.CommandQueue, cl.Kernel, KernelState, Any, Any], cl.Event]
+
+
+class Route(NamedTuple):
+    """Without `launch`, the call goes on as the program made it."""
+
+    line: Line
+    launch: Launcher | None = None
+
+
+class Twin:
+    """The guarded build of a kernel. All threads share it."""
+
+    def __init__(self, kernel: cl.Kernel) -> None:
+        self.kernel, self.lock = kernel, threading.Lock()
+
+
+def with_local_size(launch: Launch) -> Launcher:
+    size, local_size = launch.global_size, launch.local_size
+    return lambda queue, kernel, _, offset, wait_for: enqueue(queue, kernel, size, local_size, offset, wait_for)
+
+
+def through_guard(launch: Launch, twin: Twin) -> Launcher:
+    """`launch.arguments` are the guard's own, which come last."""
+    size, local_size, guarded, lock = launch.global_size, launch.local_size, twin.kernel, twin.lock
+    extents = tuple(_flatten(enumerate(launch.arguments, guarded.num_args - len(launch.arguments))))
+
+    def run(queue: cl.CommandQueue, _: cl.Kernel, state: KernelState, offset: Any, wait_for: Any) -> cl.Event:
+        with lock:
+            _set_many_bytes(guarded, (*_flatten(state.values.items()), *extents))
+            return enqueue(queue, guarded, size, local_size, offset, wait_for)
+
+    return run
