@@ -188,21 +188,15 @@ def test_users_text_stays_text(browser, db):
 
 def test_problems_without_a_winner_or_without_times_are_shown(browser, db):
     crash = Trial(Config((1,)), Status.CRASH, message="died of SIGSEGV")
-    store = Store(db)
-    store.save(replace(record("from_acl", on=device("file")), trials=(), copy_gbps=None))
-    with store.transaction() as connection:
-        connection.exec_driver_sql("UPDATE problems SET origin = 'imported', bytes_moved = NULL")
-        connection.exec_driver_sql(
-            "UPDATE results SET time_us = NULL, default_time_us = NULL, default_local_size = NULL,"
-            " default_params = NULL, params = '{}', finalists = '[]'"
-        )
+    (tuner_file := db.with_suffix(".csv")).write_text("from_acl;8;4;1\n")
+    commands.lwstune("import", tuner_file, "--db", db)
     with visit(browser, written(db, replace(record("hopeless"), trials=(crash,), conclusion=None))) as page:
         assert "No result on this device has been timed" in page.inner_text("#charts")
         open_row(page, "hopeless")
         assert "No config has won" in page.inner_text("dialog")
         assert page.inner_text(".failures pre") == "died of SIGSEGV"
         open_row(page, "from_acl")
-        assert "with the local size 8x4 and no times" in page.inner_text("dialog")
+        assert "with the local size 8x4x1 and no times" in page.inner_text("dialog")
 
 
 def test_the_page_says_what_it_leaves_out(browser, db, monkeypatch):

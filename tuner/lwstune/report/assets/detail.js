@@ -47,7 +47,7 @@ function verdict(row) {
   const config = (text) => element("code", {}, text), standard = configText(row.default_size_code, row.default_params_code);
   if (row.origin === "imported") return ["Imported from a tuner file, with the local size ", config(row.config), " and no times."];
   if (row.size_code == null) return ["No config has won: all failed, or the search was stopped before its final round."];
-  if (row.config === standard) return ["The default, ", config(standard), ", stays: nothing beat it."];
+  if (row.config === standard) return ["The default, ", config(standard), ", stays: nothing was clearly faster."];
   return [config(row.config), " beat the default, ", config(standard), "."];
 }
 
@@ -100,9 +100,14 @@ function finalistsPanel(row, summaries) {
   });
   const hover = (finalist) =>
     hoverText(text(finalist), `median ${micros(finalist.median)} of ${counted(finalist.count, "sample")}`, `${micros(finalist.low)} to ${micros(finalist.high)}`);
+  // A label has room only for what tells the finalists apart.
+  const label = (finalist) => {
+    const differing = params[finalist.params].values.filter(([name, value]) => finalists.some((other) => valueOf(other, name) !== value));
+    return [sizes[finalist.size].text, ...differing.map((pair) => pair.join("="))].join(" ");
+  };
   function draw() {
-    const yaxis = namedAxis(finalists.map((finalist) => shortened(text(finalist), Math.floor(target.clientWidth / 15))));
-    yaxis.ticktext = yaxis.ticktext.map((label, y) => (role(finalists[y]) ? `${label}<br><b>${role(finalists[y])}</b>` : label));
+    const yaxis = namedAxis(finalists.map((finalist) => shortened(label(finalist), Math.floor(target.clientWidth / 15))));
+    yaxis.ticktext = yaxis.ticktext.map((tick, y) => (role(finalists[y]) ? `${tick}<br><b>${role(finalists[y])}</b>` : tick));
     const medians = {
       mode: "markers", marker: { size: 5, color: colour("ink") }, hovertext: finalists.map(hover),
       x: finalists.map((finalist) => finalist.median), y: finalists.map((_, y) => y),
