@@ -45,9 +45,9 @@ def export(
 
 def _content(form: Format, path: Path, device: str | None, pattern: str | None, trials: bool) -> Export:
     if form is Format.ACL:
-        from lwstune.store import acl
+        from lwstune.store.acl import export as as_acl
 
-        return acl.export(path, device, pattern)
+        return as_acl(path, device, pattern)
 
     from lwstune.export import header, plain, rows, t4
 
