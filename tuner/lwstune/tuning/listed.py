@@ -13,7 +13,7 @@ from lwstune.tuning.features import Rows
 
 MAX_CELLS = 200_000_000
 _MISSING, _NAN = object(), object()
-_PLAIN = (int, str, bool, type(None), object)
+_PLAIN = frozenset({int, str, bool, type(None), object})
 
 
 def _frozen(value: Any) -> Any:

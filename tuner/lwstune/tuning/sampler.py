@@ -25,13 +25,13 @@ from lwstune.tuning.surrogate import Belief, Surrogate
 ROW = "row"
 # A large space is scored through a pool: a fresh sample, the last pool's best, and the neighbours of the leaders.
 _SAMPLE, _KEPT, _LEADERS, _NEIGHBOURS = 1024, 256, 3, 256
-_MAX_MODELLED, _MAX_STEPS, _MAX_PENDING, _MAX_GUESSES = 128, 8, 32, 8
+_MAX_MODELLED, _MAX_STEPS, _MAX_PENDING = 128, 8, 32
 # So few times cannot be ranked to any purpose: until then, picks follow the expected score with some chance in it.
 _STARTS, _CHANCE = 3, 0.3
 # A failure may be a whim of the compiler, so it ranks behind this share of the times and not behind all.
 _FAILURE_RANK = 0.6
-# How much better a first guess is expected to score; its neighbours get a part.
-_GUESS_BONUS = 2.0
+# After first guesses, picks are charged for their distance from the leader, less with each trial.
+_LEASH, _LEASHED_TRIALS = 12.0, 20
 # Expected gain is divided by this power of the cost. A full power would spend a limited count of trials on one build.
 _COST = 0.5
 
@@ -79,7 +79,7 @@ class RowSampler(BaseSampler):
         self._random = np.random.default_rng(seed % 2**64)
         self._features = Features(space, hints.device_kind, hints.preferred_multiple)
         self._first = deque(int(row) for row in hints.first)
-        self._guesses = self._features.of(np.array(hints.first[:_MAX_GUESSES], np.intp))[0]
+        self._guess = self._features.of(np.array(hints.first[:1], np.intp))[0]
         self._progress = Progress(len(space))
         self._pending: list[int] = []
         # The pending rows that the belief has allowed for.
@@ -88,9 +88,9 @@ class RowSampler(BaseSampler):
         self._target = 0.0
         self._kept: Rows = np.empty(0, np.intp)
         self._neighbours: dict[int, Rows] = {}
-        self._surrogate = Surrogate(self._guesses.shape[1])
+        self._surrogate = Surrogate(self._guess.shape[1])
         self._salt = self._random.integers(2**63, size=len(space.params))
-        self._unfitted = 0
+        self._asked = self._unfitted = 0
         self._belief: Belief | None = None
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
@@ -109,6 +109,7 @@ class RowSampler(BaseSampler):
         row = self._first.popleft() if self._first else self._choose()
         self.open[row] = False
         self._pending.append(row)
+        self._asked += 1
         return row
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
@@ -146,6 +147,8 @@ class RowSampler(BaseSampler):
             charge = _COST * math.log1p(self._hints.build_cost) * max(1 - self._progress.patience_used(), 0)
             tried = self._variants(np.array([*self.times, *self._pending], np.intp))
             worth -= charge * ~np.isin(self._variants(self._pool), tried)
+        if len(self._guess):
+            worth -= _LEASH * max(1 - self._asked / _LEASHED_TRIALS, 0) * self._stray
         if len(self.times) < _STARTS:
             worth += _CHANCE * self._random.gumbel(size=len(worth))
         worth[~self.open[self._pool]] = -np.inf
@@ -169,9 +172,9 @@ class RowSampler(BaseSampler):
         self._awaited.clear()
         features, expected = self._features.of(np.append(rows, self._pool))
         known = len(rows)
-        if len(self._guesses):
-            distance = np.min([np.linalg.norm(features - guess, axis=1) for guess in self._guesses], axis=0)
-            expected -= _GUESS_BONUS * np.exp(-distance)
+        if len(self._guess):
+            centre = features[0] if known and np.isfinite(times[0]) else self._guess[0]
+            self._stray = np.linalg.norm(features[known:] - centre, axis=1)
         expected -= expected[:known].mean() if known else expected.min()
         scores = _scores(times) if known >= _STARTS else expected[:known]
         self._surrogate.fit(features[:known], scores - expected[:known], min(max(self._unfitted, 1), _MAX_STEPS))
@@ -190,7 +193,9 @@ class RowSampler(BaseSampler):
                 drawn = self._random.choice(drawn, _SAMPLE, replace=False)
         if len(self.open) > 2 * _SAMPLE:
             drawn = np.concatenate([drawn, self._kept, *(self._near(row) for row in leaders.tolist())])
-        return np.unique(np.append(drawn[self.open[drawn]], self._pending[-_MAX_PENDING:]).astype(np.intp))
+        pool = np.sort(np.append(drawn[self.open[drawn]], self._pending[-_MAX_PENDING:]).astype(np.intp))
+        # Several times quicker than np.unique, which hashes.
+        return pool[np.append(True, pool[1:] != pool[:-1])]
 
     def _near(self, row: int) -> Rows:
         """The rows that differ from this one in the fewest parameters."""
