@@ -100,7 +100,7 @@ def with_kernel_tuner(case, shape, arguments, strategy):
         case.space,
         grid_div_x=case.group_extent[0],
         grid_div_y=case.group_extent[1],
-        restrictions=lambda *values: case.allowed(dict(zip(case.space, values, strict=True))),
+        restrictions=[case.restriction],
         lang="OpenCL",
         platform=cl.get_platforms().index(device.platform),
         device=device.platform.get_devices().index(device),

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class Case:
     name: str
     source: str
     space: dict[str, list[int]]  # the first values are the default
-    allowed: Callable[[dict], bool]
+    restriction: str  # an expression, as Kernel Tuner takes it
     group_extent: tuple[list[str], list[str]]  # the parameters whose product a work-group covers, on each axis
     arguments: Callable[[int, int], list]
     shapes: dict[str, list[tuple[int, int]]]
@@ -86,6 +87,13 @@ class Case:
     @property
     def compiles_local_size(self):
         return X in self.source
+
+    @cached_property
+    def _restriction(self):
+        return compile(self.restriction, self.name, "eval")
+
+    def allowed(self, config):
+        return eval(self._restriction, {}, config)
 
     def configs(self):
         every = (dict(zip(self.space, values, strict=True)) for values in itertools.product(*self.space.values()))
@@ -112,22 +120,19 @@ def _matrices(n, _):
     return [_floats(n, n), _floats(n, n), np.zeros((n, n), np.float32), np.int32(n)]
 
 
-def _fits(config):
-    return config[X] * config[Y] <= 1024
-
-
+_FITS = f"{X} * {Y} <= 1024"
 _IMAGES = {"gpu": [(1920, 1080), (2531, 2021), (4096, 2160)], "cpu": [(640, 480), (1021, 769), (1280, 720)]}
 _PIXELS = {X: [16, 8, 32, 64, 128, 256], Y: [8, 1, 2, 4, 16, 32], "VEC": [1, 2, 4, 8], "ROWS": [1, 2, 4]}
 _BLOCKS = ([X, "VEC"], [Y, "ROWS"])
 
 CASES = [
-    Case("stencil", STENCIL, _PIXELS, _fits, _BLOCKS, _plane, _IMAGES),
-    Case("grey", GREY, _PIXELS, _fits, _BLOCKS, _colour, _IMAGES),
+    Case("stencil", STENCIL, _PIXELS, _FITS, _BLOCKS, _plane, _IMAGES),
+    Case("grey", GREY, _PIXELS, _FITS, _BLOCKS, _colour, _IMAGES),
     Case(
         "transpose",
         TRANSPOSE,
         {X: [16, 4, 8, 32, 64], Y: [8, 1, 2, 4, 16, 32], "TILE": [16, 32, 64], "PAD": [0, 1, 2]},
-        lambda c: _fits(c) and max(c[X], c[Y]) <= c["TILE"],
+        f"{_FITS} and {X} <= TILE and {Y} <= TILE",
         (["TILE"], ["TILE"]),
         _plane,
         _IMAGES,
@@ -136,7 +141,7 @@ CASES = [
         "product",
         PRODUCT,
         {X: [16, 8, 32], Y: [8, 4, 16], "VEC": [1, 2, 4], "ROWS": [1, 2, 4, 8]},
-        _fits,
+        _FITS,
         _BLOCKS,
         _matrices,
         {"gpu": [(512, 512), (1024, 1024), (1536, 1536)], "cpu": [(128, 128), (256, 256), (384, 384)]},

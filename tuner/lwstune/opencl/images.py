@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
-from lwstune.model.data import ImageLayout
+if TYPE_CHECKING:
+    from lwstune.model.data import ImageLayout
 
 
 def image_shape(image: cl.Image) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyopencl as cl
@@ -11,9 +11,11 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.model.launch import Launch, Memory
-from lwstune.operators.operation import Operation
 from lwstune.operators.view import View, overlap
 from lwstune.runtime.launcher import Launcher
+
+if TYPE_CHECKING:
+    from lwstune.operators.operation import Operation
 
 _ALIGNMENT = 16
 USE_HOST_PTR = cl.mem_flags.USE_HOST_PTR

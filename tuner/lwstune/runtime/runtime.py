@@ -1,4 +1,4 @@
-"""The runtime that programs launch through."""
+"""The runtime that programs launch through. What only some programs need is imported when they first need it."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 from pyopencl.array import Array
@@ -20,8 +21,6 @@ from lwstune.model.config import Config
 from lwstune.model.effort import Effort
 from lwstune.model.problem import Problem
 from lwstune.model.result import Result
-from lwstune.operators import concatenate, copy, fill_border, logical, pad
-from lwstune.operators.operation import Operation
 from lwstune.runtime import user_calls
 from lwstune.runtime.builtin_calls import USE_HOST_PTR, BuiltinCall, require_apart, skew_of, view_of
 from lwstune.runtime.chooser import Choice, Chooser, ambient
@@ -29,11 +28,13 @@ from lwstune.runtime.launcher import Plan, launching
 from lwstune.runtime.programs import remember
 from lwstune.runtime.user_calls import UserCall
 from lwstune.store.file import Database
-from lwstune.user.arguments import resolve, templates
-from lwstune.user.kernel import Kernel
+from lwstune.user.arguments import memories_of, resolve, templates
+
+if TYPE_CHECKING:
+    from lwstune.operators.operation import Operation
+    from lwstune.user.kernel import Kernel
 
 Quantization = tuple[float, int]
-Planner = Callable[..., Operation]
 
 MOST_CALLS = 4096
 
@@ -91,19 +92,19 @@ class Runtime:
         out_quant: Quantization | None = None,
     ) -> Array:
         """Copies `src`, and requantizes it if the two (scale, zero_point) differ. `out` may be a window."""
-        return self._operate(copy.plan, (src,), out, (quant, out_quant))
+        return self._operate("copy", (src,), out, (quant, out_quant))
 
     def pad(
         self, src: Array, pad_width: Any, mode: str = "constant", value: Any = 0, out: Array | None = None
     ) -> Array:
         """As np.pad. The mode is "constant" or "replicate"."""
-        return self._operate(pad.plan, (src,), out, (pad_width, mode, value))
+        return self._operate("pad", (src,), out, (pad_width, mode, value))
 
     def fill_border(self, x: Array, border: int | Sequence[int], mode: str = "constant", value: Any = 0) -> Array:
         """Fills, in place, the frame of every plane of `x`. `border` is n or (top, right, bottom, left)."""
         if x is None:
             view_of(x, self.queue)
-        return self._operate(fill_border.plan, (), x, (border, mode, value))
+        return self._operate("fill_border", (), x, (border, mode, value))
 
     def concatenate(
         self,
@@ -116,15 +117,15 @@ class Runtime:
         """As np.concatenate. `quant` has one (scale, zero_point) for each input."""
         if type(arrays) is not list and (isinstance(arrays, Array) or not hasattr(arrays, "__iter__")):
             raise InputError(f"concatenate got a {type(arrays).__name__}; give it a list of arrays")
-        return self._operate(concatenate.plan, tuple(arrays), out, (axis, quant, out_quant))
+        return self._operate("concatenate", tuple(arrays), out, (axis, quant, out_quant))
 
     def logical_and(self, a: Array, b: Array, out: Array | None = None) -> Array:
         """0 or 1 in the inputs' dtype, with NumPy's broadcasting."""
-        return self._operate(logical.plan, (a, b), out, ("and",))
+        return self._operate("logical", (a, b), out, ("and",))
 
     def logical_or(self, a: Array, b: Array, out: Array | None = None) -> Array:
         """0 or 1 in the inputs' dtype, with NumPy's broadcasting."""
-        return self._operate(logical.plan, (a, b), out, ("or",))
+        return self._operate("logical", (a, b), out, ("or",))
 
     def tune(
         self,
@@ -142,10 +143,12 @@ class Runtime:
         reference: Any = None,
     ) -> Result:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
+        from lwstune.user.describe import describe, with_data
+
         effort = Effort(mode, trials, budget, timeout, seed, force)
         with self._preparing:
-            call = user_calls.describe(self.queue, self._chooser.programs, kernel, size, args)
-            problem, checks = user_calls.with_data(self.queue, call, args, reference, rtol, atol)
+            call = describe(self.queue, self._chooser.programs, kernel, size, args)
+            problem, checks = with_data(self.queue, call, args, reference, rtol, atol)
             result = self._chooser.tune(problem, effort, checks)
             self._forget(result.config_id)
         return result
@@ -173,32 +176,34 @@ class Runtime:
         for plan in self._recording.plans:
             plain = tuple(resolve(index, each, call.config) for index, each in enumerate(templates(args)))
             recipes = [(program, launch._replace(arguments=plain)) for program, launch in call.recipes]
-            plan.extend(recipes, [*user_calls.memories_of(self.queue, args), args], event_lists)
+            plan.extend(recipes, [*memories_of(self.queue, args), args], event_lists)
         return event
 
     def _prepare_launch(self, kernel: Kernel, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]) -> UserCall:
+        from lwstune.user.describe import describe, with_data
+
         chooser = self._chooser
         with self._preparing:
-            problem = user_calls.describe(self.queue, chooser.programs, kernel, size, args)
+            problem = describe(self.queue, chooser.programs, kernel, size, args)
             if not math.prod(problem.size):
                 return UserCall(self.queue, problem.config_id, Config(None))
 
             def tune(effort: Effort) -> None:
-                tunable, checks = user_calls.with_data(self.queue, problem, args, wait_for=wait_for)
+                tunable, checks = with_data(self.queue, problem, args, wait_for=wait_for)
                 chooser.tune(tunable, effort, checks)
 
             self._tune_if_missing(problem, tune, wait_for)
             call = UserCall(self.queue, problem.config_id, chooser.choose(problem))
             for launch in problem.launches(call.config, chooser.device):
-                call.add(chooser.programs.program(launch.variant), launch, user_calls.memories_of(self.queue, args))
+                call.add(chooser.programs.program(launch.variant), launch, memories_of(self.queue, args))
         return call
 
-    def _operate(self, planner: Planner, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
+    def _operate(self, operator: str, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
         arrays = inputs if out is None else (*inputs, out)
         buffers, event_lists, shared = [], [], False
         try:
             # Pickling tells 0.0 from -0.0 and 1 from 1.0, and takes lists.
-            key = [planner, out is None, pickle.dumps(options)]
+            key = [operator, out is None, pickle.dumps(options)]
             for array in arrays:
                 buffer = array.base_data
                 key += array.dtype, array.shape, array.strides, array.offset, array.context
@@ -215,7 +220,7 @@ class Runtime:
         except (AttributeError, TypeError, pickle.PicklingError):
             key, call = [], None  # preparing says what is wrong
         if call is None:
-            call = self._prepare_operation(planner, inputs, out, options)
+            call = self._prepare_operation(operator, inputs, out, options)
             if not key:
                 raise InputError(f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists")
             with self._preparing:
@@ -234,12 +239,12 @@ class Runtime:
             plan.extend(call.recipes, buffers, event_lists)
         return out  # type: ignore[no-any-return]
 
-    def _prepare_operation(
-        self, planner: Planner, inputs: Sequence[Any], out: Any, options: Sequence[Any]
-    ) -> BuiltinCall:
+    def _prepare_operation(self, operator: str, inputs: Sequence[Any], out: Any, options: Sequence[Any]) -> BuiltinCall:
         chooser = self._chooser
         views = tuple(view_of(array, self.queue) for array in inputs)
-        operation = planner(views, None if out is None else view_of(out, self.queue), *options)
+        operation = import_module(f"lwstune.operators.{operator}").plan(
+            views, None if out is None else view_of(out, self.queue), *options
+        )
         call = BuiltinCall(self.queue, operation)
         if out is not None:
             require_apart(operation, [array.base_data for array in (*inputs, out)])

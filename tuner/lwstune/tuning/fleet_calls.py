@@ -19,10 +19,10 @@ from lwstune.model.data import Data
 from lwstune.model.device import DeviceKey
 from lwstune.model.effort import Effort
 from lwstune.model.result import Result
-from lwstune.runtime import user_calls
 from lwstune.runtime.programs import Programs
 from lwstune.store.file import Database, locate
 from lwstune.user.call import Call
+from lwstune.user.describe import describe, with_data
 from lwstune.user.kernel import Kernel
 
 _ABSOLUTE_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](/[^">\n]+)', re.MULTILINE)
@@ -56,8 +56,8 @@ class Fleet:
         from lwstune.tuning.fleet import pack
         from lwstune.tuning.stations import Job
 
-        call = user_calls.describe(self._queue, self._programs, kernel, size, args)
-        call, checks = user_calls.with_data(self._queue, call, args, reference, rtol, atol)
+        call = describe(self._queue, self._programs, kernel, size, args)
+        call, checks = with_data(self._queue, call, args, reference, rtol, atol)
         call = _portable(call)
         pack(Job(replace(call, snapshot=None)))
         self._calls[call.config_id] = call, checks

@@ -83,6 +83,10 @@ def memory_of(index: int, value: Any, queue: cl.CommandQueue) -> Any:
     return whole.get_sub_region(origin + value.offset, memory.size - value.offset)
 
 
+def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
+    return [memory_of(n, value, queue) if is_memory(value) else None for n, value in enumerate(values)]
+
+
 def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
     """Each argument's part of a config_id."""
     parts = []
