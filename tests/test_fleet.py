@@ -1,0 +1,188 @@
+"""Tuning through real Dask processes, with the tests' own device and oclgrind's simulator."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import contextmanager
+
+import numpy as np
+import pyopencl.array as cla
+import pytest
+
+import commands
+import lwstune
+from cluster import Cluster, wait_until
+from two_devices import SIMULATOR, needs_oclgrind, with_no_device, with_simulator
+
+pytestmark = needs_oclgrind
+
+IDS = [f"copy_u8_{width}_4" for width in (32, 48, 64, 80)]
+SCALE = """
+#include "factor.h"
+__kernel void scale(__global const int *x, __global int *y) {
+    for (int i = 0; i < VEC; i++) y[get_global_id(0) * VEC + i] = FACTOR * x[get_global_id(0) * VEC + i];
+}"""
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    return with_simulator(tmp_path_factory.mktemp("vendors"), "Oclgrind")
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory, queue, simulated):
+    with Cluster(tmp_path_factory.mktemp("fleet")) as cluster:
+        cluster.workers = cluster.add_workers(simulated, {**simulated, "PYOPENCL_CTX": queue.device.platform.name})
+        yield cluster
+
+
+@pytest.fixture
+def bare(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@contextmanager
+def tuning(cluster, db, *arguments):
+    command = ["-m", "lwstune", "tune", "--scheduler", cluster.address, "--db", db, "--json", *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *map(str, command)], **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def tune(cluster, db, *arguments, **options):
+    return commands.lwstune("tune", "--scheduler", cluster.address, "--db", db, "--json", *arguments, **options)
+
+
+def test_every_kind_of_device_gets_every_problem_and_a_rerun_resumes(fleet, db, queue, tmp_path):
+    blind = with_no_device(tmp_path / "none")
+    first = json.loads(tune(fleet, db, IDS[0], "--trials", 3, env=blind).stdout)
+    assert [row["trials"] for row in first] == [3, 3]
+    rows = json.loads(tune(fleet, db, *IDS[:2], "--trials", 3, env=blind).stdout)
+    names = (SIMULATOR, queue.device.name.strip())
+    assert {(row["device"], row["config_id"]): row["trials"] for row in rows} == {
+        (name, config_id): trials for name in names for config_id, trials in zip(IDS, (0, 3), strict=False)
+    }
+    assert len(lwstune.trials(db)) == 12
+    runtime = lwstune.Runtime(queue, db)
+    runtime.copy(cla.zeros(queue, (4, 32), np.uint8))
+    assert runtime.choices[IDS[0]].source == "exact"
+    assert runtime.lookup(IDS[0]).time_us == next(r["time_us"] for r in first if r["device"] != SIMULATOR)
+
+
+def test_a_killed_workers_problem_goes_to_another(fleet, db, simulated):
+    extra = fleet.add_workers(simulated)
+    ((address, process),) = extra.items()
+
+    def frozen_at_work():
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.1)
+        if fleet.client.processing()[address]:
+            return True
+        process.send_signal(signal.SIGCONT)
+        return False
+
+    with tuning(fleet, db, *IDS, "--trials", 4, "--device", "oclgrind") as command:
+        # The worker has been surveyed by then, so its next task is a problem.
+        assert command.stderr.readline().startswith("[1/4]")
+        wait_until(lambda: fleet.client.processing()[address] and frozen_at_work())
+        fleet.remove(extra)
+        out, errors = command.communicate(timeout=120)
+    assert command.returncode == 0, errors
+    assert f"Lost {SIMULATOR} at {address}" in errors
+    assert [(row["config_id"], row["trials"]) for row in json.loads(out)] == [(config_id, 4) for config_id in IDS]
+    assert len(lwstune.trials(db)) == 16
+
+
+def test_ctrl_c_stops_the_worker_and_keeps_its_trials(fleet, db):
+    def is_searching():
+        stacks = (traceback.extract_stack(frame) for frame in sys._current_frames().values())
+        return any(entry.name == "search" and "lwstune" in entry.filename for stack in stacks for entry in stack)
+
+    with tuning(fleet, db, "copy_u8_512_64", "--mode", "exhaustive", "--device", "oclgrind") as command:
+        wait_until(lambda: any(fleet.client.run(is_searching).values()))
+        command.send_signal(signal.SIGINT)
+        errors = command.communicate(timeout=60)[1]
+    assert command.returncode == 130, errors
+    assert not any(fleet.client.run(is_searching).values())
+    assert len(lwstune.trials(db, pattern="512")) >= 1
+    assert lwstune.results(db, pattern="512").empty
+
+
+def test_users_kernels_travel_with_their_data_functions_and_headers(fleet, db, queue, tmp_path):
+    (header := tmp_path / "factor.h").write_text("#define FACTOR 3\n")
+    kernel = lwstune.Kernel(
+        SCALE, "scale", {"VEC": [1, 2]}, per_item="VEC", where=lambda c: c.local_size[0] >= 8, options=["-I", tmp_path]
+    )
+    host = np.arange(32, dtype=np.int32)
+    x, y = cla.to_device(queue, host), cla.zeros(queue, 32, np.int32)
+    calls = lwstune.Fleet(queue, fleet.address, db)
+    config_id = calls.add(kernel, 32, x, y, reference={1: 3 * host})
+    # The workers must use the copies, as on another machine.
+    header.write_text("#define FACTOR 4\n")
+    x.fill(0)
+    results = calls.tune(trials=3)
+    assert {device.name for device in results} == {SIMULATOR, queue.device.name.strip()}
+    assert [found[config_id].trials for found in results.values()] == [3, 3]
+    assert all(size[0] >= 8 for size in lwstune.trials(db).local_size)
+
+    calls.add(kernel, 16, x[:16], y[:16], reference={1: host[:16] + 1})
+    with pytest.raises(lwstune.TuningError, match="its default config"):
+        calls.tune(trials=3, device="oclgrind")
+    header.write_text("#define FACTOR 3\n")
+    runtime = lwstune.Runtime(queue, db)
+    runtime.launch(kernel, 32, x, y).wait()
+    assert runtime.choices[config_id].source == "exact"
+
+
+def test_calls_that_cannot_travel_are_refused_at_once(queue, db, tmp_path):
+    (header := tmp_path / "factor.h").write_text("#define FACTOR 3\n")
+    calls, x = lwstune.Fleet(queue, "tcp://127.0.0.1:1", db), cla.zeros(queue, 32, np.int32)
+    with pytest.raises(lwstune.InputError, match="nothing to tune"):
+        calls.tune()
+    with pytest.raises(lwstune.InputError, match="OpenCL objects"):
+        calls.add(lwstune.Kernel(SCALE, "scale", {"VEC": [1]}, where=lambda c: queue), 32, x, x)
+    with pytest.raises(lwstune.InputError, match="include it by name"):
+        calls.add(lwstune.Kernel(SCALE.replace("factor.h", str(header)), "scale", {"VEC": [1]}), 32, x, x)
+
+
+def test_no_scheduler(db):
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unlistening.getsockname()[1]}"
+        done = commands.lwstune("tune", "--scheduler", address, "--db", db, status=2)
+    assert f"cannot reach a Dask scheduler at {address}" in done.stderr
+    assert "give one such as" in commands.lwstune("tune", "--scheduler", "", "--db", db, status=2).stderr
+
+
+def test_workers_that_cannot_take_part_are_named(bare, db, tmp_path):
+    assert "has no workers" in tune(bare, db, status=2).stderr
+    environments = [with_no_device(tmp_path / "none")]
+    for name, text in {"old": "__version__ = '0.0.1'", "absent": "raise ImportError('no lwstune')"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "lwstune.py").write_text(text)
+        environments.append({"PYTHONPATH": str(tmp_path / name)})
+    workers = bare.add_workers(*environments)
+    lines = tune(bare, db, status=2).stderr.splitlines()
+    for address, cause in zip(workers, ["no OpenCL device", "has lwstune 0.0.1", "install lwstune"], strict=True):
+        assert any(f"{address}:" in line and cause in line for line in lines), lines
+    assert "no worker" in lines[-1]
+
+
+def test_losing_the_scheduler_ends_the_run(bare, db, simulated):
+    bare.add_workers(simulated)
+    with tuning(bare, db, IDS[0], *(f"copy_u8_{width}_8" for width in range(2, 200)), "--trials", 2) as command:
+        assert IDS[0] in command.stderr.readline()
+        bare.scheduler.kill()
+        errors = command.communicate(timeout=120)[1]
+    assert command.returncode == 1, errors
+    assert "run again to go on" in errors
+    assert "Traceback" not in errors
+    assert IDS[0] in set(lwstune.results(db).config_id)
