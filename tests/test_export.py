@@ -229,6 +229,14 @@ def test_links_and_permissions_survive(db, tmp_path):
         write_output(tmp_path, b"new", db)
 
 
+def test_an_open_stream_is_added_to_and_not_replaced(db, tmp_path):
+    (log := tmp_path / "log").write_text("earlier ")
+    with log.open("a") as stream:
+        write_output(Path(f"/dev/fd/{stream.fileno()}"), b"export ", db)
+        stream.write("later")
+    assert log.read_text() == "earlier export later"
+
+
 def test_the_runtime_launches_from_a_shipped_database(queue, store):
     x = cla.to_device(queue, np.arange(5000, dtype=np.float32))
     lwstune.Runtime(queue, db=store.path, tune=True).copy(x)

@@ -13,6 +13,8 @@ from lwstune.store.file import query
 
 OPTUNA_EXPORT_ID = b"LWSO"  # the application_id that tells our Optuna storages from the user's own
 
+_OPEN_STREAMS = (Path("/dev/stdout"), Path("/dev/stderr"))
+_DESCRIPTORS = (Path("/dev/fd"), Path("/proc/self/fd"))
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = slice(68, 72)
 _MORE_THAN_WINNERS = (
@@ -24,9 +26,10 @@ def write_output(target: Path, content: bytes, source: Path) -> None:
     """`source` is the database that the content came from."""
     try:
         target = target.expanduser()
-        if target.exists() and not target.is_file():
-            # A pipe or a device is written to; renaming a file over it would destroy it.
-            target.write_bytes(content)
+        if target.exists() and (not target.is_file() or target in _OPEN_STREAMS or target.parent in _DESCRIPTORS):
+            # Renaming over a pipe or a device would destroy it, as it would a log that the shell has sent us to.
+            with target.open("ab") as stream:
+                stream.write(content)
             return
         target = Path(os.path.realpath(target))
         if target == source.resolve() or (target.exists() and source.exists() and target.samefile(source)):
