@@ -1,0 +1,20 @@
+"""The wheel, built from the sdist, works away from the checkout."""
+
+import json
+import zipfile
+from pathlib import Path
+
+from commands import lwstune, python
+
+
+def test_the_wheel_tunes_with_its_own_kernels_and_migrations(tmp_path):
+    python("-m", "build", "--no-isolation", "--outdir", tmp_path, Path(__file__).parents[1])
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+        assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"lwstune"}
+    away = {"cwd": tmp_path, "env": {"PYTHONPATH": str(tmp_path / "site"), "LWSTUNE_DB": "wheel.db"}}
+    found = python("-c", "from lwstune.resources import KERNELS; print(KERNELS)", **away).stdout
+    assert Path(found.strip()).is_relative_to(tmp_path / "site")
+    lwstune("tune", "copy_f32_64_64", "--trials", 2, **away)
+    lwstune("report", "-o", "report.html", **away)
+    assert [row["config_id"] for row in json.loads(lwstune("show", "--json", **away).stdout)] == ["copy_f32_64_64"]
