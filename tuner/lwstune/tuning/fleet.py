@@ -174,7 +174,7 @@ class FleetRoster:
         if not self._members:
             raise DeviceError(f"the scheduler at {address} has no workers; start one with `dask worker {address}`")
         if not self.stations():
-            raise DeviceError(f"no worker of the scheduler at {address} has a device to tune on; mend them as said")
+            raise DeviceError(f"no worker of the scheduler at {address} has a device to tune on")
 
     def close(self) -> None:
         self._closed.set()
@@ -183,7 +183,8 @@ class FleetRoster:
         return [station for member in self._members.values() if member.alive for station in member.stations or ()]
 
     def expects_more(self) -> bool:
-        return self._surveying() or time.monotonic() - self._changed_at < _JOIN_SECONDS
+        lately = time.monotonic() - self._changed_at < _JOIN_SECONDS
+        return self._client.status == "running" and (lately or self._surveying())
 
     def _surveying(self) -> bool:
         return any(member.stations is None and member.alive for member in self._members.values())
