@@ -45,6 +45,8 @@ class KernelState:
             self.values[index] = handle_bytes(0 if value is None else value.int_ptr)
         elif isinstance(value, cl.SVMPointer):
             self.refuse(index, "it uses shared virtual memory")
+        elif isinstance(value, cl.LocalMemory):
+            self.refuse(index, "it uses local memory")
         else:
             try:
                 self.values[index] = memoryview(value).tobytes("A")

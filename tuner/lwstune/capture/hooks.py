@@ -18,9 +18,37 @@ from pyopencl import _cl
 
 from lwstune.capture.arguments import KernelState, handle_bytes
 from lwstune.capture.router import Router
+from lwstune.capture.sources import TEXT_ATTRIBUTE, note_build
 from lwstune.runtime.user_calls import _SCALARS
 
 _generations = itertools.count()
+
+
+def _noting_build() -> Callable[..., Any]:
+    original = cl.Program.build
+
+    @wraps(original)
+    def build(program: cl.Program, *args: Any, **kwargs: Any) -> Any:
+        built = original(program, *args, **kwargs)
+        with suppress(Exception):
+            note_build(program)
+        return built
+
+    return build
+
+
+def _all_kernels_with_text() -> Callable[[cl.Program], Any]:
+    """pyopencl tells a kernel its source, except here."""
+    original = cl.Program.all_kernels
+
+    @wraps(original)
+    def all_kernels(program: cl.Program) -> Any:
+        kernels = original(program)
+        for kernel in kernels:
+            vars(kernel)[TEXT_ATTRIBUTE] = vars(program).get("_source")
+        return kernels
+
+    return all_kernels
 
 
 class Hooks:
@@ -32,7 +60,8 @@ class Hooks:
         replacements = [
             (_cl, "enqueue_nd_range_kernel", enqueue),
             (cl, "enqueue_nd_range_kernel", enqueue),
-            (cl.Program, "build", self._build()),
+            (cl.Program, "build", _noting_build()),
+            (cl.Program, "all_kernels", _all_kernels_with_text()),
             *((cl.Kernel, name, hook) for name, hook in self._kernel_methods().items()),
         ]
         self._originals = [(owner, name, vars(owner)[name]) for owner, name, _ in replacements]
@@ -48,19 +77,6 @@ class Hooks:
             self._attribute, KernelState(kernel.num_args)
         )
         return state
-
-    def _build(self) -> Callable[..., Any]:
-        original, sources = cl.Program.build, self._router.sources
-
-        @wraps(original)
-        def build(program: cl.Program, *args: Any, **kwargs: Any) -> Any:
-            built = original(program, *args, **kwargs)
-            # Without the note, the program's kernels run untouched.
-            with suppress(Exception):
-                sources.note_build(program)
-            return built
-
-        return build
 
     def _kernel_methods(self) -> dict[str, Callable[..., Any]]:
         raw, attribute, state_of = dict(vars(cl.Kernel)), self._attribute, self._state

@@ -13,7 +13,7 @@ from types import ModuleType
 
 
 def run_as_main(target: str, arguments: Sequence[str], is_module: bool) -> None:
-    # runpy's public functions put the old __main__ back while the program's threads and exit handlers still need theirs.
+    # runpy's public functions put the old __main__ back while the program's threads and exit handlers need theirs.
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     run_module = vars(runpy)["_run_module_as_main"]

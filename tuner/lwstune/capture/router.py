@@ -15,7 +15,7 @@ from lwstune.capture.guard import Guard
 from lwstune.capture.problem import CapturedLaunch
 from lwstune.capture.routes import Route, Twin, through_guard, with_local_size
 from lwstune.capture.safety import Untouched, freedom_of
-from lwstune.capture.sources import Recipe, Sources, recipe_of, require_unchanged
+from lwstune.capture.sources import Recipe, recipe_of, require_unchanged, source_of
 from lwstune.capture.summary import Summary, cause_of
 from lwstune.model.config import Size, size_text
 from lwstune.model.device import Device
@@ -54,7 +54,6 @@ class Subject:
 class Router:
     def __init__(self, path: Path, summary: Summary, tuning: Tuning | None) -> None:
         self.active = True
-        self.sources = Sources()
         self._path, self._summary, self._tuning = path, summary, tuning
         self._subjects: dict[object, Subject] = {}
         self._lock = threading.RLock()
@@ -79,6 +78,8 @@ class Router:
     ) -> Route:
         """Whatever goes wrong here, the launch runs as the program made it."""
         try:
+            if 0 in key[0]:
+                raise Untouched("its range is empty")
             problem = CapturedLaunch(self._examine(subject), subject.guard, size_of(key[0], "the size"), key[1])
             result = self._stored(subject, problem, queue)
             if result is None and self._tuning:
@@ -99,7 +100,7 @@ class Router:
             raise Untouched(subject.refusal)
         if subject.variant is None:
             try:
-                source = self.sources.source(subject.recipe)
+                source = source_of(subject.recipe)
                 subject.guard = Guard.of(source, subject.name, freedom_of(source, subject.name))
             except Untouched as reason:
                 subject.refusal = str(reason)
@@ -122,7 +123,7 @@ class Router:
         self, subject: Subject, problem: CapturedLaunch, result: Result | None, queue: cl.CommandQueue
     ) -> Route:
         device = Device.of(queue.device)
-        config = result and problem.adapt(result.config, device)
+        config = problem.adapt(result.config, device) if result else None
         if result is None or config is None:
             raise Untouched("it is not tuned yet; run with --tune")
         if config.local_size is None:
@@ -143,5 +144,5 @@ class Router:
                 require_unchanged(subject.variant.source)
                 # The program has had the compiler's remarks already.
                 with warnings.catch_warnings(action="ignore"):
-                    subject.twins[variant] = Twin(kernel_of(build(queue, variant), variant.entry))
+                    subject.twins[variant] = Twin(kernel_of(build(queue, variant, ["-w"]), variant.entry))
             return subject.twins[variant]

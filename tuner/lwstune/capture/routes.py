@@ -12,10 +12,10 @@ import pyopencl as cl
 from lwstune.capture.arguments import KernelState
 from lwstune.capture.summary import Line
 from lwstune.model.launch import Launch
+from lwstune.runtime import launcher
 
-# Bound before the hooks are in place, so that these calls are not captured.
-from lwstune.runtime.launcher import enqueue_nd_range_kernel as enqueue  # type: ignore[attr-defined]
-
+# Importing the launcher binds pyopencl's function before the hooks replace it, so lwstune's launches are not captured.
+enqueue: Callable[..., cl.Event] = vars(launcher)["enqueue_nd_range_kernel"]
 _set_many_bytes = vars(cl.Kernel)["_set_arg_buf_multi"]
 _flatten = itertools.chain.from_iterable
 

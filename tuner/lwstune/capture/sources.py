@@ -3,59 +3,75 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from lwstune.capture.safety import Untouched
 from lwstune.model.source import Source
 from lwstune.model.source_text import code_of
-from lwstune.runtime.programs import remember
 from lwstune.user.kernel import Kernel
 
-# A program's text and its options, as the driver got them.
-Recipe = tuple[str | bytes, str]
+TEXT_ATTRIBUTE = "_lwstune_text"
 
-_MOST_BUILDS = 4096
 _CACHE_DEFEAT = re.compile(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">])?', re.MULTILINE)
 _HIDDEN_INPUT = re.compile(r"(?:^|\s)(?:-include|-imacros|-isystem|-iquote|-idirafter|-x\b|@)")
 
 
+class Recipe(NamedTuple):
+    """A program's text and options, as the driver got them."""
+
+    text: str = ""
+    options: str = ""
+    # Read at the build, since the files or the current folder may change before a launch.
+    with_headers: Source | None = None
+
+
+class _BuiltText(str):
+    """pyopencl hands a program's text on to its kernels. They may outlive the program, so the recipe goes with it."""
+
+    recipe: Recipe
+
+
+def note_build(program: Any) -> None:
+    if text := vars(program).get("_source"):
+        # If this fails, no earlier build's recipe may stay behind.
+        program._source = text = _decoded(text)
+        options = max((_options_of(program, device) for device in program.devices), key=len)
+        noted = _BuiltText(text)
+        noted.recipe = Recipe(text, options, _read(text, options) if _INCLUDE.search(text) else None)
+        program._source = noted
+
+
 def recipe_of(kernel: Any, device: cl.Device) -> Recipe:
-    program = kernel.get_info(cl.kernel_info.PROGRAM)
-    # The driver has no text for a program out of pyopencl's cache, and pyopencl has none for `all_kernels()`.
-    return kernel._source or _CACHE_DEFEAT.sub("", program.source or ""), _options_of(program, device)
+    text = vars(kernel).get(TEXT_ATTRIBUTE)
+    with suppress(TypeError):  # how pyopencl says that it has none
+        text = text or kernel._source
+    if isinstance(text, _BuiltText):
+        return text.recipe
+    # It was built before the hooks were in place, or not from source.
+    with suppress(cl.Error, UnicodeError):
+        program = kernel.get_info(cl.kernel_info.PROGRAM)
+        return Recipe(_decoded(text or _CACHE_DEFEAT.sub("", program.source or "")), _options_of(program, device))
+    return Recipe()
 
 
-class Sources:
-    """Headers are read when a program is built, since the files or the current folder may change before a launch."""
-
-    def __init__(self) -> None:
-        self._with_headers: dict[Recipe, Source | None] = {}
-
-    def note_build(self, program: Any) -> None:
-        text = vars(program).get("_source")
-        if text and _INCLUDE.search(_decoded(text)):
-            for recipe in {(text, _options_of(program, device)) for device in program.devices}:
-                source = _read(recipe)
-                agrees = self._with_headers.get(recipe, source) == source
-                remember(self._with_headers, recipe, source if agrees else None, _MOST_BUILDS)
-
-    def source(self, recipe: Recipe) -> Source:
-        text, options = recipe
-        # pyopencl adds its own include folder to every build, so without one the driver has not told us all.
-        if not text or "-I" not in options:
-            raise Untouched("its program came from a binary or was linked, so there is no source")
-        if _HIDDEN_INPUT.search(options):
-            raise Untouched("its build options bring in code that cannot be checked")
-        source = self._with_headers.get(recipe) if _INCLUDE.search(_decoded(text)) else _read(recipe)
-        if source is None:
-            raise Untouched("its headers changed between builds, or it was built before lwstune.install")
-        if not _has_every_header(source):
-            raise Untouched("it includes a file that cannot be checked")
-        return source
+def source_of(recipe: Recipe) -> Source:
+    text, options, source = recipe
+    # pyopencl adds its own include folder to every build, so without one the driver has not told us all.
+    if not text or "-I" not in options:
+        raise Untouched("there is no source; its program came from a binary or was linked")
+    if _HIDDEN_INPUT.search(options):
+        raise Untouched("its build options bring in code that cannot be checked")
+    if source is None and _INCLUDE.search(text):
+        raise Untouched("it includes files, and was built before lwstune.install")
+    source = source or _read(text, options)
+    if not _has_every_header(source):
+        raise Untouched("it includes a file that cannot be checked")
+    return source
 
 
 def require_unchanged(source: Source) -> None:
@@ -69,11 +85,11 @@ def _options_of(program: Any, device: cl.Device) -> str:
 
 
 def _decoded(text: str | bytes) -> str:
-    return text if isinstance(text, str) else text.decode()
+    return str(text) if isinstance(text, str) else text.decode()
 
 
-def _read(recipe: Recipe) -> Source:
-    return Kernel(_decoded(recipe[0]), "any", options=recipe[1]).source()
+def _read(text: str, options: str) -> Source:
+    return Kernel(text, "any", options=options).source()
 
 
 def _has_every_header(source: Source) -> bool:
