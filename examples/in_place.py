@@ -14,7 +14,8 @@ __kernel void advance(__global int *a)
 }
 """
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 start = np.arange(2**16, dtype=np.int32)
 a = cla.to_device(queue, start)
 

@@ -26,7 +26,8 @@ void product(__global const float *a, __global const float *b, __global float *c
 }
 """
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 n = 128
 left, right = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
 a, b, c = cla.to_device(queue, left), cla.to_device(queue, right), cla.empty(queue, (n, n), np.float32)

@@ -21,7 +21,8 @@ __kernel void total(__global const float *values, __global float *sums, __local 
 }
 """
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 n = 300_007
 numbers = np.random.default_rng(0).random(n, np.float32)
 values, sums = cla.to_device(queue, numbers), cla.zeros(queue, 4096, np.float32)

@@ -20,7 +20,8 @@ __kernel void blur(__global const float *src, __global float *dst, int w, int h)
 }
 """
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 w, h = 509, 383
 image = np.random.default_rng(0).random((h, w), np.float32)
 src = cla.to_device(queue, image)

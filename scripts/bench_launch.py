@@ -21,7 +21,8 @@ BATCH, ROUNDS, STORED = 100, 101, 100_000
 IMPORT = """
 import time
 import pyopencl as cl, pyopencl.array
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 start = time.perf_counter()
 import lwstune
 assert lwstune.Runtime(queue, {db!r}).lookup({config_id!r})
@@ -100,7 +101,8 @@ def first_lookup(queue, db):
 
 
 if __name__ == "__main__":
-    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    context = cl.create_some_context(interactive=False)
+    queue = cl.CommandQueue(context)
     print(queue.device.name)
     with tempfile.TemporaryDirectory() as folder:
         first_lookup(queue, Path(folder) / "large.db")

@@ -24,9 +24,13 @@ EVALUATIONS = 50  # for Kernel Tuner's searches
 
 
 @functools.cache
+def the_context():
+    return cl.create_some_context(interactive=False)
+
+
+@functools.cache
 def the_queue():
-    context = cl.create_some_context(interactive=False)
-    return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    return cl.CommandQueue(the_context(), properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
 def problems(kernels, kind):

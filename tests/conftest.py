@@ -20,7 +20,10 @@ def _keep_away_from_the_users_database(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def queue():
-    return cl.CommandQueue(cl.create_some_context(interactive=False))
+    # Intel's runtime drops a context that only its queue refers to.
+    context = cl.create_some_context(interactive=False)
+    yield cl.CommandQueue(context)
+    del context
 
 
 @pytest.fixture

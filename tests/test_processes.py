@@ -23,7 +23,8 @@ PROLOGUE = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 import pyopencl as cl, lwstune, faulty
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 rt, args = lwstune.Runtime(queue, sys.argv[1]), faulty.arrays(queue)
 """
 

@@ -34,7 +34,8 @@ def test_default_then_exact_then_nearest(queue, db):
 def test_launching_loads_no_heavy_library(db):
     script = f"""
 import sys, numpy as np, pyopencl as cl, pyopencl.array as cla, lwstune
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 lwstune.Runtime(queue, {str(db)!r}).copy(cla.to_device(queue, np.ones(4))).get()
 print(sorted({{"optuna", "sqlalchemy", "alembic", "pandas"}} & set(sys.modules)))"""
     assert python("-c", script).stdout == "[]\n"
@@ -131,7 +132,8 @@ def test_values_that_compare_equal_are_not_confused(queue, db):
 
 def test_foreign_arrays_are_refused(queue, db):
     rt, a = lwstune.Runtime(queue, db), numbers(queue, 4)
-    foreign = numbers(cl.CommandQueue(cl.Context([queue.device])), 4)
+    other = cl.Context([queue.device])
+    foreign = numbers(cl.CommandQueue(other), 4)
     rt.launch(ADD, 4, rt.copy(a), np.int32(1))
     for call, words in (
         (lambda: rt.copy(foreign), "another context"),

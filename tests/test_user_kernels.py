@@ -39,7 +39,8 @@ def test_tuning_from_python_c_runs_the_script_once_and_keeps_printf_out(db):
     script = f"""
 import numpy as np, pyopencl as cl, pyopencl.array as cla, lwstune
 print("once")
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 k = lwstune.Kernel('__kernel void k(__global int *a) {{ printf("noise"); a[0] = 1; }}', "k")
 lwstune.Runtime(queue, {str(db)!r}).tune(k, 1, cla.zeros(queue, 1, np.int32))
 """

@@ -6,6 +6,8 @@ import math
 import os
 import re
 import tempfile
+import threading
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +22,7 @@ from lwstune.model.source import Source
 
 ARGUMENT_INFO = ("-cl-kernel-arg-info",)
 
+_building = threading.Lock()
 _Info = cl.kernel_work_group_info
 
 
@@ -42,11 +45,14 @@ def text_of(variant: Variant) -> str:
 
 
 def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Sequence[str] = ()) -> cl.Program:
-    with ExitStack() as cleanup:
+    # Most drivers log every build, and pyopencl warns of any log. The lock keeps two builds from mixing up the filters.
+    with _building, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning), ExitStack() as cleanup:
         words = zip(("", *source.options), source.options, strict=False)
         options = [_one_word(word, cleanup) if before == "-I" else word for before, word in words]
         try:
-            return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device]))
+            # A binary from pyopencl's cache has no argument information.
+            cache = False if extra else None
+            return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device], cache))
         except cl.Error as error:
             raise KernelError(f"the kernel does not build:\n{error}") from None
 

@@ -53,6 +53,7 @@ class Runtime:
         if not isinstance(queue, cl.CommandQueue):
             raise InputError(f"a {type(queue).__name__} is no pyopencl.CommandQueue; pass the queue to launch on")
         self.queue = queue
+        self._context = queue.context  # Intel's runtime drops a context that only its queue refers to
         self._tunes = tune
         self._chooser = Chooser(queue, db)
         self._calls: dict[object, Any] = {}
