@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Table = dict[str, NDArray[np.int64]]
+_IMAGE = (4000, 3000)
 _WIDTHS = ([1, 2, 4, 8, 16, 32, 64, 128, 256], [*range(8, 257, 8)], [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 _HEIGHTS = ([1, 2, 4, 8, 16, 32], [1, 2, 3, 4, 5, 6, 7, 8, 12, 16])
 _TILES = ([1, 2, 4, 8], [1, 2, 3, 4, 5, 6], [1, 2, 3, 4])
@@ -33,14 +34,14 @@ def configs_of(seed: int) -> Table:
     return dict(zip(values, rows.T, strict=True))
 
 
-def times_of(table: Table, seed: int, size: tuple[int, int] = (4000, 3000)) -> NDArray[np.float64]:
-    """Each config's time on an image of this size, NaN where it fails."""
+def times_of(table: Table, seed: int) -> NDArray[np.float64]:
+    """Each config's time, NaN where it fails."""
     random = np.random.default_rng([seed, 1])
     width, height, tile_x, tile_y, staged, strided, unroll = table.values()
     lanes, units, halo = random.choice([16, 32, 32, 64]), random.choice([28, 60, 108]), random.choice([0, 2, 6, 14])
     waves = np.ceil(width * height / lanes)
     span_x, span_y = width * tile_x, height * tile_y
-    groups = np.ceil(size[0] / span_x) * np.ceil(size[1] / span_y)
+    groups = np.ceil(_IMAGE[0] / span_x) * np.ceil(_IMAGE[1] / span_y)
     registers = 20 + random.uniform(1, 8) * tile_x * tile_y + random.uniform(0, 5) * unroll
     shared = staged * 4 * (span_x + halo) * (span_y + halo)
     room = [np.full(len(waves), 16), 2048 / lanes // waves, 65536 // (waves * lanes * np.minimum(registers, 128))]
@@ -67,7 +68,7 @@ def times_of(table: Table, seed: int, size: tuple[int, int] = (4000, 3000)) -> N
         one, other = (columns[at] for at in random.choice(len(columns), 2, replace=False))
         pairs = np.unique(one * 1000 + other, return_inverse=True)[1]
         time *= random.lognormal(0, 0.03, pairs.max() + 1)[pairs]
-    time *= np.random.default_rng([seed, *size]).lognormal(0, random.choice([0.003, 0.01, 0.02]), len(time))
+    time *= np.random.default_rng([seed, *_IMAGE]).lognormal(0, random.choice([0.003, 0.01, 0.02]), len(time))
     return np.where(failed, np.nan, time * 1e-6)
 
 

@@ -1,0 +1,287 @@
+import itertools
+import logging
+import math
+import tracemalloc
+
+import numpy as np
+import optuna
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lwstune.errors import InputError, TuningError
+from lwstune.model.space import MAX_CONFIGS, Space
+from lwstune.tuning.features import Features
+from lwstune.tuning.listed import space_of
+from lwstune.tuning.search import Hints, Search, search
+from lwstune.tuning.surrogate import Surrogate
+
+SIDES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128]
+SIZES = [size for size in itertools.product(SIDES, SIDES) if math.prod(size) <= 512]
+SPACE = Space.product(SIZES, {"VEC": [1, 2, 3, 4, 8], "PATH": ["rows", "tiles", "flat"]})
+
+
+def kernel_time(x, y, vec, path):
+    bowl = math.log2(x * vec / 144) ** 2 + math.log2(x * y / 192) ** 2 + 2 * math.log2(vec / 3) ** 2
+    return (1 + 0.1 * bowl) * {"rows": 1.5, "tiles": 1.0, "flat": 1.2}[path]
+
+
+TIMES = np.array(
+    [kernel_time(*config.local_size, config.VEC, config.PATH) for config in map(SPACE.__getitem__, range(len(SPACE)))]
+)
+
+
+def drive(trials=math.inf, seed=0, batch=6, **hints):
+    """The rows asked until the count is reached or, without one, until the search settles."""
+    searcher, asked = Search(SPACE, seed=seed, hints=Hints(**hints)), []
+    while len(asked) < trials and not (trials == math.inf and searcher.settled()):
+        for row in searcher.ask(min(batch, trials - len(asked))):
+            searcher.tell(row, TIMES[row])
+            asked.append(row)
+    return asked
+
+
+def measured(configs, measure, **options):
+    seen = []
+    best = search(configs, lambda config: seen.append(config) or measure(config), **options)
+    return best, seen
+
+
+def grid(**values):
+    return [dict(zip(values, row, strict=True)) for row in itertools.product(*values.values())]
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text("ab", max_size=2)
+values = scalars | st.integers(1, 300) | st.lists(scalars, max_size=3).map(tuple)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.dictionaries(st.sampled_from(["x", "row", "", 7]), values), min_size=1), st.integers(1, 12))
+@pytest.mark.filterwarnings("error")
+def test_any_dicts_are_measured_once_each_and_the_best_is_returned(configs, trials):
+    distinct = [config for at, config in enumerate(configs) if config not in configs[:at]]
+    best, seen = measured(configs + configs, distinct.index, trials=trials)
+    assert len(seen) == len(set(map(distinct.index, seen))) == min(trials, len(distinct))
+    assert best is min(seen, key=distinct.index)
+
+
+def test_unhashable_values_nan_and_key_order_do_not_make_a_config_new():
+    def configs():
+        return [{"a": [1, 2], "b": {"c": [3]}}, {"a": float("nan")}, {"a": np.arange(3)}, {"a": np.int64(4), "b": {1}}]
+
+    reordered = [dict(reversed(config.items())) for config in configs()]
+    assert len(measured(configs() + reordered, lambda config: 1.0)[1]) == 4
+
+
+def test_a_seed_fixes_the_order():
+    configs = grid(a=range(20), b=range(20), c=range(8))
+    runs = [measured(configs, lambda c: sum(c.values()), trials=15, seed=seed)[1] for seed in (1, 1, -2)]
+    assert runs[0] == runs[1] != runs[2]
+
+
+@pytest.mark.parametrize("failure", [None, math.nan, math.inf])
+def test_failures_count_as_trials_and_never_win(failure):
+    best, seen = measured(grid(a=range(30)), lambda c: 0 if c["a"] == 11 else failure, trials=99)
+    assert (best, len(seen)) == ({"a": 11}, 30)
+    with pytest.raises(TuningError, match="all 9 configs"):
+        search(grid(a=range(30)), lambda c: failure, trials=9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"configs": []}, "no configs"),
+        ({"configs": itertools.repeat({})}, f"{MAX_CONFIGS:,}"),
+        ({"configs": [{name: 1} for name in range(15_000)]}, "15,000 parameters"),
+        ({"configs": {"a": [1, 2]}}, "one dict for each"),
+        ({"configs": [{}, 5]}, "config 1 is 5"),
+        ({"trials": 0}, "trials is 0"),
+        ({"trials": 2.5}, "trials is 2.5"),
+        ({"seed": None}, "seed is None"),
+        ({"measure": 3}, "measure is 3"),
+        ({"measure": lambda c: "1.5"}, "not a time"),
+        ({"measure": lambda c: [1, 2]}, "not a time"),
+        ({"measure": lambda c: -1}, "not a time"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        search(**{"configs": [{"a": 1}], "measure": lambda c: 1.0, **arguments})
+
+
+def test_an_error_in_measure_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        search(grid(a=[0]), lambda c: 1 / c["a"])
+
+
+def test_optuna_stays_silent_for_us_and_only_for_us(caplog):
+    logger = logging.getLogger("optuna")
+    logger.addHandler(caplog.handler)
+    try:
+        with caplog.at_level(logging.DEBUG, "optuna"):
+            search(grid(a=range(9)), lambda c: c["a"] or None)
+            assert (caplog.records, optuna.logging.get_verbosity()) == ([], logging.DEBUG)
+            optuna.create_study(study_name="theirs")
+    finally:
+        logger.removeHandler(caplog.handler)
+    assert "theirs" in caplog.text
+
+
+def test_it_beats_chance_by_far_through_noise_and_failures():
+    configs = [
+        c for c in grid(x=SIDES, y=SIDES, vec=[1, 2, 3, 4, 8], path=["rows", "tiles", "flat"]) if c["x"] * c["y"] <= 512
+    ]
+    found, by_chance = [], []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+
+        def measure(config, random=random):
+            fails = config["x"] * config["vec"] > 400 or random.random() < 0.1
+            return None if fails else kernel_time(**config) * random.lognormal(0, 0.01)
+
+        found.append(kernel_time(**search(configs, measure, trials=40, seed=seed)))
+        by_chance.append(random.choice(TIMES, 40).min())
+    assert np.mean(found) < 1.04 < 1.12 < np.mean(by_chance)
+
+
+def test_it_finds_an_optimum_that_goes_against_its_priors():
+    def measure(config):
+        return 1 + (config["a"] - 37) ** 2 / 400 + (config["b"] - 0.2) ** 2 + (config["tile"] != (3, 5))
+
+    configs = grid(a=range(1, 81), b=np.linspace(0, 1, 11), tile=list(itertools.product([1, 3, 8], [2, 5])))
+    assert np.mean([measure(search(configs, measure, trials=50, seed=seed)) for seed in range(4)]) < 1.03
+
+
+@pytest.mark.parametrize("size", [0, 1, 60, 2500])
+def test_every_open_row_is_asked_exactly_once(size):
+    space = Space.product([()], {"a": range(size)})
+    searcher = Search(space, seed=0, hints=Hints(build_cost=30))
+    told, excluded = list(range(0, size, 7)), np.arange(size) % 10 > 0
+    asked = searcher.ask(3)
+    for row in set(told) - set(asked):
+        searcher.tell(row, row or None)
+    searcher.exclude(excluded)
+    expected = set(asked) | (set(np.flatnonzero(~excluded)) - set(told))
+    while rows := searcher.ask(90):
+        searcher.tell(rows[0], 1.0)
+        asked += rows
+    assert sorted(asked) == sorted(expected)
+    assert searcher.settled()
+
+
+def test_rows_and_masks_outside_the_space_are_refused():
+    searcher = Search(SPACE, seed=0, hints=Hints())
+    with pytest.raises(InputError, match="no row -1"):
+        searcher.tell(-1, 1.0)
+    with pytest.raises(InputError, match="one bool for each"):
+        searcher.exclude(np.array([True]))
+    with pytest.raises(InputError, match="no row"):
+        Search(SPACE, seed=0, hints=Hints(first=[len(SPACE)]))
+
+
+def test_first_guesses_come_in_order_unless_told_or_excluded():
+    searcher = Search(SPACE, seed=0, hints=Hints(first=[9, 4, 9, 5, 6, 2]))
+    searcher.tell(5, 1.0)
+    searcher.exclude(np.arange(len(SPACE)) == 6)
+    assert searcher.ask(4)[:3] == [9, 4, 2]
+
+
+def test_a_pending_row_takes_the_doubt_from_its_neighbours_only():
+    features = np.linspace(0, 3, 31)[:, None]
+    surrogate = Surrogate(1)
+    surrogate.fit(features[:1], np.zeros(1), 1)
+    belief = surrogate.predict(features)
+    before = belief.deviation()
+    belief.expect(30)
+    left = belief.deviation() / before
+    assert left[29] < 0.2 < 0.8 < left[3]
+
+
+def test_the_model_reproduces_many_scores_and_learns_which_feature_matters():
+    features = np.random.default_rng(0).uniform(-1, 1, (160, 4))
+    scores = np.sin(4 * features[:, 0])
+    errors = []
+    for steps in (1, 30):
+        surrogate = Surrogate(4)
+        surrogate.fit(features[:120], scores[:120], steps)
+        errors.append(np.abs(surrogate.predict(features[120:]).mean - scores[120:]).mean())
+    assert errors[1] < min(0.1, errors[0] / 2)
+
+
+def test_stored_trials_steer_the_search_but_do_not_settle_it():
+    searcher = Search(SPACE, seed=0, hints=Hints())
+    for row in np.flatnonzero(TIMES > 1.1)[::2]:
+        searcher.tell(row, TIMES[row])
+    assert not searcher.settled()
+    assert TIMES[searcher.ask(6)].min() < 1.1
+
+
+def test_it_settles_early_and_near_the_best():
+    runs = [drive(seed=seed) for seed in range(5)]
+    assert max(map(len, runs)) < 150
+    found = [TIMES[rows].min() for rows in runs]
+    assert np.mean(found) < 1.02
+    assert max(found) < 1.05
+
+
+def test_it_does_not_settle_while_everything_fails():
+    searcher = Search(SPACE, seed=0, hints=Hints())
+    for row in searcher.ask(100):
+        searcher.tell(row, None)
+    assert not searcher.settled()
+
+
+def test_good_guesses_are_refined_in_ten_trials_and_settle_sooner():
+    near = np.flatnonzero((TIMES > 1.03) & (TIMES < 1.1))
+    guesses = [np.random.default_rng(seed).choice(near, 3).tolist() for seed in range(10)]
+    runs = [TIMES[drive(10, first=first)] for first in guesses]
+    assert np.mean([times.min() for times in runs]) < np.mean([TIMES[first].min() for first in guesses]) - 0.01
+    assert np.median(runs) < 1.2 < np.median(TIMES[drive(10)])
+    assert len(drive(first=[int(TIMES.argmin())])) < len(drive())
+
+
+def test_bad_guesses_do_not_hold_the_search():
+    assert TIMES[drive(first=[int(TIMES.argmax())])].min() < 1.05
+
+
+def test_costly_builds_are_fewer_and_the_best_is_still_found():
+    def builds(cost):
+        return sum(len(np.unique(SPACE.codes[drive(24, seed, build_cost=cost), 1:], axis=0)) for seed in range(4))
+
+    assert builds(100) < 0.7 * builds(0)
+    assert max(TIMES[drive(seed=seed, build_cost=100)].min() for seed in range(3)) < 1.05
+
+
+def test_full_lanes_and_little_waste_are_expected_to_be_faster():
+    def expected(sizes, multiple, waste=None):
+        space = Space(sizes, {}, np.arange(2, dtype=np.int32)[:, None], waste)
+        return Features(space, "gpu", multiple).of(np.arange(2))[1]
+
+    assert np.diff(expected([(192,), (96,)], 64)) > 0
+    assert np.diff(expected([(192,), (96,)], 32)) == 0
+    assert np.diff(expected([(64,), (128,)], 32, np.array([1, 1.5], np.float32))) > 0
+
+
+def test_a_compiled_in_work_group_is_known_by_its_constraint():
+    configs = [c for c in grid(p=[1, 2, 4], q=SIDES, r=SIDES) if c["q"] * c["r"] <= 256]
+    space = space_of(configs)[0]
+    expected = Features(space, "gpu", 1).of(np.arange(len(space)))[1]
+    favourite = configs[expected.argmin()]
+    assert favourite["q"] % 32 == 0
+    assert 64 <= favourite["q"] * favourite["r"] <= 256
+
+
+def test_a_million_configs_need_little_memory_and_are_searched_well():
+    space = Space.product([(2**power,) for power in range(10)], {name: range(10) for name in "abcde"})
+    tracemalloc.start()
+    try:
+        searcher, times = Search(space, seed=0, hints=Hints(build_cost=1)), []
+        for _ in range(16):
+            for row in searcher.ask(6):
+                times.append(float(((space.codes[row] - [5, 2, 7, 4, 0, 6]) ** 2).sum()))
+                searcher.tell(row, times[-1])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 100e6
+    assert min(times) <= 2
