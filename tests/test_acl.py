@@ -60,6 +60,7 @@ def own(config_id, local_size=(8, 4), params=None, origin=Origin.NAMED, **option
         f"\ufeff{CLEAN}".replace("\n", "\r"),
         f"\n \nLWS;;;\n{CLEAN};;;\n".replace("1\n", "1;\n\n"),
         CLEAN.replace(";", " ; "),
+        "".join('"' + row.replace(";", '";"') + '"\n' for row in ["lws", *ROWS]),
         f"lws\n{ROWS[0]}\nlws\n{ROWS[1]}\n{ROWS[2]}",
     ],
 )
@@ -85,8 +86,8 @@ def test_a_first_key_that_holds_the_headers_word_is_a_row():
         ("key;1_0;2;3", "x is '1_0'"),
         (f"key;{'9' * 5000};2;3", "x is '999"),
         (";1;2;3", "key is empty"),
-        ('"key";1;2;3', "quotes"),
-        ("k\0ey;1;2;3", "not text"),
+        ("key\t1\t2\t3", "semicolons"),
+        ("k\0ey;1;2;3", "invisible"),
     ],
     ids=range(12),
 )

@@ -144,7 +144,8 @@ def test_workloads_by_name():
 
 
 @pytest.mark.parametrize(
-    "text", [f"\ufeff{A}\r\n{B}", f"# mine; all\n\n  {A}  # why\n\n{B}\n{A}\n", f"{A};;\n;;\n{B};;\n", f"{A},\n{B},\n"]
+    "text",
+    [f"\ufeff{A}\r\n{B}", f"# mine; all\n\n  {A}  # why\n\n{B}\n{A}\n", f"{A};;\n;;\n{B};;\n", f'"{A}",\n{B},\n'],
 )
 def test_files_of_config_ids_as_people_type_them(tmp_path, text):
     (listed := tmp_path / "ids.txt").write_bytes(text.encode())

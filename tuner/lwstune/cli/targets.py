@@ -44,8 +44,8 @@ def _listed_in(path: Path) -> Iterator[Operation]:
     if acl_file.is_tuner_file(entries):
         yield from _understood(acl_file.parse(lines, path).rows, path)
         return
-    # A spreadsheet ends blank rows, and those beside a longer one, with empty cells.
-    listed = [(number, text) for number, entry in enumerate(entries, 1) if (text := entry.rstrip(",; \t"))]
+    # A spreadsheet may quote cells, and fills rows up with empty ones.
+    listed = [(number, text) for number, entry in enumerate(entries, 1) if (text := entry.strip(',; \t"'))]
     if not listed:
         raise InputError(f"{path} lists no config_id; write one a line")
     for number, text in listed:

@@ -49,7 +49,7 @@ def parse(lines: Iterable[str], path: Path) -> TunerFile:
             header = found
         elif cells:
             try:
-                key, config = _key(cells[0]), _config(cells[1:], header)
+                config, key = _config(cells[1:], header), _key(cells[0])
             except InputError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
             repeats += key in rows
@@ -84,8 +84,8 @@ def kernel_of(key: str) -> str:
 
 
 def _cells(line: str) -> list[str]:
-    """Spreadsheets fill short and blank rows up with empty cells."""
-    cells = [cell.strip() for cell in line.split(";")]
+    """Spreadsheets may quote cells, and fill short and blank rows up with empty ones."""
+    cells = [cell.strip(' \t"') for cell in line.split(";")]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -100,11 +100,7 @@ def _key(cell: str) -> str:
     if not cell:
         raise InputError("the key is empty; a row is key;x;y;z")
     if not cell.isprintable():
-        raise InputError(f"the key {cell!r:.100} holds a character that is not text; save the file as UTF-8")
-    if cell[0] == cell[-1] == '"':
-        raise InputError(
-            f"the key {cell:.100} is in quotes, which ACL takes for part of it; save the file without them"
-        )
+        raise InputError(f"the key {cell!r:.100} holds an invisible character; type the key again")
     return cell
 
 
