@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from alembic.migration import MigrationContext
 
 import lwstune
 from commands import python
+from lwstune.model.result import Status, Trial
 from lwstune.store import schema
 from lwstune.store.store import Store
 from lwstune.store.winners import Winners, listing
@@ -62,6 +64,13 @@ def test_a_result_of_another_driver_is_stale_and_seeds_the_search(db):
     assert store.history(new.device.key, old.identity).guesses == (old.conclusion.result.config,)
     store.save(new)
     assert {row["config_id"]: row["stale"] for row in listing(db)} == {"blur_64": True, "other": False}
+
+
+def test_a_winner_that_fails_later_stops_serving(db):
+    store, saved = Store(db), record()
+    store.save(saved)
+    store.save(replace(saved, trials=(Trial(saved.conclusion.result.config, Status.WRONG),), conclusion=None))
+    assert listing(db) == []
 
 
 def test_neighbours_come_nearest_first(db):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from lwstune.errors import InputError, KernelError, TuningError
@@ -14,15 +14,16 @@ from lwstune.measure.zone import GUARD_BYTES
 from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
-from lwstune.model.launch import Launch, Variant
+from lwstune.model.launch import Variant
 from lwstune.model.problem import Problem
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 
 _DEFAULT_CONFIG_SECONDS = 60.0
-_FIRST_LAUNCH_SECONDS = 3.0
+_FIRST_LAUNCH_SECONDS = 2.5
 _SLOWEST_AGAINST_DEFAULT = 50
 _LONGEST_MESSAGE = 4000
+_RECENT_CONFIGS = 256
 _COPIES = 3  # of each region: live, initial and expected
 
 
@@ -51,6 +52,7 @@ class Bench:
         self._built: dict[Variant, Limits | TrialFailed] = {}
         self._deadly_probes: set[int] = set()
         self._loaded = False
+        self._launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
 
     def variants(self, configs: Iterable[Config]) -> list[Variant]:
         return list(dict.fromkeys(launch.variant for config in configs for launch in self._launches(config)))
@@ -95,9 +97,6 @@ class Bench:
     @cached_property
     def _data(self) -> Data:
         return self._problem.data()
-
-    def _launches(self, config: Config) -> tuple[Launch, ...]:
-        return self._problem.launches(config, self._device)
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -144,7 +143,9 @@ class Bench:
         except TrialFailed as failure:
             raise self.refusal(failure.status, failure.message) from None
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
-        self._seconds = allowed + 0.5 + 4 * baseline.overhead_seconds
+        # PoCL compiles at each local size's first launch, and the default's may have come from its cache.
+        compiling = _FIRST_LAUNCH_SECONDS if self._device.kind == "cpu" else 0.5
+        self._seconds = allowed + max(compiling, 4 * baseline.overhead_seconds)
         for region in set(baseline.suspects) - self._deadly_probes:
             try:
                 self._call("probe", default, region, self._seconds)

@@ -18,6 +18,7 @@ from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
 
 _FLAGS = 1024
+_LONGEST_WAIT = 1e6
 _SHORTEST_US = 0.001
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
 
@@ -25,7 +26,7 @@ _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from 
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
     """Ends the process if the block overruns. This watchdog needs no GIL, which a stuck driver may hold."""
-    faulthandler.dump_traceback_later(seconds, exit=True)
+    faulthandler.dump_traceback_later(min(seconds, _LONGEST_WAIT), exit=True)
     try:
         yield
     finally:
@@ -57,6 +58,8 @@ class Instruments:
 
     def differ(self, pairs: Sequence[tuple[cl.Buffer, cl.Buffer]]) -> list[bool]:
         """Waits for the queue."""
+        if len(pairs) > _FLAGS:
+            return self.differ(pairs[:_FLAGS]) + self.differ(pairs[_FLAGS:])
         self._stamp += 1
         for slot, (a, b) in enumerate(pairs):
             count = a.size // 16

@@ -102,6 +102,8 @@ class Store:
                 results = schema.results
                 connection.execute(results.update().where(results.c.problem_id == problem_id).values(space="", mode=""))
             replace(connection, schema.trials, [_trial_row(problem_id, trial) for trial in record.trials])
+            if not all(trial.passed for trial in record.trials):
+                connection.execute(_DISQUALIFY, {"id": problem_id})
             if record.conclusion:
                 replace(connection, schema.results, [_result_row(problem_id, record.conclusion, now)])
 
@@ -138,6 +140,11 @@ _PROBLEM = sa.text(
     " AND name = :name AND driver = :driver AND config_id = :config_id AND digest = :digest"
 )
 _TRIALS = sa.text("SELECT * FROM trials WHERE problem_id = :id ORDER BY measured_at")
+# A winner that has since failed must not serve, even if the search is interrupted before it finds another.
+_DISQUALIFY = sa.text(
+    "DELETE FROM results WHERE problem_id = :id AND (local_size, params) IN"
+    " (SELECT local_size, params FROM trials WHERE problem_id = :id AND time_us IS NULL)"
+)
 _WINNER = sa.text("SELECT * FROM winners WHERE problem_id = :id")
 
 

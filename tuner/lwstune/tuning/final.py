@@ -22,10 +22,9 @@ _LOOKS = (FEWEST_ROUNDS, 15, 31, 63)
 _WORTHWHILE = 0.98  # of the default's time
 _WINS_A_ROUND = 0.99
 _LUCK = 0.01
-_CLEARLY_BEHIND = 1.15
 _TIED = 0.01
 # How long further rounds may take to separate the challengers, and to settle a challenge to the default.
-_RANKING_SECONDS, _DECIDING_SECONDS = 0.05, 1.0
+_RANKING_SECONDS, _DECIDING_SECONDS = 0.05, 0.5
 
 
 def final_round(
@@ -52,11 +51,11 @@ def final_round(
         if not ranked:
             break
         leader = samples[ranked[0]]
-        rivals = {config: _ratios(samples[config], leader) for config in ranked[1:]}
-        rivals = {config: behind for config, behind in rivals.items() if _lower_quartile(behind) < _CLEARLY_BEHIND}
+        behind = {config: _ratios(samples[config], leader) for config in ranked[1:]}
+        rivals = [config for config in behind if _lower_quartile(behind[config]) < 1 - _TIED]
         racing = [default, ranked[0], *rivals]
-        undecided = ranked[0] not in proven and _lower_quartile(ratios[ranked[0]]) < _WORTHWHILE
-        unranked = bool(proven) and any(_lower_quartile(behind) < 1 - _TIED for behind in rivals.values())
+        undecided = ranked[0] not in proven and median(ratios[ranked[0]]) < _WORTHWHILE
+        unranked = proven and rivals
         allowed = _DECIDING_SECONDS if undecided else _RANKING_SECONDS if unranked else 0
         # The next look doubles the time spent.
         if 2 * (time.monotonic() - start) >= min(allowed, seconds):

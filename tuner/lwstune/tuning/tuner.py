@@ -25,8 +25,6 @@ from lwstune.model.record import Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of, hardware_id
-from lwstune.tuning.explorer import Explorer
-from lwstune.tuning.session import Session
 
 _SAVE_SECONDS = 0.5
 
@@ -97,6 +95,10 @@ class Tuner:
                 if history.superseded:
                     self._books.save(Record(device, identity, checks))
                 return holder.result
+
+            # Optuna is imported only when there is work for it.
+            from lwstune.tuning.explorer import Explorer
+            from lwstune.tuning.session import Session
 
             with closing(Bench(self.worker, problem, device, default, effort.timeout)) as bench:
                 self.worker.require_health()

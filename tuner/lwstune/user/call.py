@@ -107,7 +107,7 @@ class Call:
         if config.local_size is None:
             allowed = not (self._is_fixed or self._needs_local_size)
         else:
-            listed = self.kernel.local_sizes
+            listed = None if self._is_fixed else self.kernel.local_sizes
             known = not listed or config.local_size in (*listed, self.kernel.default_local_size)
             allowed = known and len(config.local_size) == len(self.size)
         return config if allowed and self._coverage(config, device) else None

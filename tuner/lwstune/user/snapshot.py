@@ -31,6 +31,8 @@ class Snapshot:
         # Arguments share a region only where they overlap, so that the others get guards between them.
         for root, origin, index in sorted(used, key=lambda entry: (entry[0].int_ptr, *entry[1:])):
             nbytes = _nbytes(memories[index])
+            # A pool rounds its buffers up to odd sizes.
+            nbytes -= nbytes % values[index].dtype.itemsize if isinstance(values[index], Array) else 0
             last, start, end = self._spans[-1] if self._spans else (None, 0, 0)
             if last is not None and last.int_ptr == root.int_ptr and origin < end:
                 self._spans[-1] = root, start, max(end, origin + nbytes)
