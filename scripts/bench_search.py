@@ -96,21 +96,22 @@ def settle(recording: Recording, seeds: range) -> dict[str, float]:
 
 
 def cost() -> None:
+    """Processor time of all threads, which other programs disturb less than wall time."""
     for values, batch in itertools.product((10, 316), (1, BATCH)):
         space = Space.product([(2**power,) for power in range(10)], {"a": range(values), "b": range(values)})
         tracemalloc.start()
         Search(space, seed=0, hints=Hints()).ask(batch)
         megabytes = (tracemalloc.get_traced_memory()[1] + space.codes.nbytes) / 1e6
         tracemalloc.stop()
-        start = time.perf_counter()
+        start = time.process_time()
         searcher = Search(space, seed=0, hints=Hints())
-        ready = time.perf_counter()
+        ready = time.process_time()
         for _ in range(96 // batch):
             for row in searcher.ask(batch):
                 searcher.tell(row, float(np.abs(space.codes[row] - 6).sum()))
         print(
             f"{len(space):>9,} configs, batches of {batch}: set up in {1e3 * (ready - start):.1f} ms and "
-            f"{megabytes:.0f} MB, {1e3 * (time.perf_counter() - ready) / 96:.2f} ms a trial"
+            f"{megabytes:.0f} MB, {1e3 * (time.process_time() - ready) / 96:.2f} ms a trial"
         )
 
 

@@ -73,7 +73,7 @@ class RowSampler(BaseSampler):
 
     def __init__(self, space: Space, seed: int, hints: Hints) -> None:
         self.open = np.ones(len(space), np.bool_)
-        # Failures are infinite here, so they rank last.
+        # A failure is held as an infinite time.
         self.times: dict[int, float] = {}
         self._space, self._hints = space, hints
         self._random = np.random.default_rng(seed % 2**64)
@@ -85,6 +85,7 @@ class RowSampler(BaseSampler):
         # The pending rows that the belief has allowed for.
         self._awaited: set[int] = set()
         self._pool: Rows = np.empty(0, np.intp)
+        self._stray: Floats = np.empty(0)
         self._target = 0.0
         self._kept: Rows = np.empty(0, np.intp)
         self._neighbours: dict[int, Rows] = {}
