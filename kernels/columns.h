@@ -6,20 +6,35 @@ typedef struct {
     Target target;
     Source lanes[OPERANDS][LANES];
     Word first[OPERANDS];  // at step 0
+    Word head[OPERANDS];   // the lanes that have the same source as lane 0
     Word kept, constants;  // the bits that come from the loads, and the others
 } Column;
+
+INLINE Word lane_mask(int lane, bool set) {
+    return moved_to(lane * UNIT, first_bytes(UNIT, (Word)(set ? UINT_MAX : 0)));
+}
 
 INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step) {
     Word word = 0;
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
-        Word unit = repeats ? load_repeated(UNIT, address_at(lanes[lane], step)) : load_bytes(UNIT, address_at(lanes[lane], step));
+        Word unit = repeats ? load_repeated(UNIT, address_at(lanes[lane], step))
+                            : load_bytes(UNIT, address_at(lanes[lane], step));
         word |= moved_to(lane * UNIT, OPERANDS == 1 ? result_of(call, UNIT, lanes[lane].table, unit, unit) : unit);
     }
     return word;
 }
 
 #if OPERANDS == 2
+INLINE void prepare_operand(const Call *call, Column *column, int number) {
+    const Operand *operand = &call->operands[number];
+    const Source *lanes = column->lanes[number];
+    column->first[number] = operand->array.pitch == 0 ? gather(call, lanes, operand->repeats, 0) : (Word)0;
+    column->head[number] = 0;
+    #pragma unroll
+    for (int lane = 0; lane < LANES; lane++) column->head[number] |= lane_mask(lane, lanes[lane].from == lanes[0].from);
+}
+
 // Two gathers would be bound by the number of loads, so each operand takes the cheapest way that it allows.
 INLINE void load_operand(const Call *call, const Column *column, int number, int step, int count, Word *words) {
     const Operand *operand = &call->operands[number];
@@ -30,6 +45,11 @@ INLINE void load_operand(const Call *call, const Column *column, int number, int
     } else if (LANES > 1 && operand->mirrors && is_whole(column->target)) {
         #pragma unroll
         for (int n = 0; n < count; n++) words[n] = load_bytes(VEC, address_at(lanes[0], step + n));
+    } else if (LANES > 2 && operand->splits) {
+        #pragma unroll
+        for (int n = 0; n < count; n++)
+            words[n] = bitselect(load_repeated(VEC, address_at(lanes[LANES - 1], step + n)),
+                                 load_repeated(VEC, address_at(lanes[0], step + n)), column->head[number]);
     } else if (UNIT > 1 && operand->repeats) {
         #pragma unroll
         for (int n = 0; n < count; n++) words[n] = gather(call, lanes, true, step + n);
@@ -82,7 +102,8 @@ INLINE void fetch_sources(const Call *call, const Column *column, int length) {
         if (!call->operands[operand].mirrors) continue;  // a broadcast operand is cached already
 #endif
         #pragma unroll 1
-        for (int step = get_local_id(0) % 8; step < length; step += 8) fetch(address_at(column->lanes[operand][0], step));
+        for (int step = get_local_id(0) % 8; step < length; step += 8)
+            fetch(address_at(column->lanes[operand][0], step));
     }
 }
 
@@ -101,20 +122,19 @@ INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, 
             room = min(room, column.lanes[operand][lane].room);
         }
         Source source = column.lanes[0][lane];
-        column.kept |= moved_to(lane * UNIT, first_bytes(UNIT, (Word)(source.is_constant ? 0 : UINT_MAX)));
+        column.kept |= lane_mask(lane, !source.is_constant);
         column.constants |= moved_to(lane * UNIT, source.is_constant ? load_constant(UNIT, source) : (Word)0);
     }
     int length = column_length(grid, column.target, room, wanted), step = 0;
     if (LANES > 1 && column.target.low >= column.target.high) return length;
     fetch_edges(grid, column.target, length);
 #if UNIT == 1 && LANES >= 4
-    if (length > 4 && length <= MAX_FETCHED_STEPS && !column.lanes[0][0].is_constant) fetch_sources(call, &column, length);
+    if (length > 4 && length <= MAX_FETCHED_STEPS && !column.lanes[0][0].is_constant)
+        fetch_sources(call, &column, length);
 #endif
 #if OPERANDS == 2
     #pragma unroll
-    for (int operand = 0; operand < OPERANDS; operand++)
-        if (call->operands[operand].array.pitch == 0)
-            column.first[operand] = gather(call, column.lanes[operand], call->operands[operand].repeats, 0);
+    for (int operand = 0; operand < OPERANDS; operand++) prepare_operand(call, &column, operand);
 #endif
     #pragma unroll 1
     for (; step + BATCH <= length; step += BATCH) move_steps(call, &column, step, BATCH);

@@ -2,7 +2,8 @@
 
 #include "segments.h"
 
-__kernel void copy(const Grid grid, const Segments joined, __local uint4 *scratch, __global uchar *out, __global const uchar *in) {
+__kernel void copy(const Grid grid, const Segments joined, __local uint4 *scratch, __global uchar *out,
+                   __global const uchar *in) {
     __local uchar tables[TABLE_BYTES];
     Call call = {&joined, {in}};
     fill_tables(&call, tables);

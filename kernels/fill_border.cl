@@ -37,14 +37,18 @@ INLINE Source cell_source(const Grid *grid, const Frame *frame, __global const u
 #include "runs.h"
 
 // Fills rows that are all above, all beside or all below the inner part.
-INLINE void fill_band(const Grid *grid, const Frame *frame, __global uchar *image, Point point, Index rows, bool beside) {
+INLINE void fill_band(const Grid *grid, const Frame *frame, __global uchar *image, Point point, Index rows,
+                      bool beside) {
     Index edges[4] = {0, frame->left, frame->left + frame->inner_width, frame->width.value};
     for (int part = 0; part < 3; part += beside ? 2 : 1) {
         if (edges[part] == edges[part + 1]) continue;
         Cell cell = {point.at[1], edges[part]};
         Block block = {image + (Index)(offset_of(&grid->out, point) + cell_offset(frame, cell)),
-                       (Offset)frame->row_stride, (Offset)frame->cell_stride,
-                       rows, edges[part + 1] - edges[part], grid->unit};
+                       (Offset)frame->row_stride,
+                       (Offset)frame->cell_stride,
+                       rows,
+                       edges[part + 1] - edges[part],
+                       grid->unit};
         Source source = cell_source(grid, frame, image, point, cell);
         source.pitch = beside ? frame->row_stride : 0;
         source.stride = part == 1 ? frame->cell_stride : 0;

@@ -63,13 +63,13 @@ typedef struct {
 
 typedef struct {
     __global const uchar *from;
-    Offset pitch;   // bytes to the source of the next step
-    Index room;     // `pitch` holds for unit numbers less than this far ahead
-    Offset stride;  // bytes to the source of the next unit
-    Index run;      // `stride` holds for this many units
+    Offset pitch;      // bytes to the source of the next step
+    Index room;        // `pitch` holds for unit numbers less than this far ahead
+    Offset stride;     // bytes to the source of the next unit
+    Index run;         // `stride` holds for this many units
     bool is_constant;  // there is nothing to read, and the unit is the start of `value`
     ulong value;
-    uint table;     // where the requantization table starts
+    uint table;  // where the requantization table starts
 } Source;
 
 // Exact while the top bit of n is clear.

@@ -12,6 +12,7 @@ typedef uint Bits;
 typedef struct {
     Placement array;
     Index repeats;  // a unit is one byte, repeated
+    Index splits;   // it repeats along rows so long that a word has at most two of its bytes
     Index mirrors;  // it is laid out and aligned as the output is, so a word is one load
 } Operand;
 
@@ -39,8 +40,8 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 
 #include "walk.h"
 
-__kernel void logical(const Grid grid, const Logic logic, __local uint4 *scratch, __global uchar *out, __global const uchar *a,
-                      __global const uchar *b) {
+__kernel void logical(const Grid grid, const Logic logic, __local uint4 *scratch, __global uchar *out,
+                      __global const uchar *a, __global const uchar *b) {
     Call call = {logic.operands, {a, b}, (Bits)(Offset)logic.either};
     walk(&grid, &call, out, scratch);
 }

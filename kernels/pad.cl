@@ -45,7 +45,8 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
 
 #include "walk.h"
 
-__kernel void pad(const Grid grid, const Padding padding, __local uint4 *scratch, __global uchar *out, __global const uchar *in) {
+__kernel void pad(const Grid grid, const Padding padding, __local uint4 *scratch, __global uchar *out,
+                  __global const uchar *in) {
     Call call = {&padding, in};
     walk(&grid, &call, out, scratch);
 }

@@ -4,10 +4,10 @@
 #include "runs.h"
 
 #if OPERANDS == 2
-#define COMBINE_PART(size, row, at) \
+#define COMBINE_PART(size, row, at)                  \
     LOOSE(size, block.to + row * block.pitch + at) = \
         COMBINE(call, LOOSE(size, a.from + row * a.pitch + at), LOOSE(size, b.from + row * b.pitch + at))
-#define COMBINE_REPEATED_PART(size, row, at) \
+#define COMBINE_REPEATED_PART(size, row, at)         \
     LOOSE(size, block.to + row * block.pitch + at) = \
         COMBINE(call, LOOSE(size, a.from + row * a.pitch + at), repeated(b.from + row * b.pitch, 1))
 
@@ -39,7 +39,8 @@ INLINE void requantize_block(Block block, Source source, __local const uchar *ta
 }
 #endif
 
-INLINE void move_band(const Grid *grid, const Call *call, __global uchar *out, Index first_row, Index end_row, Index column) {
+INLINE void move_band(const Grid *grid, const Call *call, __global uchar *out, Index first_row, Index end_row,
+                      Index column) {
     Index end_column = min(column + grid->columns, grid->step.value);
     Block block;
     block.pitch = (Offset)grid->out.pitch;

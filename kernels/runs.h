@@ -12,28 +12,34 @@ typedef struct __attribute__((packed)) { ulong8 bits; } Loose64;
 
 // Does MOVE(size, row, at) all over `rows` runs of `bytes` bytes, in the largest size that fits. Between the two
 // ends of a long run, moves are aligned with the addresses `to + row * pitch`.
-#define COVER_LONG(size, MOVE, to, pitch, rows, bytes)                                    \
-    for (long row = 0; row < (rows); row++) {                                             \
-        long head = (bytes) >= 8 * size ? (size_t)((to) + row * (pitch)) % size : 0;      \
-        MOVE(size, row, 0);                                                               \
-        _Pragma("unroll 1")                                                               \
-        for (long at = size - head; at + size < (bytes); at += size) MOVE(size, row, at); \
-        if ((bytes) > size) MOVE(size, row, (bytes) - size);                              \
+#define COVER_LONG(size, MOVE, to, pitch, rows, bytes)                                                        \
+    for (long row = 0; row < (rows); row++) {                                                                 \
+        long head = (bytes) >= 8 * size ? (size_t)((to) + row * (pitch)) % size : 0;                          \
+        MOVE(size, row, 0);                                                                                   \
+        _Pragma("unroll 1") for (long at = size - head; at + size < (bytes); at += size) MOVE(size, row, at); \
+        if ((bytes) > size) MOVE(size, row, (bytes) - size);                                                  \
     }
-#define COVER_SHORT(size, MOVE, rows, bytes)                 \
-    _Pragma("unroll 1")                                      \
-    for (long row = 0; row < (rows); row++) {                \
-        MOVE(size, row, 0);                                  \
-        if ((bytes) > size) MOVE(size, row, (bytes) - size); \
+#define COVER_SHORT(size, MOVE, rows, bytes)                      \
+    _Pragma("unroll 1") for (long row = 0; row < (rows); row++) { \
+        MOVE(size, row, 0);                                       \
+        if ((bytes) > size) MOVE(size, row, (bytes) - size);      \
     }
-#define COVER(MOVE, to, pitch, rows, bytes)                                          \
-    if ((bytes) >= VEC) { COVER_LONG(VEC, MOVE, to, pitch, rows, bytes) }            \
-    else if (VEC > 32 && (bytes) >= 32) { COVER_SHORT(32, MOVE, rows, bytes) }       \
-    else if (VEC > 16 && (bytes) >= 16) { COVER_SHORT(16, MOVE, rows, bytes) }       \
-    else if ((bytes) >= 8) { COVER_SHORT(8, MOVE, rows, bytes) }                     \
-    else if ((bytes) >= 4) { COVER_SHORT(4, MOVE, rows, bytes) }                     \
-    else if ((bytes) >= 2) { COVER_SHORT(2, MOVE, rows, bytes) }                     \
-    else { COVER_SHORT(1, MOVE, rows, 1) }
+#define COVER(MOVE, to, pitch, rows, bytes)           \
+    if ((bytes) >= VEC) {                             \
+        COVER_LONG(VEC, MOVE, to, pitch, rows, bytes) \
+    } else if (VEC > 32 && (bytes) >= 32) {           \
+        COVER_SHORT(32, MOVE, rows, bytes)            \
+    } else if (VEC > 16 && (bytes) >= 16) {           \
+        COVER_SHORT(16, MOVE, rows, bytes)            \
+    } else if ((bytes) >= 8) {                        \
+        COVER_SHORT(8, MOVE, rows, bytes)             \
+    } else if ((bytes) >= 4) {                        \
+        COVER_SHORT(4, MOVE, rows, bytes)             \
+    } else if ((bytes) >= 2) {                        \
+        COVER_SHORT(2, MOVE, rows, bytes)             \
+    } else {                                          \
+        COVER_SHORT(1, MOVE, rows, 1)                 \
+    }
 
 // Rows of units in the output.
 typedef struct {
@@ -72,7 +78,8 @@ INLINE void move_block(Block block, Source source) {
         copy_runs(block.to, block.pitch, source.from, source.pitch, block.rows, bytes);
     } else if (dense && source.stride == 0 && block.run > 4) {
         for (long row = 0; row < block.rows; row++)
-            fill_runs(block.to + row * block.pitch, 0, repeated(source.from + row * source.pitch, block.unit), 1, bytes);
+            fill_runs(block.to + row * block.pitch, 0, repeated(source.from + row * source.pitch, block.unit), 1,
+                      bytes);
     } else {
         // Unit by unit, with the longer side of the block in the inner loop.
         bool down = block.rows > block.run;

@@ -43,7 +43,8 @@ INLINE void move_words(const Call *call, Target target, const Source *sources, i
     for (int operand = 0; operand < OPERANDS; operand++) load_words(sources[operand], step, count, words[operand]);
     #pragma unroll
     for (int n = 0; n < count; n++)
-        store_bytes(VEC, target_at(target, step + n), result_of(call, VEC, sources[0].table, words[0][n], words[OPERANDS - 1][n]));
+        store_bytes(VEC, target_at(target, step + n),
+                    result_of(call, VEC, sources[0].table, words[0][n], words[OPERANDS - 1][n]));
 }
 
 INLINE void move_units(const Call *call, Target target, const Source *sources, int step, int length) {
@@ -57,7 +58,8 @@ INLINE void move_units(const Call *call, Target target, const Source *sources, i
     #pragma unroll
     for (int n = 0; n < SEAM_BATCH; n++)
         if (step + n < length)
-            store_bytes(UNIT, target_at(target, step + n), result_of(call, UNIT, sources[0].table, units[0][n], units[OPERANDS - 1][n]));
+            store_bytes(UNIT, target_at(target, step + n),
+                        result_of(call, UNIT, sources[0].table, units[0][n], units[OPERANDS - 1][n]));
 }
 
 // Locates one lane in every operand. Returns the length of its column.
@@ -96,8 +98,7 @@ INLINE void move_seam(const Grid *grid, const Call *call, __global uchar *out, I
         target.to += lane * UNIT;
         if (lane >= target.low && lane < target.high) {
             #pragma unroll 1
-            for (int step = 0; step < length; step += SEAM_BATCH)
-                move_units(call, target, sources, step, length);
+            for (int step = 0; step < length; step += SEAM_BATCH) move_units(call, target, sources, step, length);
         }
         left -= length;
         word += length * grid->team.value;

@@ -11,14 +11,14 @@ typedef __global const uchar *Address;
 
 // The start of the scratch memory. The blocks follow it.
 typedef struct {
-    Address firsts[SLOTS];    // each input's first row in the tile
+    Address firsts[SLOTS];   // each input's first row in the tile
     uint starts[SLOTS + 1];  // in a row, in bytes
 } Directory;
 
 typedef struct {
     __local Directory *directory;
     __local uchar *blocks;
-    uint rows;       // that exist, which in the last tile may be fewer than `full_rows`
+    uint rows;  // that exist, which in the last tile may be fewer than `full_rows`
     uint full_rows;
     uint row_bytes;
 } Tile;
@@ -35,7 +35,8 @@ INLINE void list_inputs(const Call *call, __local Directory *directory, Index fi
     #pragma unroll
     for (int slot = 0; slot < SLOTS; slot++) {
         const Segment *segment = &call->joined->segments[slot];
-        directory->firsts[slot] = call->buffers[slot] + (Index)(segment->array.start + start + first_row * segment->array.strides[1]);
+        directory->firsts[slot] =
+            call->buffers[slot] + (Index)(segment->array.start + start + first_row * segment->array.strides[1]);
         directory->starts[slot + 1] = start = segment->end * UNIT;
     }
 }
@@ -44,7 +45,8 @@ INLINE Part part_at(Tile tile, uint byte) {
     Part part;
     part.slot = 0;
     #pragma unroll
-    for (int jump = SLOTS / 2; jump > 0; jump /= 2) part.slot += byte >= tile.directory->starts[part.slot + jump] ? jump : 0;
+    for (int jump = SLOTS / 2; jump > 0; jump /= 2)
+        part.slot += byte >= tile.directory->starts[part.slot + jump] ? jump : 0;
     part.start = tile.directory->starts[part.slot];
     part.width = tile.directory->starts[part.slot + 1] - part.start;
     part.block = part.start * tile.full_rows + part.slot * PIECE;
@@ -70,13 +72,15 @@ INLINE void stage(const Grid *grid, const Call *call, Tile tile) {
             } else {
                 #pragma unroll 1
                 for (; within < present; within++)
-                    tile.blocks[part.block + within] = result_of(call, 1, part.slot * 256, load_bytes(1, from + within), 0).x;
+                    tile.blocks[part.block + within] =
+                        result_of(call, 1, part.slot * 256, load_bytes(1, from + within), 0).x;
             }
         }
         #pragma unroll
         for (int n = 0; n < BATCH; n++)
             if (slots[n] >= 0)
-                *(__local uint4 *)(tile.blocks + first + n * stride + slots[n] * PIECE) = result_of(call, PIECE, slots[n] * 256, pieces[n], 0);
+                *(__local uint4 *)(tile.blocks + first + n * stride + slots[n] * PIECE) =
+                    result_of(call, PIECE, slots[n] * 256, pieces[n], 0);
     }
 }
 

@@ -11,7 +11,10 @@ typedef uint4 Word;
 INLINE Word load_bytes(int size, __global const uchar *from) {
     if (size == 16) return *(__global const uint4 *)from;
     if (size == 8) return (Word)(*(__global const uint2 *)from, 0, 0);
-    return (Word)(size == 4 ? *(__global const uint *)from : size == 2 ? *(__global const ushort *)from : *from, 0, 0, 0);
+    return (Word)(size == 4   ? *(__global const uint *)from
+                  : size == 2 ? *(__global const ushort *)from
+                              : *from,
+                  0, 0, 0);
 }
 
 INLINE void store_bytes(int size, __global uchar *to, Word word) {
@@ -23,13 +26,17 @@ INLINE void store_bytes(int size, __global uchar *to, Word word) {
 }
 
 INLINE Word first_bytes(int size, Word word) {
-    return (Word)(size < 4 ? word.x & ((1u << size % 4 * 8) - 1) : word.x, size > 4 ? word.y : 0, size > 8 ? word.zw : (uint2)0);
+    return (Word)(size < 4 ? word.x & ((1u << size % 4 * 8) - 1) : word.x, size > 4 ? word.y : 0,
+                  size > 8 ? word.zw : (uint2)0);
 }
 
 // Moves a lane from the start of a word to `byte`.
 INLINE Word moved_to(int byte, Word lane) {
     uint x = lane.x << byte % 4 * 8;
-    return byte < 4 ? (Word)(x, lane.yzw) : byte < 8 ? (Word)(0, x, 0, 0) : byte < 12 ? (Word)(0, 0, x, lane.y) : (Word)(0, 0, 0, x);
+    return byte < 4    ? (Word)(x, lane.yzw)
+           : byte < 8  ? (Word)(0, x, 0, 0)
+           : byte < 12 ? (Word)(0, 0, x, lane.y)
+                       : (Word)(0, 0, 0, x);
 }
 
 // Moves the lane at `byte` to the start of the word, and leaves anything after it.
@@ -56,7 +63,9 @@ INLINE Word result_of(const Call *call, int size, uint table, Word a, Word b) {
 
 INLINE Word load_constant(int size, Source source) { return first_bytes(size, as_uint4((ulong2)(source.value))); }
 
-INLINE Word load_repeated(int size, __global const uchar *from) { return first_bytes(size, (Word)(*from * 0x01010101u)); }
+INLINE Word load_repeated(int size, __global const uchar *from) {
+    return first_bytes(size, (Word)(*from * 0x01010101u));
+}
 
 INLINE __global const uchar *address_at(Source source, int step) { return source.from + (long)step * source.pitch; }
 

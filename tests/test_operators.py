@@ -117,6 +117,26 @@ def test_requantization_is_exact_on_every_value(runtime, queue, dtype):
         np.testing.assert_array_equal(got, requantized(values, quant, out_quant), f"{quant} to {out_quant}")
 
 
+@pytest.mark.parametrize("width", [3, 4, 5, 7, 8, 9, 14, 18])
+def test_a_column_broadcast_along_narrow_rows(runtime, width):
+    rng = np.random.default_rng(width)
+    column, rows = place(rng, U8, (9, 23, 1), "dense"), place(rng, U8, (9, 1, width), "dense")
+    column.memory %= 2
+    answer = np.logical_and(column.array(), rows.array()).astype(U8)
+    for style in ("dense", "window"):
+        case = Case("logical_and", [column, rows], place(rng, U8, answer.shape, style), {}, answer)
+        check(runtime, case, Config((8,), {"LAYOUT": "columns", "VEC": 8, "STEPS": 6}))
+
+
+def test_words_that_are_narrower_than_a_constant(runtime):
+    rng = np.random.default_rng(0)
+    source = place(rng, np.dtype(np.uint64), (3,), "dense")
+    options = {"mode": "constant", "value": 0x0102030405060708}
+    answer = padded(source.array(), 20, **options)
+    case = Case("pad", [source], place(rng, answer.dtype, answer.shape, "dense"), {"pad_width": 20, **options}, answer)
+    check(runtime, case, Config((3,), {"LAYOUT": "columns", "VEC": 4, "STEPS": 16}))
+
+
 def test_a_very_small_device(queue, monkeypatch):
     limits = {"max_group_size": 1, "max_local_size": (1, 1, 1), "max_parameter_size": 320, "local_memory": 1024}
     small = replace(Device.of(queue.device), kind="other", **limits)

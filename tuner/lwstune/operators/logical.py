@@ -63,9 +63,11 @@ class Logical(Operation):
         fields = []
         for operand, view in enumerate(self.inputs):
             repeats = self.work.axes[0].strides[operand] == 0
+            row = schedule.grid.axes[0]
+            splits = repeats and row.strides[operand] == 0 and row.extent * schedule.grid.unit >= schedule.vector
             aligned = ((view.offset - self.output.offset) | view.skew) % schedule.vector == 0
             mirrors = aligned and all(axis.strides[operand] == axis.strides[-1] for axis in self.work.axes)
-            fields += [*schedule.placement(operand), repeats, mirrors]
+            fields += [*schedule.placement(operand), repeats, splits, mirrors]
         fields.append(-1 if self.operation == "or" else 0)
         return (schedule.launch(self.kernel, local_size(config), fields, (2, 0, 1)),)
 
