@@ -20,7 +20,6 @@ MAX_TILE_BYTES = 32 * 1024
 _RANKS = (3, 4, 7)
 _MAX_ITEMS = 2**30
 _WARP = 32
-_LONGEST_ELEMENT = 8
 _BAND_BYTES, _BAND_BYTES_PER_INPUT = 2**15, 768
 _TILE_OVERHEAD = 512  # bytes for the directory of 16 inputs, and the gaps between their blocks
 
@@ -150,6 +149,7 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) ->
     A step must keep a word aligned, and pass whole elements. It should also keep a warp's words aligned, and leave
     the axis long enough that work-items seldom have to locate their units again.
     """
+    element = grid.views[-1].dtype.itemsize
     options: list[tuple[float, int, int, int]] = []
     for number in range(grid.first_step_axis, len(grid.axes)):
         extent, strides, _, _ = grid.axes[number]
@@ -157,7 +157,7 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) ->
             continue
         slab = grid.slab(number)
         within_line = slab < grid.line
-        for alignment in (vector * _WARP, 32, max(vector, _LONGEST_ELEMENT)) if within_line else (vector,):
+        for alignment in (vector * _WARP, 32, max(vector, element)) if within_line else (vector,):
             stride = alignment // math.gcd(alignment, strides[-1])
             team = stride * slab * grid.unit // vector if within_line else stride * slab // grid.line * slots
             repeats = ceil_div(group, team)
