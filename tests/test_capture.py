@@ -93,6 +93,8 @@ def test_threads_and_queues_may_share_a_kernel(queue, db, program):
     def work(n):
         own, buffer = cl.CommandQueue(queue.context), zeros(queue, 13)
         kernel = shared if n % 2 else cl.Kernel(program, "add")
+        if n == 0:
+            kernel.set_scalar_arg_dtypes([None, np.int32])
         for _ in range(200):
             kernel(own, (13,), None, buffer, np.int32(n))
         return set(download(own, buffer))
@@ -239,3 +241,20 @@ def test_a_kernel_may_outlive_its_program_object(queue, db, seen, pick):
         kernel = pick(cl.Program(queue.context, text).build("-D VALUE=3"))
         kernel(queue, (13,), None, buffer)
     assert (set(download(queue, buffer)), len(seen)) == ({3}, 1)
+
+
+def test_a_kernel_that_is_called_often_follows_its_arguments_and_sizes(queue, db, program, seen):
+    for size in (13, 15):
+        store_winner(db, queue, program, "add", (size,), (4,))
+    kernel, buffers = cl.Kernel(program, "add"), [zeros(queue, 16), zeros(queue, 16)]
+    kernel.set_scalar_arg_dtypes([None, np.int32])
+    expected = np.zeros((2, 16), int)
+    with lwstune.install(db):
+        for n, size in enumerate([13, 13, 13, 13, 15, 13, 15, 13]):
+            kernel(queue, (size,), None, buffers[n % 2], n)
+            expected[n % 2, :size] += n + size
+        assert len(seen) == 8
+        kernel.set_arg(1, np.int32(100))
+        cl.enqueue_nd_range_kernel(queue, kernel, (13,), None)
+        expected[1, :13] += 113
+    assert [download(queue, buffer).tolist() for buffer in buffers] == expected.tolist()

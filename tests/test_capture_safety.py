@@ -53,6 +53,7 @@ def verdict(body, before="", options=()):
         ("int i = get_group_id(0) * get_local_size(0) + get_local_id(0) * 2;", "", "group or local ids"),
         ("a[get_global_linear_id()] = 1;", "", "divisors"),
         ("a[0] = total;", "global int total = 0;", "divisors"),
+        ("a[0] = n;", "static const sampler_t nearest = CLK_FILTER_NEAREST;", "guard"),
         ("static global int total; a[0] = total;", "", "divisors"),
         ("a[0] = t[1];", "typedef struct { int x; } S;\nconstant int t[] = {1, 2};\nint f(int);", "guard"),
     ],

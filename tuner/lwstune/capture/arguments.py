@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 import threading
 from typing import TYPE_CHECKING, Any
@@ -23,16 +24,32 @@ class KernelState:
 
     Buffers are held as bare handles, so that they are freed when the program expects. At a launch they are alive,
     or the launch itself would be at fault.
+
+    `kernel(...)` sets every argument anew. So for a kernel that is called again and again, only `batches` is kept,
+    and only during the call: pyopencl's setters with what they were given, to be repeated on a guarded kernel.
     """
 
-    __slots__ = ("count", "handles", "lock", "objects", "subjects", "values")
+    __slots__ = (
+        "batches",
+        "calls_to_note",
+        "count",
+        "handles",
+        "lock",
+        "objects",
+        "only_subject",
+        "subjects",
+        "values",
+    )
 
     def __init__(self, count: int) -> None:
         self.count = count
+        self.calls_to_note: float = 2
+        self.batches: list[tuple[Any, tuple[Any, ...]]] | None = None
         self.values: dict[int, Any] = {}  # the bytes that clSetKernelArg got, for each argument that can be copied
         self.handles: dict[int, int] = {}  # of buffers and images
         self.objects: dict[int, cl.Sampler | Untouched | None] = {}
         self.subjects: dict[cl.Device, Subject] = {}
+        self.only_subject: Subject | None = None  # where the context has one device
         self.lock = threading.RLock()
 
     def note(self, index: int, value: Any) -> None:
@@ -59,13 +76,18 @@ class KernelState:
         self.objects[index] = Untouched(reason)
 
     def forget(self) -> None:
-        """After a failed call nobody knows which of its arguments were set."""
         for record in (self.values, self.handles, self.objects):
             record.clear()
 
+    def note_batches(self, kernel: cl.Kernel) -> None:
+        batches, self.batches = self.batches, None
+        for setter, batch in batches or ():
+            getattr(kernel, setter.__name__)(batch)
+
     def why_incomplete(self) -> str:
+        self.calls_to_note = math.inf  # the program launches with what an earlier call has left
         missing = (self.objects.get(index) for index in range(self.count) if index not in self.values)
-        return str(next(missing, None) or "its arguments were set before lwstune.install")
+        return str(next(missing, None) or "its arguments were set before lwstune.install or by an earlier call")
 
     def arguments(self) -> tuple[tuple[Argument, ...], list[Any]]:
         """The arguments as plain data, and the buffer or image, if any, of each."""

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -82,15 +83,29 @@ class Hooks:
         raw, attribute, state_of = dict(vars(cl.Kernel)), self._attribute, self._state
         raw_call, raw_set, raw_set_bytes = raw["__call__"], raw["set_arg"], raw["_set_arg_buf"]
         raw_set_many, raw_set_packed = raw["_set_arg_multi"], raw["_set_arg_buf_pack_multi"]
-        buffer_type, pack = cl.Buffer, struct.pack
+        buffer_type, pack, inf = cl.Buffer, struct.pack, math.inf
 
         def call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+            state = kernel.__dict__.get(attribute) or state_of(kernel)
             # Tuning lets other threads in between setting the arguments and launching.
-            with (kernel.__dict__.get(attribute) or state_of(kernel)).lock:
-                return raw_call(kernel, *args, **kwargs)
+            with state.lock:
+                if state.calls_to_note:
+                    state.calls_to_note -= 1
+                    return raw_call(kernel, *args, **kwargs)
+                if state.values:
+                    state.forget()
+                state.batches = []
+                try:
+                    return raw_call(kernel, *args, **kwargs)
+                finally:
+                    state.batches = None
 
         def set_many(kernel: Any, pairs: tuple[Any, ...]) -> None:
             state = kernel.__dict__.get(attribute) or state_of(kernel)
+            if state.batches is not None:
+                raw_set_many(kernel, pairs)
+                state.batches.append((raw_set_many, pairs))
+                return
             values, handles, items = state.values, state.handles, iter(pairs)
             try:
                 for index in items:
@@ -102,7 +117,7 @@ class Hooks:
                     elif type(value) in _SCALARS:
                         # pyopencl takes a hundred times as long to find out that this is no buffer.
                         raw_set_bytes(kernel, index, value)
-                        values[index] = value
+                        values[index], state.calls_to_note = value, inf
                     else:
                         raw_set(kernel, index, value)
                         state.note(index, value)
@@ -118,6 +133,9 @@ class Hooks:
             except Exception:
                 state.forget()
                 raise
+            if state.batches is not None:
+                state.batches.append((raw_set_packed, triples))
+                return
             values, items = state.values, iter(triples)
             for index in items:
                 try:
@@ -137,6 +155,9 @@ class Hooks:
                 except Exception:
                     state.forget()
                     raise
+                if state.batches is not None and name.endswith("_multi"):
+                    state.batches.append((raw[name], *args))
+                    return
                 for index, value in pairs_of(*args):
                     state.note(index, value)
 
@@ -174,15 +195,23 @@ class Hooks:
             if router.active:
                 try:
                     state = kernel.__dict__.get(attribute) or state_of(kernel)
-                    subject = state.subjects.get(queue.device) or router.subject(queue, kernel, state)
+                    subject = (
+                        state.only_subject or state.subjects.get(queue.device) or router.subject(queue, kernel, state)
+                    )
+                    size = global_work_size if type(global_work_size) is tuple else tuple(global_work_size[:])
+                    route = None
                     if local_work_size is not None or g_times_l:
                         route = subject.chosen_by_program
-                    elif len(state.values) < state.count:
-                        route = router.untouched(subject, subject.refusal or state.why_incomplete())
-                    else:
-                        size = global_work_size if type(global_work_size) is tuple else tuple(global_work_size[:])
+                    elif state.batches:
+                        buffers = state.batches[0][1]  # each after its index
+                        if not (route := subject.routes.get((size, len({*buffers}) < len(buffers)))):
+                            state.note_batches(kernel)
+                    if route is None:
                         key = size, len({*state.handles.values()}) < len(state.handles)
-                        route = subject.routes.get(key)
+                        if len(state.values) == state.count:
+                            route = subject.routes.get(key)
+                        else:
+                            route = router.untouched(subject, subject.refusal or state.why_incomplete())
                 except Exception:
                     pass  # the call is at fault, and pyopencl is about to say how
                 else:

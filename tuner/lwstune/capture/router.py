@@ -59,15 +59,16 @@ class Router:
         self._lock = threading.RLock()
 
     def subject(self, queue: cl.CommandQueue, kernel: cl.Kernel, state: KernelState) -> Subject:
-        device, name = queue.device, kernel.function_name
+        device, context, name = queue.device, kernel.context, kernel.function_name
         recipe = recipe_of(kernel, device)
-        key = (name, recipe, device, kernel.context)
+        key = (name, recipe, device, context)
         subject = self._subjects.get(key)
         if subject is None:
             subject = Subject(name, recipe, Route(self._summary.line(name, "the program chose the local size")))
             with self._lock:
                 remember(self._subjects, key, subject, _MOST_SUBJECTS)
         state.subjects[device] = subject
+        state.only_subject = subject if context.num_devices == 1 else None
         return subject
 
     def untouched(self, subject: Subject, reason: str) -> Route:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import pyopencl as cl
 
@@ -23,7 +24,8 @@ _flatten = itertools.chain.from_iterable
 Launcher = Callable[[cl.CommandQueue, cl.Kernel, KernelState, Any, Any], cl.Event]
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Route:
     """Without `launch`, the call goes on as the program made it."""
 
     line: Line
@@ -35,6 +37,7 @@ class Twin:
 
     def __init__(self, kernel: cl.Kernel) -> None:
         self.kernel, self.lock = kernel, threading.Lock()
+        self.extents: tuple[Any, ...] = ()  # as last set
 
 
 def with_local_size(launch: Launch) -> Launcher:
@@ -49,7 +52,14 @@ def through_guard(launch: Launch, twin: Twin) -> Launcher:
 
     def run(queue: cl.CommandQueue, _: cl.Kernel, state: KernelState, offset: Any, wait_for: Any) -> cl.Event:
         with lock:
-            _set_many_bytes(guarded, (*_flatten(state.values.items()), *extents))
+            if twin.extents is not extents:
+                _set_many_bytes(guarded, extents)
+                twin.extents = extents
+            if state.batches:
+                for setter, batch in state.batches:
+                    setter(guarded, batch)
+            else:
+                _set_many_bytes(guarded, (*_flatten(state.values.items()),))
             return enqueue(queue, guarded, size, local_size, offset, wait_for)
 
     return run

@@ -72,7 +72,7 @@ def freedom_of(source: Source, entry: str) -> Freedom:
         raise Untouched(_ORDER_MATTERS)
     # The guarded kernel is in a program of its own, which would have its own copy of any variable.
     stateless = all(map(_HOLDS_NO_STATE.fullmatch, reach.declarations)) and not re.search(
-        r"\bstatic\b(?![^;=(]*(?:\(|constant\b))", code
+        r"\bstatic\b(?![^;=(]*(?:\(|constant\b|sampler_t\b))", code
     )
     elsewhere = "get_global_size" in Words(reach.rest) or (
         "get_global_size" in words and "get_global_size" not in words.written

@@ -86,7 +86,7 @@ class Tuning:
         self._spent = 0.0
         self._candidates: dict[tuple[str, cl.Device], _Candidate] = {}
         self._held: dict[_Candidate, CapturedLaunch] = {}
-        self._us_per_item: dict[str, float] = {}  # by digest
+        self._us_per_item: dict[str, float] = {}  # by kernel name
         self._lock = threading.RLock()
 
     def awaits(self, problem: CapturedLaunch, queue: cl.CommandQueue) -> bool:
@@ -119,24 +119,24 @@ class Tuning:
     def finish(self) -> None:
         """Spends the rest of the budget."""
         with self._lock:
-            waiting = sorted(self._held, key=lambda candidate: -candidate.weight)
-            untuned, quickest = len(self._candidates), math.inf
+            held, untuned, quickest = self._held, len(self._candidates), math.inf
+            self.abandon()
+            waiting = sorted(held, key=lambda candidate: -candidate.weight)
             for done, candidate in enumerate(waiting):
                 left = self._left
                 if left <= (quickest if done else 0):
                     break
                 share = left * candidate.weight / (sum(each.weight for each in waiting[done:]) or 1)
-                seconds = min(max(share, _SHORTEST_USEFUL_SECONDS), left)
+                effort = Effort(budget=min(left, max(_SHORTEST_USEFUL_SECONDS, share)))
                 try:
                     with self._charging():
-                        result = self._tune(candidate.device, self._held.pop(candidate), Effort(budget=seconds))
+                        result = self._tune(candidate.device, held.pop(candidate), effort)
                     self._summary.notes[f"tuned for the next run: {result}"] += 1
                 except Exception as error:
                     self._summary.notes[cause_of(error)] += 1
                 untuned, quickest = untuned - 1, min(quickest, left - self._left)
             if untuned:
                 self._summary.notes[f"{untuned} launches are left to tune; run again to go on"] += 1
-            self.abandon()
 
     def abandon(self) -> None:
         self._held, self._candidates = {}, {}
@@ -176,7 +176,7 @@ class Tuning:
         line: Line,
     ) -> Route:
         identity, items = problem.identity, math.prod(problem.size)
-        guess = _Candidate(queue.device, items * self._us_per_item.get(identity.digest, math.inf))
+        guess = _Candidate(queue.device, items * self._us_per_item.get(identity.kernel, math.inf))
         candidate = self._candidates.setdefault((identity.config_id, queue.device), guess)
         candidate.launches += 1
         wanted = self._deserves_a_copy(candidate)
@@ -184,14 +184,18 @@ class Tuning:
             return Route(line)
         if wanted:
             with self._charging():
-                self._hold(candidate, copy())
+                tunable = copy()
+                data = tunable.data()
+                self._held[candidate] = replace(tunable, snapshot=lambda: data)
         if candidate.timed:
+            self._drop_the_lightest()
             return Route(line)
 
         def timed(queue: cl.CommandQueue, kernel: cl.Kernel, _: KernelState, offset: Any, wait_for: Any) -> cl.Event:
             event, time_us = _timed_launch(queue, kernel, problem.size, offset)
             candidate.time_us, candidate.timed = time_us, True
-            self._us_per_item[identity.digest] = time_us / items
+            self._us_per_item[identity.kernel] = time_us / items
+            self._drop_the_lightest()
             return event
 
         return Route(line, timed)
@@ -199,23 +203,21 @@ class Tuning:
     def _deserves_a_copy(self, candidate: _Candidate) -> bool:
         if candidate in self._held:
             return False
-        held = dict(self._held)
-        weights = [each.weight for each in held]
+        weights = [each.weight for each in list(self._held)]
+        # Copying must leave most of the budget to tuning.
         if self._spent > self._left / 3:
             return candidate.weight > 2 * max(weights, default=0)
-        return _has_room(list(held.values()), 2) or candidate.weight > _CLEARLY_HEAVIER * min(weights)
+        roomy = len(weights) < _MOST_HELD and self._held_bytes < _MOST_HELD_BYTES // 2
+        return roomy or candidate.weight > _CLEARLY_HEAVIER * min(weights, default=0)
 
-    def _hold(self, candidate: _Candidate, problem: CapturedLaunch) -> None:
-        data = problem.data()
-        self._held[candidate] = replace(problem, snapshot=lambda: data)
-        while len(self._held) > 1 and not _has_room(list(self._held.values()), 1):
-            del self._held[min(self._held, key=lambda each: each.weight)]
+    def _drop_the_lightest(self) -> None:
+        with self._lock:
+            while len(self._held) > _MOST_HELD or (len(self._held) > 1 and self._held_bytes > _MOST_HELD_BYTES):
+                del self._held[min(self._held, key=lambda each: each.weight)]
 
-
-def _has_room(held: Sequence[CapturedLaunch], spare: int) -> bool:
-    """With `spare` at 1, whether these fit. Above it, whether more will."""
-    nbytes = sum(sum(problem.allocations) for problem in held)
-    return len(held) + spare - 1 <= _MOST_HELD and spare * nbytes <= _MOST_HELD_BYTES
+    @property
+    def _held_bytes(self) -> int:
+        return sum(sum(problem.allocations) for problem in list(self._held.values()))
 
 
 def _with_data(problem: CapturedLaunch, queue: cl.CommandQueue, state: KernelState, offset: Any) -> CapturedLaunch:
