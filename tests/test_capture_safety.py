@@ -47,6 +47,7 @@ def verdict(body, before="", options=()):
         ("atomic_inc(a); if (a[(n)]) atomic_add(a + 1, n); else atom_max(a, 2);", "", "guard"),
         ("a[atomic_inc(a)] = n;", "", "order"),
         ("n = (int)atomic_add(a, 1);", "", "order"),
+        ("a[NEXT] = n;", "#define NEXT atomic_inc(a)", "order"),
         ("atomic_xchg(a, n);", "", "order"),
         ("int i = get_group_id(0) * get_local_size(0) + get_local_id(0);", "", "divisors"),
         ("int i = get_group_id(0) * get_local_size(1) + get_local_id(0);", "", "group or local ids"),

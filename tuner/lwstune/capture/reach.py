@@ -34,7 +34,7 @@ def reach_of(source: Source, entry: str) -> Reach:
         return Reach("", code, (code,))
     macro_names = {name for name, _ in macros}
     declarations = tuple(text for head, text in pieces if not head)
-    own, rest, waiting = [], list(declarations), [({name}, body) for name, body in macros]
+    own, rest, waiting = [], list(declarations), [({name}, f"#define {name}{body}") for name, body in macros]
     for head, text in pieces:
         names = set(_CALLED.findall(head)) - {"__attribute__", "aligned", "reqd_work_group_size"}
         if entry in names:
