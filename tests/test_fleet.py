@@ -158,6 +158,8 @@ def test_no_scheduler(db):
         unlistening.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unlistening.getsockname()[1]}"
         done = commands.lwstune("tune", "--scheduler", address, "--db", db, status=2)
+        unset = commands.lwstune("tune", "--scheduler", address.replace("tcp", "tls"), "--db", db, status=2)
+    assert "TLS expects" in unset.stderr
     assert f"cannot reach a Dask scheduler at {address}" in done.stderr
     assert "give one such as" in commands.lwstune("tune", "--scheduler", "", "--db", db, status=2).stderr
 

@@ -111,7 +111,7 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "kernel": identity.kernel,
         "config_id": result.config_id,
         "local_size": result.local_size,
-        "params": result.params,
+        "params": dict(sorted(result.params.items())),
         "time_us": result.time_us,
         "default_time_us": result.default_time_us,
         "bytes_moved": identity.bytes_moved,

@@ -47,9 +47,12 @@ def connected(address: str, device: str | None, books: Books, say: Callable[[str
     # Given no address, Dask would start a cluster of its own.
     if not (isinstance(address, str) and address.strip()):
         raise InputError(f"the scheduler's address is {address!r}; give one such as tcp://127.0.0.1:8786")
+    # Made in two steps, since a client that failed to connect must be closed too, or it stalls Python's exit.
+    client: Any = distributed.Client.__new__(distributed.Client)
     try:
-        client: Any = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        client.__init__(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:
+        _close(client)
         raise DeviceError(
             f"cannot reach a Dask scheduler at {address} ({error.__cause__ or error}); "
             "start one with `dask scheduler`, and check the address and Dask's TLS settings"
@@ -62,8 +65,12 @@ def connected(address: str, device: str | None, books: Books, say: Callable[[str
             yield roster
     finally:
         roster.close()
-        with suppress(TimeoutError):
-            client.close(timeout=_CONNECT_SECONDS)
+        _close(client)
+
+
+def _close(client: Any) -> None:
+    with suppress(TimeoutError):
+        client.close(timeout=_CONNECT_SECONDS)
 
 
 def pack(job: Job) -> bytes:
