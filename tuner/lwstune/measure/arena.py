@@ -71,11 +71,11 @@ class Arena:
     def time(self, launches: Launches, count: int) -> list[float]:
         """Samples taken back to back, so that the device does not idle between them."""
         enqueue = self._prepare(launches)
+        reread = [(zone, target) for zone, target in zip(self.zones, self.cases[0], strict=True) if target.reread]
         samples = []
         for _ in range(count):
-            for zone, target in zip(self.zones, self.cases[0], strict=True):
-                if target.reread:
-                    zone.restore(target.initial)
+            for zone, target in reread:
+                zone.restore(target.initial)
             samples.append(enqueue())
         self.instruments.queue.finish()
         return [self.instruments.elapsed_us(events) for events in samples]
@@ -147,12 +147,18 @@ class Arena:
         except KernelError as error:
             raise TrialFailed(Status.BUILD_ERROR, str(error)) from None
 
+        bound: dict[int, Launch] = {}
+
         def enqueue() -> list[cl.Event]:
             events = []
-            for kernel, (_, global_size, local_size, arguments, offset) in zip(kernels, launches, strict=True):
+            for kernel, launch in zip(kernels, launches, strict=True):
+                _, global_size, local_size, arguments, offset = launch
                 try:
-                    self._samplers = set_arguments(kernel, arguments, self._memories)
-                    self._require_local_memory(kernel)
+                    # Setting arguments for every sample would leave gaps that a program's launches do not have.
+                    if bound.get(id(kernel)) is not launch:
+                        self._samplers = set_arguments(kernel, arguments, self._memories)
+                        self._require_local_memory(kernel)
+                        bound[id(kernel)] = launch
                     events.append(cl.enqueue_nd_range_kernel(queue, kernel, global_size, local_size, offset))
                 except (cl.Error, KernelError) as error:
                     # If an earlier launch has broken the context, this raises instead.

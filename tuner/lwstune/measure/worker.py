@@ -28,7 +28,7 @@ from lwstune.opencl.devices import Address, device_at
 _START_SECONDS, _BUILD_SECONDS = 60.0, 300.0
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
-_TRIAL_US, _MOST_SAMPLES = 600.0, 7
+_BURST_US, _MOST_SAMPLES = 300.0, 7
 _FIRST_RUNS = 3
 
 
@@ -82,20 +82,25 @@ class Service:
         first = self._check(launches, seconds)
         if first > max(_LONG_US, _FAR_BEHIND * best_us):
             return Timing((first,), pruned=True)
-        samples = self._time(launches, 1, seconds)
+        samples = self._samples(launches, first, seconds)
         if min(first, *samples) > _BEHIND * best_us:
             return Timing((min(first, *samples),), pruned=True)
-        more = min(max(int(_TRIAL_US / samples[0]), 1 if first > _LONG_US else 2), _MOST_SAMPLES - 1)
-        return Timing((*samples, *self._time(launches, more, seconds)))
+        while len(samples) < (2 if first > _LONG_US else 3):
+            samples += self._time(launches, 1, seconds)
+        return Timing(tuple(samples))
 
     def sample(self, launches: Launches, expected_us: float, check: bool, seconds: float) -> Timing:
-        """For the final round. A short launch is repeated, since the first finds the caches as a rival left them."""
+        """One turn in the final round."""
         self._build_missing(launches)
         if check:
             self._check(launches, seconds)
+        return Timing(tuple(self._samples(launches, expected_us, seconds)))
+
+    def _samples(self, launches: Launches, expected_us: float, seconds: float) -> list[float]:
+        """A short launch is repeated, and its first time dropped: that finds the device idle and the caches cold."""
         if expected_us > _LONG_US:
-            return Timing(tuple(self._time(launches, 1, seconds)))
-        return Timing(tuple(self._time(launches, 4 if expected_us < _TRIAL_US / 4 else 2, seconds)[1:]))
+            return self._time(launches, 1, seconds)
+        return self._time(launches, 1 + min(max(int(_BURST_US / expected_us), 1), _MOST_SAMPLES), seconds)[1:]
 
     def _build_missing(self, launches: Launches) -> None:
         """A worker that replaces a dead one must build again, and not on the trial's clock."""

@@ -17,7 +17,7 @@ from lwstune.tuning.final import FEWEST_ROUNDS, final_round
 
 _RAPID_TRIALS, _GUIDED_TRIALS, _NORMAL_TRIALS = 12, 40, 200
 # Where trials are this cheap, going on for a moment costs less than the risk of stopping too soon.
-_SHORTEST_SEARCH_SECONDS = 0.06
+_SHORTEST_SEARCH_SECONDS = 0.12
 _CHALLENGERS, _CONTENDS = 4, 1.25
 _CHECKED_ROUNDS = 2
 
@@ -79,7 +79,7 @@ class Session:
         return [config for config in ranked if times[config] <= _CONTENDS * times[ranked[:2][-1]]]
 
     def _time(self, config: Config, round_number: int) -> float | None:
-        trial = self._bench.sample(config, self._trials[config].time_us or 0, round_number < _CHECKED_ROUNDS)
+        trial = self._bench.sample(config, self._trials[config].time_us or math.inf, round_number < _CHECKED_ROUNDS)
         if trial.passed:
             return median(trial.samples_us)
         if config == self._default:
