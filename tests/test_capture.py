@@ -258,3 +258,12 @@ def test_a_kernel_that_is_called_often_follows_its_arguments_and_sizes(queue, db
         cl.enqueue_nd_range_kernel(queue, kernel, (13,), None)
         expected[1, :13] += 113
     assert [download(queue, buffer).tolist() for buffer in buffers] == expected.tolist()
+
+
+def test_scalars_may_be_arrays_of_one_element(queue, db, program, seen):
+    store_winner(db, queue, program, "add", (13,), (4,))
+    kernel, buffer = cl.Kernel(program, "add"), zeros(queue, 13)
+    with lwstune.install(db):
+        for n in range(5):
+            kernel(queue, (13,), None, buffer, np.array([n], np.int32))
+    assert (set(download(queue, buffer)), len(seen)) == ({10 + 5 * 13}, 5)

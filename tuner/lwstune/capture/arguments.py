@@ -52,7 +52,8 @@ class KernelState:
         self.only_subject: Subject | None = None  # where the context has one device
         self.lock = threading.RLock()
 
-    def note(self, index: int, value: Any) -> None:
+    def note(self, index: int, value: Any) -> bool:
+        """True if the argument is passed by value."""
         if isinstance(value, cl.MemoryObjectHolder):
             handle = self.handles[index] = value.int_ptr
             self.values[index] = handle_bytes(handle)
@@ -67,8 +68,10 @@ class KernelState:
         else:
             try:
                 self.values[index] = memoryview(value).tobytes("A")
+                return True
             except (TypeError, ValueError):
                 self.refuse(index, f"argument {index} is a {type(value).__name__}")
+        return False
 
     def refuse(self, index: int, reason: str) -> None:
         self.values.pop(index, None)

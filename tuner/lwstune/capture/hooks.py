@@ -120,7 +120,8 @@ class Hooks:
                         values[index], state.calls_to_note = value, inf
                     else:
                         raw_set(kernel, index, value)
-                        state.note(index, value)
+                        if state.note(index, value):
+                            state.calls_to_note = inf  # setting it on a guarded kernel as well would be slow
                 return
             except Exception:
                 state.forget()
@@ -204,7 +205,7 @@ class Hooks:
                         route = subject.chosen_by_program
                     elif state.batches:
                         buffers = state.batches[0][1]  # each after its index
-                        if not (route := subject.routes.get((size, len({*buffers}) < len(buffers)))):
+                        if not (route := subject.routes.get((size, len({*map(id, buffers)}) < len(buffers)))):
                             state.note_batches(kernel)
                     if route is None:
                         key = size, len({*state.handles.values()}) < len(state.handles)
