@@ -16,6 +16,8 @@ import pytest
 import commands
 import lwstune
 from cluster import Cluster, wait_until
+from lwstune.store.store import Store
+from lwstune.tuning.fleet import connected
 from two_devices import SIMULATOR, needs_oclgrind, with_no_device, with_simulator
 
 pytestmark = needs_oclgrind
@@ -59,6 +61,18 @@ def tuning(cluster, db, *arguments):
 
 def tune(cluster, db, *arguments, **options):
     return commands.lwstune("tune", "--scheduler", cluster.address, "--db", db, "--json", *arguments, **options)
+
+
+def refusal(address, db):
+    with pytest.raises(lwstune.Error) as raised, connected(address, None, Store(db), print):
+        pass
+    return str(raised.value)
+
+
+def test_a_worker_with_other_kernels_is_not_used(fleet, db, monkeypatch, capsys):
+    monkeypatch.setattr("lwstune.tuning.fleet_worker.KERNELS", db.parent)
+    assert "no worker" in refusal(fleet.address, db)
+    assert capsys.readouterr().out.count("with other kernels") == len(fleet.workers)
 
 
 def test_every_kind_of_device_gets_every_problem_and_a_rerun_resumes(fleet, db, queue, tmp_path):
@@ -153,19 +167,19 @@ def test_calls_that_cannot_travel_are_refused_at_once(queue, db, tmp_path):
         calls.add(lwstune.Kernel(SCALE.replace("factor.h", str(header)), "scale", {"VEC": [1]}), 32, x, x)
 
 
-def test_no_scheduler(db):
+def test_no_scheduler(db, monkeypatch):
+    monkeypatch.setattr("lwstune.tuning.fleet._CONNECT_SECONDS", 0.3)
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{unlistening.getsockname()[1]}"
-        done = commands.lwstune("tune", "--scheduler", address, "--db", db, status=2)
-        unset = commands.lwstune("tune", "--scheduler", address.replace("tcp", "tls"), "--db", db, status=2)
-    assert "TLS expects" in unset.stderr
-    assert f"cannot reach a Dask scheduler at {address}" in done.stderr
-    assert "give one such as" in commands.lwstune("tune", "--scheduler", "", "--db", db, status=2).stderr
+        address = f"127.0.0.1:{unlistening.getsockname()[1]}"
+        assert f"cannot reach a Dask scheduler at {address}" in refusal(address, db)
+        assert "TLS expects" in commands.lwstune("tune", "--scheduler", f"tls://{address}", "--db", db, status=2).stderr
+    assert "give one such as" in refusal("", db)
 
 
-def test_workers_that_cannot_take_part_are_named(bare, db, tmp_path):
-    assert "has no workers" in tune(bare, db, status=2).stderr
+def test_workers_that_cannot_take_part_are_named(bare, db, tmp_path, monkeypatch):
+    monkeypatch.setattr("lwstune.tuning.fleet._JOIN_SECONDS", 0.3)
+    assert "has no workers" in refusal(bare.address, db)
     environments = [with_no_device(tmp_path / "none")]
     for name, text in {"old": "__version__ = '0.0.1'", "absent": "raise ImportError('no lwstune')"}.items():
         (tmp_path / name).mkdir()

@@ -97,7 +97,7 @@ def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[Roster]:
     from lwstune.tuning.fleet import connected
 
     # Dask logs a traceback for each lost connection, of which the campaign gives its own account.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.disable(logging.ERROR)
     with connected(scheduler, name, Store(path), output.say) as roster:
         yield roster
 
