@@ -141,3 +141,78 @@ def test_whole_numbers_may_not_be_off_by_one(queue, db):
     src = cla.to_device(queue, np.arange(N, dtype=np.float32) + 500_000)
     lwstune.Runtime(queue, db).tune(kernel("dst[i] = 2 * src[i] + 1; return;"), N, src, cla.empty_like(src))
     assert statuses(db)[1] == "wrong"
+
+
+def verdicts(queue, db, source, size, *args, **options):
+    """Whether BAD=1 passes, and the harmless BAD=2."""
+    three = lwstune.Kernel(source, "k", {"BAD": [0, 1, 2]}, local_sizes=[1])
+    lwstune.Runtime(queue, db).tune(three, size, *args, **options)
+    found = statuses(db)
+    return found[1] in PASSED, found[2] in PASSED
+
+
+def floats(queue, values):
+    return cla.to_device(queue, np.array(values, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("body", "first", "second"),
+    [
+        ("\n#define B(i) b[i]\n if (BAD != 1) B(i) = a[i];", range(64), range(64)),
+        ("b[i] = BAD == 1 ? a[i] : (a[i] + a[63 - i]) / 2;", [1] * 64, [0] * 64),
+        ("b[i] = i > 20 ? FLT_MAX : BAD == 1 ? 0 : a[i];", range(64), [0] * 64),
+        ("if (BAD != 1 || i < 32) b[i] += i < 32 ? 1 : 1e-4f;", range(64), range(1, 65)),
+        ("b[i] = fmax(b[i], 0); if (BAD == 1 && !i) b[64] = fmax(b[64], 0);", range(64), range(-9, 55)),
+    ],
+    ids=["written by a macro", "constant input", "sentinels", "a partly small update", "a ReLU past the end"],
+)
+def test_faults_that_ordinary_data_would_hide(queue, db, body, first, second):
+    source = f"__kernel void k(__global float *a, __global float *b) {{ int i = get_global_id(0); {body} }}"
+    assert verdicts(queue, db, source, 64, floats(queue, first), floats(queue, second)) == (False, True)
+
+
+def test_views_of_one_buffer_are_checked_one_by_one(queue, db):
+    source = """__kernel void k(__global const float *a, __global float *b)
+    { if (BAD != 1) b[get_global_id(0)] = a[get_global_id(0)]; }"""
+    whole = floats(queue, [*range(1024)] * 3)
+    assert verdicts(queue, db, source, 1024, whole[:1024], whole[1024:2048]) == (False, True)
+
+
+def test_structs_are_compared_by_field_and_typedefs_as_their_type(queue, db):
+    source = """typedef float real; typedef struct { int count; float mean; } Stat;
+    __kernel void k(__global Stat *a, __global real *b)
+    { a->count = 1000000 + (BAD == 1); a->mean = b[0] = BAD == 2 ? 0.10000001f : 0.1f; }"""
+    stats = cla.to_device(queue, np.zeros(1, [("count", "i4"), ("mean", "f4")]))
+    assert verdicts(queue, db, source, 1, stats, floats(queue, [0]).data) == (False, True)
+
+
+def test_a_reference_for_plain_buffers_leaves_scratch_memory_unchecked(queue, db):
+    source = """__kernel void k(__global float *a, __global int *scratch)
+    { scratch[0] = BAD + 1; a[get_global_id(0)] *= BAD == 1 ? 3 : 2; }"""
+    args = floats(queue, range(8)).data, cla.zeros(queue, 1, np.int32).data
+    assert verdicts(queue, db, source, 8, *args, reference=lambda a, _: [2 * a.astype(float), None]) == (False, True)
+
+
+def test_partial_sums_that_cancel(queue, db):
+    source = """__kernel void k(__global const float2 *a, __global float2 *sums)
+    { if (get_local_id(0)) return;
+      float2 sum = 0; for (int i = 0; i < get_local_size(0); i++) sum += a[get_global_id(0) + i];
+      sums[get_group_id(0)] = sum; }"""
+    noise = np.random.default_rng(0).standard_normal(8192).view(complex)
+    args = cla.to_device(queue, (noise - noise.mean()).astype(np.complex64)), cla.zeros(queue, 256, np.complex64)
+    total = lwstune.Kernel(source, "k", local_sizes=[16, 64], partials={1: np.add})
+    assert lwstune.Runtime(queue, db).tune(total, 4096, *args).trials == 2
+    assert set(lwstune.trials(db).status) <= PASSED
+
+
+def test_verdicts_do_not_outlive_a_wrong_default_or_reference(queue, db):
+    rt, (src, dst), fault = lwstune.Runtime(queue, db), arrays(queue), "dst[i] = 0; return;"
+    rt.tune(kernel(fault, values=(1, 0, "0u")), N, src, dst)
+    mended = kernel(fault, values=(0, 1, "0u"))
+    rt.launch(mended, N, src, dst)
+    np.testing.assert_array_equal(dst.get(), 2 * src.get())
+    rt.tune(mended, N, src, dst)
+    assert [status in PASSED for _, status in sorted(statuses(db).items(), key=str)] == [True, True, False]
+    assert [rt.tune(mended, N, src, dst, reference={1: 2 * src.get()}).trials for _ in range(2)] == [3, 0]
+    with pytest.raises(lwstune.TuningError, match="disagrees with the reference"):
+        rt.tune(mended, N, src, dst, reference={1: 3 * src.get()})

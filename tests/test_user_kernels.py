@@ -224,6 +224,9 @@ def test_tuning_again_does_only_what_is_new(queue, db):
         (lambda rt, a: rt.tune(step(), 64, a, trials=0), "1 or more"),
         (lambda rt, a: rt.tune(step(), 64, a, reference=np.zeros(3)), "has 3 elements"),
         (lambda rt, a: rt.tune(lwstune.Kernel(STEP, "k", dict.fromkeys("ABCD", range(99))), 64, a), "the limit is"),
+        (lambda rt, a: rt.launch(step(where=lambda c: c["typo"]), 64, a), "no parameter 'typo'"),
+        (lambda rt, a: rt.launch(step(), 64, a, wait_for=[None]), "list of pyopencl events"),
+        (lambda rt, a: lwstune.Runtime(rt.queue, "."), "not a file"),
         (lambda rt, a: lwstune.Kernel(STEP, "k", {"ADD": []}), "at least one value"),
         (lambda rt, a: lwstune.Kernel(STEP, "k", {"ADD": ["1\n#error"]}), "one line"),
         (lambda rt, a: lwstune.Kernel(STEP, "k", per_item="VEC"), "one of the params"),
@@ -234,3 +237,34 @@ def test_bad_input_names_its_remedy(queue, db, call, words):
     with pytest.raises(lwstune.Error, match=words):
         call(lwstune.Runtime(queue, db), a)
     np.testing.assert_array_equal(a.get(), np.arange(64))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "name"), [("", "block_size_x"), ("__attribute__((reqd_work_group_size(TX, 1, 1)))", "TX")]
+)
+def test_a_compiled_in_local_size_needs_no_declaration(queue, db, attribute, name):
+    source = f"__kernel {attribute} void k(__global int *a) {{ a[get_group_id(0) * {name} + get_local_id(0)] += 1; }}"
+    rt, a = lwstune.Runtime(queue, db, tune=True), counting(queue, 24)
+    rt.launch(lwstune.Kernel(source, "k", {name: [16, 4, 8]}), 24, a)
+    assert a.get().tolist() == list(range(1, 25))
+    assert sorted(lwstune.trials(db).local_size) == [(4,), (8,)]
+
+
+def test_local_memory_of_a_fixed_size_bounds_the_group(queue, db):
+    source = "__kernel void k(__global int *a, __local int *t) { a[get_global_id(0)] = t[get_local_id(0)] = 1; }"
+    lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k"), 64, counting(queue), cl.LocalMemory(64), trials=99)
+    assert max(lwstune.trials(db).local_size) == (16,)
+
+
+def test_an_edited_function_is_tuned_afresh(queue, db):
+    rt, a = lwstune.Runtime(queue, db), counting(queue)
+    counts = [rt.tune(step(per_item=f), 64, a).trials for f in (lambda c: 1, lambda c: 1, lambda c: 2)]
+    assert counts == [2, 0, 2]
+
+
+def test_where_arguments_meet_in_one_buffer_is_part_of_the_problem(queue, db):
+    rt, whole = lwstune.Runtime(queue, db), counting(queue, 2048)
+    pair = lwstune.Kernel("__kernel void k(__global int *a, __global int *b) { *b = *a; }", "k")
+    for second in (whole[:1024], whole[1024:]):
+        rt.launch(pair, 1, whole[:1024], second)
+    assert len(rt.choices) == 2

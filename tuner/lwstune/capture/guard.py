@@ -13,7 +13,7 @@ from lwstune.capture.safety import Freedom
 from lwstune.model.config import Size
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source, digest_of
-from lwstune.model.source_text import _COMMENT_OR_LITERAL
+from lwstune.model.source_text import COMMENT_OR_LITERAL
 
 LARGEST_EXTENT = 2**30
 
@@ -42,7 +42,7 @@ class Guard:
     def of(cls, source: Source, entry: str, freedom: Freedom) -> Guard | None:
         """None where rounding up is unsafe, or the kernel's definition is not spelled out in the main text."""
         text = source.text
-        blanked = _COMMENT_OR_LITERAL.sub(lambda found: " " * len(found[0]), text)
+        blanked = COMMENT_OR_LITERAL.sub(lambda found: " " * len(found[0]), text)
         heads = list(re.finditer(rf"\b{entry}\s*\((?:[^(){{}};]|\((?:[^()]|\([^()]*\))*\))+(\))[\s\\]*\{{", blanked))
         if not (freedom.may_round_up and heads) or re.search(r"#\s*(?:define|undef)\s+get_global_", blanked):
             return None

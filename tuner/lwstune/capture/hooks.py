@@ -20,7 +20,7 @@ from pyopencl import _cl
 from lwstune.capture.arguments import KernelState, handle_bytes
 from lwstune.capture.router import Router
 from lwstune.capture.sources import TEXT_ATTRIBUTE, note_build
-from lwstune.runtime.user_calls import _SCALARS
+from lwstune.runtime.user_calls import SCALARS
 
 _generations = itertools.count()
 
@@ -114,7 +114,7 @@ class Hooks:
                         raw_set(kernel, index, value)
                         handle = handles[index] = value.int_ptr
                         values[index] = handle_bytes(handle)
-                    elif type(value) in _SCALARS:
+                    elif type(value) in SCALARS:
                         # pyopencl takes a hundred times as long to find out that this is no buffer.
                         raw_set_bytes(kernel, index, value)
                         values[index], state.calls_to_note = value, inf

@@ -16,7 +16,7 @@ from lwstune.errors import KernelError
 from lwstune.measure.instruments import Instruments
 from lwstune.measure.library import Library
 from lwstune.measure.messages import TrialFailed
-from lwstune.measure.tolerance import EXACT, Tolerance, difference
+from lwstune.measure.tolerance import EXACT, Tolerance, difference, for_sum_of
 from lwstune.measure.zone import GUARD_BYTES, Zone
 from lwstune.model.data import Data, Partials
 from lwstune.model.launch import Launch
@@ -58,6 +58,7 @@ class Arena:
             if zone.region.expected is not None and not zone.region.partials:
                 expected = zone.upload(zone.region.expected)
             self.cases[0].append(Target(initial, expected, Tolerance(data.rtol, data.atol)))
+        self._given = dict(zip(self.zones, self.cases[0], strict=True))
 
     def check(self, launches: Launches) -> float:
         """Raises TrialFailed unless the launches give the right answer in every case. Gives the time they took."""
@@ -87,6 +88,7 @@ class Arena:
         events = enqueue()
         for zone in self.zones:
             zone.collect()
+        self.instruments.await_start(events[0])
         return events
 
     def changed(self, snapshots: Sequence[cl.Buffer]) -> list[bool]:
@@ -102,6 +104,7 @@ class Arena:
 
     def judge(self, launches: Launches, case: Case) -> None:
         differing = self.changed([target.expected for target in case])
+        differing = [differs and not zone.ignored for zone, differs in zip(self.zones, differing, strict=True)]
         for zone, target, differs in zip(self.zones, case, differing, strict=True):
             if differs and target.expected is target.initial and not zone.region.partials:
                 after, before = (zone.read(each).view(zone.dtype) for each in (zone.live, target.initial))
@@ -119,23 +122,25 @@ class Arena:
         if target.accepted and not all(self.instruments.differ([(zone.live, other) for other in target.accepted])):
             return None
         if target.answer is None:
-            target.answer = zone.read(target.expected).view(zone.dtype)
-        found = difference(zone.read(zone.live).view(zone.dtype), target.answer, target.tolerance)
+            target.answer = zone.elements(target.expected)
+        found = difference(zone.elements(zone.live), target.answer, target.tolerance)
         if not found and self._roomy:
             target.accepted.append(zone.copy(zone.live))
         return found
 
     def _judge_partials(self, zone: Zone, partials: Partials, target: Target, launch: Launch) -> str | None:
         groups = math.prod(launch.global_size) // math.prod(launch.local_size or ())
-        used = groups * partials.row_length
+        row_length = partials.row_bytes // zone.dtype.itemsize
+        used = groups * row_length
         values, before = (zone.read(snapshot).view(zone.dtype) for snapshot in (zone.live, target.initial))
         if values[used:].tobytes() != before[used:].tobytes():
             return f"it writes past the rows of its {groups} work-groups"
-        rows = values[:used].reshape(-1, partials.row_length)
+        rows = values[:used].reshape(-1, row_length)
         wide = np.float64 if zone.dtype.kind == "f" else zone.dtype
         combined = partials.combine.reduce(rows, axis=0, dtype=wide).astype(zone.dtype)
         if target.answer is None:
-            given = zone.region.expected
+            given = zone.region.expected if target is self._given[zone] else None
+            target.tolerance = for_sum_of(rows, target.tolerance) if partials.combine is np.add else target.tolerance
             target.answer = combined if given is None else given.view(zone.dtype)
         found = difference(combined, target.answer, target.tolerance)
         return found and f"with the work-groups' rows combined, {found}"

@@ -15,7 +15,7 @@ from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
 from lwstune.model.launch import Variant
-from lwstune.model.problem import Problem
+from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 
@@ -50,9 +50,15 @@ class Bench:
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
         self._built: dict[Variant, Limits | TrialFailed] = {}
-        self._deadly_probes: set[int] = set()
+        self._deadly_probes: set[int | None] = set()
         self._loaded = False
         self._launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
+
+    def fit_default(self) -> Config:
+        """The default, with a smaller group if its built kernel allows less than the device does."""
+        while (limits := self.limits(self._default)) and not limits.allow(self._default.local_size):
+            self._default = shrink(self._problem, self._default, self._device, limits.max_group_size)
+        return self._default
 
     def variants(self, configs: Iterable[Config]) -> list[Variant]:
         return list(dict.fromkeys(launch.variant for config in configs for launch in self._launches(config)))
@@ -143,10 +149,8 @@ class Bench:
         except TrialFailed as failure:
             raise self.refusal(failure.status, failure.message) from None
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
-        # PoCL compiles at each local size's first launch, and the default's may have come from its cache.
-        compiling = _FIRST_LAUNCH_SECONDS if self._device.kind == "cpu" else 0.5
-        self._seconds = allowed + max(compiling, 4 * baseline.overhead_seconds)
-        for region in set(baseline.suspects) - self._deadly_probes:
+        self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
+        for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:
             try:
                 self._call("probe", default, region, self._seconds)
             except TrialFailed:

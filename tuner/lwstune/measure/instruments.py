@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import faulthandler
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from lwstune.measure.watchdog import BUILD_SECONDS, deadline
 from lwstune.model.device import Device
 from lwstune.model.launch import Memory, Variant, round_up
 from lwstune.model.source import shipped_source
@@ -18,19 +17,7 @@ from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
 
 _FLAGS = 1024
-_LONGEST_WAIT = 1e6
-_SHORTEST_US = 0.001
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
-
-
-@contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    """Ends the process if the block overruns. This watchdog needs no GIL, which a stuck driver may hold."""
-    faulthandler.dump_traceback_later(min(seconds, _LONGEST_WAIT), exit=True)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
 
 
 class Instruments:
@@ -46,6 +33,9 @@ class Instruments:
         self._flags = self.allocate(4 * _FLAGS)
         cl.enqueue_copy(self.queue, self._flags, np.zeros(_FLAGS, np.uint32))
         self._stamp = 0
+        self._compiles_at_launch = device.platform.name == "Portable Computing Language"
+        # On a coarse clock a short launch can read zero.
+        self._shortest_us = max(device.profiling_timer_resolution, 1) / 1e3
         self._us_per_tick = 1e-3
         self._us_per_tick *= self._clock_error()
 
@@ -54,7 +44,15 @@ class Instruments:
 
     def elapsed_us(self, events: Sequence[cl.Event]) -> float:
         ticks = sum(event.profile.end - event.profile.start for event in events)
-        return max(ticks * self._us_per_tick, _SHORTEST_US)
+        return max(ticks * self._us_per_tick, self._shortest_us)
+
+    def await_start(self, event: cl.Event) -> None:
+        """PoCL compiles for each local size just before its first launch, which must not count as running."""
+        if self._compiles_at_launch:
+            self.queue.flush()
+            with deadline(BUILD_SECONDS):
+                while event.command_execution_status > cl.command_execution_status.RUNNING:
+                    time.sleep(2e-4)
 
     def differ(self, pairs: Sequence[tuple[cl.Buffer, cl.Buffer]]) -> list[bool]:
         """Waits for the queue."""

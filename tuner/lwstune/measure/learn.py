@@ -15,12 +15,14 @@ import pyopencl as cl
 from lwstune.measure.arena import Arena, Case, Launches, Target
 from lwstune.measure.library import Library
 from lwstune.measure.messages import TrialFailed
-from lwstune.measure.tolerance import EXACT, Tolerance, difference, scalar_type
+from lwstune.measure.tolerance import EXACT, Tolerance, mismatches, scalar_type
 from lwstune.measure.zone import GUARD_BYTES, Zone
 from lwstune.model.launch import Launch, Memory
 from lwstune.model.result import Status
 from lwstune.opencl.arguments import Declaration, declaration
 
+_ENOUGH_FOR_NOISE, _NOISE_PERIOD = 16, 65_521
+_HIDDEN_SHARE = 0.1
 _UNWRITTEN_PARTIALS = 0x7F  # as every byte: huge in any type, and NaN in f16
 
 
@@ -52,7 +54,7 @@ def adopt_answer(arena: Arena, launches: Launches) -> set[int]:
     changed = arena.changed([target.initial for target in case])
     for zone, target, written in zip(arena.zones, case, changed, strict=True):
         if written and zone.region.expected is None and not zone.region.partials:
-            target.expected = zone.copy(zone.live)
+            target.expected, zone.ignored = zone.copy(zone.live), zone.region.scratch
         target.reread = target.expected is not target.initial
     try:
         arena.judge(launches, case)
@@ -102,6 +104,27 @@ def probe(arena: Arena, launches: Launches, number: int) -> None:
     _tighten(zone, target, answer)
 
 
+def add_noise(arena: Arena, launches: Launches) -> None:
+    """On constant data, such as np.ones, many a wrong config gives the right answer. This adds a case that varies."""
+    start, random = list(arena.cases[0]), np.random.default_rng(0)
+    for number, (zone, target) in enumerate(zip(arena.zones, arena.cases[0], strict=True)):
+        values = zone.region.initial.view(zone.dtype)
+        is_read = (target.reread or target.expected is target.initial) and not (zone.region.partials or zone.ignored)
+        if is_read and len(values) >= _ENOUGH_FOR_NOISE and all((values[::n] == values[0]).all() for n in (997, 1)):
+            # Near the constant, in case the kernel relies on its range.
+            if zone.dtype.kind == "f":
+                noise = (values[0] or 1) * random.uniform(0.5, 1, _NOISE_PERIOD)
+            else:
+                noise = random.choice(
+                    np.array([values[0], values[0] - 1 if values[0] > 0 else values[0] + 1]), _NOISE_PERIOD
+                )
+            content = np.resize(noise.astype(zone.dtype), len(values))
+            start = _starting(start, number, zone.upload(content.view(np.uint8)))
+    if any(new is not old for new, old in zip(start, arena.cases[0], strict=True)):
+        noisy = _outcome(arena, launches, start)
+        arena.cases += [noisy] if _passes(arena, launches, noisy) else []
+
+
 def _starting(case: Case, number: int, initial: cl.Buffer) -> Case:
     return [replace(target, initial=initial) if n == number else target for n, target in enumerate(case)]
 
@@ -122,7 +145,7 @@ def _agrees(arena: Arena, outcome: Case, case: Case, but: int) -> bool:
     for number, (zone, found, target) in enumerate(zip(arena.zones, outcome, case, strict=True)):
         if number != but and found.expected is not target.expected:
             pairs = [(found.expected, right) for right in (target.expected, *target.accepted)]
-            if not zone.region.partials and all(arena.instruments.differ(pairs)):
+            if not (zone.region.partials or zone.ignored) and all(arena.instruments.differ(pairs)):
                 return False
     return True
 
@@ -139,11 +162,13 @@ def _passes(arena: Arena, launches: Launches, case: Case) -> bool:
 
 
 def _tighten(zone: Zone, target: Target, answer: cl.Buffer) -> None:
-    """An update so small that skipping it is within tolerance has to be matched bit for bit."""
+    """An update so small that skipping parts of it is within tolerance has to be matched bit for bit."""
     if target.reread and zone.dtype.kind == "f" and target.tolerance == Tolerance():
         after = zone.read(answer).view(zone.dtype)
         before = zone.region.initial.view(zone.dtype)
-        # A sample usually settles it, at a fraction of the cost.
-        if not any(difference(before[::step].copy(), after[::step].copy(), Tolerance()) for step in (997, 1)):
-            target.expected, target.answer, target.tolerance = answer, after, EXACT
+        # A sample settles it, at a fraction of the cost.
+        step = len(after) // _NOISE_PERIOD | 1
+        changed, seen = (len(mismatches(before[::step], after[::step], each)) for each in (EXACT, Tolerance()))
+        if changed - seen > _HIDDEN_SHARE * changed:
+            target.expected, target.answer, target.tolerance = answer, None, EXACT
             target.accepted.clear()

@@ -20,7 +20,7 @@ class Baseline(NamedTuple):
 
     time_us: float
     overhead_seconds: float  # of a first launch, in which some drivers compile
-    suspects: tuple[int, ...]  # regions that may hold the answer already, to be probed
+    probes: tuple[int | None, ...]  # the arguments for Service.probe, in order
 
 
 class Timing(NamedTuple):

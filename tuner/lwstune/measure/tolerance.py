@@ -37,16 +37,39 @@ def scalar_type(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
 
 def difference(found: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> str | None:
     """Describes the first element that is out of tolerance, if there is one."""
+    if expected.dtype.names:
+        # pyopencl's name for the fourth lane of a 3-vector, which may hold anything, as may the gaps in a struct.
+        names = [name for name in expected.dtype.names if not name.startswith("padding")]
+        fields = ((name, difference(_flat(found[name]), _flat(expected[name]), tolerance)) for name in names)
+        return next((f"field {name}, {differing}" for name, differing in fields if differing), None)
+    places = mismatches(found, expected, tolerance)
+    if not len(places):
+        return None
+    first = places[0]
+    return f"element {first} is {found[first]!s}, not {expected[first]!s} ({len(places)} of {len(expected)} differ)"
+
+
+def mismatches(found: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> NDArray[np.intp]:
     bits = f"u{expected.itemsize}"
     places = np.flatnonzero(found.view(bits) != expected.view(bits))
     # A tolerance is meant for the floats: beside them, an index or a count stays exact unless atol reaches 1.
     if len(places) and tolerance != EXACT and (expected.dtype.kind == "f" or (tolerance.atol or 0) >= 1):
         with np.errstate(all="ignore"):
             places = places[~_close(found[places], expected[places], expected, tolerance)]
-    if not len(places):
-        return None
-    first = places[0]
-    return f"element {first} is {found[first]!s}, not {expected[first]!s} ({len(places)} of {len(expected)} differ)"
+    return places
+
+
+def for_sum_of(rows: NDArray[Any], tolerance: Tolerance) -> Tolerance:
+    """Where partial sums cancel, the rounding error is theirs and not the small total's."""
+    if rows.dtype.kind != "f" or tolerance != Tolerance():
+        return tolerance
+    spread = np.linalg.norm(np.nan_to_num(rows.astype(float), posinf=0, neginf=0), axis=0)
+    return Tolerance(None, _RELATIVE[rows.itemsize] * float(np.median(spread)))
+
+
+def _flat(field: NDArray[Any]) -> NDArray[Any]:
+    flat = np.ascontiguousarray(field).reshape(-1)
+    return flat if flat.dtype.names else flat.view(np.uint8 if (scalar := scalar_type(flat.dtype)) is None else scalar)
 
 
 def _close(found: NDArray[Any], wanted: NDArray[Any], whole: NDArray[Any], tolerance: Tolerance) -> NDArray[np.bool_]:
@@ -57,7 +80,9 @@ def _close(found: NDArray[Any], wanted: NDArray[Any], whole: NDArray[Any], toler
     sizes = np.abs(whole[:: len(whole) // _SAMPLED_VALUES | 1].astype(float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     # Where terms cancel, the rounding error is that of a typical element and not of the small result.
-    typical = float(np.median(sizes)) if len(sizes) else 0.0
+    # A sentinel counts once, however many elements hold it, and the lower median leaves it out among two.
+    distinct = np.unique(sizes)
+    typical = float(distinct[(len(distinct) - 1) // 2]) if len(distinct) > 1 else 0.0
     atol = min(rtol, relative) * typical if tolerance.atol is None else tolerance.atol
     found, wanted = found.astype(float), wanted.astype(float)
     close: NDArray[np.bool_] = np.isclose(found, wanted, rtol, atol, equal_nan=True)

@@ -16,16 +16,17 @@ import pyopencl as cl
 from lwstune.errors import Error, KernelError
 from lwstune.measure import learn
 from lwstune.measure.arena import Arena, Launches
-from lwstune.measure.instruments import Instruments, deadline
+from lwstune.measure.instruments import Instruments
 from lwstune.measure.library import Library
 from lwstune.measure.messages import Baseline, Timing, TrialFailed
+from lwstune.measure.watchdog import BUILD_SECONDS, deadline
 from lwstune.model.data import Data
 from lwstune.model.launch import Variant
 from lwstune.model.result import Status
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
 
-_START_SECONDS, _BUILD_SECONDS = 60.0, 300.0
+_START_SECONDS = 60.0
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
 _BURST_US, _MOST_SAMPLES = 300.0, 7
@@ -47,7 +48,7 @@ class Service:
 
     def build(self, variants: Sequence[Variant]) -> list[Limits | str]:
         """A string is a build log."""
-        with deadline(_BUILD_SECONDS):
+        with deadline(BUILD_SECONDS):
             self._library.build(variants)
             return [self._limits(variant) for variant in variants]
 
@@ -67,11 +68,16 @@ class Service:
             return Baseline(time_us, overhead, ())
         with deadline(_FIRST_RUNS * seconds + self._judging_seconds()):
             suspects = writable | learn.adopt_answer(arena, default)
-        return Baseline(time_us, overhead, tuple(n for n in sorted(suspects) if not data.regions[n].partials))
+        probed = [n for n in sorted(suspects) if not (data.regions[n].partials or arena.zones[n].ignored)]
+        return Baseline(time_us, overhead, (*probed, None))
 
-    def probe(self, default: Launches, region: int, seconds: float) -> None:
+    def probe(self, default: Launches, region: int | None, seconds: float) -> None:
+        """Probes a region; or, given None, makes constant inputs vary."""
         with deadline(_FIRST_RUNS * seconds + self._judging_seconds()):
-            learn.probe(self._arena, default, region)
+            if region is None:
+                learn.add_noise(self._arena, default)
+            else:
+                learn.probe(self._arena, default, region)
 
     def unload(self) -> None:
         vars(self).pop("_arena", None)
@@ -105,7 +111,7 @@ class Service:
     def _build_missing(self, launches: Launches) -> None:
         """A worker that replaces a dead one must build again, and not on the trial's clock."""
         if missing := [launch.variant for launch in launches if launch.variant not in self._library]:
-            with deadline(_BUILD_SECONDS):
+            with deadline(BUILD_SECONDS):
                 self._library.build(missing)
 
     def _check(self, launches: Launches, seconds: float) -> float:

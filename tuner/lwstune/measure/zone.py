@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from lwstune.measure.instruments import Instruments
 from lwstune.model.data import Binding, Bytes, ImageLayout, Region
@@ -24,8 +25,11 @@ class Zone:
         self.nbytes = region.initial.nbytes
         self.dtype: np.dtype[Any] = np.dtype(np.uint8)
         self.name = f"buffer {number}"
-        # A modest number in any float type, and not the same in two zones, so that copying a guard is seen too.
-        self._pattern = np.frombuffer(bytes([0x11 + number % 0xE0, *[0x3C + number % 6] * 3]), np.uint32)[0]
+        self.ignored = False  # scratch memory: only its guards are checked
+        # A modest negative number in any float type, which sums, clamps and ReLUs all change. It is not the same
+        # in two zones, so that copying a guard is seen too.
+        pattern = bytes([0x11 + number % 0xE0, 0xC0 + number % 4, 0x50 + number % 32, 0xC1])
+        self._pattern = np.frombuffer(pattern, np.uint32)[0]
         self._size = round_up((self.nbytes + 2 * GUARD_BYTES,), (16,))[0]
         self.live = self._blank()
         self._image = create_image(instruments.context, region.image) if region.image else None
@@ -69,6 +73,13 @@ class Zone:
         if self.nbytes:
             cl.enqueue_copy(self._queue, content, snapshot, src_offset=GUARD_BYTES)
         return content
+
+    def elements(self, snapshot: cl.Buffer) -> NDArray[Any]:
+        """As structs where the region holds them, else as numbers."""
+        given = self.region.dtype
+        if given is None or not given.names or self.nbytes % given.itemsize:
+            given = self.dtype
+        return self.read(snapshot).view(given)
 
     def breaches(self) -> list[int]:
         """The lowest and highest changed byte in each of `live`'s guards, counted from the region's start."""

@@ -6,8 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from lwstune.errors import InputError
+
 Value = bool | int | float | str
 Size = tuple[int, ...]
+
+
+class UnknownParameter(InputError, AttributeError):
+    def __str__(self) -> str:
+        return "the config has no parameter {!r}; it has local_size and the parameters {}".format(*self.args)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +31,15 @@ class Config:
         return hash((self.local_size, frozenset(self.params.items())))
 
     def __getitem__(self, name: str) -> Any:
-        return self.params[name]
+        try:
+            return self.params[name]
+        except KeyError:
+            raise UnknownParameter(name, list(self.params)) from None
 
     def __getattr__(self, name: str) -> Any:
         if name != "params" and name in self.params:
             return self.params[name]
-        raise AttributeError(f"the config has no parameter {name!r}")
+        raise UnknownParameter(name, [] if name == "params" else list(self.params))
 
     def __str__(self) -> str:
         return f"{size_text(self.local_size)} {params_text(self.params)}".rstrip()

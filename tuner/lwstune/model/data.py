@@ -22,7 +22,7 @@ class Partials(NamedTuple):
     """An output with one row for each work-group, of which only the combined rows are the answer."""
 
     combine: np.ufunc
-    row_length: int
+    row_bytes: int
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Region:
     expected: Bytes | None = None  # the whole region after a correct run
     image: ImageLayout | None = None
     partials: Partials | None = None  # then `expected` is the combined row
+    scratch: bool = False  # if the default writes it, and nothing is expected of it, any content is right
 
 
 class Binding(NamedTuple):

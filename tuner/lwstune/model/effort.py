@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Integral, Real
@@ -15,6 +16,9 @@ class Mode(StrEnum):
     RAPID = "rapid"
     NORMAL = "normal"
     EXHAUSTIVE = "exhaustive"
+
+
+_MOST_TRIALS = {Mode.RAPID: 12, Mode.NORMAL: 200, Mode.EXHAUSTIVE: sys.maxsize}
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Effort:
         _require("timeout", self.timeout, Real, "a number of seconds above 0")
         if not isinstance(self.seed, Integral):
             raise InputError(f"seed is {self.seed!r}; give a whole number")
+
+    @property
+    def most_trials(self) -> int:
+        return self.trials or _MOST_TRIALS[Mode(self.mode)]
 
     def is_covered_by(self, finished_mode: str) -> bool:
         order: list[str] = list(Mode)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Protocol
 
@@ -57,3 +57,9 @@ class Problem(Protocol):
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]: ...
 
     def data(self) -> Data: ...
+
+
+def shrink(problem: Problem, config: Config, device: Device, max_group_size: int) -> Config:
+    """The config to use in place of one whose built kernel allows only smaller groups."""
+    limited = replace(device, max_group_size=max_group_size)
+    return problem.adapt(config, limited) or problem.default(limited)

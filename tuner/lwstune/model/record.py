@@ -10,6 +10,9 @@ from lwstune.model.device import Device
 from lwstune.model.problem import Identity
 from lwstune.model.result import Finalist, Result, Trial
 
+# In `checks`: the caller gave a reference, which may be another one next time.
+REFERENCED = "reference"
+
 
 class Conclusion(NamedTuple):
     """A result, and how thorough the search behind it was."""

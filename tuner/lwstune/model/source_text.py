@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from lwstune.model.source import Source
 
-_COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
+COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _MACRO = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.MULTILINE)
 _MACRO_THAT_WRITES = re.compile(r"^[ \t]*#[ \t]*define[ \t]+\w+\(.*(?:[^=!<>]=[^=]|\+\+|--|&)", re.MULTILINE)
@@ -18,7 +18,7 @@ _SUBSCRIPT = r"\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\]"
 def code_of(source: Source) -> str:
     """The text and its headers, with continued lines joined and without comments and literals."""
     text = "\n".join([source.text, *(header for _, header in source.headers)])
-    return _COMMENT_OR_LITERAL.sub(" ", text.replace("\\\n", ""))
+    return COMMENT_OR_LITERAL.sub(" ", text.replace("\\\n", ""))
 
 
 def macro_names(code: str) -> set[str]:
@@ -42,9 +42,9 @@ def file_scope_names(code: str) -> set[str]:
 
 def is_only_read(pointer: str, code: str) -> bool:
     """True only if every use of this parameter is a plain `pointer[...]` whose value is read."""
-    if _MACRO_THAT_WRITES.search(code):
-        return False
     name = rf"\b{re.escape(pointer)}\b"
+    if _MACRO_THAT_WRITES.search(code) or re.search(rf"{name}|##", "\n".join(_DIRECTIVE.findall(code))):
+        return False
     declared = rf"\b(?:__)?global\b[\w\s]*\*[\w\s]*{name}\s*[,)]"
     read = rf"(&|\+\+|--)?[\s(]*{name}\s*{_SUBSCRIPT}(?:\.\w+|[\s)])*(\+\+|--|(?:[-+*/%&|^]|<<|>>)?=(?!=)|\[)?"
     reads = re.findall(read, code)

@@ -71,9 +71,16 @@ def declaration(kernel: Any, index: int, source: Source) -> Declaration:
             or kernel.get_arg_info(index, info.ACCESS_QUALIFIER) == cl.kernel_arg_access_qualifier.READ_ONLY
             or is_only_read(kernel.get_arg_info(index, info.NAME), code_of(source))
         )
-        declared = re.fullmatch(r"(u?)([a-z]+)\d*\s*\*", kernel.get_arg_info(index, info.TYPE_NAME))
+        declared = re.fullmatch(r"(u?)([a-z]+)\d*", _pointee(kernel.get_arg_info(index, info.TYPE_NAME), source))
         if not declared or declared[2] not in _DECLARED_TYPES:
             return Declaration(None, read_only)
         code = _DECLARED_TYPES[declared[2]]
         return Declaration(np.dtype(code.replace("i", "u") if declared[1] else code), read_only)
     return Declaration()
+
+
+def _pointee(type_name: str, source: Source) -> str:
+    """Follows a typedef that has one meaning. In a shared program, its name ends in its copy's number."""
+    name = re.sub(r"(_v\d+)?\s*\*$", "", type_name)
+    meanings = set(re.findall(rf"\btypedef\s+(\w+)\s+{re.escape(name)}\s*;", code_of(source)))
+    return meanings.pop() if len(meanings) == 1 else name

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import pyopencl as cl
 
@@ -51,10 +51,16 @@ def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Seque
         options = [_one_word(word, cleanup) if before == "-I" else word for before, word in words]
         try:
             # A binary from pyopencl's cache has no argument information.
-            cache = False if extra else None
+            cache: Any = False if extra else None
             return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device], cache))
         except cl.Error as error:
-            raise KernelError(f"the kernel does not build:\n{error}") from None
+            raise KernelError(f"the kernel does not build:\n{_log_of(error)}") from None
+
+
+def _log_of(error: cl.Error) -> str:
+    """The compiler's own words, without the addresses and temporary paths that pyopencl and the driver add."""
+    log = re.search(r"Build on <.*?>:\s*(.+?)\s*\(options:", str(error), re.DOTALL)
+    return re.sub(r"\S*/tempfile\S*?\.cl\b", "<source>", log[1]) if log and log[1].strip() else str(error)
 
 
 def _one_word(folder: str, cleanup: ExitStack) -> str:

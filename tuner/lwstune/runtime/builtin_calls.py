@@ -13,6 +13,7 @@ from lwstune.errors import InputError
 from lwstune.model.launch import Launch, Memory
 from lwstune.operators.view import View, overlap
 from lwstune.runtime.launcher import Launcher
+from lwstune.user.arguments import root_of
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
@@ -30,6 +31,8 @@ def view_of(array: Any, queue: cl.CommandQueue) -> View:
         raise InputError("an array is in shared virtual memory; allocate it as a buffer")
     if array.context != queue.context:
         raise InputError("an array belongs to another context than the runtime's queue; allocate it in the queue's")
+    if buffer is not None:
+        root_of(buffer)
     skew = skew_of(buffer) if buffer is not None and buffer.flags & USE_HOST_PTR else 0
     view = View(array.dtype, tuple(map(int, array.shape)), tuple(map(int, array.strides)), int(array.offset), skew)
     low, high = view.bounds
@@ -58,10 +61,8 @@ def _placed(view: View, buffer: Any) -> tuple[int | None, View]:
     if buffer.flags & USE_HOST_PTR:
         # Two buffers may be lent the same host memory.
         return 0, view._replace(offset=view.offset + buffer.get_host_array((1,), np.uint8).ctypes.data)
-    parent = buffer.associated_memobject
-    if parent is None:
-        return buffer.int_ptr, view
-    return parent.int_ptr, view._replace(offset=view.offset + buffer.offset)
+    root, origin = root_of(buffer)
+    return root.int_ptr, view._replace(offset=view.offset + origin)
 
 
 def _same(a: View, b: View) -> bool:

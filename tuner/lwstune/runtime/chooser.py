@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import pyopencl as cl
@@ -11,7 +11,7 @@ import pyopencl as cl
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value
 from lwstune.model.device import Device
-from lwstune.model.problem import Origin, Problem
+from lwstune.model.problem import Origin, Problem, shrink
 from lwstune.model.result import Result
 from lwstune.runtime.programs import Programs, remember
 from lwstune.store.file import Database, locate, reading
@@ -107,6 +107,9 @@ class Chooser:
 
     def _exact(self, problem: Problem) -> Config | None:
         stored = self._winners.exact(problem.identity.config_id, problem.identity.digest)
+        # A user's winner was checked against the default of its time, which may have been mended since.
+        if stored and problem.identity.origin != Origin.BUILTIN:
+            stored = stored if stored.default.params == problem.default(self.device).params else None
         return problem.adapt(stored.config, self.device) if stored else None
 
     def _within_limits(self, problem: Problem, config: Config) -> Config:
@@ -114,6 +117,5 @@ class Chooser:
         for launch in problem.launches(config, self.device):
             limits = self.programs.limits(launch.variant)
             if not limits.allow(launch.local_size):
-                device = replace(self.device, max_group_size=limits.max_group_size)
-                return self._within_limits(problem, problem.adapt(config, device) or problem.default(device))
+                return self._within_limits(problem, shrink(problem, config, self.device, limits.max_group_size))
         return config

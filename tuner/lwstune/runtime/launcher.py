@@ -65,7 +65,10 @@ class Launcher:
         queue, waits, obsolete = self.queue, list(wait_for), []
         for events in event_lists:
             for event in events:
-                here = event.command_queue == queue
+                home = event.command_queue
+                here = home == queue
+                if not here and home is not None:
+                    home.flush()  # the specification asks this of a queue whose event another waits for
                 if not (here and self._in_order):
                     waits.append(event)
                 # An event that guards a host buffer blocks when it is dropped, unless it has ended.

@@ -71,6 +71,8 @@ class Runtime:
 
     def pin(self, config_id: str, config: Config) -> None:
         """Makes this runtime run a problem with `config`, unchecked, whatever is stored."""
+        if not isinstance(config, Config):
+            raise InputError(f"a {type(config).__name__} is no config; give lwstune.Config(local_size, params)")
         with self._preparing:
             self._chooser.pins[config_id] = config
             self._forget(config_id)
@@ -159,6 +161,10 @@ class Runtime:
     ) -> cl.Event:
         """Runs `kernel` over `size`, x first, with the stored winner or else its default."""
         layout, event_lists = user_calls.layout_of(args)
+        if wait_for is not None and not (
+            isinstance(wait_for, list | tuple) and all(isinstance(each, cl.Event) for each in wait_for)
+        ):
+            raise InputError(f"wait_for is {wait_for!r:.200}; give a list of pyopencl events")
         key: object
         try:
             name = kernel.config_id
@@ -218,7 +224,7 @@ class Runtime:
                 buffers.append(buffer)
                 event_lists.append(array.events)
             call = self._calls.get(tuple(key))
-        except (AttributeError, TypeError, pickle.PicklingError):
+        except (AttributeError, TypeError, pickle.PicklingError, cl.Error):
             key, call = [], None  # preparing says what is wrong
         if call is None:
             call = self._prepare_operation(operator, inputs, out, options)

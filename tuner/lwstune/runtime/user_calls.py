@@ -14,7 +14,7 @@ from lwstune.opencl.arguments import refused_argument, set_argument
 from lwstune.runtime.launcher import Launcher
 from lwstune.user import arguments
 
-_SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
+SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
 
 
 def layout_of(values: Sequence[Any]) -> tuple[list[Any], list[list[cl.Event]]]:
@@ -24,7 +24,7 @@ def layout_of(values: Sequence[Any]) -> tuple[list[Any], list[list[cl.Event]]]:
     owners: list[int] = []
     for value in values:
         kind = type(value)
-        if kind in _SCALARS:
+        if kind in SCALARS:
             layout.append(kind)
             continue
         if isinstance(value, Array):
@@ -38,9 +38,9 @@ def layout_of(values: Sequence[Any]) -> tuple[list[Any], list[list[cl.Event]]]:
         else:
             layout.append((kind, getattr(value, "dtype", None), getattr(value, "size", None)))
         if isinstance(value, cl.MemoryObjectHolder):
-            owner = arguments.root_of(value)[0].int_ptr
-            layout.append(owners.index(owner) if owner in owners else -1)
-            owners.append(owner)
+            root, origin = arguments.root_of(value)
+            owners.append(root.int_ptr)
+            layout += owners.index(owners[-1]), origin
     return layout, event_lists
 
 
@@ -57,7 +57,7 @@ class UserCall(Launcher):
         made = []
         try:
             for index, value in enumerate(values):
-                if type(value) in _SCALARS:
+                if type(value) in SCALARS:
                     kernel._set_arg_buf(index, value)
                 elif isinstance(value, Array) and not value.offset:
                     kernel.set_arg(index, value.base_data)

@@ -15,7 +15,7 @@ from lwstune.model.result import Finalist, Trial
 from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.final import FEWEST_ROUNDS, final_round
 
-_RAPID_TRIALS, _GUIDED_TRIALS, _NORMAL_TRIALS = 12, 40, 200
+_GUIDED_TRIALS = 40
 # Where trials are this cheap, going on for a moment costs less than the risk of stopping too soon.
 _SHORTEST_SEARCH_SECONDS = 0.12
 _CHALLENGERS, _CONTENDS = 4, 1.25
@@ -26,22 +26,25 @@ class Session:
     """`keep` gets every trial as it ends."""
 
     def __init__(
-        self, bench: Bench, explorer: Explorer, default: Config, effort: Effort, keep: Callable[[Trial], None]
+        self,
+        bench: Bench,
+        explorer: Explorer,
+        default: Config,
+        effort: Effort,
+        deadline: float,
+        keep: Callable[[Trial], None],
     ) -> None:
         self._bench, self._explorer, self._default, self._effort, self._keep = bench, explorer, default, effort, keep
-        self._deadline = time.monotonic() + (effort.budget or math.inf)
+        self._deadline = deadline
         self._trials: dict[Config, Trial] = {}
         self._best_us = math.inf
         self.count = 0  # of configs measured for the first time
 
-    def search(self, known: Sequence[Trial], guesses: Sequence[Config], allowed: int | None) -> bool:
-        """Measures at most `allowed` new configs. Says whether the search came to its own end."""
+    def search(self, known: Sequence[Trial], guesses: Sequence[Config], allowed: int) -> str:
+        """Measures at most `allowed` new configs. Gives the mode that it completed; none if a limit cut it short."""
         explorer, mode = self._explorer, self._effort.mode
-        if allowed is None:
-            allowed = {Mode.RAPID: _RAPID_TRIALS, Mode.NORMAL: _NORMAL_TRIALS}.get(Mode(mode), 2**62)
         self._trials = {trial.config: trial for trial in known}
         self._best_us = min((trial.time_us for trial in known if trial.time_us), default=math.inf)
-        explorer.build_ahead(self._default, allowed)
         if self._default not in self._trials or not self._trials[self._default].passed:
             self._add(self._required(self._bench.measure(self._default, math.inf)))
         limits = self._bench.limits(self._default)
@@ -52,7 +55,7 @@ class Session:
         stops_early = self._effort.trials is None and mode != Mode.EXHAUSTIVE
         while explorer.left and self.count < allowed and not self._out_of_time():
             if stops_early and time.monotonic() - start > _SHORTEST_SEARCH_SECONDS and explorer.settled():
-                return True
+                return str(mode)
             # If everything will be measured the order hardly matters, once a good time is there to prune with.
             sweep = not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS
             for row, config in explorer.ask(allowed - self.count, sweep):
@@ -61,7 +64,9 @@ class Session:
                 explorer.tell(row, self._trials[config])
                 if self._out_of_time():
                     break
-        return not explorer.left or (self._effort.trials is None and self.count >= allowed)
+        if not explorer.left:
+            return Mode.EXHAUSTIVE.value
+        return str(mode) if stops_early and self.count >= allowed else ""
 
     def finalists(self, holder: Conclusion | None) -> list[Finalist]:
         """The winner comes first. The last search's winner, if any, defends its place."""

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import os
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Protocol, Self
 
 import pyopencl as cl
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from lwstune.errors import InputError
 from lwstune.measure.bench import Bench, require_room
@@ -21,12 +23,15 @@ from lwstune.measure.process import Worker
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.effort import Effort, Mode
 from lwstune.model.problem import Identity, Problem
-from lwstune.model.record import Conclusion, History, Record
+from lwstune.model.record import REFERENCED, Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of, hardware_id
 
 _SAVE_SECONDS = 0.5
+_SILENT_WAIT_SECONDS = 30
+
+_log = logging.getLogger(__name__)
 
 
 class Books(Protocol):
@@ -79,17 +84,21 @@ class Tuner:
         self, problem: Problem, effort: Effort, checks: str = "", watch: Callable[[Trial], None] | None = None
     ) -> Result:
         """`checks` describes how outputs are judged: trials that were judged otherwise are run again."""
-        device, identity = self.device, problem.identity
+        start, device, identity = time.monotonic(), self.device, problem.identity
         require_room(problem, device)
         default, space = problem.default(device), problem.space(device)
         if not problem.launches(default, device):
             raise InputError(f"{identity.config_id} is empty, so there is nothing to tune")
         searched = digest_of(space.digest(), str(default))
+        seconds = (effort.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
-        with self.worker.reserved(), FileLock(self._lock_file, poll_interval=0.02):
+        with self._turn(), closing(Bench(self.worker, problem, device, default, effort.timeout)) as bench:
+            deadline = time.monotonic() + seconds
             history = self._books.history(device.key, identity)
-            restart = effort.force or history.checks != checks
             holder = history.conclusion
+            restart = effort.force or history.checks != checks
+            if holder and not restart and (REFERENCED in checks or holder.result.default.params != default.params):
+                restart = not _still_right(problem, device, bench, history)
             unchanged = holder is not None and not restart and holder.space == searched
             if holder and unchanged and _is_enough(holder, len(history.trials), effort):
                 if history.superseded:
@@ -100,33 +109,56 @@ class Tuner:
             from lwstune.tuning.explorer import Explorer
             from lwstune.tuning.session import Session
 
-            with closing(Bench(self.worker, problem, device, default, effort.timeout)) as bench:
-                self.worker.require_health()
-                wanted = identity.bytes_moved and not history.bandwidth_known
-                blank = Record(
-                    device, identity, checks, restart=restart, copy_gbps=bench.copy_gbps() if wanted else None
+            self.worker.require_health()
+            gbps = bench.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
+            journal = _Journal(self._books, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
+            explorer = Explorer(problem, space, device, bench)
+            explorer.build_ahead(default, effort.most_trials)
+            default = bench.fit_default()
+            session = Session(bench, explorer, default, effort, deadline, journal.add)
+            trials = () if restart else history.trials
+            known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
+            # `effort.trials` counts those of the same search, which an interrupted or narrower run began.
+            spent = len(known) if unchanged or holder is None or not holder.space else 0
+            conclusion = None
+            try:
+                mode = session.search(known, history.guesses, effort.most_trials - (spent if effort.trials else 0))
+                finalists = session.finalists(holder)
+                times = {config: median(samples) for config, samples in finalists}
+                winner = finalists[0].config
+                result = Result(identity.config_id, winner, times[winner], default, times[default], session.count)
+                conclusion = Conclusion(
+                    result, tuple(finalists), searched, mode or (holder.mode if holder and unchanged else "")
                 )
-                journal = _Journal(self._books, blank, watch)
-                explorer = Explorer(problem, space, device, bench)
-                session = Session(bench, explorer, default, effort, journal.add)
-                trials = () if restart else history.trials
-                known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
-                # `trials` counts those of the same search, which an interrupted or narrower run began.
-                spent = len(known) if unchanged or holder is None or not holder.space else 0
-                conclusion = None
-                try:
-                    finished = session.search(known, history.guesses, effort.trials and effort.trials - spent)
-                    finalists = session.finalists(holder)
-                    times = {config: median(samples) for config, samples in finalists}
-                    winner = finalists[0].config
-                    result = Result(identity.config_id, winner, times[winner], default, times[default], session.count)
-                    mode = Mode.EXHAUSTIVE if not explorer.left else effort.mode if finished else ""
-                    if holder and unchanged and not mode:
-                        mode = holder.mode
-                    conclusion = Conclusion(result, tuple(finalists), searched, str(mode))
-                finally:
-                    journal.save(conclusion)
+            finally:
+                journal.save(conclusion)
         return result
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Sole use of the device's worker among threads, and of the device among processes."""
+        lock = FileLock(self._lock_file)
+        with self.worker.reserved():
+            try:
+                lock.acquire(_SILENT_WAIT_SECONDS, poll_interval=0.02)
+            except Timeout:
+                _log.warning(
+                    "lwstune: waiting for another tuner on %s, which holds %s", self.device.name, self._lock_file
+                )
+                lock.acquire(poll_interval=0.02)
+            try:
+                yield
+            finally:
+                lock.release()
+
+
+def _still_right(problem: Problem, device: Device, bench: Bench, history: History) -> bool:
+    """Whether the stored verdicts hold under another default or reference: the best config that passed must again."""
+    passed = sorted((trial for trial in history.trials if trial.passed), key=lambda trial: trial.time_us or 0)
+    winners = [history.conclusion.result.config] if history.conclusion else []
+    config = next(filter(None, (problem.adapt(c, device) for c in [*winners, *(t.config for t in passed)])), None)
+    bench.fit_default()
+    return config is not None and bench.sample(config, math.inf, check=True).passed
 
 
 def _is_enough(holder: Conclusion, trials: int, effort: Effort) -> bool:

@@ -58,7 +58,11 @@ def resolve(index: int, template: Template, config: Config) -> Argument:
 
 def root_of(memory: Any) -> tuple[Any, int]:
     """The allocation that a buffer is part of, and its offset there."""
-    parent = memory.associated_memobject
+    try:
+        parent = memory.associated_memobject
+    except cl.Error:
+        # Intel's runtime will not name a parent that the program has released.
+        raise InputError("a buffer, or the one that it is part of, has been released; keep a reference to it") from None
     return (memory, 0) if parent is None else (parent, memory.offset)
 
 
@@ -90,11 +94,14 @@ def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
 def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
     """Each argument's part of a config_id."""
     parts = []
-    owners: dict[int, int] = {}
+    owners: dict[int, tuple[int, int]] = {}
     for index, (value, memory) in enumerate(zip(values, memories, strict=True)):
         part = _spelling(value)
-        if memory is not None and (first := owners.setdefault(root_of(memory)[0].int_ptr, index)) != index:
-            part += f"in{first}"  # a config that is right on separate arrays can be wrong in place
+        if memory is not None:
+            root, origin = root_of(memory)
+            first, start = owners.setdefault(root.int_ptr, (index, origin))
+            # A config that is right on separate memory can be wrong in place.
+            part += f"in{first}at{origin - start}" if first != index else ""
         parts.append(part)
     return parts
 

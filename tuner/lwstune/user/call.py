@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lwstune.model.data import Data
 
 _MOST_TRIED_DEFAULTS = 1_000_000
+_LOCAL_ARRAY = 64  # bytes; less is taken for a few shared scalars
 _LOCAL = re.compile(r"\b(?:__)?local\b")
 
 
@@ -38,6 +39,7 @@ class Call:
     config_id: str
     size: Size
     arguments: tuple[Template, ...]
+    local_size: tuple[Extent, ...] = ()  # where it is fixed or compiled in
     allocations: tuple[int, ...] = ()
     snapshot: Callable[[], Data] | None = None  # needed only for tuning
     required: Size | None = None  # the default build's reqd_work_group_size
@@ -45,7 +47,7 @@ class Call:
 
     def __post_init__(self) -> None:
         kernel = self.kernel
-        sizes = [kernel.local_size, kernel.default_local_size, *(kernel.local_sizes or ())]
+        sizes = [self.local_size, kernel.default_local_size, *(kernel.local_sizes or ())]
         if len(kernel.per_item) > len(self.size) or any(size and len(size) != len(self.size) for size in sizes):
             raise InputError(
                 f"the size {self.size} has {len(self.size)} axes; give per_item and the local sizes as many entries"
@@ -55,7 +57,7 @@ class Call:
     def identity(self) -> Identity:
         kernel = self.kernel
         # Under other rules for the launch, the same config is another launch.
-        rules = [[getattr(e, "__name__", e) for e in extents or ()] for extents in (kernel.per_item, kernel.local_size)]
+        rules = [[None if callable(each) else each for each in rule] for rule in (kernel.per_item, self.local_size)]
         digest = digest_of(self.source.digest, kernel.name, repr((rules, kernel.guarded, sorted(kernel.params))))
         logs = [math.log2(max(extent, 1)) for extent in self.size]
         origin = Origin.USER if kernel.config_id is None else Origin.NAMED
@@ -91,11 +93,18 @@ class Call:
         space = Space.product(local_sizes, params)
         elements = math.prod(self.size)
         waste = np.zeros((len(local_sizes), len(space) // max(len(local_sizes), 1)), np.float32)
+        # Without functions, combinations that agree on the parameters in the geometry have the same column.
+        extents = (*self.kernel.per_item, *self.local_size)
+        named = [each for each in extents if isinstance(each, str)]
+        firsts: dict[object, int] = {}
         for column, values in enumerate(itertools.product(*params.values())):
             chosen = dict(zip(params, values, strict=True))
+            first = column if self._has_functions else firsts.setdefault(tuple(map(chosen.get, named)), column)
+            if first != column:
+                waste[:, column] = waste[:, first]
+                continue
             for row, local_size in enumerate(local_sizes):
-                if coverage := self._coverage(self._completed(Config(local_size, chosen)), device):
-                    waste[row, column] = coverage / elements
+                waste[row, column] = self._coverage(self._completed(Config(local_size, chosen)), device) / elements
         return Space(local_sizes, params, space.codes, waste.ravel()).filtered(waste.ravel() > 0)
 
     def adapt(self, config: Config, device: Device) -> Config | None:
@@ -127,22 +136,29 @@ class Call:
 
     @property
     def _is_fixed(self) -> bool:
-        return bool(self.kernel.local_size or self.required)
+        return bool(self.local_size or self.required)
 
     @cached_property
     def _needs_local_size(self) -> bool:
         """Whether something would go wrong with a local size that only the driver knows."""
-        kernel = self.kernel
-        functions = any(map(callable, (kernel.where, *kernel.per_item, *self.arguments)))
-        local_memory = any(isinstance(argument, Local) for argument in self.arguments)
-        return functions or local_memory or bool(kernel.partials) or bool(_LOCAL.search(code_of(self.source)))
+        local_memory = any(isinstance(each, Local) for each in self.arguments) or _LOCAL.search(code_of(self.source))
+        return bool(self._has_functions or local_memory or self.kernel.partials)
+
+    @cached_property
+    def _has_functions(self) -> bool:
+        return any(map(callable, (self.kernel.where, *self.kernel.per_item, *self.local_size, *self.arguments)))
 
     def _local_sizes(self, device: Device) -> list[Size]:
-        return list(dict.fromkeys(self.kernel.local_sizes or candidates(self.size, self.kernel.guarded, device)))
+        if self.kernel.local_sizes:
+            return list(dict.fromkeys(self.kernel.local_sizes))
+        # No guard can watch local memory, and an argument of fixed size is most often one word for each work-item.
+        words = [each.nbytes // 4 for each in self.arguments if isinstance(each, Local) and each.nbytes >= _LOCAL_ARRAY]
+        most = min(words, default=math.inf)
+        return [size for size in candidates(self.size, self.kernel.guarded, device) if math.prod(size) <= most]
 
     def _completed(self, config: Config) -> Config:
-        if self.kernel.local_size:
-            return Config(_evaluate(self.kernel.local_size, config), config.params)
+        if self.local_size:
+            return Config(_evaluate(self.local_size, config), config.params)
         return Config(self.required, config.params) if config.local_size == () else config
 
     def _per_item(self, config: Config) -> Size:

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ class Kernel:
         self.local_size = None if local_size is None else self._extents("local_size", local_size)
         self.local_sizes = None if local_sizes is None else [size_of(size, "a local size") for size in local_sizes]
         self.default_local_size = None if default_local_size is None else size_of(default_local_size, "a local size")
-        self.options = _words(options)
+        self.options = _words(options) + ([] if isinstance(self._origin, str) else ["-I", str(self._origin.parent)])
         self.partials = dict(partials or {})
         self.source()
 
@@ -99,12 +100,18 @@ def _require(holds: object, what: str, value: object, remedy: str) -> None:
 def _values(name: str, given: Any) -> tuple[Value, ...]:
     _require(isinstance(name, str) and _IDENTIFIER.fullmatch(name), "a parameter's name", name, "a C identifier")
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    values = tuple(dict.fromkeys(value.item() if isinstance(value, np.generic) else value for value in listed))
+    values = tuple(dict.fromkeys(map(_builtin, listed)))
     _require(values, f"the list for {name}", given, "at least one value")
     for value in values:
         plain = isinstance(value, int | float | str) and value == value and not _LEAVES_ITS_LINE.search(str(value))
         _require(plain, f"a value of {name}", value, "a number, or one line of C without comments")
     return values
+
+
+def _builtin(value: Any) -> Any:
+    """The worker could not import a class of the user's, such as an enum."""
+    value = value.item() if isinstance(value, np.generic) else value.value if isinstance(value, Enum) else value
+    return next((kind(value) for kind in (bool, int, float, str) if isinstance(value, kind)), value)
 
 
 def _words(options: str | Sequence[str]) -> list[str]:
