@@ -161,7 +161,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     args = parser.parse_args()
 
-    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    context = cl.create_some_context(interactive=False)
+    queue = cl.CommandQueue(context)
     on_gpu = bool(queue.device.type & cl.device_type.GPU)
     shrink = args.shrink or (1 if on_gpu else 8)
     peers = benchmark_peers.installed(on_gpu)

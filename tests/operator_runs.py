@@ -47,7 +47,8 @@ def check_random(runtime, operator, layout, seeds, elements=4000):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+        context = cl.create_some_context(interactive=False)
+        queue = cl.CommandQueue(context)
         runtime = lwstune.Runtime(queue, Path(folder) / "empty.db")
         for operator, layout in LAYOUTS:
             check_random(runtime, operator, layout, range(100, 100 + int(sys.argv[1])), elements=1000)

@@ -216,3 +216,13 @@ def test_verdicts_do_not_outlive_a_wrong_default_or_reference(queue, db):
     assert [rt.tune(mended, N, src, dst, reference={1: 2 * src.get()}).trials for _ in range(2)] == [3, 0]
     with pytest.raises(lwstune.TuningError, match="disagrees with the reference"):
         rt.tune(mended, N, src, dst, reference={1: 3 * src.get()})
+
+
+def test_verdicts_are_the_same_when_several_workers_check_side_by_side(queue, db, monkeypatch):
+    require_cpu(queue)
+    monkeypatch.setattr("lwstune.measure.crew._COSTLY_TRIALS", 0)
+    fault = f"if (BAD % 3 == 1) return; if (BAD == 5) dst[n] = 0; if (BAD == 8) {CRASH}"
+    lwstune.Runtime(queue, db).tune(kernel(fault, values=range(18)), N, *arrays(queue), mode="exhaustive")
+    failed = {value: status for value, status in statuses(db).items() if status not in PASSED}
+    assert failed == {**dict.fromkeys(range(1, 18, 3), "wrong"), 5: "out_of_bounds", 8: "crash"}
+    assert len(lwstune.trials(db)) == 18

@@ -99,7 +99,7 @@ def test_trials_that_were_judged_differently_are_not_reused(tmp_path, db):
     ("spoil", "cause"),
     [
         (lambda path: path.unlink(), "does not exist"),
-        (lambda path: path.unlink() or path.mkdir(), "is a folder"),
+        (lambda path: path.unlink() or path.mkdir(), "is not a file"),
         (lambda path: path.write_bytes(b""), "is empty"),
         (lambda path: path.write_text("key;1;1;1\n" * 100), "not an lwstune database"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "damaged"),

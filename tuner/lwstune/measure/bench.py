@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -44,15 +45,23 @@ class Bench:
     def __init__(
         self, worker: Worker, problem: Problem, device: Device, default: Config, timeout: float | None
     ) -> None:
-        self._worker, self._problem, self._device, self._default = worker, problem, device, default
+        self.worker, self._problem, self._device, self._default = worker, problem, device, default
         self._timeout = timeout
         self._seconds = self._first_seconds = (
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
         self._built: dict[Variant, Limits | TrialFailed] = {}
+        # Twins build the same programs as the first bench, so that the driver's cache serves them all.
+        self._programs: dict[Variant, list[Variant]] = {}
         self._deadly_probes: set[int | None] = set()
         self._loaded = False
         self._launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
+
+    def twin(self, worker: Worker) -> Bench:
+        """The same problem and data on another worker."""
+        twin = copy.copy(self)
+        twin.worker, twin._built, twin._loaded = worker, {}, False
+        return twin
 
     def fit_default(self) -> Config:
         """The default, with a smaller group if its built kernel allows less than the device does."""
@@ -65,7 +74,11 @@ class Bench:
 
     def build(self, configs: Iterable[Config]) -> None:
         """Builds together whatever these configs need."""
-        self._build([variant for variant in self.variants(configs) if variant not in self._built])
+        missing = [variant for variant in self.variants(configs) if variant not in self._built]
+        new = [variant for variant in missing if variant not in self._programs]
+        self._programs |= dict.fromkeys(new, new)
+        for variant in missing:
+            self._build([each for each in self._programs[variant] if each not in self._built])
 
     def limits(self, config: Config) -> Limits | None:
         """What the config's kernels allow; None if they do not build."""
@@ -73,6 +86,9 @@ class Bench:
         built = [self._built[variant] for variant in self.variants([config])]
         limits = [entry for entry in built if isinstance(entry, Limits)]
         return min(limits, key=lambda entry: entry.max_group_size) if len(limits) == len(built) else None
+
+    def check(self, config: Config) -> Trial:
+        return self._trial(config, "check")
 
     def measure(self, config: Config, best_us: float) -> Trial:
         return self._trial(config, "measure", best_us)
@@ -96,9 +112,9 @@ class Bench:
         )
 
     def close(self) -> None:
-        if self._worker.running and self._loaded:
+        if self.worker.running and self._loaded:
             with suppress(TrialFailed):
-                self._worker.call("unload")
+                self.worker.call("unload")
 
     @cached_property
     def _data(self) -> Data:
@@ -106,9 +122,9 @@ class Bench:
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
-            return self._worker.call(method, *arguments)
+            return self.worker.call(method, *arguments)
         finally:
-            self._loaded &= self._worker.running
+            self._loaded &= self.worker.running
 
     def _build(self, variants: Sequence[Variant]) -> None:
         if not variants:

@@ -97,7 +97,11 @@ class Worker:
     @staticmethod
     def shared(address: Address) -> Worker:
         """The worker that all of this process's tuning on a device uses, so that its start and builds are paid once."""
-        return _shared(address, os.getpid())
+        return _shared(address, 0, os.getpid())
+
+    def colleagues(self, count: int) -> list[Worker]:
+        """Further shared workers on this device."""
+        return [_shared(self._address, number, os.getpid()) for number in range(1, count + 1)]
 
     @property
     def running(self) -> bool:
@@ -182,5 +186,5 @@ class Worker:
 
 
 @cache
-def _shared(address: Address, _owner: int) -> Worker:
+def _shared(address: Address, _number: int, _owner: int) -> Worker:
     return Worker(address)

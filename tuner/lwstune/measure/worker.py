@@ -82,10 +82,14 @@ class Service:
     def unload(self) -> None:
         vars(self).pop("_arena", None)
 
+    def check(self, launches: Launches, seconds: float) -> Timing:
+        self._build_missing(launches)
+        with deadline(len(self._arena.cases) * seconds + self._judging_seconds()):
+            return Timing((self._arena.check(launches),))
+
     def measure(self, launches: Launches, best_us: float, seconds: float) -> Timing:
         """Checks a config, which also warms it up, and times it as closely as its chance of winning deserves."""
-        self._build_missing(launches)
-        first = self._check(launches, seconds)
+        (first,) = self.check(launches, seconds).samples_us
         if first > max(_LONG_US, _FAR_BEHIND * best_us):
             return Timing((first,), pruned=True)
         samples = self._samples(launches, first, seconds)
@@ -99,7 +103,7 @@ class Service:
         """One turn in the final round."""
         self._build_missing(launches)
         if check:
-            self._check(launches, seconds)
+            self.check(launches, seconds)
         return Timing(tuple(self._samples(launches, expected_us, seconds)))
 
     def _samples(self, launches: Launches, expected_us: float, seconds: float) -> list[float]:
@@ -113,10 +117,6 @@ class Service:
         if missing := [launch.variant for launch in launches if launch.variant not in self._library]:
             with deadline(BUILD_SECONDS):
                 self._library.build(missing)
-
-    def _check(self, launches: Launches, seconds: float) -> float:
-        with deadline(len(self._arena.cases) * seconds + self._judging_seconds()):
-            return self._arena.check(launches)
 
     def _time(self, launches: Launches, count: int, seconds: float) -> list[float]:
         with deadline(count * seconds):

@@ -34,6 +34,8 @@ _CAUSES = {
 
 def locate(db: Database) -> Path:
     """The path given, else $LWSTUNE_DB, else a file in the user's data folder."""
+    if not isinstance(db, str | os.PathLike | None):
+        raise StoreError(f"db is {db!r:.200}; give the path of a database file")
     if chosen := db or os.environ.get("LWSTUNE_DB"):
         return Path(chosen).expanduser().absolute()
     import platformdirs
@@ -80,6 +82,8 @@ def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
         if not path.exists():
             yield None
             return
+        if not path.is_file():
+            raise StoreError(f"{path} is not a file; name the database file itself")
         with closing(_open_to_read(path)) as connection:
             yield connection if format_of(connection, path) else None
     except (sqlite3.Error, PermissionError) as error:

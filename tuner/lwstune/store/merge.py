@@ -51,8 +51,6 @@ def merge(db: file.Database, sources: Iterable[Path]) -> Merged:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    if path.is_dir():
-        raise StoreError(f"{path} is a folder; name the databases in it")
     with file.reading(path) as source:
         if source is None:
             raise StoreError(f"{path} {'is empty' if path.exists() else 'does not exist'}; name an lwstune database")

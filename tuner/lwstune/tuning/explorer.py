@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.measure.bench import Bench
+from lwstune.measure.crew import Crew
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.problem import Problem
@@ -21,6 +22,7 @@ from lwstune.tuning.search import Hints, Search
 # Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
 _FEW_VARIANTS, _FEW_COMBINATIONS = 20, 128
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
+_LONGEST_SWEEP = 32  # a batch that is checked ahead is lost if the search is interrupted
 _TRIALS_PER_BUILD = {"cpu": 0.5}
 _TRIALS_PER_BUILD_ELSEWHERE = 10.0
 # Parameters that kill this many workers, and never pass, are given up at every local size.
@@ -28,8 +30,9 @@ _DEATHS = 3
 
 
 class Explorer:
-    def __init__(self, problem: Problem, space: Space, device: Device, bench: Bench) -> None:
+    def __init__(self, problem: Problem, space: Space, device: Device, bench: Bench, crew: Crew) -> None:
         self._problem, self._space, self._device, self._bench = problem, space, device, bench
+        self._crew = crew
         self._open = np.ones(len(space), bool)
         self._group_sizes = np.array([math.prod(size) for size in space.local_sizes])[space.codes[:, 0]]
         # Rows with one number here have the same parameters.
@@ -78,11 +81,13 @@ class Explorer:
         if sweep:
             left = np.flatnonzero(self._open)
             combinations = self._combination[left]
-            rows: list[int] = left[combinations <= np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]][:most].tolist()
+            rows: list[int] = left[combinations <= np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]][
+                : min(most, _LONGEST_SWEEP)
+            ].tolist()
         else:
-            rows = self._search.ask(min(most, self._batch))
+            rows = self._search.ask(min(most, max(self._batch, self._crew.batch)))
         batch = list(self._configs(rows))
-        self._bench.build(config for _, config in batch)
+        self._crew.prepare([config for _, config in batch])
         for row, config in batch:
             limits = self._bench.limits(config)
             if limits and not limits.allow(config.local_size):

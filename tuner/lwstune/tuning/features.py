@@ -124,7 +124,7 @@ def _position(numbers: Floats) -> Floats:
 def _describe(numbers: Floats) -> Floats:
     known = ~np.isnan(numbers)
     position = _position(numbers[known])
-    parts = [_CATEGORY * position]
+    parts: list[NDArray[Any]] = [_CATEGORY * position]
     if ((position > 0) & (position < 1)).any():
         parts = [_ORDER * position, _POWER_OF_TWO * _is_power_of_two(numbers[known]), _SMALLEST * (position == 0)]
     table = np.tile(np.mean(parts, axis=1), (len(numbers), 1))

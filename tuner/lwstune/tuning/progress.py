@@ -10,11 +10,14 @@ _GAIN = 1.01
 _PATIENCE = 32
 # The share of them that is enough while a first guess holds the record, since another search chose it.
 _GUESSED = 0.7
+# On a CPU each trial costs a compilation, and the timings are too noisy to show the last few percent.
+_ON_CPU, _LEAST_ON_CPU = 0.5, 10
 
 
 class Progress:
-    def __init__(self, size: int) -> None:
-        self._patience = _PATIENCE * math.pow(max(size, 1) / 1000, 0.25)
+    def __init__(self, size: int, device_kind: str) -> None:
+        patience = _PATIENCE * math.pow(max(size, 1) / 1000, 0.25)
+        self._patience = min(patience, max(_ON_CPU * patience, _LEAST_ON_CPU)) if device_kind == "cpu" else patience
         self._record = math.inf
         self._guessed = False
         self._fruitless = 0

@@ -80,7 +80,7 @@ class RowSampler(BaseSampler):
         self._features = Features(space, hints.device_kind, hints.preferred_multiple)
         self._first = deque(int(row) for row in hints.first)
         self._guess = self._features.of(np.array(hints.first[:1], np.intp))[0]
-        self._progress = Progress(len(space))
+        self._progress = Progress(len(space), hints.device_kind)
         self._pending: list[int] = []
         # The pending rows that the belief has allowed for.
         self._awaited: set[int] = set()
@@ -196,7 +196,7 @@ class RowSampler(BaseSampler):
             drawn = np.concatenate([drawn, self._kept, *(self._near(row) for row in leaders.tolist())])
         pool = np.sort(np.append(drawn[self.open[drawn]], self._pending[-_MAX_PENDING:]).astype(np.intp))
         # Several times quicker than np.unique, which hashes.
-        return pool[np.append(True, pool[1:] != pool[:-1])]
+        return np.compress(np.append(True, pool[1:] != pool[:-1]), pool)
 
     def _near(self, row: int) -> Rows:
         """The rows that differ from this one in the fewest parameters."""

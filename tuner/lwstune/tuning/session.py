@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from lwstune.measure.bench import Bench
+from lwstune.measure.crew import Crew
 from lwstune.model.config import Config
 from lwstune.model.effort import Effort, Mode
 from lwstune.model.record import Conclusion
@@ -28,12 +29,14 @@ class Session:
     def __init__(
         self,
         bench: Bench,
+        crew: Crew,
         explorer: Explorer,
         default: Config,
         effort: Effort,
         deadline: float,
         keep: Callable[[Trial], None],
     ) -> None:
+        self._crew = crew
         self._bench, self._explorer, self._default, self._effort, self._keep = bench, explorer, default, effort, keep
         self._deadline = deadline
         self._trials: dict[Config, Trial] = {}
@@ -60,7 +63,7 @@ class Session:
             sweep = not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS
             for row, config in explorer.ask(allowed - self.count, sweep):
                 if config not in self._trials:
-                    self._add(self._bench.measure(config, self._best_us))
+                    self._add(self._crew.measure(config, self._best_us))
                 explorer.tell(row, self._trials[config])
                 if self._out_of_time():
                     break

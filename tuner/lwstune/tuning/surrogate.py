@@ -74,7 +74,7 @@ class Surrogate:
             covariance, decay = _kernel(self._known, self._known)
             self._whiten = _whitener(covariance + np.diag(self._noise + slowness))
             self._white = self._whiten @ scores
-            self._variance = (self._white @ self._white + _PRIOR_SCORES) / (len(scores) + _PRIOR_SCORES)
+            self._variance = float((self._white @ self._white + _PRIOR_SCORES) / (len(scores) + _PRIOR_SCORES))
             self._climb(decay)
 
     def _climb(self, decay: Floats) -> None:

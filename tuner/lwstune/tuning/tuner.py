@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from lwstune.errors import InputError
 from lwstune.measure.bench import Bench, require_room
+from lwstune.measure.crew import Crew, crew_size
 from lwstune.measure.process import Worker
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.effort import Effort, Mode
@@ -112,10 +113,13 @@ class Tuner:
             self.worker.require_health()
             gbps = bench.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
             journal = _Journal(self._books, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
-            explorer = Explorer(problem, space, device, bench)
+            # Checking ahead cannot stop in the middle of a batch, as a budget may need to.
+            size = 1 if effort.budget else crew_size(problem, device, min(len(space), effort.most_trials))
+            crew = Crew(bench, self.worker.colleagues(size - 1))
+            explorer = Explorer(problem, space, device, bench, crew)
             explorer.build_ahead(default, effort.most_trials)
             default = bench.fit_default()
-            session = Session(bench, explorer, default, effort, deadline, journal.add)
+            session = Session(bench, crew, explorer, default, effort, deadline, journal.add)
             trials = () if restart else history.trials
             known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
             # `effort.trials` counts those of the same search, which an interrupted or narrower run began.
@@ -132,6 +136,7 @@ class Tuner:
                 )
             finally:
                 journal.save(conclusion)
+                crew.close()
         return result
 
     @contextmanager
