@@ -22,7 +22,8 @@ from lwstune.tuning.search import Hints, Search
 # Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
 _FEW_VARIANTS, _FEW_COMBINATIONS = 20, 128
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
-_LONGEST_SWEEP = 32  # a batch that is checked ahead is lost if the search is interrupted
+_LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
+_NEAR_GROUP = 4
 _TRIALS_PER_BUILD = {"cpu": 0.5}
 _TRIALS_PER_BUILD_ELSEWHERE = 10.0
 # Parameters that kill this many workers, and never pass, are given up at every local size.
@@ -76,16 +77,30 @@ class Explorer:
     def settled(self) -> bool:
         return not self._open[self._first].any() and self._search.settled()
 
-    def ask(self, most: int, sweep: bool) -> Iterator[tuple[int, Config]]:
-        """A batch of rows with their configs. A sweep takes what is left in the order that needs the fewest builds."""
-        if sweep:
-            left = np.flatnonzero(self._open)
-            combinations = self._combination[left]
-            rows: list[int] = left[combinations <= np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]][
-                : min(most, _LONGEST_SWEEP)
-            ].tolist()
-        else:
-            rows = self._search.ask(min(most, max(self._batch, self._crew.batch)))
+    def suggested(self) -> list[int]:
+        return self._search.ask(max(self._batch, self._crew.batch))
+
+    def remaining(self) -> list[int]:
+        """A batch of the open rows, in the order that needs the fewest builds."""
+        rows = np.flatnonzero(self._open)
+        combinations = self._combination[rows]
+        last = np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]
+        return [int(row) for row in rows[combinations <= last][:_LONGEST_BATCH]]
+
+    def beside(self, leaders: Iterable[Config]) -> list[int]:
+        """Open rows that need no build, and differ from a leader only in local size or only in parameters."""
+        for row in map(self.row_of, leaders):
+            if row is not None:
+                sizes, size = self._group_sizes, self._group_sizes[row]
+                near = self._alike(row) & (sizes <= _NEAR_GROUP * size) & (size <= _NEAR_GROUP * sizes)
+                if self._batch == _BATCH_WHEN_BUILT:
+                    near |= self._space.codes[:, 0] == self._space.codes[row, 0]
+                if rows := np.flatnonzero(near & self._open)[:_LONGEST_BATCH].tolist():
+                    return list(rows)
+        return []
+
+    def admit(self, rows: Sequence[int]) -> Iterator[tuple[int, Config]]:
+        """Builds what the rows need, and gives those that their kernels allow, with their configs."""
         batch = list(self._configs(rows))
         self._crew.prepare([config for _, config in batch])
         for row, config in batch:

@@ -17,8 +17,7 @@ from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.final import FEWEST_ROUNDS, final_round
 
 _GUIDED_TRIALS = 40
-# Where trials are this cheap, going on for a moment costs less than the risk of stopping too soon.
-_SHORTEST_SEARCH_SECONDS = 0.12
+_POLISH_SECONDS, _POLISHED = 0.25, 3
 _CHALLENGERS, _CONTENDS = 4, 1.25
 _CHECKED_ROUNDS = 2
 
@@ -57,11 +56,18 @@ class Session:
         start = time.monotonic()
         stops_early = self._effort.trials is None and mode != Mode.EXHAUSTIVE
         while explorer.left and self.count < allowed and not self._out_of_time():
-            if stops_early and time.monotonic() - start > _SHORTEST_SEARCH_SECONDS and explorer.settled():
-                return str(mode)
-            # If everything will be measured the order hardly matters, once a good time is there to prune with.
-            sweep = not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS
-            for row, config in explorer.ask(allowed - self.count, sweep):
+            if stops_early and explorer.settled():
+                # Where trials are cheap, the model's last doubts are not worth keeping: try all around the leaders.
+                cheap = time.monotonic() - start < _POLISH_SECONDS
+                rows = explorer.beside(self._ranked()[:_POLISHED]) if cheap else []
+                if not rows:
+                    return str(mode)
+            elif not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS:
+                # If everything will be measured the order hardly matters, once a good time is there to prune with.
+                rows = explorer.remaining()
+            else:
+                rows = explorer.suggested()
+            for row, config in explorer.admit(rows[: allowed - self.count]):
                 if config not in self._trials:
                     self._add(self._crew.measure(config, self._best_us))
                 explorer.tell(row, self._trials[config])
@@ -79,12 +85,16 @@ class Session:
         challengers = [config for config in challengers if config != self._default]
         return final_round(self._default, challengers, self._time, self._deadline - time.monotonic())
 
-    def _challengers(self) -> list[Config]:
+    def _ranked(self) -> list[Config]:
         times = {config: trial.time_us for config, trial in self._trials.items() if trial.time_us}
-        times.pop(self._default, None)
-        ranked = sorted(times, key=times.__getitem__)[: 1 if time.monotonic() > self._deadline else _CHALLENGERS]
+        return sorted(times, key=times.__getitem__)
+
+    def _challengers(self) -> list[Config]:
+        count = 1 if time.monotonic() > self._deadline else _CHALLENGERS
+        ranked = [config for config in self._ranked() if config != self._default][:count]
+        times = [self._trials[config].time_us or 0 for config in ranked]
         # Against the runner-up, since the best may be one falsely fast sample.
-        return [config for config in ranked if times[config] <= _CONTENDS * times[ranked[:2][-1]]]
+        return [config for config, each in zip(ranked, times, strict=True) if each <= _CONTENDS * times[:2][-1]]
 
     def _time(self, config: Config, round_number: int) -> float | None:
         trial = self._bench.sample(config, self._trials[config].time_us or math.inf, round_number < _CHECKED_ROUNDS)
