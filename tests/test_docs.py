@@ -19,7 +19,8 @@ def script_of(page):
 def test_code_blocks_run(page, tmp_path):
     (tmp_path / "page.py").write_text(script_of(page))
     done = python("page.py", cwd=tmp_path, env={"LWSTUNE_DB": str(tmp_path / "default.db")})
-    assert "Warning" not in done.stderr
+    # pyopencl warns of any build log, and some drivers always write one.
+    assert set(re.findall(r"\w+Warning", done.stderr)) <= {"CompilerWarning"}
 
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():

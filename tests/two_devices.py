@@ -25,6 +25,5 @@ def with_simulator(folder, chosen=""):
 
 
 def with_no_device(folder):
-    """pyopencl finds its bundled PoCL whatever the folder holds."""
-    folder.mkdir(exist_ok=True)
-    return {"OCL_ICD_VENDORS": str(folder), "POCL_DEVICES": "none", "PYOPENCL_CTX": ""}
+    """Given a folder, pyopencl's loader adds its bundled drivers. Given one driver, it loads that alone."""
+    return {"OCL_ICD_VENDORS": str(folder / "missing.icd"), "PYOPENCL_CTX": ""}
