@@ -1,4 +1,5 @@
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -145,6 +146,16 @@ def test_foreign_arrays_are_refused(queue, db):
     ):
         with pytest.raises(lwstune.InputError, match=words):
             call()
+
+
+def test_a_runtime_keeps_no_array_alive_and_takes_no_new_one_for_a_dead_one(queue, db):
+    rt = lwstune.Runtime(queue, db)
+    for size in (8, 4, 12, 4):
+        a = numbers(queue, size)
+        assert rt.copy(a).get().tolist() == rt.copy(a).get().tolist() == list(range(size))
+        gone = weakref.ref(a)
+        del a
+        assert gone() is None
 
 
 def test_the_cache_of_calls_is_bounded(queue, db, monkeypatch):

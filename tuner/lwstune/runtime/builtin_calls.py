@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
 
 _ALIGNMENT = 16
-USE_HOST_PTR = cl.mem_flags.USE_HOST_PTR
+_USE_HOST_PTR = cl.mem_flags.USE_HOST_PTR
 
 
 def view_of(array: Any, queue: cl.CommandQueue) -> View:
@@ -33,7 +33,7 @@ def view_of(array: Any, queue: cl.CommandQueue) -> View:
         raise InputError("an array belongs to another context than the runtime's queue; allocate it in the queue's")
     if buffer is not None:
         root_of(buffer)
-    skew = skew_of(buffer) if buffer is not None and buffer.flags & USE_HOST_PTR else 0
+    skew = _skew_of(buffer) if buffer is not None and buffer.flags & _USE_HOST_PTR else 0
     view = View(array.dtype, tuple(map(int, array.shape)), tuple(map(int, array.strides)), int(array.offset), skew)
     low, high = view.bounds
     if view.size and (buffer is None or low < 0 or high > buffer.size):
@@ -41,7 +41,28 @@ def view_of(array: Any, queue: cl.CommandQueue) -> View:
     return view
 
 
-def skew_of(buffer: Any) -> int:
+def layout_of(arrays: Sequence[Any]) -> tuple[object, bool]:
+    """All that a prepared call depends on, as a cheap key, and whether the last array may share memory with another.
+
+    For what is no usable array the key matches nothing, and `view_of` then says why.
+    """
+    key: list[Any] = []
+    buffers, shared = [], False
+    try:
+        for array in arrays:
+            buffer = array.base_data
+            key += array.dtype, array.shape, array.strides, array.offset, array.context
+            if buffer is not None:
+                lent = buffer.flags & _USE_HOST_PTR
+                key += buffer.size, _skew_of(buffer) if lent else 0
+                shared = shared or lent or buffer.associated_memobject is not None
+                buffers.append(buffer.int_ptr)
+    except (AttributeError, cl.Error):
+        return object(), True
+    return tuple(key), bool(shared) or len(set(buffers)) < len(buffers)
+
+
+def _skew_of(buffer: Any) -> int:
     """Only memory that the host lends can be less aligned than a vector."""
     return int(buffer.get_host_array((1,), np.uint8).ctypes.data % _ALIGNMENT)
 
@@ -58,7 +79,7 @@ def _placed(view: View, buffer: Any) -> tuple[int | None, View]:
     """The allocation that a view is in, and the view counted from that allocation's start."""
     if buffer is None:
         return None, view
-    if buffer.flags & USE_HOST_PTR:
+    if buffer.flags & _USE_HOST_PTR:
         # Two buffers may be lent the same host memory.
         return 0, view._replace(offset=view.offset + buffer.get_host_array((1,), np.uint8).ctypes.data)
     root, origin = root_of(buffer)

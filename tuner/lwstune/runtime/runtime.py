@@ -6,6 +6,7 @@ import math
 import pickle
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -21,8 +22,8 @@ from lwstune.model.config import Config
 from lwstune.model.effort import Effort
 from lwstune.model.problem import Problem
 from lwstune.model.result import Result
-from lwstune.runtime import user_calls
-from lwstune.runtime.builtin_calls import USE_HOST_PTR, BuiltinCall, require_apart, skew_of, view_of
+from lwstune.runtime import builtin_calls, user_calls
+from lwstune.runtime.builtin_calls import BuiltinCall, require_apart, view_of
 from lwstune.runtime.chooser import Choice, Chooser, ambient
 from lwstune.runtime.launcher import Plan, launching
 from lwstune.runtime.programs import remember
@@ -57,6 +58,7 @@ class Runtime:
         self._tunes = tune
         self._chooser = Chooser(queue, db)
         self._calls: dict[object, Any] = {}
+        self._repeats: dict[object, tuple[BuiltinCall, object]] = {}
         self._preparing = threading.RLock()
         self._recording = _Recording()
 
@@ -207,44 +209,46 @@ class Runtime:
 
     def _operate(self, operator: str, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
         arrays = inputs if out is None else (*inputs, out)
-        buffers, event_lists, shared = [], [], False
         try:
             # Pickling tells 0.0 from -0.0 and 1 from 1.0, and takes lists.
-            key = [operator, out is None, pickle.dumps(options)]
-            for array in arrays:
-                buffer = array.base_data
-                key += array.dtype, array.shape, array.strides, array.offset, array.context
-                if buffer is not None:
-                    key.append(buffer.size)
-                    if buffer.flags & USE_HOST_PTR:
-                        key.append((skew_of(buffer),))
-                        shared = True
-                    elif buffer.associated_memobject is not None:
-                        shared = True
-                buffers.append(buffer)
-                event_lists.append(array.events)
-            call = self._calls.get(tuple(key))
-        except (AttributeError, TypeError, pickle.PicklingError, cl.Error):
-            key, call = [], None  # preparing says what is wrong
-        if call is None:
-            call = self._prepare_operation(operator, inputs, out, options)
-            if not key:
-                raise InputError(f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists")
-            with self._preparing:
-                remember(self._calls, tuple(key), call, MOST_CALLS)
+            request = (operator, out is None, pickle.dumps(options))
+        except (AttributeError, TypeError, pickle.PicklingError):
+            raise InputError(
+                f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists"
+            ) from None
+        identities = (request, *map(id, arrays))
+        repeat = self._repeats.get(identities)
+        call = repeat[0] if repeat else self._call_for(request, identities, inputs, out, options)
         if out is None:
-            out = call.allocate(inputs[0])
-            buffers.append(out.base_data)
-            event_lists.append(out.events)
-        elif shared or buffers.count(buffer) > 1:
-            require_apart(call.operation, buffers)
+            arrays = (*inputs, call.allocate(inputs[0]))
+        event_lists = [array.events for array in arrays]
         with launching:
             for set_arg, index, number in call.slots:
-                set_arg(index, buffers[number])
+                set_arg(index, arrays[number].base_data)
             call.submit(event_lists)
         for plan in self._recording.plans:
-            plan.extend(call.recipes, buffers, event_lists)
-        return out  # type: ignore[no-any-return]
+            plan.extend(call.recipes, [array.base_data for array in arrays], event_lists)
+        return arrays[-1]  # type: ignore[no-any-return]
+
+    def _call_for(
+        self, request: tuple[Any, ...], identities: object, inputs: tuple[Any, ...], out: Any, options: Sequence[Any]
+    ) -> BuiltinCall:
+        """Finds the call for these arrays' layout, and remembers it for as long as these very arrays live."""
+        arrays = inputs if out is None else (*inputs, out)
+        layout, may_overlap = builtin_calls.layout_of(arrays)
+        repeats = self._repeats
+        call: BuiltinCall | None = self._calls.get((request, layout))
+        if call is None:
+            with self._preparing:
+                call = self._prepare_operation(request[0], inputs, out, options)
+                remember(self._calls, (request, layout), call, MOST_CALLS)
+        elif may_overlap and out is not None:
+            require_apart(call.operation, [array.base_data for array in arrays])
+        if len(repeats) >= MOST_CALLS:
+            repeats.clear()
+        forget = partial(repeats.pop, identities)
+        repeats[identities] = call, [weakref.ref(array, forget) for array in arrays]
+        return call
 
     def _prepare_operation(self, operator: str, inputs: Sequence[Any], out: Any, options: Sequence[Any]) -> BuiltinCall:
         chooser = self._chooser
@@ -256,10 +260,9 @@ class Runtime:
         if out is not None:
             require_apart(operation, [array.base_data for array in (*inputs, out)])
         if operation.bytes_moved:
-            with self._preparing:
-                self._tune_if_missing(operation, partial(self._tune_operation, operation))
-                for launch in operation.launches(chooser.choose(operation), chooser.device):
-                    call.prepare(chooser.programs.program(launch.variant), launch)
+            self._tune_if_missing(operation, partial(self._tune_operation, operation))
+            for launch in operation.launches(chooser.choose(operation), chooser.device):
+                call.prepare(chooser.programs.program(launch.variant), launch)
         return call
 
     def _tune_if_missing(
@@ -279,7 +282,8 @@ class Runtime:
             self._chooser.tune(parse(operation.identity.config_id), effort)
         except InputError as error:
             # A call can fit the device where the copies for tuning do not.
-            warnings.warn(f"{error}. It runs untuned.", stacklevel=6)
+            warnings.warn(f"{error}. It runs untuned.", stacklevel=7)
 
     def _forget(self, config_id: str) -> None:
         self._calls = {key: call for key, call in self._calls.items() if call.config_id != config_id}
+        self._repeats = {}
