@@ -8,7 +8,7 @@ from lwstune.model.result import Finalist, Result, Status, Trial
 
 
 def device(name="Test GPU", driver="1.0"):
-    return Device(DeviceKey("Test", name, driver), "gpu", 8, 256, (256, 256, 64), 2**15, 2**30, 2**28, 1024, 64, 128)
+    return Device(DeviceKey("Test", name, driver), "gpu", 8, 256, (256, 256, 64), 2**15, 2**30, 2**28, 1024, 64)
 
 
 def record(config_id="blur_64", *, on=None, digest="d1", kernel="blur", scale=6.0, local_size=(8, 4), time_us=10.0):

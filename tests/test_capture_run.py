@@ -62,3 +62,20 @@ def test_a_tuned_run_prints_the_same_and_the_next_run_finds_its_winner(tmp_path,
 
 def test_a_missing_script_is_bad_input(tmp_path):
     assert "cannot read" in lwstune("run", tmp_path / "absent.py", status=2).stderr
+
+
+def test_the_programs_own_modules_and_logging_are_its_own(tmp_path, db):
+    (tmp_path / "statistics.py").write_text("KEY = 1")
+    (tmp_path / "colorlog.py").write_text("print('never imported')")
+    (tmp_path / "app.py").write_text("""
+import pyopencl as cl, logging, sys, statistics
+context = cl.create_some_context(interactive=False)
+queue, out = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 8)
+logging.getLogger("filelock").setLevel("DEBUG")
+logging.getLogger("filelock").addHandler(logging.StreamHandler(sys.stdout))
+cl.Program(context, "kernel void k(global int *a) { a[get_global_id(0)] = 1; }").build().k(queue, (2,), None, out)
+print(statistics.KEY)
+""")
+    done = lwstune("run", "--tune", "--db", db, tmp_path / "app.py")
+    assert done.stdout == "1\n"
+    assert "failed" not in done.stderr

@@ -17,7 +17,7 @@ from operator_cases import CASES, Placed, random_case
 
 U8, F32 = np.dtype(np.uint8), np.dtype(np.float32)
 A, B = dense(U8, (4, 6)), dense(F32, (4, 6))
-GPU = Device(DeviceKey("", "", ""), "gpu", 4, 1024, (1024, 1024, 64), 49152, 2**34, 2**32, 1024, 64, 128)
+GPU = Device(DeviceKey("", "", ""), "gpu", 4, 1024, (1024, 1024, 64), 49152, 2**34, 2**32, 1024, 64)
 DEVICES = [GPU, replace(GPU, kind="cpu"), replace(GPU, max_group_size=48, max_local_size=(32, 1, 1), local_memory=4096)]
 
 REFUSED = {

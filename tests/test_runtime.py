@@ -158,6 +158,19 @@ def test_a_runtime_keeps_no_array_alive_and_takes_no_new_one_for_a_dead_one(queu
         assert gone() is None
 
 
+def test_an_array_that_was_reshaped_in_place_is_a_new_problem(queue, db):
+    rt, a = lwstune.Runtime(queue, db), numbers(queue, 4, 6)
+    rt.copy(a)
+    a.shape, a.strides = (6, 4), (16, 4)
+    np.testing.assert_array_equal(rt.copy(a).get(), np.arange(24).reshape(6, 4))
+
+
+def test_pad_takes_widths_by_axis(queue, db):
+    a = numbers(queue, 2, 3, 4)
+    padded = lwstune.Runtime(queue, db).pad(a, {0: 1, -1: (2, 0)})
+    np.testing.assert_array_equal(padded.get(), np.pad(a.get(), [(1, 1), (0, 0), (2, 0)]))
+
+
 def test_the_cache_of_calls_is_bounded(queue, db, monkeypatch):
     monkeypatch.setattr(runtime, "MOST_CALLS", 4)
     rt, a = lwstune.Runtime(queue, db), numbers(queue, 64)

@@ -90,6 +90,37 @@ def test_forgetting_takes_the_trials_too_and_no_longer_id(db):
     assert run_sql(db, "SELECT count(*) FROM trials") == [(3,)]
 
 
+def test_forgetting_takes_a_whole_name_before_a_part_or_a_glob(db):
+    store = Store(db)
+    for name in ("A10", "A100"):
+        for config_id in ("k[1]", "k1"):
+            store.save(record(config_id, on=device(name)))
+    for vague in ("", "A1"):
+        with pytest.raises(lwstune.InputError, match="does not name one device"):
+            store.forget("*", vague)
+    assert store.forget("k[1]", "a10") == 1
+    assert [(row["device"], row["config_id"]) for row in listing(db)] == [
+        ("A10", "k1"),
+        ("A100", "k1"),
+        ("A100", "k[1]"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda db: lwstune.results("x" * 300),
+        lambda db: lwstune.results(db, device=1),
+        lambda db: lwstune.compare(None, db),
+        lambda db: lwstune.compare("x" * 300, db),
+        lambda db: Store(db).forget("\udcff"),
+    ],
+)
+def test_odd_names_raise_our_own_errors(db, call):
+    with pytest.raises(lwstune.Error):
+        call(db)
+
+
 def test_eight_writers_under_kill_lose_no_finished_result(db):
     rng, confirmed = random.Random(0), set()
     for wave in range(2):

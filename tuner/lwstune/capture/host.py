@@ -43,3 +43,8 @@ def _search_first(folder: Path) -> None:
     """In place of the folder that Python added for the lwstune command itself."""
     if not sys.flags.safe_path:
         sys.path[0] = str(folder)
+        # The program's own secrets.py must not be hidden by the one that lwstune has loaded.
+        for name in {module.name for module in pkgutil.iter_modules([str(folder)])} & set(sys.modules) - {"__main__"}:
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and not Path(file).resolve().is_relative_to(folder.resolve()):
+                del sys.modules[name]

@@ -35,7 +35,9 @@ def show(
 
 def forget(
     pattern: Annotated[str, typer.Argument(help="A whole config_id or kernel name, or a glob such as 'pad_*'.")],
-    device: Annotated[str | None, typer.Option(metavar="NAME", help="Only on devices with this in their name.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only on this device; a part of its name will do.")
+    ] = None,
     db: Db = None,
 ) -> None:
     """Delete results and their trials."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import os
 import signal
 import sys
@@ -44,6 +45,9 @@ def run(
 
     installation = None
     installation = install(db, tune, budget)
+    if tune:
+        # Now, before the script's folder is on the path, where a file of its own could stand in for a library.
+        importlib.import_module("lwstune.tuning.session")
     interrupted = False
     try:
         run_as_main(target, arguments, is_module)

@@ -9,11 +9,11 @@ import shutil
 from pathlib import Path
 
 from lwstune.errors import InputError, StoreError
-from lwstune.store.file import query
+from lwstune.store.file import locate, query
 
 OPTUNA_EXPORT_ID = b"LWSO"  # the application_id that tells our Optuna storages from the user's own
 
-_OPEN_STREAMS = (Path("/dev/stdout"), Path("/dev/stderr"))
+_OPEN_STREAMS = {Path("/dev/stdout"): 1, Path("/dev/stderr"): 2}
 _DESCRIPTORS = (Path("/dev/fd"), Path("/proc/self/fd"))
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = slice(68, 72)
@@ -25,10 +25,12 @@ _MORE_THAN_WINNERS = (
 def write_output(target: Path, content: bytes, source: Path) -> None:
     """`source` is the database that the content came from."""
     try:
-        target = target.expanduser()
+        target = locate(target)
         if target.exists() and (not target.is_file() or target in _OPEN_STREAMS or target.parent in _DESCRIPTORS):
             # Renaming over a pipe or a device would destroy it, as it would a log that the shell has sent us to.
-            with target.open("ab") as stream:
+            # Opening such a log again would give it a second offset, and the shell would write over us.
+            number = int(target.name) if target.parent in _DESCRIPTORS else _OPEN_STREAMS.get(target)
+            with target.open("ab") if number is None else os.fdopen(os.dup(number), "wb") as stream:
                 stream.write(content)
             return
         target = Path(os.path.realpath(target))

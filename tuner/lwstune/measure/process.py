@@ -16,6 +16,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import IO, Any, cast
 
 from lwstune.errors import DeviceError, KernelError
@@ -35,7 +36,7 @@ class _Process:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.child = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, *(os.fspath(entry) or os.getcwd() for entry in sys.path)],  # noqa: PTH109
+            [sys.executable, "-c", _BOOT, *_module_path()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -73,6 +74,12 @@ class _Process:
             return TrialFailed(Status.TIMEOUT, "it did not end in time", fatal=True)
         ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         return TrialFailed(Status.CRASH, f"the process died ({ending})\n{log[-2000:]}".strip(), fatal=True)
+
+
+def _module_path() -> list[str]:
+    """The script's folder goes last, so that its files stand in for no library, unless lwstune itself is there."""
+    first, *rest = (Path(entry).absolute() for entry in sys.path)
+    return list(map(str, [first, *rest] if first == Path(__file__).parents[2] else [*rest, first]))
 
 
 def _kill(child: subprocess.Popen[bytes], owner: int, *files: IO[bytes]) -> None:

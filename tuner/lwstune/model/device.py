@@ -34,7 +34,6 @@ class Device:
     max_allocation: int
     max_parameter_size: int
     address_bits: int
-    base_alignment: int
 
     @property
     def name(self) -> str:
@@ -53,5 +52,4 @@ class Device:
             max_allocation=device.max_mem_alloc_size,
             max_parameter_size=device.max_parameter_size,
             address_bits=device.address_bits,
-            base_alignment=device.mem_base_addr_align // 8,
         )

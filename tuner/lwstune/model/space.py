@@ -77,10 +77,6 @@ class Space:
     def filtered(self, keep: NDArray[np.bool_]) -> Space:
         return replace(self, codes=self.codes[keep], waste=None if self.waste is None else self.waste[keep])
 
-    def local_size_table(self) -> NDArray[np.int64]:
-        """Each row's local size."""
-        return np.array(self.local_sizes, np.int64)[self.codes[:, 0]]
-
     def digest(self) -> str:
         listed = repr((list(self.local_sizes), {name: list(values) for name, values in self.params.items()}))
         return hashlib.sha256(listed.encode() + self.codes.tobytes()).hexdigest()[:20]

@@ -100,6 +100,11 @@ def plan(inputs: tuple[View, ...], out: View | None, pad_width: Any, mode: Any =
     shape = inputs[0].shape
     mode = check_mode("pad", mode)
     advice = f"pad_width must be n, (before, after) or one such pair for each of the {len(shape)} axes"
+    if isinstance(pad_width, dict):
+        if not all(axis in range(-len(shape), len(shape)) for axis in pad_width):
+            raise InputError(f"pad_width names the axes {list(pad_width)}, and the array has {len(shape)}")
+        by_axis = {axis % len(shape): amounts(each, (1, 2), advice)[0] for axis, each in pad_width.items()}
+        pad_width = [by_axis.get(axis, (0, 0)) for axis in range(len(shape))]
     widths = tuple(map(tuple, amounts(pad_width, (len(shape), 2), advice)))
     if mode == "replicate" and any(extent == 0 and any(pair) for extent, pair in zip(shape, widths, strict=True)):
         raise InputError(f"an empty axis of the shape {shape} has no edge to replicate; use mode='constant'")

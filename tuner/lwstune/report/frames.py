@@ -6,7 +6,6 @@ import json
 import math
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -105,7 +104,9 @@ def _side(side: Side, db: Database) -> pd.DataFrame:
         if missing := [name for name in [*_FIRST, "driver", "platform", "stale", "tuned_at"] if name not in side]:
             raise InputError(f"the frame lacks {', '.join(missing)}; pass rows of lwstune.results() with all columns")
         return side
-    if Path(side).expanduser().is_file():
+    if not isinstance(side, str | os.PathLike) or not side:
+        raise InputError(f"cannot compare {side!r:.200}; give a database's path, a device's name or a results frame")
+    if os.path.isfile(locate(side)):  # noqa: PTH113 - Path's raises on a name that is too long
         return results(side)
     found = results(db, device=os.fspath(side))
     if found.device.nunique() != 1:

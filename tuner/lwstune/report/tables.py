@@ -11,9 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from lwstune.errors import InputError
 from lwstune.model.result import Status
 from lwstune.store.file import Database, locate, reading
-from lwstune.store.winners import MATCHES, is_outdated_builtin, loose
+from lwstune.store.winners import MATCHES, is_outdated_builtin, loose, named
 
 _PROBLEM_TYPES = {
     "problem_id": "int64",
@@ -54,6 +55,11 @@ class Selection:
     kernel: str | None = None
     pattern: str | None = None
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, str | None):
+                raise InputError(f"{name} is {value!r:.200}; give one string, and filter the frame for several")
+
 
 class Tables:
     """One consistent view of the selected problems. `problems` also holds those that have no result."""
@@ -62,8 +68,8 @@ class Tables:
         self._connection = connection
         problems = self._read(_PROBLEM_TYPES, f"{_PROBLEMS} WHERE {MATCHES}", pattern=loose(selection.pattern))
         devices = self._read({"name": str, "driver": str}, "devices")
-        problems = problems[problems.device.isin(_named(devices.name, selection.device))]
-        problems = problems[problems.driver.isin(_named(devices.driver, selection.driver))]
+        problems = problems[problems.device.isin(named(devices.name, selection.device))]
+        problems = problems[problems.driver.isin(named(devices.driver, selection.driver))]
         if selection.kernel is not None:
             problems = problems[problems.kernel == selection.kernel]
         self.problems = problems.sort_values(["device", "driver", "config_id", "updated_at"], ignore_index=True)
@@ -104,10 +110,3 @@ def outdated_builtins(problems: pd.DataFrame) -> pd.Series[bool]:
     builds = list(zip(problems.origin, problems.kernel, problems.digest, strict=True))
     outdated = {build for build in set(builds) if is_outdated_builtin(*build)}
     return pd.Series([build in outdated for build in builds], problems.index, bool)
-
-
-def _named(names: pd.Series[str], wanted: str | None) -> list[str]:
-    """A whole name wins over names that merely contain it, or "A10" could never be had without "A100"."""
-    part = (wanted or "").casefold()
-    whole = [name for name in names if name.casefold() == part] if part else []
-    return whole or [name for name in names if part in name.casefold()]

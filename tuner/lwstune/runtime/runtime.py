@@ -216,7 +216,11 @@ class Runtime:
             raise InputError(
                 f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists"
             ) from None
-        identities = (request, *map(id, arrays))
+        try:
+            # An array's attributes can be assigned to, so its identity alone would not do.
+            identities = (request, *[(id(a), id(a.base_data), a.shape, a.strides, a.dtype, a.offset) for a in arrays])
+        except AttributeError:
+            identities = (request,)  # preparing says what is wrong
         repeat = self._repeats.get(identities)
         call = repeat[0] if repeat else self._call_for(request, identities, inputs, out, options)
         if out is None:

@@ -37,7 +37,7 @@ def locate(db: Database) -> Path:
     if not isinstance(db, str | os.PathLike | None):
         raise StoreError(f"db is {db!r:.200}; give the path of a database file")
     if chosen := db or os.environ.get("LWSTUNE_DB"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 - Path's raises on an unknown user
     import platformdirs
 
     return platformdirs.user_data_path("lwstune") / "lwstune.db"
@@ -86,7 +86,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
             raise StoreError(f"{path} is not a file; name the database file itself")
         with closing(_open_to_read(path)) as connection:
             yield connection if format_of(connection, path) else None
-    except (sqlite3.Error, PermissionError) as error:
+    except (sqlite3.Error, OSError) as error:
         raise explain(path, error) from error
 
 

@@ -31,7 +31,7 @@ class Merged(NamedTuple):
 
 def merge(db: file.Database, sources: Iterable[Path]) -> Merged:
     """All or nothing. The sources are only read."""
-    paths = sorted({source.expanduser().resolve() for source in sources})
+    paths = sorted({file.locate(source).resolve() for source in sources})
     # A bad source is reported before a new database is made.
     for path in paths:
         with _opened(path) as source:

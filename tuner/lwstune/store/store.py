@@ -13,14 +13,14 @@ from typing import Any, cast
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
-from lwstune.errors import StoreError
+from lwstune.errors import InputError, StoreError
 from lwstune.model.device import DeviceKey
 from lwstune.model.problem import Identity
 from lwstune.model.record import Conclusion, History, Record
 from lwstune.model.result import Status, Trial
 from lwstune.resources import MIGRATIONS
 from lwstune.store import codec, file, schema
-from lwstune.store.winners import MATCHES, Winners
+from lwstune.store.winners import MATCHES, Winners, named
 
 # Alembic keeps the running migration in a global.
 _migrating = threading.Lock()
@@ -109,10 +109,18 @@ class Store:
 
     def forget(self, pattern: str, device: str | None = None) -> int:
         """Deletes the matching problems with their trials and results, and says how many there were."""
-        on_device = "device_id IN (SELECT id FROM devices WHERE instr(lower(name), lower(:device)))"
+        problems, devices = schema.problems, schema.devices
+        if not pattern.isprintable():
+            raise InputError(f"the pattern {pattern!r} is not plain text; copy the config_id from `lwstune show`")
         with self.transaction() as connection:
-            statement = schema.problems.delete().where(sa.text(f"{MATCHES} AND {on_device}"))
-            return connection.execute(statement, {"pattern": pattern, "device": device or ""}).rowcount
+            names = named(connection.scalars(sa.select(devices.c.name)), device)
+            if device is not None and (not device or len(names) > 1):
+                raise InputError(f"{device!r} does not name one device; give one of {names}")
+            on_device = problems.c.device_id.in_(sa.select(devices.c.id).where(devices.c.name.in_(names)))
+            # A config_id that looks like a glob means itself alone.
+            exact = connection.execute(problems.delete().where(on_device, problems.c.config_id == pattern)).rowcount
+            matching = problems.delete().where(on_device, sa.text(MATCHES))
+            return exact or connection.execute(matching, {"pattern": pattern}).rowcount
 
     def _connect(self) -> sqlite3.Connection:
         # The rollback journal stays: a WAL database cannot be copied as one file or read in a read-only folder.

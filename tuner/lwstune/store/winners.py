@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 from lwstune.model.config import Config
@@ -24,7 +25,15 @@ _NEIGHBOURS_EACH_SIDE = 128
 
 def loose(pattern: str | None) -> str:
     """For looking rather than deleting: a word without wildcards matches anywhere."""
-    return pattern if pattern and set(pattern) & set("*?[") else f"*{pattern or ''}*"
+    pattern = (pattern or "").encode(errors="replace").decode()
+    return pattern if set(pattern) & set("*?[") else f"*{pattern}*"
+
+
+def named(names: Iterable[str], wanted: str | None) -> list[str]:
+    """A whole name wins over names that merely contain it, or "A10" could never be had without "A100"."""
+    word = (wanted or "").casefold()
+    containing = [name for name in dict.fromkeys(names) if word in name.casefold()]
+    return [name for name in containing if wanted and name.casefold() == word] or containing
 
 
 def is_outdated_builtin(origin: str, kernel: str, digest: str) -> bool:

@@ -33,6 +33,8 @@ _SAVE_SECONDS = 0.5
 _SILENT_WAIT_SECONDS = 30
 
 _log = logging.getLogger(__name__)
+# A program that logs at debug level should not gain lines about our lock.
+logging.getLogger("filelock").addFilter(lambda record: "lwstune-" not in record.getMessage())
 
 
 class Books(Protocol):
