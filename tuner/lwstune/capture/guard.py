@@ -10,7 +10,7 @@ import struct
 from dataclasses import dataclass, replace
 
 from lwstune.capture.safety import Freedom
-from lwstune.model.config import Size
+from lwstune.model.config import Size, on_three_axes
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source, digest_of
 from lwstune.model.source_text import COMMENT_OR_LITERAL
@@ -53,15 +53,11 @@ class Guard:
         return cls(guarded, entry, freedom.size_read_elsewhere)
 
     def variant(self, size: Size) -> Variant:
-        extents = _on_three_axes(size if self.built_for_each_size else ())
+        extents = on_three_axes(size if self.built_for_each_size else ())
         return Variant(
             self.source, self.entry, tuple(zip(("LWSTUNE_X", "LWSTUNE_Y", "LWSTUNE_Z"), extents, strict=True))
         )
 
     def arguments(self, size: Size) -> tuple[bytes, ...]:
         """What follows the kernel's own."""
-        return tuple(struct.pack("I", extent) for extent in _on_three_axes(size))
-
-
-def _on_three_axes(size: Size) -> Size:
-    return (*size, 1, 1, 1)[:3]
+        return tuple(struct.pack("I", extent) for extent in on_three_axes(size))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from typing import NamedTuple
 
 from lwstune.model.source import Source
-from lwstune.model.source_text import code_of
+from lwstune.model.source_text import DIRECTIVE, code_of
 
 WORD = re.compile(r"\w+")
 
-_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _CALLED = re.compile(r"(\w+)\s*\(")
 _DIGRAPH = re.compile(r"<%|%>|%:|\?\?")
@@ -26,10 +25,10 @@ class Reach(NamedTuple):
 
 
 def reach_of(source: Source, entry: str) -> Reach:
-    options = re.sub(r"(?:^| )-D ?(\w+)=?", r"\n#define \1 ", " ".join(_flags(source)))
+    options = re.sub(r"(?:^| )-D ?(\w+)=?", r"\n#define \1 ", " ".join(source.flags))
     code = f"{code_of(source)}\n{options}"
     macros = _DEFINE.findall(code)
-    pieces = _pieces(_DIRECTIVE.sub("", code))
+    pieces = _pieces(DIRECTIVE.sub("", code))
     if pieces is None or _DIGRAPH.search(code) or any(body.count("{") != body.count("}") for _, body in macros):
         return Reach("", code, (code,))
     macro_names = {name for name, _ in macros}
@@ -75,12 +74,6 @@ class Words:
             if any(name[cut:end] in self.written for cut in cuts):
                 cuts.add(end)
         return cuts
-
-
-def _flags(source: Source) -> Iterator[str]:
-    return (
-        word for before, word in zip(("", *source.options), source.options, strict=False) if "-I" not in (before, word)
-    )
 
 
 def _pieces(code: str) -> list[tuple[str, str]] | None:

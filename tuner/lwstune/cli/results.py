@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lwstune.cli import output
+from lwstune.cli.counts import counted
 from lwstune.cli.options import Db, Json
 from lwstune.store.codec import parse_size
 from lwstune.store.file import locate
@@ -46,4 +47,4 @@ def forget(
     path = locate(db)
     count = Store(path).forget(pattern, device) if path.exists() else 0
     hint = "" if count else f" The pattern must match a whole config_id or kernel name; '*{pattern}*' matches a part."
-    print(f"Forgot {count} problem{'' if count == 1 else 's'}.{hint}")
+    print(f"Forgot {counted(count, 'problem')}.{hint}")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from lwstune.export import Export
 from lwstune.export.rows import launchable
-from lwstune.model.config import Value
+from lwstune.model.config import define_lines, macro_text, on_three_axes
 from lwstune.report.frames import newest
 
 # No question mark, since two of them begin a trigraph.
@@ -39,19 +39,15 @@ def as_header(results: pd.DataFrame) -> Export:
 
 def _entry(row: Mapping[Any, Any]) -> dict[str, Any]:
     size = row["local_size"]
-    params = {name: _macro_text(value) for name, value in row["params"].items()}
+    params = {name: macro_text(value) for name, value in row["params"].items()}
     return {
         **row,
         "work_dim": len(size or ()),
-        "local_size": (*size, 1, 1)[:3] if size else (0, 0, 0),
+        "local_size": on_three_axes(size),
         "params": params,
         # Not -D options, since drivers disagree on how a value with a space is quoted.
-        "defines": "".join(f"#define {name} {value}\n" for name, value in params.items()),
+        "defines": define_lines(params.items()),
     }
-
-
-def _macro_text(value: Value) -> str:
-    return str(int(value) if isinstance(value, bool) else value)
 
 
 def _c_string(text: str) -> str:

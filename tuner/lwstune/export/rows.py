@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lwstune.errors import InputError
-from lwstune.model.config import Size, Value
+from lwstune.model.config import Size, Value, on_three_axes
 from lwstune.model.problem import Origin
 from lwstune.report import frames
 
@@ -40,5 +40,5 @@ def launchable(results: pd.DataFrame, stale: pd.Series[bool]) -> tuple[pd.DataFr
 
 def flat_config(local_size: Size | None, params: Mapping[str, Value], axes: int) -> dict[str, Any]:
     """A config as one mapping, with zeros where the driver chooses. No macro's name has a dot, so none can clash."""
-    extents = (*local_size, 1, 1) if local_size else (0, 0, 0)
+    extents = on_three_axes(local_size)
     return {**{f"local_size.{axis}": extent for axis, extent in zip("xyz"[:axes], extents, strict=False)}, **params}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,3 +51,16 @@ def size_text(size: Size | None) -> str:
 
 def params_text(params: Mapping[str, Value]) -> str:
     return " ".join(f"{name}={value}" for name, value in params.items())
+
+
+def on_three_axes(size: Size | None) -> Size:
+    """Zeros where the driver chooses."""
+    return (0, 0, 0) if size is None else (*size, 1, 1, 1)[:3]
+
+
+def macro_text(value: Value) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def define_lines(params: Iterable[tuple[str, Value]]) -> str:
+    return "".join(f"#define {name} {macro_text(value)}\n" for name, value in params)

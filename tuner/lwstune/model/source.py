@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -39,11 +39,21 @@ class Source:
             _read_headers(text, folders[0], folders, flags, headers)
         return cls(
             text,
-            (*flags, *(word for folder in folders for word in ("-I", str(folder)))),
+            _joined(flags, map(str, folders)),
             tuple((str(path), header) for path, header in headers.items()),
             # Folder names stay out, so that results serve an application wherever it is installed.
             digest_of(text, *flags, *headers.values()),
         )
+
+    @property
+    def flags(self) -> list[str]:
+        """The options that name no include folder."""
+        return _split_include_folders(self.options)[1]
+
+    def with_folders(self, move: Callable[[Path], object]) -> Source:
+        """The same source, with each include folder reached where `move` says."""
+        folders, flags = _split_include_folders(self.options)
+        return replace(self, options=_joined(flags, (str(move(folder)) for folder in folders)))
 
 
 def digest_of(*parts: str) -> str:
@@ -77,6 +87,10 @@ def _split_include_folders(options: Iterable[str]) -> tuple[list[Path], list[str
         else:
             flags.append(word)
     return folders, flags
+
+
+def _joined(flags: Iterable[str], folders: Iterable[str]) -> tuple[str, ...]:
+    return (*flags, *(word for folder in folders for word in ("-I", folder)))
 
 
 def _included_names(text: str, flags: Sequence[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from lwstune.model.source import Source
 
 COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
-_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _MACRO = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.MULTILINE)
 _MACRO_THAT_WRITES = re.compile(r"^[ \t]*#[ \t]*define[ \t]+\w+\(.*(?:[^=!<>]=[^=]|\+\+|--|&)", re.MULTILINE)
 _TOKEN = re.compile(r"\w+|\S")
@@ -27,7 +27,7 @@ def macro_names(code: str) -> set[str]:
 
 def file_scope_names(code: str) -> set[str]:
     """The functions, types and constants that `code` declares, short of those that a macro declares."""
-    tokens = _TOKEN.findall(_DIRECTIVE.sub("", code))
+    tokens = _TOKEN.findall(DIRECTIVE.sub("", code))
     names, depth, in_initializer = set(), 0, False
     for token, following in pairwise(tokens):
         depth += (token in "({[") - (token in ")}]")
@@ -43,7 +43,7 @@ def file_scope_names(code: str) -> set[str]:
 def is_only_read(pointer: str, code: str) -> bool:
     """True only if every use of this parameter is a plain `pointer[...]` whose value is read."""
     name = rf"\b{re.escape(pointer)}\b"
-    if _MACRO_THAT_WRITES.search(code) or re.search(rf"{name}|##", "\n".join(_DIRECTIVE.findall(code))):
+    if _MACRO_THAT_WRITES.search(code) or re.search(rf"{name}|##", "\n".join(DIRECTIVE.findall(code))):
         return False
     declared = rf"\b(?:__)?global\b[\w\s]*\*[\w\s]*{name}\s*[,)]"
     read = rf"(&|\+\+|--)?[\s(]*{name}\s*{_SUBSCRIPT}(?:\.\w+|[\s)])*(\+\+|--|(?:[-+*/%&|^]|<<|>>)?=(?!=)|\[)?"

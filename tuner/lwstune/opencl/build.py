@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, cast
 import pyopencl as cl
 
 from lwstune.errors import KernelError
-from lwstune.model.config import Size
+from lwstune.model.config import Size, define_lines
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
 
@@ -37,18 +37,14 @@ class Limits(NamedTuple):
 
 def text_of(variant: Variant) -> str:
     """Parameters go in as #define lines, where no value can be taken for a compiler option."""
-    defines = "".join(
-        f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in variant.defines
-    )
-    # NVIDIA's cache does not look into headers, so the digest has to be part of the text.
-    return f"// {variant.source.digest}\n{defines}#line 1\n{variant.source.text}\n"
+    # A driver's cache may not look into headers, so the digest has to be part of the text.
+    return f"// {variant.source.digest}\n{define_lines(variant.defines)}#line 1\n{variant.source.text}\n"
 
 
 def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Sequence[str] = ()) -> cl.Program:
     # Most drivers log every build, and pyopencl warns of any log. The lock keeps two builds from mixing up the filters.
     with _building, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning), ExitStack() as cleanup:
-        words = zip(("", *source.options), source.options, strict=False)
-        options = [_one_word(word, cleanup) if before == "-I" else word for before, word in words]
+        options = source.with_folders(lambda folder: _one_word(str(folder), cleanup)).options
         try:
             # A binary from pyopencl's cache has no argument information.
             cache: Any = False if extra else None

@@ -107,6 +107,4 @@ def read_tables(db: Database, selection: Selection) -> Iterator[Tables]:
 
 
 def outdated_builtins(problems: pd.DataFrame) -> pd.Series[bool]:
-    builds = list(zip(problems.origin, problems.kernel, problems.digest, strict=True))
-    outdated = {build for build in set(builds) if is_outdated_builtin(*build)}
-    return pd.Series([build in outdated for build in builds], problems.index, bool)
+    return pd.Series(map(is_outdated_builtin, problems.origin, problems.kernel, problems.digest), problems.index, bool)

@@ -64,7 +64,11 @@ def layout_of(arrays: Sequence[Any]) -> tuple[object, bool]:
 
 def _skew_of(buffer: Any) -> int:
     """Only memory that the host lends can be less aligned than a vector."""
-    return int(buffer.get_host_array((1,), np.uint8).ctypes.data % _ALIGNMENT)
+    return _host_address(buffer) % _ALIGNMENT
+
+
+def _host_address(buffer: Any) -> int:
+    return int(buffer.get_host_array((1,), np.uint8).ctypes.data)
 
 
 def require_apart(operation: Operation, buffers: Sequence[Any]) -> None:
@@ -81,7 +85,7 @@ def _placed(view: View, buffer: Any) -> tuple[int | None, View]:
         return None, view
     if buffer.flags & _USE_HOST_PTR:
         # Two buffers may be lent the same host memory.
-        return 0, view._replace(offset=view.offset + buffer.get_host_array((1,), np.uint8).ctypes.data)
+        return 0, view._replace(offset=view.offset + _host_address(buffer))
     root, origin = root_of(buffer)
     return root.int_ptr, view._replace(offset=view.offset + origin)
 

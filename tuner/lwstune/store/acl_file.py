@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lwstune.errors import InputError
-from lwstune.model.config import Config
+from lwstune.model.config import Config, on_three_axes
 
 _HEADERS = ("lws", "lws wbsm")
 _LARGEST_NUMBER = 1_000_000
@@ -71,7 +71,7 @@ def text_of(rows: Mapping[str, Config], with_header: bool) -> str:
 
 def numbers_of(config: Config) -> tuple[int, ...]:
     """x, y, z and wbsm, whose 0 leaves the driver's batch size as it is."""
-    return (*(*(config.local_size or (0, 0, 0)), 1, 1)[:3], int(config.params.get("wbsm", 0)))
+    return (*on_three_axes(config.local_size), int(config.params.get("wbsm", 0)))
 
 
 def config_id_of(key: str) -> str:

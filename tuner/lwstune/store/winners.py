@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from lwstune.model.config import Config
@@ -36,6 +37,7 @@ def named(names: Iterable[str], wanted: str | None) -> list[str]:
     return [name for name in containing if wanted and name.casefold() == word] or containing
 
 
+@lru_cache(1024)
 def is_outdated_builtin(origin: str, kernel: str, digest: str) -> bool:
     """Whether a result was measured on another version of a shipped kernel."""
     if origin != Origin.BUILTIN:
@@ -53,11 +55,9 @@ def listing(path: Path, pattern: str | None = None) -> list[Row]:
         f" default_time_us, bytes_moved, superseded FROM winners WHERE {MATCHES} ORDER BY device, driver, config_id",
         {"pattern": loose(pattern)},
     )
-    builds = {(row["origin"], row["kernel"], row["digest"]) for row in rows}
-    outdated = {build for build in builds if is_outdated_builtin(*build)}
     for row in rows:
-        row["stale"] = (row["origin"], row["kernel"], row.pop("digest")) in outdated or bool(row["superseded"])
-        del row["superseded"]
+        superseded = bool(row.pop("superseded"))
+        row["stale"] = is_outdated_builtin(row["origin"], row["kernel"], row.pop("digest")) or superseded
     return rows
 
 

@@ -65,17 +65,15 @@ class Explorer:
         adapted = filter(None, (self._problem.adapt(guess, self._device) for guess in guesses))
         first = [row for row in map(self.row_of, adapted) if row is not None]
         cost = _TRIALS_PER_BUILD.get(self._device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
-        self._first = list(dict.fromkeys([*first, *self._rows_with_new_values(known)]))
-        hints = Hints(
-            self._device.kind, preferred_multiple, self._first, 0 if self._batch == _BATCH_WHEN_BUILT else cost
-        )
+        first = list(dict.fromkeys([*first, *self._rows_with_new_values(known)]))
+        hints = Hints(self._device.kind, preferred_multiple, first, 0 if self._batch == _BATCH_WHEN_BUILT else cost)
         self._search = Search(self._space, seed=seed, hints=hints)
         for trial in known:
             if (row := self.row_of(trial.config)) is not None:
                 self.tell(row, trial)
 
     def settled(self) -> bool:
-        return not self._open[self._first].any() and self._search.settled()
+        return self._search.settled()
 
     def suggested(self) -> list[int]:
         return self._search.ask(max(self._batch, self._crew.batch))

@@ -104,12 +104,11 @@ def _portable(call: Call) -> Call:
         if found := _ABSOLUTE_INCLUDE.search(text):
             raise InputError(f"a worker cannot include {found[1]}; include it by name, and give its folder with -I")
     # The headers' paths have their links resolved, and the worker must find them from the folders.
-    words = zip(("", *source.options), source.options, strict=False)
-    options = tuple(str(Path(word).resolve()) if before == "-I" else word for before, word in words)
+    source = source.with_folders(Path.resolve)
     kernel = copy.copy(call.kernel)
     kernel.config_id = kernel.config_id and call.config_id
     data = call.data()
-    return replace(call, kernel=kernel, source=replace(source, options=options), snapshot=partial(_given, data))
+    return replace(call, kernel=kernel, source=source, snapshot=partial(_given, data))
 
 
 def _given(data: Data) -> Data:

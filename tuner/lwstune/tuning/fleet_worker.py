@@ -100,15 +100,12 @@ def _with_own_headers(problem: Problem, folder: Path) -> Problem:
     if not isinstance(problem, Call):
         return problem
 
-    def mirrored(path: str) -> Path:
-        return folder.joinpath(*Path(path).parts[1:])
+    def mirrored(path: Path) -> Path:
+        inside = folder.joinpath(*path.parts[1:])
+        inside.mkdir(parents=True, exist_ok=True)
+        return inside
 
-    source, options = problem.source, list(problem.source.options)
-    for index, word in enumerate(source.options[:-1]):
-        if word == "-I":
-            (included := mirrored(options[index + 1])).mkdir(parents=True, exist_ok=True)
-            options[index + 1] = str(included)
-    for path, text in source.headers:
-        mirrored(path).parent.mkdir(parents=True, exist_ok=True)
-        mirrored(path).write_text(text, encoding="utf-8")
-    return replace(problem, source=replace(source, options=tuple(options)))
+    for name, text in problem.source.headers:
+        path = Path(name)
+        (mirrored(path.parent) / path.name).write_text(text, encoding="utf-8")
+    return replace(problem, source=problem.source.with_folders(mirrored))

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Protocol, Self
+from typing import Protocol
 
 import pyopencl as cl
 from filelock import FileLock, Timeout
@@ -68,7 +68,7 @@ class _Journal:
 
 
 class Tuner:
-    """As a context manager it stops the device's worker at the end; otherwise the worker waits for more work."""
+    """The device's worker outlives it, and waits for more work."""
 
     def __init__(self, device: cl.Device, books: Books) -> None:
         self.device = Device.of(device)
@@ -76,12 +76,6 @@ class Tuner:
         self._books = books
         name = digest_of(hardware_id(device), str(getattr(os, "getuid", str)()))
         self._lock_file = Path(tempfile.gettempdir()) / f"lwstune-{name}.lock"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.worker.stop()
 
     def tune(
         self, problem: Problem, effort: Effort, checks: str = "", watch: Callable[[Trial], None] | None = None
