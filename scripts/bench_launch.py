@@ -51,6 +51,11 @@ def calls(queue, db):
     bare = cl.Kernel(cl.Program(queue.context, SOURCE).build(), "add")
     bare.set_scalar_arg_dtypes([None, None, None, np.int32, np.int32])
     own, w, h = lwstune.Kernel(SOURCE, "add", guarded=True, default_local_size=128), np.int32(16), np.int32(8)
+
+    def allocating():
+        fresh = cla.empty_like(a)
+        bare(queue, (128,), (128,), a.data, b.data, fresh.data, 16, 8)
+
     plans = {}
     for count in (1, 8):
         with rt.record() as plans[count]:
@@ -66,6 +71,8 @@ def calls(queue, db):
             "fill_border": lambda: rt.fill_border(padded, 1),
             "concatenate": lambda: rt.concatenate([a, b], axis=1, out=wide),
             "logical_and": lambda: rt.logical_and(flags[0], flags[1], out=flags[2]),
+            "copy without out=": lambda: rt.copy(a),
+            "empty_like and kernel(...)": allocating,
             "launch": lambda: rt.launch(own, (128,), a, b, out, w, h),
             "plan of 1": plans[1],
             "plan of 8": plans[8],
@@ -74,7 +81,8 @@ def calls(queue, db):
     found["plan of 8"] /= 8
     for name, cost in found.items():
         peer = "enqueue_nd_range_kernel" if name.startswith(("plan", "enqueue")) else "kernel(...)"
-        print(f"{name:24} {cost:6.2f} us  {cost / found[peer]:.2f}x {peer}")
+        peer = "empty_like and kernel(...)" if name.endswith("out=") else peer
+        print(f"{name:28} {cost:6.2f} us  {cost / found[peer]:.2f}x {peer}")
 
     whole, times = cla.zeros(queue, (64, 4096), np.float32), []
     for width in np.random.default_rng(0).integers(100, 4096, 200):

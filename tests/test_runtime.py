@@ -177,3 +177,39 @@ def test_the_cache_of_calls_is_bounded(queue, db, monkeypatch):
     for size in [*range(1, 10), 1]:
         assert rt.copy(a[:size]).get().tolist() == list(range(size))
     assert len(rt._calls) == 4
+
+
+def test_an_array_that_was_given_another_buffer_is_checked_again(queue, db):
+    rt, a, out = lwstune.Runtime(queue, db), numbers(queue, 8), numbers(queue, 8)
+    rt.pad(a[:6], 1, out=out)
+    out.base_data = a.base_data
+    with pytest.raises(lwstune.InputError, match="overlaps"):
+        rt.pad(a[:6], 1, out=out)
+    out.base_data = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)
+    with pytest.raises(lwstune.InputError, match="outside its buffer"):
+        rt.pad(a[:6], 1, out=out)
+
+
+def test_a_repeated_call_waits_for_another_queue_and_gives_every_array_its_event(queue, db):
+    rt, a, out = lwstune.Runtime(queue, db), numbers(queue, 8), numbers(queue, 8)
+    for _ in range(3):
+        fresh = rt.copy(rt.copy(a, out))
+    assert out.events == fresh.events != a.events
+    a.finish()
+    other, gate = cl.CommandQueue(queue.context), cl.UserEvent(queue.context)
+    a.add_event(cl.enqueue_fill_buffer(other, a.data, np.int32(7), 0, 32, wait_for=[gate]))
+    fresh = rt.copy(rt.copy(a, out))
+    queue.flush()
+    waiting = fresh.events[0].command_execution_status != cl.command_execution_status.COMPLETE
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert waiting
+    assert fresh.get().tolist() == [7] * 8
+
+
+def test_a_launch_in_place_is_another_problem(queue, db):
+    source = "kernel void k(global int *a, global int *b) { b[get_global_id(0)] = a[get_global_id(0)] + 1; }"
+    rt, kernel, a, b = lwstune.Runtime(queue, db), lwstune.Kernel(source, "k"), numbers(queue, 4), numbers(queue, 4)
+    for arrays in [(a, b), (b, b), (a, a), (b, a)]:
+        rt.launch(kernel, 4, *arrays)
+    assert a.get().tolist() == [3, 4, 5, 6]
+    assert len(rt.choices) == 2

@@ -20,7 +20,7 @@ from pyopencl import _cl
 from lwstune.capture.arguments import KernelState, handle_bytes
 from lwstune.capture.router import Router
 from lwstune.capture.sources import TEXT_ATTRIBUTE, note_build
-from lwstune.runtime.user_calls import SCALARS
+from lwstune.runtime.values import SCALARS
 
 _generations = itertools.count()
 

@@ -12,14 +12,14 @@ from pyopencl.array import Array
 from lwstune.errors import InputError
 from lwstune.model.launch import Launch, Memory
 from lwstune.operators.view import View, overlap
-from lwstune.runtime.launcher import Launcher
-from lwstune.user.arguments import root_of
+from lwstune.runtime.launcher import Launcher, launching
+from lwstune.runtime.programs import remember
+from lwstune.runtime.values import facts_of, note_fresh
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
 
-_ALIGNMENT = 16
-_USE_HOST_PTR = cl.mem_flags.USE_HOST_PTR
+_MOST_PLACEMENTS = 64
 
 
 def view_of(array: Any, queue: cl.CommandQueue) -> View:
@@ -31,63 +31,12 @@ def view_of(array: Any, queue: cl.CommandQueue) -> View:
         raise InputError("an array is in shared virtual memory; allocate it as a buffer")
     if array.context != queue.context:
         raise InputError("an array belongs to another context than the runtime's queue; allocate it in the queue's")
-    if buffer is not None:
-        root_of(buffer)
-    skew = _skew_of(buffer) if buffer is not None and buffer.flags & _USE_HOST_PTR else 0
+    skew = facts_of(buffer).skew
     view = View(array.dtype, tuple(map(int, array.shape)), tuple(map(int, array.strides)), int(array.offset), skew)
     low, high = view.bounds
     if view.size and (buffer is None or low < 0 or high > buffer.size):
         raise InputError(f"an array of shape {view.shape} reaches outside its buffer; check its offset and strides")
     return view
-
-
-def layout_of(arrays: Sequence[Any]) -> tuple[object, bool]:
-    """All that a prepared call depends on, as a cheap key, and whether the last array may share memory with another.
-
-    For what is no usable array the key matches nothing, and `view_of` then says why.
-    """
-    key: list[Any] = []
-    buffers, shared = [], False
-    try:
-        for array in arrays:
-            buffer = array.base_data
-            key += array.dtype, array.shape, array.strides, array.offset, array.context
-            if buffer is not None:
-                lent = buffer.flags & _USE_HOST_PTR
-                key += buffer.size, _skew_of(buffer) if lent else 0
-                shared = shared or lent or buffer.associated_memobject is not None
-                buffers.append(buffer.int_ptr)
-    except (AttributeError, cl.Error):
-        return object(), True
-    return tuple(key), bool(shared) or len(set(buffers)) < len(buffers)
-
-
-def _skew_of(buffer: Any) -> int:
-    """Only memory that the host lends can be less aligned than a vector."""
-    return _host_address(buffer) % _ALIGNMENT
-
-
-def _host_address(buffer: Any) -> int:
-    return int(buffer.get_host_array((1,), np.uint8).ctypes.data)
-
-
-def require_apart(operation: Operation, buffers: Sequence[Any]) -> None:
-    """The output, which is last, may meet an input only as the very same view of an elementwise operator."""
-    *inputs, (home, output) = map(_placed, (*operation.inputs, operation.output), buffers)
-    for number, (owner, view) in enumerate(inputs):
-        if owner == home and overlap(view, output) and not (operation.elementwise and _same(view, output)):
-            raise InputError(f"the output overlaps input {number}; write to another array, or copy that input first")
-
-
-def _placed(view: View, buffer: Any) -> tuple[int | None, View]:
-    """The allocation that a view is in, and the view counted from that allocation's start."""
-    if buffer is None:
-        return None, view
-    if buffer.flags & _USE_HOST_PTR:
-        # Two buffers may be lent the same host memory.
-        return 0, view._replace(offset=view.offset + _host_address(buffer))
-    root, origin = root_of(buffer)
-    return root.int_ptr, view._replace(offset=view.offset + origin)
 
 
 def _same(a: View, b: View) -> bool:
@@ -98,12 +47,14 @@ def _same(a: View, b: View) -> bool:
 
 
 class BuiltinCall(Launcher):
-    __slots__ = ("config_id", "operation", "slots")
+    __slots__ = ("_apart", "_blank", "_kind", "config_id", "operation")
 
     def __init__(self, queue: cl.CommandQueue, operation: Operation) -> None:
         super().__init__(queue)
         self.operation, self.config_id = operation, operation.identity.config_id
-        self.slots: list[tuple[Any, int, int]] = []  # a kernel's set_arg, an argument's number and its buffer's
+        self._apart: dict[object, bool] = {}  # the buffers' placements that have passed
+        self._blank: tuple[Any, ...] = ()
+        self._kind: frozenset[object] | None = None  # of an output's buffer that no allocator made
 
     def prepare(self, program: cl.Program, launch: Launch) -> None:
         kernel = self.add(program, launch, [None] * (len(self.operation.inputs) + 1))
@@ -113,18 +64,37 @@ class BuiltinCall(Launcher):
             if isinstance(argument, Memory)
         ]
 
-    def allocate(self, like: Array) -> Array:
+    def require_apart(self, buffers: Sequence[Any]) -> None:
+        """The output, which is last, may meet an input only as the very same view of an elementwise operator."""
+        places = tuple([(facts.owner, facts.start) for facts in map(facts_of, buffers)])
+        if places in self._apart:
+            return
+        operation = self.operation
+        *others, (home, start) = places
+        output = operation.output._replace(offset=operation.output.offset + start)
+        for number, (view, (owner, origin)) in enumerate(zip(operation.inputs, others, strict=True)):
+            if owner == home:
+                view = view._replace(offset=view.offset + origin)
+                if overlap(view, output) and not (operation.elementwise and _same(view, output)):
+                    raise InputError(
+                        f"the output overlaps input {number}; write to another array, or copy that input first"
+                    )
+        with launching:
+            remember(self._apart, places, True, _MOST_PLACEMENTS)
+
+    def allocate(self, allocator: Any) -> Array:
+        dtype, shape, strides, size, context = self._blank or self._describe_output()
+        # pyopencl's fast constructor. Keywords would make it half as slow again.
+        out = Array(None, shape, dtype, "C", allocator, None, 0, strides, None, None, True, size, context, self.queue)
+        # The output is likely to be the next call's input.
+        if allocator is None and size:
+            self._kind = self._kind or facts_of(out.base_data).kind
+            note_fresh(out.base_data, self._kind)
+        return out
+
+    def _describe_output(self) -> tuple[Any, ...]:
         view = self.operation.output
         if view.nbytes > self.queue.device.max_mem_alloc_size:
             raise InputError(f"the output needs {view.nbytes:,} bytes, more than one buffer can hold; split the work")
-        return Array(
-            self.queue,
-            view.shape,
-            view.dtype,
-            allocator=like.allocator,
-            strides=view.strides,
-            _fast=True,
-            _size=view.size,
-            _context=like.context,
-            _queue=self.queue,
-        )
+        self._blank = (view.dtype, view.shape, view.strides, view.size, self.queue.context)
+        return self._blank

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -12,27 +12,31 @@ from pyopencl import enqueue_nd_range_kernel
 from lwstune.errors import KernelError
 from lwstune.model.config import Size
 from lwstune.model.launch import Launch
-from lwstune.opencl.arguments import set_arguments
+from lwstune.opencl.arguments import refused_argument, set_arguments
 from lwstune.opencl.build import kernel_of
 
 # Held from the first argument to the last event. It is one for all runtimes, since they may share arrays.
 launching = threading.Lock()
+_acquire, _release = launching.acquire, launching.release  # twice as quick as `with`
 
+_Event = cl.Event
 _COMPLETE = cl.command_execution_status.COMPLETE
 
 
 class Launcher:
     """Launches in order on one queue. Each step has a kernel object of its own, whose arguments stay set."""
 
-    __slots__ = ("_in_order", "_last", "kept", "queue", "recipes", "steps")
+    __slots__ = ("_in_order", "_latest", "kept", "queue", "recipes", "slots", "steps")
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.steps: list[tuple[cl.Kernel, Size, Size | None]] = []
+        # Set for each call: a setter, the number of its argument, and that of the call's value.
+        self.slots: list[tuple[Callable[[int, Any], object], int, int]] = []
         self.recipes: list[tuple[cl.Program, Launch]] = []
         self.kept: list[object] = []  # what the kernels' arguments refer to
         self._in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self._last: cl.Event | None = None
+        self._latest: list[cl.Event] = []  # the last event, once the short way is open
 
     def add(self, program: cl.Program, launch: Launch, memories: Sequence[Any]) -> cl.Kernel:
         kernel = kernel_of(program, launch.variant.entry)
@@ -41,27 +45,45 @@ class Launcher:
         self.recipes.append((program, launch))
         return kernel
 
-    def submit(self, event_lists: Sequence[list[cl.Event]], wait_for: list[cl.Event] | None = None) -> cl.Event:
-        """Waits for the events in the arrays' lists and adds its own to each. The caller holds `launching`."""
-        queue, last = self.queue, self._last
-        # In the usual case every array was last touched by this same call, and the queue's order is enough.
-        usual = wait_for is None
-        for events in event_lists:
-            if len(events) != 1 or events[0] is not last:
-                usual = False
+    def submit(
+        self,
+        event_lists: Sequence[list[cl.Event]],
+        values: Sequence[Any] = (),
+        wait_for: Sequence[cl.Event] | None = None,
+    ) -> cl.Event:
+        """Sets the values, waits for the events in the arrays' lists and adds its own to each."""
+        _acquire()
         try:
-            if usual and last is not None:
-                for kernel, global_size, local_size in self.steps:
-                    last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
+            try:
+                for setter, index, number in self.slots:
+                    setter(index, values[number])
+            except cl.Error as error:
+                raise refused_argument(index, error) from None
+            queue, latest = self.queue, self._latest
+            if wait_for or not latest:
+                return self._submit_after(event_lists, wait_for or ())
+            # Usually every array was last touched on this queue, whose order is then enough, and often by this call.
+            if event_lists.count(latest) < len(event_lists):
                 for events in event_lists:
+                    if not events:
+                        events += latest
+                    elif len(events) > 1 or type(events[0]) is not _Event or events[0].command_queue != queue:
+                        return self._submit_after(event_lists, ())
+            for kernel, global_size, local_size in self.steps:
+                last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
+            latest[0] = last
+            for events in event_lists:
+                try:
                     events[0] = last
-                self._last = last
-                return last
-            return self._submit_after(event_lists, wait_for or [])
+                except IndexError:  # another thread has called the array's finish()
+                    events.append(last)
+            return last
         except cl.Error as error:
             raise KernelError(f"the launch is refused ({error}); check the size and the arguments") from None
+        finally:
+            _release()
 
-    def _submit_after(self, event_lists: Sequence[list[cl.Event]], wait_for: list[cl.Event]) -> cl.Event:
+    def _submit_after(self, event_lists: Sequence[list[cl.Event]], wait_for: Sequence[cl.Event]) -> cl.Event:
         queue, waits, obsolete = self.queue, list(wait_for), []
         for events in event_lists:
             for event in events:
@@ -86,25 +108,25 @@ class Launcher:
         for events, event in obsolete:
             if event in events:
                 events.remove(event)
-        self._last = last if self._in_order else None
+        self._latest = [last] if self._in_order and self.steps else []
         return last
 
 
 class Plan(Launcher):
     """The launches of a `Runtime.record` block. Calling it runs them again, on the same arrays."""
 
-    __slots__ = ("_event_lists",)
+    __slots__ = ("_event_lists", "_known")
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         super().__init__(queue)
         self._event_lists: list[list[cl.Event]] = []
+        self._known: set[int] = set()  # their ids
 
     def __len__(self) -> int:
         return len(self.steps)
 
     def __call__(self) -> cl.Event:
-        with launching:
-            return self.submit(self._event_lists)
+        return self.submit(self._event_lists)
 
     def extend(
         self,
@@ -115,5 +137,7 @@ class Plan(Launcher):
         for program, launch in recipes:
             self.add(program, launch, memories)
         self.kept += memories
-        known = set(map(id, self._event_lists))
-        self._event_lists += {id(events): events for events in event_lists if id(events) not in known}.values()
+        for events in event_lists:
+            if id(events) not in self._known:
+                self._known.add(id(events))
+                self._event_lists.append(events)

@@ -6,7 +6,6 @@ import math
 import pickle
 import threading
 import warnings
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -22,14 +21,14 @@ from lwstune.model.config import Config
 from lwstune.model.effort import Effort
 from lwstune.model.problem import Problem
 from lwstune.model.result import Result
-from lwstune.runtime import builtin_calls, user_calls
-from lwstune.runtime.builtin_calls import BuiltinCall, require_apart, view_of
+from lwstune.runtime.builtin_calls import BuiltinCall, view_of
 from lwstune.runtime.chooser import Choice, Chooser, ambient
-from lwstune.runtime.launcher import Plan, launching
+from lwstune.runtime.launcher import Plan
 from lwstune.runtime.programs import remember
-from lwstune.runtime.user_calls import UserCall
+from lwstune.runtime.user_calls import UserCall, sharing_of
+from lwstune.runtime.values import gather
 from lwstune.store.file import Database
-from lwstune.user.arguments import memories_of, resolve, templates
+from lwstune.user.arguments import memories_of, memory_of, resolve, templates
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
 Quantization = tuple[float, int]
 
 MOST_CALLS = 4096
+_EXACT = frozenset([type(None), str, int])  # their values are equal only if they mean the same
 
 
 class _Recording(threading.local):
@@ -58,7 +58,6 @@ class Runtime:
         self._tunes = tune
         self._chooser = Chooser(queue, db)
         self._calls: dict[object, Any] = {}
-        self._repeats: dict[object, tuple[BuiltinCall, object]] = {}
         self._preparing = threading.RLock()
         self._recording = _Recording()
 
@@ -162,26 +161,27 @@ class Runtime:
         self, kernel: Kernel, size: int | Sequence[int], *args: Any, wait_for: Sequence[cl.Event] | None = None
     ) -> cl.Event:
         """Runs `kernel` over `size`, x first, with the stored winner or else its default."""
-        layout, event_lists = user_calls.layout_of(args)
         if wait_for is not None and not (
             isinstance(wait_for, list | tuple) and all(isinstance(each, cl.Event) for each in wait_for)
         ):
             raise InputError(f"wait_for is {wait_for!r:.200}; give a list of pyopencl events")
-        key: object
+        key = [kernel, size if type(size) is tuple else str(size)]
+        values, event_lists, shared = gather(args, key)
+        if shared:
+            key += sharing_of(values)
         try:
-            name = kernel.config_id
-            key = (kernel, size if type(size) is tuple else str(size), callable(name) and name(size, *args), *layout)
-            call = self._calls.get(key)
+            if callable(kernel.config_id):
+                key.append(kernel.config_id(size, *args))
+            call = self._calls.get(tuple(key))
         except (AttributeError, TypeError):
-            key = call = None  # preparing says what is wrong
+            key, call = [], None  # preparing says what is wrong
         if call is None:
-            call = self._prepare_launch(kernel, size, args, wait_for or ())
             with self._preparing:
-                remember(self._calls, key, call, MOST_CALLS)
-        with launching:
-            made = call.bind(args) if call.steps else ()
-            event: cl.Event = call.submit(event_lists, None if wait_for is None else list(wait_for))
-        del made
+                call = self._prepare_launch(kernel, size, args, wait_for or ())
+                remember(self._calls, tuple(key), call, MOST_CALLS)
+        for index in call.windows:
+            values[index] = memory_of(index, args[index], self.queue)
+        event: cl.Event = call.submit(event_lists, values, wait_for)
         for plan in self._recording.plans:
             plain = tuple(resolve(index, each, call.config) for index, each in enumerate(templates(args)))
             recipes = [(program, launch._replace(arguments=plain)) for program, launch in call.recipes]
@@ -204,55 +204,31 @@ class Runtime:
             self._tune_if_missing(problem, tune, wait_for)
             call = UserCall(self.queue, problem.config_id, chooser.choose(problem))
             for launch in problem.launches(call.config, chooser.device):
-                call.add(chooser.programs.program(launch.variant), launch, memories_of(self.queue, args))
+                call.prepare(chooser.programs.program(launch.variant), launch, args)
         return call
 
     def _operate(self, operator: str, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
-        arrays = inputs if out is None else (*inputs, out)
-        try:
-            # Pickling tells 0.0 from -0.0 and 1 from 1.0, and takes lists.
-            request = (operator, out is None, pickle.dumps(options))
-        except (AttributeError, TypeError, pickle.PicklingError):
-            raise InputError(
-                f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists"
-            ) from None
-        try:
-            # An array's attributes can be assigned to, so its identity alone would not do.
-            identities = (request, *[(id(a), id(a.base_data), a.shape, a.strides, a.dtype, a.offset) for a in arrays])
-        except AttributeError:
-            identities = (request,)  # preparing says what is wrong
-        repeat = self._repeats.get(identities)
-        call = repeat[0] if repeat else self._call_for(request, identities, inputs, out, options)
-        if out is None:
-            arrays = (*inputs, call.allocate(inputs[0]))
-        event_lists = [array.events for array in arrays]
-        with launching:
-            for set_arg, index, number in call.slots:
-                set_arg(index, arrays[number].base_data)
-            call.submit(event_lists)
-        for plan in self._recording.plans:
-            plan.extend(call.recipes, [array.base_data for array in arrays], event_lists)
-        return arrays[-1]  # type: ignore[no-any-return]
-
-    def _call_for(
-        self, request: tuple[Any, ...], identities: object, inputs: tuple[Any, ...], out: Any, options: Sequence[Any]
-    ) -> BuiltinCall:
-        """Finds the call for these arrays' layout, and remembers it for as long as these very arrays live."""
-        arrays = inputs if out is None else (*inputs, out)
-        layout, may_overlap = builtin_calls.layout_of(arrays)
-        repeats = self._repeats
-        call: BuiltinCall | None = self._calls.get((request, layout))
+        key: list[Any] = [operator, out is None, options]
+        for option in options:
+            if type(option) not in _EXACT:
+                key[-1] = _pickled(options)
+                break
+        buffers, event_lists, shared = gather(inputs if out is None else (*inputs, out), key)
+        call = self._calls.get(tuple(key))
         if call is None:
             with self._preparing:
-                call = self._prepare_operation(request[0], inputs, out, options)
-                remember(self._calls, (request, layout), call, MOST_CALLS)
-        elif may_overlap and out is not None:
-            require_apart(call.operation, [array.base_data for array in arrays])
-        if len(repeats) >= MOST_CALLS:
-            repeats.clear()
-        forget = partial(repeats.pop, identities)
-        repeats[identities] = call, [weakref.ref(array, forget) for array in arrays]
-        return call
+                call = self._prepare_operation(operator, inputs, out, options)
+                remember(self._calls, tuple(key), call, MOST_CALLS)
+        if out is None:
+            out = call.allocate(inputs[0].allocator)
+            buffers.append(out.base_data)
+            event_lists.append(out.events)
+        elif shared:
+            call.require_apart(buffers)
+        call.submit(event_lists, buffers)
+        for plan in self._recording.plans:
+            plan.extend(call.recipes, buffers, event_lists)
+        return out  # type: ignore[no-any-return]
 
     def _prepare_operation(self, operator: str, inputs: Sequence[Any], out: Any, options: Sequence[Any]) -> BuiltinCall:
         chooser = self._chooser
@@ -262,7 +238,7 @@ class Runtime:
         )
         call = BuiltinCall(self.queue, operation)
         if out is not None:
-            require_apart(operation, [array.base_data for array in (*inputs, out)])
+            call.require_apart([array.base_data for array in (*inputs, out)])
         if operation.bytes_moved:
             self._tune_if_missing(operation, partial(self._tune_operation, operation))
             for launch in operation.launches(chooser.choose(operation), chooser.device):
@@ -286,8 +262,15 @@ class Runtime:
             self._chooser.tune(parse(operation.identity.config_id), effort)
         except InputError as error:
             # A call can fit the device where the copies for tuning do not.
-            warnings.warn(f"{error}. It runs untuned.", stacklevel=7)
+            warnings.warn(f"{error}. It runs untuned.", stacklevel=6)
 
     def _forget(self, config_id: str) -> None:
         self._calls = {key: call for key, call in self._calls.items() if call.config_id != config_id}
-        self._repeats = {}
+
+
+def _pickled(options: tuple[Any, ...]) -> bytes:
+    """A key that tells 0.0 from -0.0 and 1 from 1.0, and takes lists."""
+    try:
+        return pickle.dumps(options)
+    except (AttributeError, TypeError, pickle.PicklingError):
+        raise InputError(f"cannot use the arguments {options!r:.200}; give plain numbers, tuples and lists") from None
