@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
-import sqlalchemy as sa
 
 import lwstune
-from lwstune.store.store import Store
+from bench_report import multiply
 
 SOURCE = """__kernel void add(__global const float *a, __global const float *b, __global float *out, int w, int h)
 { int i = get_global_id(0); if (i < w * h) out[i] = a[i] + b[i]; }"""
@@ -95,15 +94,8 @@ def calls(queue, db):
 def first_lookup(queue, db):
     rt = lwstune.Runtime(queue, db)
     result = rt.tune(lwstune.Kernel("__kernel void k(__global int *a) { *a = 1; }", "k"), 1, cla.zeros(queue, 1, "i4"))
-    with Store(db).transaction() as connection:
-        for table, key, changed in (("problems", "id", {"config_id": "config_id || n"}), ("results", "problem_id", {})):
-            columns = [column["name"] for column in sa.inspect(connection).get_columns(table)]
-            values = ", ".join({key: "n", **changed}.get(name, name) for name in columns)
-            connection.exec_driver_sql(
-                f"WITH RECURSIVE counter(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM counter WHERE n < {STORED})"
-                f" INSERT INTO {table} SELECT {values} FROM counter, {table} WHERE {key} = 1"
-            )
-    script = IMPORT.format(db=str(db), config_id=f"{result.config_id}77777")
+    multiply(db, 1, STORED)
+    script = IMPORT.format(db=str(db), config_id=f"{result.config_id}_77777")
     times = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)]
     print(f"import and first lookup among {STORED:,}: {statistics.median(times) * 1e3:.0f} ms beyond pyopencl's")
 

@@ -1,4 +1,4 @@
-"""Times `lwstune report`, the page's opening, the DataFrames and the exports on a large made-up database.
+"""Times the report in a browser, on a large made-up database.
 
 Needs the `test` extra and Chromium. Run it from a checkout: python scripts/bench_report.py
 """
@@ -6,29 +6,30 @@ Needs the `test` extra and Chromium. Run it from a checkout: python scripts/benc
 import argparse
 import itertools
 import random
+import sqlite3
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import commands
-import lwstune
 import records
-from browser import chromium, visit
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.problem import Identity, Origin
 from lwstune.model.record import Conclusion, Record
 from lwstune.model.result import Finalist, Result, Status, Trial
 from lwstune.model.source import shipped_source
+from lwstune.store import schema
 from lwstune.store.store import Store
 
 DEVICES = [records.device("GPU one", "1.0"), records.device("GPU one", "2.0"), records.device("GPU two")]
 KERNELS = ["concatenate", "copy", "fill_border", "logical", "pad"]
+DISTINCT = 250  # results; the rest are their copies under other config_ids, which are quicker to make
 CONFIGS = [
     Config((2**x, 2**y), {"VEC": 2**vector, "STEPS": steps})
     for x, y, vector, steps in itertools.product(range(9), range(6), range(5), (1, 2, 4))
@@ -52,6 +53,29 @@ def made_up(device: Device, number: int, trial_count: int, rng: random.Random) -
     return Record(device, identity, "", tuple(trials), Conclusion(result, finalists, "", "normal"), copy_gbps=1050.0)
 
 
+def make_database(db: Path, results: int, trials: int) -> None:
+    """With this many trials for each result."""
+    store, rng, distinct = Store(db), random.Random(0), min(results, DISTINCT)
+    share = -(-distinct // len(DEVICES))
+    for number in range(distinct):
+        store.save(made_up(DEVICES[number // share], number % share, trials, rng))
+    multiply(db, distinct, results)
+
+
+def multiply(db: Path, stored: int, wanted: int) -> None:
+    """Copies the problems, with their results and trials. Copy n has `_n` after its config_id."""
+    with closing(sqlite3.connect(db)) as connection, connection:
+        for table in (schema.problems, schema.results, schema.trials):
+            key = "id" if table is schema.problems else "problem_id"
+            changed = {key: f"{key} + n * {stored}", "config_id": "config_id || '_' || n"}
+            names = [column.name for column in table.columns]
+            connection.execute(
+                f"WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {wanted // stored})"
+                f" INSERT INTO {table.name} ({', '.join(names)}) SELECT {', '.join(changed.get(n, n) for n in names)}"
+                f" FROM copy CROSS JOIN {table.name} WHERE {changed[key]} <= {wanted}"
+            )
+
+
 @contextmanager
 def timed(what: str) -> Iterator[None]:
     start = time.perf_counter()
@@ -59,7 +83,9 @@ def timed(what: str) -> Iterator[None]:
     print(f"{what:28}{time.perf_counter() - start:7.2f} s", flush=True)
 
 
-def measure(db: Path, folder: Path, formats: list[str]) -> None:
+def measure(db: Path, folder: Path) -> None:
+    from browser import chromium, visit
+
     html = folder / "report.html"
     with timed("lwstune report"):
         commands.lwstune("report", "--db", db, "-o", html)
@@ -70,29 +96,19 @@ def measure(db: Path, folder: Path, formats: list[str]) -> None:
         with timed("open a row"):
             page.click("#results tbody tr")
             page.wait_for_selector(".finalists .box")
-    for frame in (lwstune.results, lwstune.trials):
-        with timed(f"lwstune.{frame.__name__}()"):
-            frame(db)
-    for name in formats:
-        with timed(f"export --format {name}"):
-            commands.lwstune("export", "--db", db, "--format", name, "-o", folder / name)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, default=5000)
     parser.add_argument("--trials", type=int, default=100, help="for each result")
-    parser.add_argument("--formats", nargs="*", default=["csv", "json", "header", "sqlite", "t4", "optuna"])
     parser.add_argument("--db", type=Path, help="keep the made-up database here, or reuse it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         db = options.db or Path(folder) / "large.db"
         if not db.exists():
-            store, rng = Store(db), random.Random(0)
-            share = -(-options.results // len(DEVICES))
-            for number in range(options.results):
-                store.save(made_up(DEVICES[number // share], number % share, options.trials, rng))
-        measure(db, Path(folder), options.formats)
+            make_database(db, options.results, options.trials)
+        measure(db, Path(folder))
 
 
 if __name__ == "__main__":
