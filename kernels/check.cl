@@ -48,7 +48,7 @@ __kernel void disguise(__global const uchar *initial, __global const uchar *expe
             atomic_xchg(flags + flag, stamp);
 }
 
-// Takes a time that the caller sets, for comparing the device's clock with the host's.
+// Takes a time that the caller sets, to compare the device's clock with the host's or to hold up a queue.
 __kernel void spin(__global uint *flags, uint turns)
 {
     uint state = turns;

@@ -21,6 +21,8 @@ import pyopencl.array as cla
 from tuning_cases import CASES, X, Y
 
 EVALUATIONS = 50  # for Kernel Tuner's searches
+# One burst of a short kernel is 5% off, so telling winners apart takes a hundred rounds or more.
+LEADERS, FEWEST_ROUNDS, JUDGING_SECONDS = 16, 15, 0.6
 
 
 @functools.cache
@@ -154,10 +156,14 @@ def run_cold(tuner, kernels):
 def judge(case, shape, winners):
     """The best time of the whole space, and each winner's."""
     timed = functools.partial(time_us, case, shape, on_device(case.arguments(*shape)))
-    finalists = winners + sorted(case.configs(), key=lambda config: timed(config, 3))[:8]
-    rounds = [[timed(config, 5) for config in finalists] for _ in range(15)]
-    times = [statistics.median(samples) for samples in zip(*rounds, strict=True)]
-    return min(times), times[: len(winners)]
+    unique = {json.dumps(config, sort_keys=True): config for config in winners}
+    leaders = sorted(case.configs(), key=lambda config: timed(config, 5))[:LEADERS]
+    unique |= {json.dumps(config, sort_keys=True): config for config in leaders}
+    rounds, end = [], time.monotonic() + JUDGING_SECONDS
+    while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
+        rounds.append([timed(config, 5) for config in unique.values()])
+    times = dict(zip(unique, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    return min(times.values()), [times[json.dumps(config, sort_keys=True)] for config in winners]
 
 
 def main():

@@ -218,9 +218,15 @@ def test_verdicts_do_not_outlive_a_wrong_default_or_reference(queue, db):
         rt.tune(mended, N, src, dst, reference={1: 3 * src.get()})
 
 
-def test_verdicts_are_the_same_when_several_workers_check_side_by_side(queue, db, monkeypatch):
+@pytest.mark.parametrize(
+    "settings",
+    [{"crew._COSTLY_TRIALS": 0}, {"crew._CHEAP_SECONDS": 60, "crew._COSTLY_TRIALS": 99, "bench._SHORT_ON_CPU_US": 1e3}],
+    ids=["side by side, as on a CPU", "batched and held, as on a GPU"],
+)
+def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, settings):
     require_cpu(queue)
-    monkeypatch.setattr("lwstune.measure.crew._COSTLY_TRIALS", 0)
+    for name, value in settings.items():
+        monkeypatch.setattr(f"lwstune.measure.{name}", value)
     fault = f"if (BAD % 3 == 1) return; if (BAD == 5) dst[n] = 0; if (BAD == 8) {CRASH}"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(18)), N, *arrays(queue), mode="exhaustive")
     failed = {value: status for value, status in statuses(db).items() if status not in PASSED}

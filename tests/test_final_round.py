@@ -6,10 +6,18 @@ from statistics import median
 import numpy as np
 
 from lwstune.model.config import Config
-from lwstune.tuning.final import final_round
+from lwstune.tuning import final
 
 DEFAULT, *RIVALS = (Config((2**n,)) for n in range(5))
 SEEDS = range(200)
+
+
+def in_turn(timer):
+    return lambda configs, round_number: [timer(config, round_number) for config in configs]
+
+
+def final_round(default, challengers, timer):
+    return final.final_round(default, challengers, in_turn(timer))
 
 
 def noisy(true_times, seed):
@@ -50,3 +58,12 @@ def test_a_finalist_that_fails_once_is_out():
         return None if (config, round_number) == (RIVALS[0], 5) else 50 if config == RIVALS[0] else 100
 
     assert [finalist.config for finalist in final_round(DEFAULT, RIVALS, timer)] == [DEFAULT, *RIVALS[1:]]
+
+
+def test_a_winner_must_also_beat_the_default_under_the_second_timer():
+    def confirmed(time_of_winner):
+        timer = in_turn(lambda config, _: {DEFAULT: 100, RIVALS[0]: time_of_winner, RIVALS[1]: 80}[config])
+        return final.confirm(DEFAULT, [RIVALS[0], DEFAULT, RIVALS[1]], timer)[0]
+
+    assert confirmed(90) == (RIVALS[0], (90,) * final.FEWEST_ROUNDS)
+    assert confirmed(101).config == confirmed(None).config == DEFAULT

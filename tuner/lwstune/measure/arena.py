@@ -69,10 +69,12 @@ class Arena:
             times.append(self.instruments.elapsed_us(events))
         return times[-1]
 
-    def time(self, launches: Launches, count: int) -> list[float]:
-        """Samples taken back to back, so that the device does not idle between them."""
+    def time(self, launches: Launches, count: int, hold: bool) -> list[float]:
+        """Samples taken back to back. With `hold`, all are queued before the first runs."""
         enqueue = self._prepare(launches)
         reread = [(zone, target) for zone, target in zip(self.zones, self.cases[0], strict=True) if target.reread]
+        if hold:
+            self.instruments.hold((count + 1) * (len(launches) + len(reread)))
         samples = []
         for _ in range(count):
             for zone, target in reread:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from lwstune.errors import InputError, KernelError, TuningError
+from lwstune.measure.builders import Builders
 from lwstune.measure.messages import Baseline, Timing, TrialFailed
 from lwstune.measure.process import Worker
 from lwstune.measure.zone import GUARD_BYTES
@@ -25,6 +27,8 @@ _FIRST_LAUNCH_SECONDS = 2.5
 _SLOWEST_AGAINST_DEFAULT = 50
 _LONGEST_MESSAGE = 4000
 _RECENT_CONFIGS = 256
+# A launch shorter than this is timed behind a held queue. A CPU's device and host would compete for the cores.
+_SHORT_US, _SHORT_ON_CPU_US = 100.0, 0.0
 _COPIES = 3  # of each region: live, initial and expected
 
 
@@ -43,10 +47,17 @@ def require_room(problem: Problem, device: Device) -> None:
 
 class Bench:
     def __init__(
-        self, worker: Worker, problem: Problem, device: Device, default: Config, timeout: float | None
+        self,
+        worker: Worker,
+        builders: Builders,
+        problem: Problem,
+        device: Device,
+        default: Config,
+        timeout: float | None,
     ) -> None:
         self.worker, self._problem, self._device, self._default = worker, problem, device, default
-        self._timeout = timeout
+        self.builders, self._timeout = builders, timeout
+        self.short_us = _SHORT_ON_CPU_US if device.kind == "cpu" else _SHORT_US
         self._seconds = self._first_seconds = (
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
@@ -77,6 +88,9 @@ class Bench:
         missing = [variant for variant in self.variants(configs) if variant not in self._built]
         new = [variant for variant in missing if variant not in self._programs]
         self._programs |= dict.fromkeys(new, new)
+        if len(new) > 1:
+            self.builders.build(self.worker, new)
+            self._loaded &= self.worker.running
         for variant in missing:
             self._build([each for each in self._programs[variant] if each not in self._built])
 
@@ -88,13 +102,18 @@ class Bench:
         return min(limits, key=lambda entry: entry.max_group_size) if len(limits) == len(built) else None
 
     def check(self, config: Config) -> Trial:
-        return self._trial(config, "check")
+        return self._trials("check", [(config,)])[0]
 
-    def measure(self, config: Config, best_us: float) -> Trial:
-        return self._trial(config, "measure", best_us)
+    def measure(self, configs: Sequence[Config], best_us: float) -> list[Trial]:
+        """The first config's trial, and those of as many more as run before one fails to build or kills the worker."""
+        return self._trials("measure", [(config, best_us) for config in configs])
 
-    def sample(self, config: Config, expected_us: float, check: bool) -> Trial:
-        return self._trial(config, "sample", expected_us, check)
+    def sample(self, turns: Sequence[tuple[Config, float]], *, check: bool, hold: bool = True) -> list[Trial]:
+        """A turn is a config and the time expected of it. Without `hold`, launches go as a program's would."""
+        trials: list[Trial] = []
+        while len(trials) < len(turns):
+            trials += self._trials("sample", [(*turn, check, hold) for turn in turns[len(trials) :]])
+        return trials
 
     def copy_gbps(self) -> float | None:
         """None if the device has no room for the measurement."""
@@ -139,15 +158,20 @@ class Bench:
             for variant in variants:
                 self._build([] if variant in self._built else [variant])
 
-    def _trial(self, config: Config, method: str, *arguments: Any) -> Trial:
+    def _trials(self, method: str, calls: Sequence[tuple[Any, ...]]) -> list[Trial]:
+        """Each call is a config and the method's further arguments."""
         try:
-            self._require_built(config)
-            while not self._loaded:
-                self._load()
-            timing: Timing = self._call(method, self._launches(config), *arguments, self._seconds)
+            self._require_built(calls[0][0])
         except TrialFailed as failure:
-            return Trial(config, failure.status, message=failure.message[:_LONGEST_MESSAGE])
-        return Trial(config, Status.PRUNED if timing.pruned else Status.OK, timing.samples_us)
+            return [_trial(calls[0][0], failure)]
+        calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
+        while not self._loaded:
+            self._load()
+        try:
+            answers = self.worker.calls(method, [(self._launches(c), *rest, self._seconds) for c, *rest in calls])
+        finally:
+            self._loaded &= self.worker.running
+        return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
 
     def _require_built(self, config: Config) -> None:
         self.build([config])
@@ -156,13 +180,17 @@ class Bench:
                 raise TrialFailed(built.status, built.message)
 
     def _load(self) -> None:
-        """Leaves `_loaded` unset if a probe kills the worker."""
+        """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
         default = self._launches(self._default)
         try:
             self._require_built(self._default)
             self._loaded = True
-            baseline: Baseline = self._call("load", self._data, default, self._first_seconds)
+            baseline: Baseline = self._call("load", self._data, default, self.short_us, self._first_seconds)
         except TrialFailed as failure:
+            # The builders' contexts may have taken the memory that it needs.
+            if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self.builders.stop():
+                self._loaded = False
+                return
             raise self.refusal(failure.status, failure.message) from None
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
         self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
@@ -173,3 +201,11 @@ class Bench:
                 self._deadly_probes.add(region)
                 if not self._loaded:
                     return
+
+
+def _trial(config: Config, answer: Timing | Exception) -> Trial:
+    if isinstance(answer, TrialFailed):
+        return Trial(config, answer.status, message=answer.message[:_LONGEST_MESSAGE])
+    if isinstance(answer, Exception):
+        raise answer
+    return Trial(config, Status.PRUNED if answer.pruned else Status.OK, answer.samples_us)

@@ -1,7 +1,8 @@
-"""Spreads a CPU driver's compiling over the cores.
+"""Runs a batch's trials ahead of being asked for them, where that saves time.
 
 PoCL compiles for each local size at its first launch, which takes far longer than the trial. So several workers
-check a batch side by side, and then each times its own configs while the others rest.
+check a batch side by side, and then each times its own configs while the others rest. A GPU's trial can be as
+short as a call to the worker, so there the whole batch is sent at once.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ _MOST_WORKERS = 6
 _MOST_BYTES = 2**26  # of a problem, since each worker holds its own copies
 _SHORT_SEARCH = 16  # trials, which would not repay a worker's start
 _COSTLY_SECONDS, _COSTLY_TRIALS = 0.03, 3
+_CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
 
 
 def crew_size(problem: Problem, device: Device, trials: int) -> int:
@@ -33,21 +35,25 @@ def crew_size(problem: Problem, device: Device, trials: int) -> int:
 
 
 class Crew:
-    """Stands in for `bench` during a search. It is only that bench until trials have proved costly."""
+    """Stands in for `bench` during a search. It is only that bench until trials have proved costly or cheap."""
 
-    def __init__(self, bench: Bench, workers: Sequence[Worker]) -> None:
-        self._bench, self._workers = bench, workers
+    def __init__(self, bench: Bench, workers: Sequence[Worker], runs_ahead: bool) -> None:
+        self._bench, self._workers, self._runs_ahead = bench, workers, runs_ahead
+        self._cheap = False
+        self._batch: list[Config] = []
+        self._measured: dict[Config, Trial] = {}
         self._others: list[Bench] = []
         self._costly = 0
         self._checked: dict[Config, tuple[Bench, Trial]] = {}
 
     @property
     def batch(self) -> int:
-        """Two configs for each worker even out their compile times."""
-        return 2 * (1 + len(self._others))
+        """Two configs for each worker even out their compile times. Cheap trials cost less than choosing them."""
+        return _CHEAP_BATCH if self._cheap else 2 * (1 + len(self._others))
 
     def prepare(self, configs: Sequence[Config]) -> None:
         self._bench.build(configs)
+        self._batch = list(configs)
         if self._costly >= _COSTLY_TRIALS and not self._others:
             self._others = [self._bench.twin(worker) for worker in self._workers]
         if not self._others or len(configs) < 2:
@@ -64,12 +70,18 @@ class Crew:
             thread.join()
 
     def measure(self, config: Config, best_us: float) -> Trial:
+        if config in self._measured:
+            return self._measured.pop(config)
         bench, checked = self._checked.pop(config, (self._bench, None))
         if checked and not checked.passed:
             return checked
+        ahead = self._runs_ahead and self._cheap and not checked and config in self._batch
         start = time.monotonic()
-        trial = bench.measure(config, best_us)
-        self._costly += time.monotonic() - start - 4 * sum(trial.samples_us) / 1e6 > _COSTLY_SECONDS
+        trial, *further = bench.measure(self._batch[self._batch.index(config) :] if ahead else [config], best_us)
+        seconds = (time.monotonic() - start) / (1 + len(further))
+        self._measured |= {each.config: each for each in further}
+        self._cheap = trial.passed and seconds < _CHEAP_SECONDS
+        self._costly += seconds - 4 * sum(trial.samples_us) / 1e6 > _COSTLY_SECONDS
         return trial
 
     def close(self) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from functools import cached_property
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -17,14 +19,15 @@ from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
 
 _FLAGS = 1024
+_START, _END = cl.profiling_info.START, cl.profiling_info.END
+_TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN = 8192, 9, 1.25
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
 
 
 class Instruments:
-    def __init__(self, device: cl.Device) -> None:
-        self.device = Device.of(device)
-        self.context = cl.Context([device])
-        self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        device = queue.device
+        self.device, self.context, self.queue = Device.of(device), queue.context, queue
         program = build(self.queue, Variant(shipped_source("check"), ""))
         self._kernels = {name: kernel_of(program, name) for name in ("differ", "disguise", "spin")}
         largest = min(limits_of(kernel, device).max_group_size for kernel in self._kernels.values())
@@ -42,9 +45,16 @@ class Instruments:
     def allocate(self, nbytes: int) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
 
-    def elapsed_us(self, events: Sequence[cl.Event]) -> float:
-        ticks = sum(event.profile.end - event.profile.start for event in events)
+    def elapsed_us(self, events: Sequence[Any]) -> float:
+        ticks: int = sum(event.get_profiling_info(_END) - event.get_profiling_info(_START) for event in events)
         return max(ticks * self._us_per_tick, self._shortest_us)
+
+    def hold(self, commands: int) -> None:
+        """Keeps the device busy while the host enqueues this many commands.
+
+        A launch that finds the device waiting reads up to 3 us longer, by an amount that follows the host's pace.
+        """
+        self._launch("spin", 1, self._flags, np.uint32(min(commands * self._turns_per_command, 2**24)))
 
     def await_start(self, event: cl.Event) -> None:
         """PoCL compiles for each local size just before its first launch, which must not count as running."""
@@ -83,6 +93,16 @@ class Instruments:
         copies = [cl.enqueue_copy(self.queue, target, source) for _ in range(4)]
         self.queue.finish()
         return 2 * nbytes / min(self.elapsed_us([copy]) for copy in copies) / 1e3
+
+    @cached_property
+    def _turns_per_command(self) -> int:
+        spins, host_us = [], []
+        for _ in range(_TRIAL_SPINS):
+            start = time.perf_counter()
+            spins.append(self._launch("spin", 1, self._flags, np.uint32(_TRIAL_TURNS)))
+            host_us.append((time.perf_counter() - start) * 1e6)
+        self.queue.finish()
+        return int(_HOLD_MARGIN * _TRIAL_TURNS * median(host_us) / min(self.elapsed_us([spin]) for spin in spins))
 
     def _launch(self, name: str, count: int, *arguments: Any) -> cl.Event:
         plain = [Memory(n) if isinstance(value, cl.Buffer) else value.tobytes() for n, value in enumerate(arguments)]

@@ -13,30 +13,37 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, cast
 
 from lwstune.errors import DeviceError, KernelError
+from lwstune.measure import watchdog
+from lwstune.measure.channel import Channel, shared_file
 from lwstune.measure.messages import TrialFailed
 from lwstune.model.result import Status
 from lwstune.opencl.devices import Address
 
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from lwstune.measure.worker import main; main()"
-# A killed worker would leave a lock in pyopencl's cache, and BLAS threads would only compete with a CPU device.
-_ENVIRONMENT = {"PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
-_WATCHDOG_MARK = "Timeout ("  # how faulthandler begins its report
-_IDLE_SECONDS = 60.0
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from lwstune.measure.worker import main; main()"
+_ENVIRONMENT = {
+    "PYOPENCL_NO_CACHE": "1",  # a killed worker would leave a lock there
+    "OPENBLAS_NUM_THREADS": "1",  # more would only compete with a CPU device
+    "CUDA_DEVICE_MAX_CONNECTIONS": "1",  # enough for one queue, and the context is made in half the time
+    "PYTHONWARNINGS": "ignore",
+}
+_IDLE_SECONDS, _BUILDER_IDLE_SECONDS = 60.0, 3.0
 _PIPE_BYTES = 2**20
 
 
 class _Process:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        shared = shared_file()
         self.child = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, *_module_path()],
+            [sys.executable, "-c", _BOOT, "" if shared is None else str(shared), *_module_path()],
+            pass_fds=() if shared is None else (shared,),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -44,19 +51,19 @@ class _Process:
             # Ctrl-C is for the parent to handle.
             start_new_session=True,
         )
-        self._requests, self._replies = cast(IO[bytes], self.child.stdin), cast(IO[bytes], self.child.stdout)
+        requests, self._replies = cast(IO[bytes], self.child.stdin), cast(IO[bytes], self.child.stdout)
         if sys.platform == "linux":
             import fcntl
 
             with suppress(OSError):
-                fcntl.fcntl(self._requests, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self.stop = weakref.finalize(self, _kill, self.child, os.getpid(), self._requests, self._replies, self._log)
+                fcntl.fcntl(requests, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self.stop = weakref.finalize(self, _kill, self.child, os.getpid(), requests, self._replies, self._log)
+        self._channel = Channel(requests, shared)
 
     def send(self, method: str, *arguments: Any) -> None:
         # If the worker has died, `receive` says why.
         with suppress(OSError):
-            pickle.dump((method, arguments), self._requests, protocol=5)
-            self._requests.flush()
+            self._channel.send((method, arguments))
 
     def receive(self) -> Any:
         try:
@@ -70,7 +77,7 @@ class _Process:
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 16_384, 0))
         log = self._log.read().decode(errors="replace").strip()
         code = self.child.returncode or 0
-        if code == 1 and _WATCHDOG_MARK in log:
+        if watchdog.has_struck(code, log):
             return TrialFailed(Status.TIMEOUT, "it did not end in time", fatal=True)
         ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         return TrialFailed(Status.CRASH, f"the process died ({ending})\n{log[-2000:]}".strip(), fatal=True)
@@ -94,8 +101,9 @@ def _kill(child: subprocess.Popen[bytes], owner: int, *files: IO[bytes]) -> None
 class Worker:
     """One device's worker. It is started on demand, again after a failure, and stopped when idle."""
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
+    def __init__(self, address: Address, builds_only: bool = False) -> None:
+        self._address, self._builds_only = address, builds_only
+        self._keepers = 0
         self._process: _Process | None = None
         self._ready = False
         self._lock = threading.RLock()
@@ -129,9 +137,9 @@ class Worker:
             process = self._started()
             if not self._ready:
                 try:
-                    self._reply(process)
+                    with self._in_step():
+                        _raised(self._reply(process))
                 except (TrialFailed, DeviceError, KernelError) as failure:
-                    self.stop()
                     raise DeviceError(
                         f"{self._address.key.name} cannot run a simple kernel: {getattr(failure, 'message', failure)}\n"
                         "Mend its driver or choose another device. PoCL needs `ld` and the libc and libgcc "
@@ -142,22 +150,41 @@ class Worker:
     @contextmanager
     def reserved(self) -> Iterator[None]:
         with self._lock:
-            if self._idle:
-                self._idle.cancel()
             if self._process and self._ready and self._process.child.poll() is not None:
                 self.stop()
-            try:
+            with self.kept():
                 yield
-            finally:
-                # An idle context holds hundreds of megabytes of a GPU's memory.
-                self._idle = threading.Timer(_IDLE_SECONDS, self._stop_if_idle)
-                self._idle.daemon = True
-                self._idle.start()
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """It does not stop as idle in the block, and another thread may start it meanwhile."""
+        with self._lock:
+            self._keepers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._keepers -= 1
+                self._stop_later()
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Runs a method of worker.Service, and raises what that raises."""
+        return _raised(self.calls(method, [arguments])[0])
+
+    def calls(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Sends all before it waits for any. A failure is one of the answers, and is the last if it is fatal."""
+        with self.posted(method, argument_lists) as answers:
+            return answers()
+
+    @contextmanager
+    def posted(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> Iterator[Callable[[], list[Any]]]:
+        """Makes the calls of `calls`, and gives the function that the block must call to wait for the answers."""
         self.require_health()
-        return self._reply(self._started(), method, *arguments)
+        process = self._started()
+        with self._in_step():
+            for arguments in argument_lists:
+                process.send(method, *arguments)
+            yield lambda: [self._reply(process) for _ in argument_lists if self.running]
 
     def stop(self) -> None:
         with self._lock:
@@ -165,31 +192,47 @@ class Worker:
                 self._process.stop()
             self._process, self._ready = None, False
 
+    def _stop_later(self) -> None:
+        """An idle context holds hundreds of megabytes of a GPU's memory."""
+        if self._idle:
+            self._idle.cancel()
+        if self.running:
+            seconds = _BUILDER_IDLE_SECONDS if self._builds_only else _IDLE_SECONDS
+            self._idle = threading.Timer(seconds, self._stop_if_idle)
+            self._idle.daemon = True
+            self._idle.start()
+
     def _stop_if_idle(self) -> None:
         with self._lock:
-            if self._idle is threading.current_thread():
+            if self._idle is threading.current_thread() and not self._keepers:
                 self.stop()
 
     def _started(self) -> _Process:
         if self._process is None:
             self._process = _Process()
-            self._process.send("start", self._address)
+            self._process.send("start", self._address, self._builds_only)
         return self._process
 
-    def _reply(self, process: _Process, *request: Any) -> Any:
+    @contextmanager
+    def _in_step(self) -> Iterator[None]:
         try:
-            if request:
-                process.send(*request)
-            reply = process.receive()
+            yield
         except BaseException:
             # After Ctrl-C the worker may be stuck in a kernel, and its answer would be out of step.
             self.stop()
             raise
+
+    def _reply(self, process: _Process) -> Any:
+        reply = process.receive()
         if isinstance(reply, TrialFailed) and reply.fatal:
             self.stop()
-        if isinstance(reply, Exception):
-            raise reply
         return reply
+
+
+def _raised(reply: Any) -> Any:
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
 
 
 @cache

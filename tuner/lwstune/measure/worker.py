@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import pickle
 import queue
+import sys
 import threading
 import time
 import traceback
 from collections.abc import Sequence
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, NoReturn
 
 import pyopencl as cl
 
 from lwstune.errors import Error, KernelError
-from lwstune.measure import learn
+from lwstune.measure import learn, watchdog
 from lwstune.measure.arena import Arena, Launches
+from lwstune.measure.channel import Call, Channel
 from lwstune.measure.instruments import Instruments
 from lwstune.measure.library import Library
 from lwstune.measure.messages import Baseline, Timing, TrialFailed
@@ -29,7 +31,7 @@ from lwstune.opencl.devices import Address, device_at
 _START_SECONDS = 60.0
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
-_BURST_US, _MOST_SAMPLES = 300.0, 7
+_BURST_US, _MOST_SAMPLES, _HELD_SAMPLES = 300.0, 7, 3
 _FIRST_RUNS = 3
 
 
@@ -38,10 +40,17 @@ class Service:
 
     _arena: Arena
 
-    def start(self, address: Address) -> None:
+    def start(self, address: Address, builds_only: bool) -> None:
         with deadline(_START_SECONDS):
-            self._instruments = Instruments(device_at(address))
-        self._library = Library(self._instruments.queue)
+            self._device = device_at(address)
+            self._context = cl.Context([self._device])
+            profiled = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+            self._library = Library(profiled)
+            if not builds_only:
+                self._instruments = Instruments(profiled)
+
+    def lacking(self, variants: Sequence[Variant]) -> list[Variant]:
+        return [variant for variant in variants if variant not in self._library]
 
     def copy_gbps(self) -> float:
         return self._instruments.copy_gbps()
@@ -52,8 +61,10 @@ class Service:
             self._library.build(variants)
             return [self._limits(variant) for variant in variants]
 
-    def load(self, data: Data, default: Launches, seconds: float) -> Baseline:
+    def load(self, data: Data, default: Launches, short_us: float, seconds: float) -> Baseline:
+        """Launches under `short_us` would run faster than the host enqueues them."""
         self.unload()
+        self._short_us = short_us
         self._build_missing(default)
         self._arena = arena = Arena(self._instruments, self._library, data)
         writable = learn.describe_zones(arena, self._library, default[0])
@@ -92,51 +103,55 @@ class Service:
         (first,) = self.check(launches, seconds).samples_us
         if first > max(_LONG_US, _FAR_BEHIND * best_us):
             return Timing((first,), pruned=True)
-        samples = self._samples(launches, first, seconds)
+        samples = self._samples(launches, first, True, seconds)
         if min(first, *samples) > _BEHIND * best_us:
             return Timing((min(first, *samples),), pruned=True)
         while len(samples) < (2 if first > _LONG_US else 3):
             samples += self._time(launches, 1, seconds)
         return Timing(tuple(samples))
 
-    def sample(self, launches: Launches, expected_us: float, check: bool, seconds: float) -> Timing:
+    def sample(self, launches: Launches, expected_us: float, check: bool, hold: bool, seconds: float) -> Timing:
         """One turn in the final round."""
         self._build_missing(launches)
         if check:
             self.check(launches, seconds)
-        return Timing(tuple(self._samples(launches, expected_us, seconds)))
+        return Timing(tuple(self._samples(launches, expected_us, hold, seconds)))
 
-    def _samples(self, launches: Launches, expected_us: float, seconds: float) -> list[float]:
+    def _samples(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> list[float]:
         """A short launch is repeated, and its first time dropped: that finds the device idle and the caches cold."""
         if expected_us > _LONG_US:
             return self._time(launches, 1, seconds)
+        if hold and expected_us < self._short_us:
+            return self._time(launches, 1 + _HELD_SAMPLES, seconds, hold=True)[1:]
         return self._time(launches, 1 + min(max(int(_BURST_US / expected_us), 1), _MOST_SAMPLES), seconds)[1:]
 
     def _build_missing(self, launches: Launches) -> None:
         """A worker that replaces a dead one must build again, and not on the trial's clock."""
-        if missing := [launch.variant for launch in launches if launch.variant not in self._library]:
+        if missing := self.lacking([launch.variant for launch in launches]):
             with deadline(BUILD_SECONDS):
                 self._library.build(missing)
 
-    def _time(self, launches: Launches, count: int, seconds: float) -> list[float]:
+    def _time(self, launches: Launches, count: int, seconds: float, hold: bool = False) -> list[float]:
         with deadline(count * seconds):
-            return self._arena.time(launches, count)
+            return self._arena.time(launches, count, hold)
 
     def _judging_seconds(self) -> float:
         return 0.5 + sum(zone.nbytes for zone in self._arena.zones) / 20e6
 
     def _limits(self, variant: Variant) -> Limits | str:
         try:
-            return limits_of(self._library.kernel(variant), self._instruments.queue.device)
+            return limits_of(self._library.kernel(variant), self._device)
         except KernelError as error:
             return str(error)
 
 
 def main() -> NoReturn:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    watchdog.enable()
+    requests = Channel(os.fdopen(os.dup(0), "rb"), int(sys.argv[1]) if sys.argv[1] else None)
+    replies = os.fdopen(os.dup(1), "wb")
     # A kernel's printf must reach neither the replies nor the user's terminal.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
+    calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
     service = Service()
@@ -159,10 +174,10 @@ def _answer(service: Service, method: str, arguments: tuple[Any, ...]) -> Any:
         return TrialFailed(Status.CRASH, f"the device failed: {error or 'out of memory'}", fatal=True)
 
 
-def _receive(requests: BinaryIO, calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]]) -> NoReturn:
+def _receive(requests: Channel, calls: queue.SimpleQueue[Call]) -> NoReturn:
     try:
         while True:
-            calls.put(pickle.load(requests))
+            calls.put(requests.receive())
     finally:
         traceback.print_exc()
         os._exit(3)

@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,19 @@ class Space:
         size, *codes = self.codes[row].tolist()
         chosen = {name: values[code] for (name, values), code in zip(self.params.items(), codes, strict=True)}
         return Config(self.local_sizes[size], chosen)
+
+    @cached_property
+    def combinations(self) -> NDArray[np.int64]:
+        """Rows with one number here have the same parameters."""
+        numbers = np.zeros(len(self), np.int64)
+        for column, values in enumerate(self.params.values(), 1):
+            numbers = numbers * len(values) + self.codes[:, column]
+        return numbers
+
+    @cached_property
+    def first_rows(self) -> NDArray[np.intp]:
+        """One row for each combination of parameters."""
+        return np.unique(self.combinations, return_index=True)[1]
 
     def row_of(self, config: Config) -> int | None:
         if config.params.keys() != self.params.keys():

@@ -22,6 +22,7 @@ from lwstune.tuning.search import Hints, Search
 # Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
 _FEW_VARIANTS, _FEW_COMBINATIONS = 20, 128
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
+_VARIANTS_PER_BUILDER = 2
 _LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
 _NEAR_GROUP = 4
 _TRIALS_PER_BUILD = {"cpu": 0.5}
@@ -36,10 +37,7 @@ class Explorer:
         self._crew = crew
         self._open = np.ones(len(space), bool)
         self._group_sizes = np.array([math.prod(size) for size in space.local_sizes])[space.codes[:, 0]]
-        # Rows with one number here have the same parameters.
-        self._combination = np.zeros(len(space), np.int64)
-        for column, values in enumerate(space.params.values(), 1):
-            self._combination = self._combination * len(values) + space.codes[:, column]
+        self._combination = space.combinations
         self._deaths: Counter[int] = Counter()
         self._passing: set[int] = set()
         self._batch = _BATCH_WHEN_BUILDING
@@ -54,12 +52,16 @@ class Explorer:
         return self._space.row_of(replace(config, local_size=()) if fixed else config)
 
     def build_ahead(self, default: Config, trials: int) -> None:
-        rows = np.unique(self._combination, return_index=True)[1]
+        rows = self._space.first_rows
         if len(rows) <= _FEW_COMBINATIONS:
             configs = [default, *(config for _, config in self._configs(rows.tolist()))]
             if len(self._bench.variants(configs)) <= min(_FEW_VARIANTS, trials):
                 self._bench.build(configs)
                 self._batch = _BATCH_WHEN_BUILT
+                return
+        if len(rows) > _FEW_VARIANTS and trials > _FEW_VARIANTS:
+            self._bench.builders.start()
+        self._batch = max(_BATCH_WHEN_BUILDING, _VARIANTS_PER_BUILDER * len(self._bench.builders.ready()))
 
     def begin(self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, seed: int) -> None:
         adapted = filter(None, (self._problem.adapt(guess, self._device) for guess in guesses))
@@ -82,7 +84,7 @@ class Explorer:
         """A batch of the open rows, in the order that needs the fewest builds."""
         rows = np.flatnonzero(self._open)
         combinations = self._combination[rows]
-        last = np.unique(combinations)[:_BATCH_WHEN_BUILDING][-1]
+        last = np.unique(combinations)[: max(self._batch, _BATCH_WHEN_BUILDING)][-1]
         return [int(row) for row in rows[combinations <= last][:_LONGEST_BATCH]]
 
     def beside(self, leaders: Iterable[Config]) -> list[int]:

@@ -14,8 +14,8 @@ from statistics import median
 from lwstune.model.config import Config
 from lwstune.model.result import Finalist
 
-# Takes a config and the round's number. None means that the config failed this time.
-Timer = Callable[[Config, int], float | None]
+# Takes a round's configs and its number, and times them in turn. None means that a config failed this time.
+Timer = Callable[[Sequence[Config], int], Sequence[float | None]]
 
 FEWEST_ROUNDS = 7
 _LOOKS = (FEWEST_ROUNDS, 15, 31, 63)
@@ -37,8 +37,8 @@ def final_round(
     for look in _LOOKS:
         while rounds < look:
             turn = rounds % len(racing)
-            for config in racing[turn:] + racing[:turn]:
-                sample = timer(config, rounds)
+            order = racing[turn:] + racing[:turn]
+            for config, sample in zip(order, timer(order, rounds), strict=True):
                 if sample is None:
                     racing.remove(config)
                     del samples[config]
@@ -60,7 +60,21 @@ def final_round(
         # The next look doubles the time spent.
         if 2 * (time.monotonic() - start) >= min(allowed, seconds):
             break
-    winner = proven[0] if proven else default
+    return _winner_first(samples, proven[0] if proven else default)
+
+
+def confirm(default: Config, finalists: Sequence[Config], timer: Timer) -> list[Finalist]:
+    """The finalists under a second timer. The first stays the winner only if it beats the default there too."""
+    order = list(finalists) * FEWEST_ROUNDS
+    times = list(zip(order, timer(order, 0), strict=True))
+    passed = {config: [each for other, each in times if other == config and each is not None] for config in finalists}
+    samples = {config: found for config, found in passed.items() if len(found) == FEWEST_ROUNDS}
+    winner = finalists[0]
+    stands = winner in samples and median(samples[winner]) < median(samples[default])
+    return _winner_first(samples, winner if stands else default)
+
+
+def _winner_first(samples: dict[Config, list[float]], winner: Config) -> list[Finalist]:
     return [Finalist(config, tuple(samples[config])) for config in sorted(samples, key=lambda c: c != winner)]
 
 

@@ -14,7 +14,7 @@ from lwstune.model.effort import Effort, Mode
 from lwstune.model.record import Conclusion
 from lwstune.model.result import Finalist, Trial
 from lwstune.tuning.explorer import Explorer
-from lwstune.tuning.final import FEWEST_ROUNDS, final_round
+from lwstune.tuning.final import FEWEST_ROUNDS, confirm, final_round
 
 _GUIDED_TRIALS = 40
 _POLISH_SECONDS, _POLISHED = 0.25, 3
@@ -48,7 +48,7 @@ class Session:
         self._trials = {trial.config: trial for trial in known}
         self._best_us = min((trial.time_us for trial in known if trial.time_us), default=math.inf)
         if self._default not in self._trials or not self._trials[self._default].passed:
-            self._add(self._required(self._bench.measure(self._default, math.inf)))
+            self._add(self._required(self._bench.measure([self._default], math.inf)[0]))
         limits = self._bench.limits(self._default)
         explorer.begin(
             list(self._trials.values()), guesses, limits.preferred_multiple if limits else 1, self._effort.seed
@@ -83,7 +83,11 @@ class Session:
         if holder and (trial := self._trials.get(holder.result.config)) and trial.passed:
             challengers = list(dict.fromkeys([*challengers, trial.config]))
         challengers = [config for config in challengers if config != self._default]
-        return final_round(self._default, challengers, self._time, self._deadline - time.monotonic())
+        finalists = final_round(self._default, challengers, self._time, self._deadline - time.monotonic())
+        if median(finalists[0].samples_us) >= self._bench.short_us:
+            return finalists
+        # A held queue tells short launches apart, but its times are shorter than a program will see.
+        return confirm(self._default, [each.config for each in finalists], self._time_unheld)
 
     def _ranked(self) -> list[Config]:
         times = {config: trial.time_us for config, trial in self._trials.items() if trial.time_us}
@@ -96,11 +100,19 @@ class Session:
         # Against the runner-up, since the best may be one falsely fast sample.
         return [config for config, each in zip(ranked, times, strict=True) if each <= _CONTENDS * times[:2][-1]]
 
-    def _time(self, config: Config, round_number: int) -> float | None:
-        trial = self._bench.sample(config, self._trials[config].time_us or math.inf, round_number < _CHECKED_ROUNDS)
+    def _time(self, configs: Sequence[Config], round_number: int) -> list[float | None]:
+        return list(map(self._time_of, self._bench.sample(self._turns(configs), check=round_number < _CHECKED_ROUNDS)))
+
+    def _time_unheld(self, configs: Sequence[Config], _round_number: int) -> list[float | None]:
+        return list(map(self._time_of, self._bench.sample(self._turns(configs), check=False, hold=False)))
+
+    def _turns(self, configs: Sequence[Config]) -> list[tuple[Config, float]]:
+        return [(config, self._trials[config].time_us or math.inf) for config in configs]
+
+    def _time_of(self, trial: Trial) -> float | None:
         if trial.passed:
             return median(trial.samples_us)
-        if config == self._default:
+        if trial.config == self._default:
             self._required(trial)
         self._keep(trial)
         return None

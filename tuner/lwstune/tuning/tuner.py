@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from lwstune.errors import InputError
 from lwstune.measure.bench import Bench, require_room
+from lwstune.measure.builders import Builders
 from lwstune.measure.crew import Crew, crew_size
 from lwstune.measure.process import Worker
 from lwstune.model.device import Device, DeviceKey
@@ -73,7 +74,7 @@ class Tuner:
     def __init__(self, device: cl.Device, books: Books) -> None:
         self.device = Device.of(device)
         self.worker = Worker.shared(address_of(device))
-        self._books = books
+        self._builders, self._books = Builders.shared(device), books
         name = digest_of(hardware_id(device), str(getattr(os, "getuid", str)()))
         self._lock_file = Path(tempfile.gettempdir()) / f"lwstune-{name}.lock"
 
@@ -89,7 +90,8 @@ class Tuner:
         searched = digest_of(space.digest(), str(default))
         seconds = (effort.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
-        with self._turn(), closing(Bench(self.worker, problem, device, default, effort.timeout)) as bench:
+        bench = Bench(self.worker, self._builders, problem, device, default, effort.timeout)
+        with self._turn(), self._builders.reserved(), closing(bench):
             deadline = time.monotonic() + seconds
             history = self._books.history(device.key, identity)
             holder = history.conclusion
@@ -107,11 +109,12 @@ class Tuner:
             from lwstune.tuning.session import Session
 
             self.worker.require_health()
+            self._builders.ready()
             gbps = bench.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
             journal = _Journal(self._books, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
-            # Checking ahead cannot stop in the middle of a batch, as a budget may need to.
+            # Running ahead cannot stop in the middle of a batch, as a budget may need to.
             size = 1 if effort.budget else crew_size(problem, device, min(len(space), effort.most_trials))
-            crew = Crew(bench, self.worker.colleagues(size - 1))
+            crew = Crew(bench, self.worker.colleagues(size - 1), runs_ahead=not effort.budget)
             explorer = Explorer(problem, space, device, bench, crew)
             explorer.build_ahead(default, effort.most_trials)
             default = bench.fit_default()
@@ -159,7 +162,7 @@ def _still_right(problem: Problem, device: Device, bench: Bench, history: Histor
     winners = [history.conclusion.result.config] if history.conclusion else []
     config = next(filter(None, (problem.adapt(c, device) for c in [*winners, *(t.config for t in passed)])), None)
     bench.fit_default()
-    return config is not None and bench.sample(config, math.inf, check=True).passed
+    return config is not None and bench.sample([(config, math.inf)], check=True)[0].passed
 
 
 def _is_enough(holder: Conclusion, trials: int, effort: Effort) -> bool:

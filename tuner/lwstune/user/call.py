@@ -88,6 +88,11 @@ class Call:
         )
 
     def space(self, device: Device) -> Space:
+        if device not in self._spaces:
+            self._spaces[device] = self._enumerate(device)
+        return self._spaces[device]
+
+    def _enumerate(self, device: Device) -> Space:
         params = self.kernel.params
         local_sizes = [()] if self._is_fixed else self._local_sizes(device)
         space = Space.product(local_sizes, params)
@@ -180,6 +185,10 @@ class Call:
             if sum(each.nbytes for each in arguments if isinstance(each, Local)) > device.local_memory:
                 return 0
         return self._coverages[key]
+
+    @cached_property
+    def _spaces(self) -> dict[Device, Space]:
+        return {}
 
     @cached_property
     def _coverages(self) -> dict[object, int]:

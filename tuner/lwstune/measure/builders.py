@@ -1,0 +1,137 @@
+"""Spreads NVIDIA's compiling over the cores.
+
+The driver builds one program at a time in a process, but keeps every build in a cache on disk. So other processes
+build shares of a batch side by side, and the worker then finds each share in the cache.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+
+import pyopencl as cl
+
+from lwstune.errors import DeviceError
+from lwstune.measure.messages import TrialFailed
+from lwstune.measure.process import Worker
+from lwstune.model.device import Device
+from lwstune.model.launch import Variant
+from lwstune.model.problem import Problem
+from lwstune.opencl.devices import Address, address_of
+
+_MOST_BUILDERS, _FEWEST_BUILDERS = 8, 2
+# A context reserves a stack for every thread that the card can hold: 525 MiB on the 132 units of an H200.
+_CONTEXT_MIB, _MIB_PER_UNIT = 128, 3
+_SHARE_OF_FREE_MEMORY = 1 / 8
+_UNCACHED_BATCHES = 2
+_WORTH_A_FREE_START = 8  # combinations of parameters
+
+
+def room_for_builders(device: cl.Device) -> int:
+    """Each needs a core and a context. OpenCL cannot tell how much memory is free, so NVIDIA's own tool is asked."""
+    if "cl_nv_device_attribute_query" not in device.extensions or os.environ.get("CUDA_CACHE_DISABLE") == "1":
+        return 0
+    try:
+        slot = f"{device.pci_domain_id_nv:08x}:{device.pci_bus_id_nv:02x}:{device.pci_slot_id_nv >> 3:02x}.0"
+        query = ["nvidia-smi", f"--id={slot}", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
+        free_mib = int(subprocess.check_output(query, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=2))
+    except (cl.Error, OSError, ValueError, subprocess.SubprocessError):
+        return 0
+    contexts = _SHARE_OF_FREE_MEMORY * free_mib / (_CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = min(_MOST_BUILDERS, int(contexts), cores)
+    return count if count >= _FEWEST_BUILDERS else 0
+
+
+class Builders:
+    """One device's. They start on request, build only while nothing is timed, and stop soon after the tuning."""
+
+    def __init__(self, device: cl.Device, address: Address) -> None:
+        self._device = device
+        self._workers = [Worker(address, builds_only=True) for _ in range(_MOST_BUILDERS)]
+        self._starting: threading.Thread | None = None
+        self._uncached = 0
+
+    @staticmethod
+    def shared(device: cl.Device) -> Builders:
+        return _shared(device, os.getpid())
+
+    def start(self) -> None:
+        """Returns at once, so that the caller can work while the drivers load."""
+        if self._uncached < _UNCACHED_BATCHES and not self._starting and not self._running():
+            starting = threading.Thread(target=self._start, daemon=True)
+            starting.start()
+            self._starting = starting
+
+    def ready(self) -> list[Worker]:
+        """Waits for those that are starting, since making a context disturbs the device."""
+        if self._starting:
+            self._starting.join()
+            self._starting = None
+        for builder in self._running():
+            with suppress(DeviceError):
+                builder.require_health()
+        return self._running()
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Keeps them from stopping as idle in the middle of a search."""
+        with ExitStack() as stack:
+            for builder in self._workers:
+                stack.enter_context(builder.kept())
+            yield
+
+    def stop(self) -> bool:
+        """Frees their memory. Says whether any were running."""
+        running = self.ready()
+        for builder in running:
+            builder.stop()
+        return bool(running)
+
+    def build(self, worker: Worker, variants: Sequence[Variant]) -> None:
+        """Gets into `worker` those that build. Whatever goes wrong is left for the worker's own build to report."""
+        builders = self.ready()
+        with suppress(TrialFailed):
+            lacking = worker.call("lacking", variants) if builders else []
+            shares = [share for n in range(len(builders)) if (share := lacking[n :: len(builders)])]
+            if len(shares) > 1:
+                start = time.monotonic()
+                built = _side_by_side(builders, shares)
+                middle = time.monotonic()
+                worker.calls("build", [(share,) for share in built])
+                # With a cache that cannot be written, the worker has built every share again.
+                slower = time.monotonic() - middle > max(middle - start, 0.1)
+                self._uncached = self._uncached + 1 if slower else 0
+                if self._uncached >= _UNCACHED_BATCHES:
+                    self.stop()
+
+    def _start(self) -> None:
+        for builder in self._workers[: room_for_builders(self._device)]:
+            builder.start()
+
+    def _running(self) -> list[Worker]:
+        return [builder for builder in self._workers if builder.running]
+
+
+def _side_by_side(builders: Sequence[Worker], shares: Sequence[list[Variant]]) -> list[list[Variant]]:
+    """Gives the shares that neither crashed nor hung the compiler."""
+    with ExitStack() as stack:
+        pending = [stack.enter_context(b.posted("build", [(s,)])) for b, s in zip(builders, shares, strict=False)]
+        return [share for share, answers in zip(shares, pending, strict=True) if isinstance(answers()[0], list)]
+
+
+def warm_up(device: cl.Device, problem: Problem) -> None:
+    """Starts the processes that a problem will need, whose drivers then load while the caller imports."""
+    Worker.shared(address_of(device)).start()
+    if len(problem.space(Device.of(device)).first_rows) >= _WORTH_A_FREE_START:
+        Builders.shared(device).start()
+
+
+@cache
+def _shared(device: cl.Device, _owner: int) -> Builders:
+    return Builders(device, address_of(device))
