@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 import commands
 import lwstune
 from lwstune.cli.targets import problems_of
+from lwstune.export.acl import as_acl
+from lwstune.export.rows import read_rows
 from lwstune.model.config import Config
 from lwstune.model.problem import Origin
 from lwstune.store import acl, acl_file
@@ -38,8 +40,8 @@ def parsed(text):
     return acl_file.parse(text.split("\n"), Path("tuner.csv"))
 
 
-def exported(db, device=None):
-    content, notes = acl.export(db, device, None)
+def exported(db, device=None, pattern=None):
+    content, notes = as_acl(read_rows(db, device, pattern), db)
     return content.decode(), " ".join(notes)
 
 
@@ -179,7 +181,7 @@ def test_export_takes_named_local_sizes_and_says_what_it_leaves(db):
     assert text.startswith("lws wbsm\nline;64;1;1;0\nother;2;2;2;3\nmy_lws_blur;8;4;1;0\n")
     assert "replace 1 of the imported rows" in notes
     with pytest.raises(lwstune.InputError, match=r"nothing to export.*built-in"):
-        acl.export(db, None, "copy_")
+        exported(db, pattern="copy_")
 
 
 def test_devices_that_disagree_are_not_mixed(db):

@@ -17,8 +17,9 @@ import lwstune
 from commands import python
 from lwstune.model.result import Status, Trial
 from lwstune.store import schema
+from lwstune.store.listing import listing
 from lwstune.store.store import Store
-from lwstune.store.winners import Winners, listing
+from lwstune.store.winners import Winners
 from records import device, record
 
 TESTS = str(Path(__file__).parent)

@@ -6,13 +6,14 @@ from lwstune.cli.options import Db, Json
 
 def devices(db: Db = None, as_json: Json = False) -> None:
     """List the OpenCL devices, and test each with a small kernel."""
-    from lwstune.model.device import Device
+    from lwstune.model.device import Device, DeviceKey
     from lwstune.store.file import locate, query
+    from lwstune.store.listing import has_another_driver
     from lwstune.tuning.device_choice import ALL, candidates, faults_of
 
     found = candidates(ALL)
     counts = query(locate(db), "SELECT platform, device, driver, count(*) AS n FROM winners GROUP BY 1, 2, 3", {})
-    stored = {(row["platform"], row["device"], row["driver"]): row["n"] for row in counts}
+    stored = {DeviceKey(row["platform"], row["device"], row["driver"]): row["n"] for row in counts}
     faults = faults_of(found)
     rows = [
         {
@@ -27,6 +28,12 @@ def devices(db: Db = None, as_json: Json = False) -> None:
         }
         for index, (address, device) in enumerate(found.items())
     ]
+    installed = [address.key for address in found]
+    for key, count in stored.items():
+        if has_another_driver(key, installed):
+            output.say(
+                f"{key.name} has {output.counted(count, 'result')} of driver {key.driver}, which no longer runs it."
+            )
     if as_json:
         output.print_json(rows)
         return

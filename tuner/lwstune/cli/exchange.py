@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from lwstune.cli.counts import counted
 from lwstune.cli.options import Db
+from lwstune.cli.output import counted
 from lwstune.errors import InputError
 from lwstune.store.file import locate
 

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.options import Db
-from lwstune.cli.report import OnDevice, Pattern
+from lwstune.cli.options import Db, OnDevice, Pattern
 from lwstune.errors import InputError
 from lwstune.export import Export
 from lwstune.export.target import write_output
@@ -44,12 +43,7 @@ def export(
 
 
 def _content(form: Format, path: Path, device: str | None, pattern: str | None, trials: bool) -> Export:
-    if form is Format.ACL:
-        from lwstune.store.acl import export as as_acl
-
-        return as_acl(path, device, pattern)
-
-    from lwstune.export import header, plain, rows, t4
+    from lwstune.export import acl, header, plain, rows, t4
 
     frame = rows.read_rows(path, device, pattern, trials=trials or form in (Format.T4, Format.OPTUNA))
     if form is Format.OPTUNA:
@@ -60,6 +54,8 @@ def _content(form: Format, path: Path, device: str | None, pattern: str | None, 
         from lwstune.export.shipped import as_sqlite
 
         return as_sqlite(frame, path)
+    if form is Format.ACL:
+        return acl.as_acl(frame, path)
     writers = {
         Format.CSV: plain.as_csv,
         Format.JSON: plain.as_json,

@@ -7,16 +7,16 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from lwstune.model.config import params_text, size_text
 
 # Past this many rows, rich's layout takes longer than a user will wait.
 _MOST_STYLED_ROWS = 150
 _UNLIMITED_WIDTH = 10_000
 _CONTROL_CHARACTERS = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)], "?")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def say(message: str) -> None:
@@ -31,12 +31,18 @@ def print_json(value: object) -> None:
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: range = range(0)) -> None:
     """The columns in `numbers` are aligned to the right. No cell is cut, so that a config_id can be copied."""
     title = title.translate(_CONTROL_CHARACTERS)
-    cells = [[cell.translate(_CONTROL_CHARACTERS) for cell in row] for row in rows]
+    cells = [
+        row if "".join(row).isprintable() else [cell.translate(_CONTROL_CHARACTERS) for cell in row] for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
     if len(cells) > _MOST_STYLED_ROWS:
         layout = "  ".join(f"{{:{'>' if n in numbers else '<'}{width}}}" for n, width in enumerate(widths))
         print("\n".join([title, *(layout.format(*row).rstrip() for row in [headings, *cells])]))
         return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for number, heading in enumerate(headings):
         table.add_column(heading, justify="right" if number in numbers else "left", no_wrap=True)
@@ -47,21 +53,11 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str
     console.print(table)
 
 
-def with_figures(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A result's row with its speed-up and GB/s."""
-    time_us, default_us, moved = row["time_us"], row["default_time_us"], row["bytes_moved"]
-    return {
-        **row,
-        "speedup": default_us / time_us if time_us and default_us else None,
-        "gbps": moved / time_us / 1e3 if time_us and moved else None,
-    }
-
-
 def print_results(rows: Sequence[Mapping[str, Any]]) -> None:
     """One table for each device."""
     by_device: dict[tuple[str, str], list[list[str]]] = {}
+    figures = {"default_time_us": "{:.1f}", "time_us": "{:.1f}", "speedup": "{:.2f}x", "gbps": "{:.1f}"}
     for row in rows:
-        figures = {"default_time_us": "{:.1f}", "time_us": "{:.1f}", "speedup": "{:.2f}x", "gbps": "{:.1f}"}
         by_device.setdefault((row["device"], row["driver"]), []).append(
             [
                 row["config_id"],

@@ -6,12 +6,9 @@ from typing import Annotated
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.options import Db
+from lwstune.cli.options import Db, OnDevice, Pattern
 from lwstune.export.target import write_output
 from lwstune.store.file import locate
-
-Pattern = Annotated[str | None, typer.Argument(help="Only config_ids that contain this, or match a glob: 'pad_*'.")]
-OnDevice = Annotated[str | None, typer.Option(metavar="NAME", help="Only devices with this in their name.")]
 
 
 def report(

@@ -1,29 +1,37 @@
 """`lwstune show` and `lwstune forget`."""
 
 import json
+from functools import cache
 from typing import Annotated
 
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.counts import counted
 from lwstune.cli.options import Db, Json
+from lwstune.cli.output import counted
 from lwstune.store.codec import parse_size
 from lwstune.store.file import locate
-from lwstune.store.winners import listing
+from lwstune.store.listing import listing
 
 
 def show(
     pattern: Annotated[str | None, typer.Argument(help="Part of a config_id, or a glob such as 'pad_*'.")] = None,
+    check_drivers: Annotated[
+        bool, typer.Option("--check-drivers", help="Also mark results of drivers that this machine has replaced.")
+    ] = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Show the stored results."""
-    path = locate(db)
-    rows = [
-        output.with_figures({**row, "local_size": parse_size(row["local_size"]), "params": json.loads(row["params"])})
-        for row in listing(path, pattern)
-    ]
+    path, installed = locate(db), []
+    # Loading the drivers takes longer than all the rest.
+    if check_drivers:
+        from lwstune.opencl.devices import all_devices
+
+        installed = [address.key for address in all_devices()]
+    rows, size_of, params_of = listing(path, pattern, installed), cache(parse_size), cache(json.loads)
+    for row in rows:
+        row.update(local_size=size_of(row["local_size"]), params=params_of(row["params"]))
     if as_json:
         output.print_json(rows)
     elif rows:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lwstune.cli import output
-from lwstune.cli.counts import counted
+from lwstune.cli.output import counted
 from lwstune.errors import InputError
 from lwstune.operators.catalog import parse
 from lwstune.operators.operation import Operation

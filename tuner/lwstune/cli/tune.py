@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.counts import counted
 from lwstune.cli.options import Budget, Db, Json
+from lwstune.cli.output import counted
 from lwstune.model.effort import Effort, Mode
 from lwstune.store.file import locate
+from lwstune.store.listing import figures
 
 if TYPE_CHECKING:
     from lwstune.tuning.campaign import Outcome
@@ -104,7 +105,7 @@ def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[Roster]:
 
 def _row(outcome: Outcome) -> dict[str, Any]:
     device, identity, result, _ = outcome
-    row = {
+    return {
         "platform": device.platform,
         "device": device.name,
         "driver": device.driver,
@@ -116,5 +117,5 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "default_time_us": result.default_time_us,
         "bytes_moved": identity.bytes_moved,
         "trials": result.trials,
+        **figures(result.time_us, result.default_time_us, identity.bytes_moved),
     }
-    return output.with_figures(row)

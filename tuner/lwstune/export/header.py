@@ -12,7 +12,7 @@ import pandas as pd
 from lwstune.export import Export
 from lwstune.export.rows import launchable
 from lwstune.model.config import define_lines, macro_text, on_three_axes
-from lwstune.report.frames import newest
+from lwstune.report.frames import newest, typed_results
 
 # No question mark, since two of them begin a trigraph.
 _LITERAL = frozenset((string.ascii_letters + string.digits + " _-+=.,:;()[]<>@#").encode())
@@ -21,7 +21,10 @@ _LITERAL = frozenset((string.ascii_letters + string.digits + " _-+=.,:;()[]<>@#"
 def as_header(results: pd.DataFrame) -> Export:
     current, notes = launchable(results, results.stale)
     # The order is strcmp's, for the binary search.
-    rows = sorted(newest(current, ["device"]).to_dict("records"), key=lambda row: row["config_id"].encode())
+    chosen = typed_results(newest(current, ["device"]))[
+        ["config_id", "device", "driver", "local_size", "params", "time_us"]
+    ]
+    rows = sorted(chosen.to_dict("records"), key=lambda row: row["config_id"].encode())
     devices = current.device.nunique()
     if devices > 1:
         notes.append(f"The table holds {devices} devices: call lwstune_lookup_on, or export one with --device.")

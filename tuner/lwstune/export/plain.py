@@ -2,50 +2,67 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import json
 import re
-from datetime import datetime
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from lwstune.export import Export
-from lwstune.model.config import size_text
+from lwstune.export.columns import json_list, pieces, utc_texts
+from lwstune.report.frames import each_distinct
+from lwstune.store.codec import parse_size
 
 # Where a spreadsheet may begin a cell, whichever separator its locale has, and then see a formula.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])|^(?=[\t\r\n])""")
+_SIGN_OF_FORMULA = re.compile(r"[=+\-@\t\r\n]")  # ten times as quick to look for
 
 
 def as_csv(frame: pd.DataFrame) -> Export:
-    sizes = {name: frame[name].map(size_text) for name in ("local_size", "default_local_size") if name in frame}
-    if "default_params" in frame:
-        sizes["default_local_size"] = sizes["default_local_size"].where(frame.default_params.notna())
-    plain = _plain(frame.assign(**sizes))
-    text = io.StringIO()
+    frame, content = frame.drop(columns="problem_id"), io.BytesIO()
+    text = io.TextIOWrapper(content, "utf-8", newline="")
     writer = csv.writer(text)
-    writer.writerow(map(_cell, plain.columns))
-    writer.writerows(map(_cell, row) for row in plain.itertuples(index=False, name=None))
-    content = text.getvalue()
+    writer.writerow(map(_cell, frame.columns))
+    for piece in pieces(frame):
+        writer.writerows(zip(*(_cells(piece[name]) for name in piece), strict=True))
+    text.flush()
+    whole = content.getvalue()
     # Excel takes a file without a byte-order mark for a local code page; other readers trip over the mark.
-    return content.encode("ascii" if content.isascii() else "utf-8-sig"), []
+    return whole if whole.isascii() else codecs.BOM_UTF8 + whole, []
 
 
 def as_json(frame: pd.DataFrame) -> Export:
-    nested = frame.drop(columns=[name for name in frame.columns if name.startswith("param_")])
-    rows = (json.dumps(row, default=datetime.isoformat) for row in _plain(nested).to_dict("records"))
-    return ("[\n" + ",\n".join(rows) + "\n]\n").encode(), []
+    names = [name for name in frame.columns if name != "problem_id" and not name.startswith("param_")]
+    layout = "{" + ", ".join(f'"{name}": %s' for name in names) + "}"
+
+    def objects() -> Iterator[str]:
+        for piece in pieces(frame):
+            yield from map(layout.__mod__, zip(*(_json_texts(piece[name]) for name in names), strict=True))
+
+    return json_list("", objects(), ""), []
 
 
-def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    """Python's own values, with None for every kind of missing one."""
-    return frame.drop(columns="problem_id").astype(object).where(frame.notna(), None)
+def _cells(column: pd.Series[Any]) -> list[Any]:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return utc_texts(column, "{}+00:00".format)
+    if column.name in ("params", "default_params"):
+        return each_distinct(column, lambda text: _cell(json.dumps(json.loads(text), ensure_ascii=False)))
+    return each_distinct(column, _cell)
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, dict | tuple):
-        value = json.dumps(value, ensure_ascii=False)
-    if isinstance(value, datetime):
-        return value.isoformat()
-    return _FORMULA.sub("'", value) if isinstance(value, str) else value
+    return _FORMULA.sub("'", value) if isinstance(value, str) and _SIGN_OF_FORMULA.search(value) else value
+
+
+def _json_texts(column: pd.Series[Any]) -> list[str]:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return utc_texts(column, '"{}+00:00"'.format)
+    if column.name in ("local_size", "default_local_size"):
+        return each_distinct(column, lambda text: json.dumps(parse_size(text)), "null")
+    if column.name in ("params", "default_params", "samples_us"):
+        return column.fillna("null").tolist()
+    return each_distinct(column, repr if column.dtype == "float64" else json.dumps, "null")

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from lwstune.errors import InputError
-from lwstune.model.config import Size, Value, on_three_axes
 from lwstune.model.problem import Origin
-from lwstune.report import frames
+from lwstune.report.frames import result_columns, trial_columns
+from lwstune.report.tables import Selection, read_tables
 
 
 def read_rows(path: Path, device: str | None, pattern: str | None, *, trials: bool = False) -> pd.DataFrame:
-    frame = (frames.trials if trials else frames.results)(path, device=device, pattern=pattern)
+    """The DataFrames' columns, with configs and samples as the text that is stored."""
+    with read_tables(path, Selection(device=device, pattern=pattern)) as tables:
+        frame = trial_columns(tables.problems.merge(tables.trials())) if trials else result_columns(tables.results())
     if frame.empty:
         remedy = (
             " that match; `lwstune show` lists what is there" if device or pattern else "; run `lwstune tune` first"
@@ -36,9 +36,3 @@ def launchable(results: pd.DataFrame, stale: pd.Series[bool]) -> tuple[pd.DataFr
     if kept.empty:
         raise InputError(f"nothing to export: the only results are {' and '.join(counts)}")
     return kept, [f"Left out {count}." for count in counts]
-
-
-def flat_config(local_size: Size | None, params: Mapping[str, Value], axes: int) -> dict[str, Any]:
-    """A config as one mapping, with zeros where the driver chooses. No macro's name has a dot, so none can clash."""
-    extents = on_three_axes(local_size)
-    return {**{f"local_size.{axis}": extent for axis, extent in zip("xyz"[:axes], extents, strict=False)}, **params}

@@ -6,9 +6,11 @@ import json
 import sqlite3
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,11 @@ import pandas as pd
 from optuna.distributions import CategoricalDistribution, distribution_to_json
 
 from lwstune.export import Export
-from lwstune.export.rows import flat_config
+from lwstune.export.columns import flat_configs, utc_texts
 from lwstune.export.target import OPTUNA_EXPORT_ID
+from lwstune.model.config import Value
 from lwstune.model.result import Status
+from lwstune.report.frames import each_distinct
 
 _STATES = {Status.OK: "COMPLETE", Status.PRUNED: "PRUNED"}
 _ABOUT = ["config_id", "device", "driver", "platform", "digest", "kernel"]
@@ -34,56 +38,64 @@ def as_optuna(trials: pd.DataFrame) -> Export:
         storage.engine.dispose()
         with closing(sqlite3.connect(path)) as connection, connection:
             connection.execute(f"PRAGMA application_id = {int.from_bytes(OPTUNA_EXPORT_ID)}")
-            names = _study_names(trials)
-            for study_id, group in groupby(trials.itertuples(), key=lambda trial: trial.problem_id):
-                _add_study(connection, names[study_id], list(group))
+            # The file is a draft that is read back at once.
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            _add_studies(connection, trials.drop_duplicates("problem_id"))
+            _add_trials(connection, trials)
+            _insert(connection, "trial_params", "trial_id, param_name, param_value, distribution_json", _params(trials))
         return path.read_bytes(), []
 
 
-def _study_names(trials: pd.DataFrame) -> dict[Any, str]:
-    problems = list(trials.drop_duplicates("problem_id").itertuples())
-    short = [f"{problem.config_id} on {problem.device}" for problem in problems]
+def _insert(connection: sqlite3.Connection, table: str, columns: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    connection.executemany(f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})", rows)
+
+
+def _add_studies(connection: sqlite3.Connection, firsts: pd.DataFrame) -> None:
+    ids, problems = firsts.problem_id.tolist(), firsts[_ABOUT].to_dict("records")
+    short = ["{config_id} on {device}".format_map(problem) for problem in problems]
     uses = Counter(short)
-    return {
-        problem.problem_id: name
-        if uses[name] == 1
-        else f"{name} ({problem.platform}, {problem.driver}, {problem.digest})"
+    names = [
+        name if uses[name] == 1 else name + " ({platform}, {driver}, {digest})".format_map(problem)
         for problem, name in zip(problems, short, strict=True)
-    }
+    ]
+    _insert(connection, "studies", "study_id, study_name", zip(ids, names, strict=True))
+    _insert(connection, "study_directions", "study_id, direction, objective", ((n, "MINIMIZE", 0) for n in ids))
+    metrics = ((n, "study:metric_names", '["time_us"]') for n in ids)
+    _insert(connection, "study_system_attributes", "study_id, key, value_json", metrics)
+    for key in _ABOUT:
+        about = zip(ids, repeat(key), each_distinct(firsts[key], json.dumps))
+        _insert(connection, "study_user_attributes", "study_id, key, value_json", about)
 
 
-def _add_study(connection: sqlite3.Connection, name: str, trials: Sequence[Any]) -> None:
-    def insert(table: str, columns: str, rows: Iterable[tuple[Any, ...]]) -> None:
-        connection.executemany(f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})", rows)
+def _add_trials(connection: sqlite3.Connection, trials: pd.DataFrame) -> None:
+    moments = utc_texts(trials.measured_at, lambda text: text.replace("T", " "))
+    states = each_distinct(trials.status, lambda status: _STATES.get(status, "FAIL"))
+    numbers = (trials.index.tolist(), trials.problem_id.tolist(), (trials.number - 1).tolist())
+    columns = "trial_id, study_id, number, state, datetime_start, datetime_complete"
+    _insert(connection, "trials", columns, zip(*numbers, states, moments, moments, strict=True))
+    passed = trials.status.isin(list(_STATES))
+    timed, failed = trials.time_us[passed], trials[~passed]
+    values = zip(timed.index.tolist(), repeat(0), timed.tolist(), repeat("FINITE"))
+    _insert(connection, "trial_values", "trial_id, objective, value, value_type", values)
+    for key in ("status", "message"):
+        reasons = zip(failed.index.tolist(), repeat(key), each_distinct(failed[key], json.dumps))
+        _insert(connection, "trial_user_attributes", "trial_id, key, value_json", reasons)
 
-    study = trials[0].problem_id
-    insert("studies", "study_id, study_name", [(study, name)])
-    insert("study_directions", "study_id, direction, objective", [(study, "MINIMIZE", 0)])
-    about = [(study, key, json.dumps(getattr(trials[0], key))) for key in _ABOUT]
-    insert("study_user_attributes", "study_id, key, value_json", about)
-    insert("study_system_attributes", "study_id, key, value_json", [(study, "study:metric_names", '["time_us"]')])
 
-    moments = [trial.measured_at.strftime("%Y-%m-%d %H:%M:%S.%f") for trial in trials]
-    insert(
-        "trials",
-        "trial_id, study_id, number, state, datetime_start, datetime_complete",
-        [
-            (trial.Index, study, trial.number - 1, _STATES.get(trial.status, "FAIL"), moment, moment)
-            for trial, moment in zip(trials, moments, strict=True)
-        ],
-    )
-    timed = [(trial.Index, 0, trial.time_us, "FINITE") for trial in trials if trial.status in _STATES]
-    insert("trial_values", "trial_id, objective, value, value_type", timed)
-    failed = [trial for trial in trials if trial.status not in _STATES]
-    reasons = [(trial.Index, key, json.dumps(getattr(trial, key))) for trial in failed for key in ("status", "message")]
-    insert("trial_user_attributes", "trial_id, key, value_json", reasons)
+def _params(trials: pd.DataFrame) -> Iterator[tuple[int, str, int, str]]:
+    """A parameter's choices are the values that its study has tried."""
+    configs = zip(trials.problem_id.tolist(), trials.index.tolist(), flat_configs(trials), strict=True)
+    for _, group in groupby(configs, itemgetter(0)):
+        study = list(group)
+        for param in dict.fromkeys(param for _, _, config in study for param in config):
+            values = {trial_id: config[param] for _, trial_id, config in study if param in config}
+            index, distribution = _choices(
+                *sorted(set(values.values()), key=lambda value: (isinstance(value, str), value))
+            )
+            yield from zip(values, repeat(param), map(index.__getitem__, values.values()), repeat(distribution))
 
-    axes = max(len(trial.local_size or ()) for trial in trials)
-    configs = {trial.Index: flat_config(trial.local_size, trial.params, axes) for trial in trials}
-    for param in dict.fromkeys(param for config in configs.values() for param in config):
-        values = {trial_id: config[param] for trial_id, config in configs.items() if param in config}
-        choices = sorted(set(values.values()), key=lambda value: (isinstance(value, str), value))
-        index = {choice: number for number, choice in enumerate(choices)}
-        distribution = distribution_to_json(CategoricalDistribution(choices))
-        rows = [(trial_id, param, index[value], distribution) for trial_id, value in values.items()]
-        insert("trial_params", "trial_id, param_name, param_value, distribution_json", rows)
+
+@lru_cache(4096, typed=True)
+def _choices(*choices: Value) -> tuple[dict[Value, int], str]:
+    numbers = {choice: number for number, choice in enumerate(choices)}
+    return numbers, distribution_to_json(CategoricalDistribution(choices))

@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -43,7 +44,7 @@ def results(
     or a glob.
     """
     with read_tables(db, Selection(device, driver, kernel, pattern)) as tables:
-        return typed_results(tables.results())
+        return typed_results(result_columns(tables.results()))
 
 
 def trials(
@@ -56,10 +57,9 @@ def trials(
 ) -> pd.DataFrame:
     """One row for each config tried, each problem's in the order that they ran. Filters are as for `results`."""
     with read_tables(db, Selection(device, driver, kernel, pattern)) as tables:
-        frame = tables.problems.merge(tables.trials())
-    frame["samples_us"] = pd.Series(map(tuple, json.loads(f"[{','.join(frame.samples_us.tolist())}]")), dtype=object)
-    frame["measured_at"] = _moments(frame.measured_at)
-    return _with_configs(frame, _TRIAL_COLUMNS)
+        frame = trial_columns(tables.problems.merge(tables.trials()))
+    samples = json.loads(f"[{','.join(frame.samples_us.tolist())}]")
+    return _with_parsed_configs(frame).assign(samples_us=pd.Series(map(tuple, samples), dtype=object))
 
 
 def compare(a: Side, b: Side, db: Database = None) -> pd.DataFrame:
@@ -90,13 +90,24 @@ def newest(frame: pd.DataFrame, within: list[str]) -> pd.DataFrame:
     return ordered.drop_duplicates([*within, "config_id"], keep="last").sort_index()
 
 
-def typed_results(stored: pd.DataFrame) -> pd.DataFrame:
-    frame = stored.assign(
-        default_local_size=_parsed(stored.default_local_size, parse_size),
-        default_params=_parsed(stored.default_params, json.loads),
-        tuned_at=_moments(stored.tuned_at),
-    )
-    return _with_configs(frame, _RESULT_COLUMNS)
+def result_columns(stored: pd.DataFrame) -> pd.DataFrame:
+    """The documented columns, but with configs still spelled as they are stored."""
+    return _with_flat_configs(stored.assign(tuned_at=_moments(stored.tuned_at)), _RESULT_COLUMNS)
+
+
+def trial_columns(stored: pd.DataFrame) -> pd.DataFrame:
+    """The documented columns, but with configs and samples still spelled as they are stored."""
+    return _with_flat_configs(stored.assign(measured_at=_moments(stored.measured_at)), _TRIAL_COLUMNS)
+
+
+def typed_results(columns: pd.DataFrame) -> pd.DataFrame:
+    return _with_parsed_configs(_with_parsed_configs(columns), "default_")
+
+
+def each_distinct(column: pd.Series[Any], convert: Callable[[Any], Any], missing: Any = None) -> list[Any]:
+    """The column converted, with one call for each distinct value."""
+    once = lru_cache(None, typed=True)(lambda value: missing if value is None else convert(value))
+    return list(map(once, column.to_numpy(object, na_value=None).tolist()))
 
 
 def _side(side: Side, db: Database) -> pd.DataFrame:
@@ -115,8 +126,8 @@ def _side(side: Side, db: Database) -> pd.DataFrame:
     return found
 
 
-def _with_configs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Turns stored configs into tuples and dicts, and adds a flat column for each of their parts."""
+def _with_flat_configs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Adds a column for each part of the configs."""
     size_codes, size_texts = pd.factorize(frame.local_size)
     sizes = [parse_size(text) for text in size_texts]
     padded = [(*size, 1, 1) if size else None for size in sizes]
@@ -130,12 +141,6 @@ def _with_configs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     params = [json.loads(text) for text in param_texts]
     for name in sorted({name for chosen in params for name in chosen}):
         flat[f"param_{name}"] = _narrowest([chosen.get(name) for chosen in params]).take(param_codes)
-
-    frame = frame.assign(
-        local_size=pd.Series([sizes[code] for code in size_codes.tolist()], dtype=object),
-        # Rows share no dict, so that changing one changes no other.
-        params=pd.Series([params[code].copy() for code in param_codes.tolist()], dtype=object),
-    )
     return pd.concat([frame[_FIRST + columns], pd.DataFrame(flat), frame[_LAST]], axis=1)
 
 
@@ -147,8 +152,12 @@ def _narrowest(values: list[Any]) -> Any:
         return pd.array(values, dtype=object)
 
 
-def _parsed(texts: pd.Series[Any], parse: Callable[[str], Any]) -> pd.Series[Any]:
-    return pd.Series([text and parse(text) for text in texts], dtype=object)
+def _with_parsed_configs(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    sizes = each_distinct(frame[f"{prefix}local_size"], parse_size)
+    # Rows share no dict, so that changing one changes no other.
+    params = [None if each is None else each.copy() for each in each_distinct(frame[f"{prefix}params"], json.loads)]
+    parsed = {f"{prefix}local_size": sizes, f"{prefix}params": params}
+    return frame.assign(**{name: pd.Series(values, frame.index, object) for name, values in parsed.items()})
 
 
 def _moments(seconds: pd.Series[float]) -> pd.Series[pd.Timestamp]:

@@ -14,7 +14,8 @@ import pandas as pd
 from lwstune.errors import InputError
 from lwstune.model.result import Status
 from lwstune.store.file import Database, locate, reading
-from lwstune.store.winners import MATCHES, is_outdated_builtin, loose, named
+from lwstune.store.listing import MATCHES, figures, loose, named
+from lwstune.store.winners import is_outdated_builtin
 
 _PROBLEM_TYPES = {
     "problem_id": "int64",
@@ -77,12 +78,12 @@ class Tables:
 
     def results(self) -> pd.DataFrame:
         frame = self.problems.merge(self._read(_RESULT_TYPES, f"winners WHERE {_CHOSEN}", ids=self._ids))
-        time_us = frame.time_us.where(frame.time_us > 0)
-        gbps = frame.bytes_moved.astype("float64") / time_us / 1e3
+        measured = (frame[name].astype("float64").tolist() for name in ("time_us", "default_time_us", "bytes_moved"))
+        worked_out = pd.DataFrame(list(map(figures, *measured)), columns=["speedup", "gbps"], dtype="float64")
         return frame.drop(columns="superseded").assign(
-            speedup=frame.default_time_us / time_us,
-            gbps=gbps,
-            share_of_copy=gbps / frame.copy_gbps,
+            speedup=worked_out.speedup,
+            gbps=worked_out.gbps,
+            share_of_copy=worked_out.gbps / frame.copy_gbps,
             stale=frame.superseded | outdated_builtins(frame),
         )
 
@@ -107,4 +108,5 @@ def read_tables(db: Database, selection: Selection) -> Iterator[Tables]:
 
 
 def outdated_builtins(problems: pd.DataFrame) -> pd.Series[bool]:
-    return pd.Series(map(is_outdated_builtin, problems.origin, problems.kernel, problems.digest), problems.index, bool)
+    columns = (problems[name].tolist() for name in ("origin", "kernel", "digest"))
+    return pd.Series(map(is_outdated_builtin, *columns), problems.index, bool)

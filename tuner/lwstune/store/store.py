@@ -20,7 +20,8 @@ from lwstune.model.record import Conclusion, History, Record
 from lwstune.model.result import Status, Trial
 from lwstune.resources import MIGRATIONS
 from lwstune.store import codec, file, schema
-from lwstune.store.winners import MATCHES, Winners, named
+from lwstune.store.listing import MATCHES, named
+from lwstune.store.winners import Winners
 
 # Alembic keeps the running migration in a global.
 _migrating = threading.Lock()

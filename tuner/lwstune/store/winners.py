@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,24 +16,8 @@ from lwstune.resources import KERNELS
 from lwstune.store.codec import parse_config, parse_result
 from lwstune.store.file import Row, query
 
-# What a pattern selects: a config_id, or a glob over config_ids or kernel names.
-MATCHES = "(config_id = :pattern OR config_id GLOB :pattern OR kernel GLOB :pattern)"
-
 _ON_DEVICE = "platform = :platform AND device = :name AND driver = :driver AND origin != 'imported'"
 _NEIGHBOURS_EACH_SIDE = 128
-
-
-def loose(pattern: str | None) -> str:
-    """For looking rather than deleting: a word without wildcards matches anywhere."""
-    pattern = (pattern or "").encode(errors="replace").decode()
-    return pattern if set(pattern) & set("*?[") else f"*{pattern}*"
-
-
-def named(names: Iterable[str], wanted: str | None) -> list[str]:
-    """A whole name wins over names that merely contain it, or "A10" could never be had without "A100"."""
-    word = (wanted or "").casefold()
-    containing = [name for name in dict.fromkeys(names) if word in name.casefold()]
-    return [name for name in containing if wanted and name.casefold() == word] or containing
 
 
 @lru_cache(1024)
@@ -45,20 +28,6 @@ def is_outdated_builtin(origin: str, kernel: str, digest: str) -> bool:
     return (
         not (kernel.isidentifier() and (KERNELS / f"{kernel}.cl").exists()) or shipped_source(kernel).digest != digest
     )
-
-
-def listing(path: Path, pattern: str | None = None) -> list[Row]:
-    """Every matching result on every device. `stale` says that its source or driver has changed since."""
-    rows = query(
-        path,
-        "SELECT platform, device, driver, kernel, config_id, origin, digest, local_size, params, time_us,"
-        f" default_time_us, bytes_moved, superseded FROM winners WHERE {MATCHES} ORDER BY device, driver, config_id",
-        {"pattern": loose(pattern)},
-    )
-    for row in rows:
-        superseded = bool(row.pop("superseded"))
-        row["stale"] = is_outdated_builtin(row["origin"], row["kernel"], row.pop("digest")) or superseded
-    return rows
 
 
 class Winners:

@@ -1,0 +1,60 @@
+"""An Arm Compute Library tuner file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lwstune.errors import InputError
+from lwstune.export import Export
+from lwstune.model.config import Config
+from lwstune.model.problem import Origin
+from lwstune.report.frames import typed_results
+from lwstune.store import acl_file
+from lwstune.store.file import query
+
+
+def as_acl(stored: pd.DataFrame, source: Path) -> Export:
+    columns = ["problem_id", "origin", "config_id", "device", "local_size", "params", "stale"]
+    results = typed_results(stored)[columns].sort_values("problem_id").to_dict("records")
+    reasons = [_why_not(result) for result in results]
+    left_out = [f"{count:,} {reason}" for reason, count in Counter(filter(None, reasons)).items()]
+    kept = [result for result, reason in zip(results, reasons, strict=True) if not reason]
+    if not kept:
+        raise InputError(f"nothing to export for ACL: the only results are {'; '.join(left_out)}")
+    notes = [f"Left out {count}." for count in left_out]
+    imported, named = (_by_key([r for r in kept if r["origin"] == kind]) for kind in (Origin.IMPORTED, Origin.NAMED))
+    if both := imported.keys() & named.keys():
+        notes.append(f"Your own kernels' results replace {len(both):,} of the imported rows, which have the same keys.")
+    headed = query(source, "SELECT problem_id FROM winners WHERE origin = 'imported' AND space != ''", {})
+    with_header = not {row["problem_id"] for row in headed}.isdisjoint(result["problem_id"] for result in kept)
+    return acl_file.text_of(imported | named, with_header).encode(), notes
+
+
+def _why_not(result: dict[Any, Any]) -> str | None:
+    if result["origin"] == Origin.IMPORTED:
+        return None
+    if result["origin"] == Origin.BUILTIN:
+        return "of built-in operators, whose launch geometry is not ACL's"
+    if result["origin"] != Origin.NAMED:
+        return "of kernels without a config_id of your own, which ACL could not look up"
+    if result["params"]:
+        return "that depend on parameters besides the local size, which a tuner file cannot hold"
+    if ";" in result["config_id"]:
+        return "with a semicolon in the config_id, which would end ACL's key"
+    return "stale (tuning again renews them)" if result["stale"] else None
+
+
+def _by_key(results: list[dict[Any, Any]]) -> dict[str, Config]:
+    """A file has one row for a key, and no way to say which device it is for."""
+    rows: dict[str, Config] = {}
+    devices: dict[str, str] = {}
+    for result in results:
+        key, config = result["config_id"], Config(result["local_size"], result["params"])
+        first = devices.setdefault(key, result["device"])
+        if acl_file.numbers_of(rows.setdefault(key, config)) != acl_file.numbers_of(config):
+            raise InputError(f"{key} differs between {first} and {result['device']}; choose one with --device")
+    return rows

@@ -1,0 +1,56 @@
+"""Selects and describes the results of all devices, for `lwstune show`, the DataFrames and `forget` alike."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from lwstune.model.device import DeviceKey
+from lwstune.store.file import Row, query
+from lwstune.store.winners import is_outdated_builtin
+
+# What a pattern selects: a config_id, or a glob over config_ids or kernel names.
+MATCHES = "(config_id = :pattern OR config_id GLOB :pattern OR kernel GLOB :pattern)"
+
+
+def loose(pattern: str | None) -> str:
+    """For looking rather than deleting: a word without wildcards matches anywhere."""
+    pattern = (pattern or "").encode(errors="replace").decode()
+    return pattern if set(pattern) & set("*?[") else f"*{pattern}*"
+
+
+def named(names: Iterable[str], wanted: str | None) -> list[str]:
+    """A whole name wins over names that merely contain it, or "A10" could never be had without "A100"."""
+    word = (wanted or "").casefold()
+    containing = [name for name in dict.fromkeys(names) if word in name.casefold()]
+    return [name for name in containing if wanted and name.casefold() == word] or containing
+
+
+def figures(time_us: float | None, default_time_us: float | None, bytes_moved: float | None) -> dict[str, float | None]:
+    """A result's speed-up and GB/s, where they are known."""
+    return {
+        "speedup": default_time_us / time_us if time_us and default_time_us else None,
+        "gbps": bytes_moved / time_us / 1e3 if time_us and bytes_moved else None,
+    }
+
+
+def has_another_driver(key: DeviceKey, installed: Collection[DeviceKey]) -> bool:
+    """Whether the device is among the installed ones, but not under this driver."""
+    return key not in installed and any((each.platform, each.name) == (key.platform, key.name) for each in installed)
+
+
+def listing(path: Path, pattern: str | None = None, installed: Collection[DeviceKey] = ()) -> list[Row]:
+    """Every matching result on every device. `stale` says that its source or driver has changed since."""
+    rows = query(
+        path,
+        "SELECT platform, device, driver, kernel, config_id, origin, digest, local_size, params, time_us,"
+        f" default_time_us, bytes_moved, superseded FROM winners WHERE {MATCHES} ORDER BY device, driver, config_id",
+        {"pattern": loose(pattern)},
+    )
+    for row in rows:
+        superseded = bool(row.pop("superseded"))
+        row["stale"] = is_outdated_builtin(row["origin"], row["kernel"], row.pop("digest")) or superseded
+        if installed:
+            row["stale"] |= has_another_driver(DeviceKey(row["platform"], row["device"], row["driver"]), installed)
+        row |= figures(row["time_us"], row["default_time_us"], row["bytes_moved"])
+    return rows
