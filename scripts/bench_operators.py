@@ -11,12 +11,14 @@ import math
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -26,11 +28,16 @@ import benchmark_cases
 import benchmark_peers
 import lwstune
 from benchmark_cases import Case
+from benchmark_ceiling import probes
 from benchmark_peers import ArrayPeer
 
+# The second has the winners of the cases before it to choose from.
+STAGES = {"default": ("empty.db", False), "nearest": ("tuned.db", False), "tuned": ("tuned.db", True)}
 BATCHES, CALLS = 5, 10
 # A peer that is this slow needs no more batches.
-ENOUGH_SECONDS = 0.2
+ENOUGH_SECONDS = 0.1
+# Cases whose data the host makes while a GPU is busy with an earlier one.
+AHEAD = 3
 
 
 @dataclass
@@ -40,8 +47,9 @@ class Row:
     narrow_window: bool
     moved: int  # bytes read and written
     config: str
-    seconds: dict[str, float]  # for "default", "nearest" if there was a neighbour, and "tuned"
+    seconds: dict[str, float]  # for each of STAGES
     peers: dict[str, float]
+    probe: float  # seconds that memory needs for a window, or NaN
 
     @property
     def bandwidth(self) -> float:
@@ -50,6 +58,13 @@ class Row:
     @property
     def speedup(self) -> float:
         return min(self.peers.values(), default=math.nan) / self.seconds["tuned"]
+
+
+class Sample(NamedTuple):
+    case: Case
+    inputs: list[np.ndarray]
+    initial: np.ndarray
+    expected: np.ndarray
 
 
 def seconds_per_call(call: Callable[[], object], finish: Callable[[], object]) -> float:
@@ -86,52 +101,65 @@ def lwstune_call(
     return partial(method, *([inputs] if case.operator == "concatenate" else inputs), out=out)
 
 
-def require_equal(got: np.ndarray, expected: np.ndarray, who: str, case: Case) -> None:
-    bits = f"u{expected.itemsize}"
-    if not np.array_equal(got.view(bits), expected.view(bits)):
-        raise SystemExit(f"{who} gave a wrong answer for {case.name}")
-
-
-def measure(case: Case, queue: cl.CommandQueue, folder: Path, peers: Sequence[ArrayPeer]) -> Row:
+def sample_of(case: Case) -> Sample:
     inputs = [noise(shape, case.dtype, seed) for seed, shape in enumerate(case.inputs)]
     initial = noise(case.whole, case.dtype, len(inputs))
     expected = initial.copy()
-    window = (*case.window, ...)
-    expected[window] = getattr(ArrayPeer("numpy"), case.operator)(inputs, expected[window], **case.options)
+    window = expected[(*case.window, ...)]
+    window[...] = getattr(ArrayPeer("numpy"), case.operator)(inputs, window, **case.options)
+    return Sample(case, inputs, initial, expected)
 
+
+def samples_of(cases: Sequence[Case], ahead: int) -> Iterator[Sample]:
+    with ThreadPoolExecutor(max(ahead, 1)) as pool:
+        pending = deque(pool.submit(sample_of, case) for case in cases[:ahead])
+        for case in cases[ahead:]:
+            pending.append(pool.submit(sample_of, case))
+            yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def require(is_right: object, who: str, case: Case) -> None:
+    if not is_right:
+        raise SystemExit(f"{who} gave a wrong answer for {case.name}")
+
+
+def time_peer(peer: ArrayPeer, sample: Sample) -> float:
+    case, inputs, initial, expected = sample
+    window = (*case.window, ...)
+    arrays, out = [peer.upload(each) for each in inputs], peer.upload(initial)[window]
+    call = partial(getattr(peer, case.operator), arrays, out, **case.options)
+    require((call() == peer.upload(expected)[window]).all(), peer.name, case)
+    return seconds_per_call(call, peer.finish)
+
+
+def measure(sample: Sample, queue: cl.CommandQueue, folder: Path, peers: Sequence[ArrayPeer]) -> Row:
+    case, inputs, initial, expected = sample
+    window = (*case.window, ...)
     arrays = [cla.to_device(queue, each) for each in inputs]
-    pristine, whole = cla.to_device(queue, initial), cla.empty(queue, initial.shape, initial.dtype)
-    got = np.empty_like(initial)
+    pristine, answer = (cla.to_device(queue, each.view(np.uint8)) for each in (initial, expected))
+    whole = cla.empty(queue, initial.shape, initial.dtype)
     seconds = {}
-    for stage, db, tune in (
-        ("default", "empty.db", False),
-        ("nearest", "tuned.db", False),
-        ("tuned", "tuned.db", True),
-    ):
+    for stage, (db, tune) in STAGES.items():
         runtime = lwstune.Runtime(queue, folder / db, tune)
         cl.enqueue_copy(queue, whole.data, pristine.data)
-        taken = seconds_per_call(lwstune_call(runtime, case, arrays, whole[window]), queue.finish)
-        require_equal(whole.get(ary=got), expected, f"lwstune ({stage})", case)
-        (choice,) = runtime.choices.values()
-        if stage != "nearest" or choice.source == stage:
-            seconds[stage] = taken
+        seconds[stage] = seconds_per_call(lwstune_call(runtime, case, arrays, whole[window]), queue.finish)
+        require((whole.view(np.uint8) == answer).all().get(), f"lwstune ({stage})", case)
+    (choice,) = runtime.choices.values()
 
-    peer_seconds = {}
-    for peer in peers:
-        out = peer.upload(initial)[window]
-        call = partial(getattr(peer, case.operator), [peer.upload(each) for each in inputs], out, **case.options)
-        require_equal(peer.download(call()), expected[window], peer.name, case)
-        peer_seconds[peer.name] = seconds_per_call(call, peer.finish)
-
+    probed = case.is_window and queue.device.type & cl.device_type.GPU
+    launches = probes(queue, case, arrays[0].data, whole.data) if probed else ()
+    probe = min((seconds_per_call(launch, queue.finish) for launch in launches), default=math.nan)
     moved = expected[window].nbytes + sum(each.nbytes for each in inputs)
     config = " ".join(map(str, [*choice.local_size, *choice.params.values()]))
-    return Row(case.name, case.group, case.is_narrow_window, moved, config, seconds, peer_seconds)
+    peer_seconds = {peer.name: time_peer(peer, sample) for peer in peers}
+    return Row(case.name, case.group, case.is_narrow_window, moved, config, seconds, peer_seconds, probe)
 
 
 def line(row: Row, ceiling: float) -> str:
     """A border's bytes say little, so it has no share of the bandwidth."""
     share = "" if row.group == "border" else f"{row.bandwidth / ceiling:.0%}"
-    times = [row.seconds.get(stage, math.nan) for stage in ("default", "nearest", "tuned")] + [*row.peers.values()]
+    times = [*row.seconds.values(), row.probe, *row.peers.values()]
     cells = "".join(f"{each * 1e6:9.0f}" for each in times)
     return f"{row.name[:64]:64}{cells}{share:>6}{row.speedup:7.2f}x  {row.config}"
 
@@ -142,7 +170,7 @@ def summary(title: str, rows: Sequence[Row], ceiling: float) -> str:
         return f"{geometric_mean(known):{form}} (worst {min(known):{form}})" if known else "none"
 
     def of_tuned(stage: str) -> str:
-        return spread((row.seconds["tuned"] / row.seconds.get(stage, math.nan) for row in rows), ".0%")
+        return spread((row.seconds["tuned"] / row.seconds[stage] for row in rows), ".0%")
 
     return (
         f"{title}, {len(rows)} cases: "
@@ -158,6 +186,7 @@ def main() -> None:
     parser.add_argument("--random", type=int, default=30, metavar="N", help="how many random cases to draw")
     parser.add_argument("--shrink", type=int, help="divide 256 MB by this (default: 1 on a GPU, else 8)")
     parser.add_argument("--only", default="", metavar="REGEX", help="run only the cases whose names match")
+    parser.add_argument("--no-peers", action="store_true", help="time only lwstune")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     args = parser.parse_args()
 
@@ -165,22 +194,21 @@ def main() -> None:
     queue = cl.CommandQueue(context)
     on_gpu = bool(queue.device.type & cl.device_type.GPU)
     shrink = args.shrink or (1 if on_gpu else 8)
-    peers = benchmark_peers.installed(on_gpu)
+    peers = [] if args.no_peers else benchmark_peers.installed(on_gpu)
     cases = [*benchmark_cases.listed(shrink), *benchmark_cases.special(shrink)]
     cases += benchmark_cases.drawn(args.seed, args.random, shrink)
     ceiling = copy_bandwidth(queue, 2**30 // shrink)
     print(f"{queue.device.name}, driver {queue.device.driver_version}: clEnqueueCopyBuffer {ceiling / 1e9:,.0f} GB/s")
-    columns = "".join(f"{name:>9}" for name in ("default", "nearest", "tuned", *(peer.name for peer in peers)))
+    columns = "".join(f"{name:>9}" for name in (*STAGES, "probe", *(peer.name for peer in peers)))
     print(f"{'microseconds':64}{columns}{'copy':>6}{'peer':>8}  tuned config")
 
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for case in cases:
-            if re.search(args.only, case.name):
-                rows.append(measure(case, queue, Path(folder), peers))
-                print(line(rows[-1], ceiling), flush=True)
-                if args.json:
-                    args.json.write_text(json.dumps({"copy_bandwidth": ceiling, "rows": list(map(asdict, rows))}))
+        for sample in samples_of([case for case in cases if re.search(args.only, case.name)], AHEAD * on_gpu):
+            rows.append(measure(sample, queue, Path(folder), peers))
+            print(line(rows[-1], ceiling), flush=True)
+            if args.json:
+                args.json.write_text(json.dumps({"copy_bandwidth": ceiling, "rows": list(map(asdict, rows))}))
     for group in ("listed", "requantize", "random"):
         print(summary(group, [row for row in rows if row.group == group], ceiling))
     wide = [row for row in rows if row.group == "random" and not row.narrow_window]

@@ -30,9 +30,13 @@ class Case:
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def is_window(self) -> bool:
+        return self.operator == "copy" and self.inputs[0] != self.whole
+
+    @property
     def is_narrow_window(self) -> bool:
         """Memory moves whole sectors, so such a copy costs much more traffic than its own bytes."""
-        return self.operator == "copy" and self.inputs[0][-1] * np.dtype(self.dtype).itemsize < 256
+        return self.is_window and self.inputs[0][-1] * np.dtype(self.dtype).itemsize < 256
 
     @property
     def name(self) -> str:

@@ -21,9 +21,6 @@ class ArrayPeer:
     def upload(self, array: np.ndarray) -> Any:
         return self.xp.array(array)
 
-    def download(self, array: Any) -> np.ndarray:
-        return array if self.xp is np else array.get()
-
     def finish(self) -> None:
         if self.xp is not np:
             self.xp.cuda.Device().synchronize()
@@ -67,9 +64,6 @@ class TorchPeer(ArrayPeer):
 
     def upload(self, array: np.ndarray) -> Any:
         return self.xp.from_numpy(array).cuda()
-
-    def download(self, array: Any) -> np.ndarray:
-        return array.cpu().numpy()
 
     def finish(self) -> None:
         self.xp.cuda.synchronize()
