@@ -1,11 +1,13 @@
 """The processes that build side by side, here on whatever device the tests run on."""
 
+from types import SimpleNamespace
+
 import psutil
 import pytest
 
 import lwstune
 from faulty import N, arrays, kernel, require_cpu, statuses
-from lwstune.measure import builders
+from lwstune.measure import builders, room
 from lwstune.measure.process import Worker
 from lwstune.opencl.devices import address_of
 
@@ -43,6 +45,22 @@ def test_builders_stop_soon_after_the_tuning(queue, db, two_builders):
     assert psutil.wait_procs(started, timeout=60)[1] == []
 
 
-def test_no_builder_starts_where_free_memory_is_unknown(queue, monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    assert builders.room_for_builders(queue.device) == 0
+@pytest.mark.parametrize(
+    ("printed", "host_gib", "count"),
+    [
+        ("0x18, 143156\n0x2A, 100", 128, 10),
+        ("0x18, 13000", 128, 3),
+        ("0x18, 143156", 10, 4),
+        ("0x18, 5000", 128, 0),
+        ("0x00, 143156\n0x01, 13000", 128, 3),
+        ("0x18, [N/A]", 128, 0),
+    ],
+)
+def test_builders_leave_most_memory_to_the_program(tmp_path, monkeypatch, printed, host_gib, count):
+    card = SimpleNamespace(extensions="cl_nv_device_attribute_query", pci_bus_id_nv=0x18, max_compute_units=132)
+    (tmp_path / "memory.max").write_text(f"{host_gib * 2**30}\n")
+    monkeypatch.setattr(room, "_QUERY", ["echo", printed])
+    monkeypatch.setattr(room, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    monkeypatch.setattr("os.sysconf", lambda _: 2**20)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
+    assert room.room_for_builders(card) == count

@@ -67,3 +67,13 @@ def test_a_winner_must_also_beat_the_default_under_the_second_timer():
 
     assert confirmed(90) == (RIVALS[0], (90,) * final.FEWEST_ROUNDS)
     assert confirmed(101).config == confirmed(None).config == DEFAULT
+
+
+def test_a_clock_that_ticks_once_a_microsecond_finds_a_gain_and_invents_none():
+    def coarse(true_times, seed):
+        phases = np.random.default_rng(seed)
+        return lambda config, _: np.floor(true_times.get(config, 10.4) + phases.random())
+
+    assert sum(final_round(DEFAULT, RIVALS, coarse({}, seed))[0].config != DEFAULT for seed in SEEDS) <= 2
+    winners = [final_round(DEFAULT, RIVALS, coarse({RIVALS[1]: 9.3}, seed))[0].config for seed in SEEDS]
+    assert winners.count(RIVALS[1]) >= 196

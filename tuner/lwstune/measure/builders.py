@@ -7,7 +7,6 @@ build shares of a batch side by side, and the worker then finds each share in th
 from __future__ import annotations
 
 import os
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -19,33 +18,14 @@ import pyopencl as cl
 from lwstune.errors import DeviceError
 from lwstune.measure.messages import TrialFailed
 from lwstune.measure.process import Worker
+from lwstune.measure.room import MOST_BUILDERS, room_for_builders
 from lwstune.model.device import Device
 from lwstune.model.launch import Variant
 from lwstune.model.problem import Problem
 from lwstune.opencl.devices import Address, address_of
 
-_MOST_BUILDERS, _FEWEST_BUILDERS = 8, 2
-# A context reserves a stack for every thread that the card can hold: 525 MiB on the 132 units of an H200.
-_CONTEXT_MIB, _MIB_PER_UNIT = 128, 3
-_SHARE_OF_FREE_MEMORY = 1 / 8
 _UNCACHED_BATCHES = 2
 _WORTH_A_FREE_START = 8  # combinations of parameters
-
-
-def room_for_builders(device: cl.Device) -> int:
-    """Each needs a core and a context. OpenCL cannot tell how much memory is free, so NVIDIA's own tool is asked."""
-    if "cl_nv_device_attribute_query" not in device.extensions or os.environ.get("CUDA_CACHE_DISABLE") == "1":
-        return 0
-    try:
-        slot = f"{device.pci_domain_id_nv:08x}:{device.pci_bus_id_nv:02x}:{device.pci_slot_id_nv >> 3:02x}.0"
-        query = ["nvidia-smi", f"--id={slot}", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
-        free_mib = int(subprocess.check_output(query, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=2))
-    except (cl.Error, OSError, ValueError, subprocess.SubprocessError):
-        return 0
-    contexts = _SHARE_OF_FREE_MEMORY * free_mib / (_CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(_MOST_BUILDERS, int(contexts), cores)
-    return count if count >= _FEWEST_BUILDERS else 0
 
 
 class Builders:
@@ -53,7 +33,7 @@ class Builders:
 
     def __init__(self, device: cl.Device, address: Address) -> None:
         self._device = device
-        self._workers = [Worker(address, builds_only=True) for _ in range(_MOST_BUILDERS)]
+        self._workers = [Worker(address, builds_only=True) for _ in range(MOST_BUILDERS)]
         self._starting: threading.Thread | None = None
         self._uncached = 0
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from lwstune.opencl.build import build, kernel_of, limits_of
 
 _FLAGS = 1024
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
-_TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN = 8192, 9, 1.25
+_TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN = 16_384, 9, 1.25
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
 
 
@@ -54,7 +53,7 @@ class Instruments:
 
         A launch that finds the device waiting reads up to 3 us longer, by an amount that follows the host's pace.
         """
-        self._launch("spin", 1, self._flags, np.uint32(min(commands * self._turns_per_command, 2**24)))
+        self._launch("spin", 1, self._flags, np.uint32(commands * self._turns_per_command))
 
     def await_start(self, event: cl.Event) -> None:
         """PoCL compiles for each local size just before its first launch, which must not count as running."""
@@ -96,13 +95,15 @@ class Instruments:
 
     @cached_property
     def _turns_per_command(self) -> int:
-        spins, host_us = [], []
-        for _ in range(_TRIAL_SPINS):
-            start = time.perf_counter()
-            spins.append(self._launch("spin", 1, self._flags, np.uint32(_TRIAL_TURNS)))
-            host_us.append((time.perf_counter() - start) * 1e6)
         self.queue.finish()
-        return int(_HOLD_MARGIN * _TRIAL_TURNS * median(host_us) / min(self.elapsed_us([spin]) for spin in spins))
+        marks = [time.perf_counter()]
+        for _ in range(_TRIAL_SPINS):
+            self._launch("spin", 1, self._flags, np.uint32(_TRIAL_TURNS))
+            marks.append(time.perf_counter())
+        self.queue.finish()
+        # By the host's clock, since a device's may be too coarse.
+        turns_per_second = _TRIAL_SPINS * _TRIAL_TURNS / (time.perf_counter() - marks[0])
+        return int(_HOLD_MARGIN * turns_per_second * np.median(np.diff(marks)))
 
     def _launch(self, name: str, count: int, *arguments: Any) -> cl.Event:
         plain = [Memory(n) if isinstance(value, cl.Buffer) else value.tobytes() for n, value in enumerate(arguments)]

@@ -20,11 +20,9 @@ from lwstune.model.space import Space
 from lwstune.tuning.search import Hints, Search
 
 # Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
-_FEW_VARIANTS, _FEW_COMBINATIONS = 20, 128
+_FEW_VARIANTS, _FEW_FOR_A_BUILDER, _FEW_COMBINATIONS = 20, 16, 128
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
-_VARIANTS_PER_BUILDER = 2
 _LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
-_NEAR_GROUP = 4
 _TRIALS_PER_BUILD = {"cpu": 0.5}
 _TRIALS_PER_BUILD_ELSEWHERE = 10.0
 # Parameters that kill this many workers, and never pass, are given up at every local size.
@@ -51,17 +49,17 @@ class Explorer:
         fixed = self._space.local_sizes[0] == ()
         return self._space.row_of(replace(config, local_size=()) if fixed else config)
 
-    def build_ahead(self, default: Config, trials: int) -> None:
-        rows = self._space.first_rows
-        if len(rows) <= _FEW_COMBINATIONS:
-            configs = [default, *(config for _, config in self._configs(rows.tolist()))]
-            if len(self._bench.variants(configs)) <= min(_FEW_VARIANTS, trials):
-                self._bench.build(configs)
-                self._batch = _BATCH_WHEN_BUILT
-                return
-        if len(rows) > _FEW_VARIANTS and trials > _FEW_VARIANTS:
-            self._bench.builders.start()
-        self._batch = max(_BATCH_WHEN_BUILDING, _VARIANTS_PER_BUILDER * len(self._bench.builders.ready()))
+    def build_ahead(self, default: Config, trials: int, unhurried: bool) -> None:
+        """Builds every variant now if that is the cheaper way. Only the `unhurried` wait for more than a few."""
+        rows, builders = self._space.first_rows, self._bench.builders
+        configs = [default, *(config for _, config in self._configs(rows[:_FEW_COMBINATIONS].tolist()))]
+        count = len(self._bench.variants(configs)) if len(rows) <= _FEW_COMBINATIONS else math.inf
+        if min(count, trials) > _FEW_VARIANTS:
+            builders.start()
+        self._batch = max(_BATCH_WHEN_BUILDING, len(builders.ready()))
+        if count <= min(max(_FEW_VARIANTS, _FEW_FOR_A_BUILDER * len(builders.ready()) * unhurried), trials):
+            self._bench.build(configs)
+            self._batch = _BATCH_WHEN_BUILT
 
     def begin(self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, seed: int) -> None:
         adapted = filter(None, (self._problem.adapt(guess, self._device) for guess in guesses))
@@ -77,8 +75,8 @@ class Explorer:
     def settled(self) -> bool:
         return self._search.settled()
 
-    def suggested(self) -> list[int]:
-        return self._search.ask(max(self._batch, self._crew.batch))
+    def suggested(self, fewest: int = 1) -> list[int]:
+        return self._search.ask(max(self._batch, self._crew.batch, fewest))
 
     def remaining(self) -> list[int]:
         """A batch of the open rows, in the order that needs the fewest builds."""
@@ -86,18 +84,6 @@ class Explorer:
         combinations = self._combination[rows]
         last = np.unique(combinations)[: max(self._batch, _BATCH_WHEN_BUILDING)][-1]
         return [int(row) for row in rows[combinations <= last][:_LONGEST_BATCH]]
-
-    def beside(self, leaders: Iterable[Config]) -> list[int]:
-        """Open rows that need no build, and differ from a leader only in local size or only in parameters."""
-        for row in map(self.row_of, leaders):
-            if row is not None:
-                sizes, size = self._group_sizes, self._group_sizes[row]
-                near = self._alike(row) & (sizes <= _NEAR_GROUP * size) & (size <= _NEAR_GROUP * sizes)
-                if self._batch == _BATCH_WHEN_BUILT:
-                    near |= self._space.codes[:, 0] == self._space.codes[row, 0]
-                if rows := np.flatnonzero(near & self._open)[:_LONGEST_BATCH].tolist():
-                    return list(rows)
-        return []
 
     def admit(self, rows: Sequence[int]) -> Iterator[tuple[int, Config]]:
         """Builds what the rows need, and gives those that their kernels allow, with their configs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from time import monotonic
 
 # A record must beat the last one by this factor, so that noise does not keep a search going.
 _GAIN = 1.01
@@ -12,6 +13,7 @@ _PATIENCE = 32
 _GUESSED = 0.7
 # On a CPU each trial costs a compilation, and the timings are too noisy to show the last few percent.
 _ON_CPU, _LEAST_ON_CPU = 0.5, 10
+_EXTRA_BATCHES, _EXTRA_TRIALS, _CHEAP_SECONDS = 2, 16, 0.005
 
 
 class Progress:
@@ -32,3 +34,21 @@ class Progress:
     def patience_used(self) -> float:
         """1 or more once the search has settled."""
         return self._fruitless / (self._patience * (_GUESSED if self._guessed else 1))
+
+
+class Overtime:
+    """Where trials are cheap, a settled search goes on a little, which finds peaks that stand alone."""
+
+    def __init__(self) -> None:
+        self._start = monotonic()
+        self._batches = 0
+
+    def postpone(self) -> None:
+        """The search has found something, or has yet to settle."""
+        self._batches = 0
+
+    def batch(self, trials_so_far: int) -> int:
+        """How many more configs to try."""
+        self._batches += 1
+        cheap = monotonic() - self._start < _CHEAP_SECONDS * trials_so_far
+        return _EXTRA_TRIALS if cheap and self._batches <= _EXTRA_BATCHES else 0

@@ -15,9 +15,9 @@ from lwstune.model.record import Conclusion
 from lwstune.model.result import Finalist, Trial
 from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.final import FEWEST_ROUNDS, confirm, final_round
+from lwstune.tuning.progress import Overtime
 
 _GUIDED_TRIALS = 40
-_POLISH_SECONDS, _POLISHED = 0.25, 3
 _CHALLENGERS, _CONTENDS = 4, 1.25
 _CHECKED_ROUNDS = 2
 
@@ -53,20 +53,19 @@ class Session:
         explorer.begin(
             list(self._trials.values()), guesses, limits.preferred_multiple if limits else 1, self._effort.seed
         )
-        start = time.monotonic()
+        overtime = Overtime()
         stops_early = self._effort.trials is None and mode != Mode.EXHAUSTIVE
         while explorer.left and self.count < allowed and not self._out_of_time():
             if stops_early and explorer.settled():
-                # Where trials are cheap, the model's last doubts are not worth keeping: try all around the leaders.
-                cheap = time.monotonic() - start < _POLISH_SECONDS
-                rows = explorer.beside(self._ranked()[:_POLISHED]) if cheap else []
-                if not rows:
+                if not (extra := overtime.batch(self.count)):
                     return str(mode)
+                rows = explorer.suggested(extra)
             elif not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS:
                 # If everything will be measured the order hardly matters, once a good time is there to prune with.
                 rows = explorer.remaining()
             else:
                 rows = explorer.suggested()
+                overtime.postpone()
             for row, config in explorer.admit(rows[: allowed - self.count]):
                 if config not in self._trials:
                     self._add(self._crew.measure(config, self._best_us))

@@ -116,7 +116,7 @@ class Tuner:
             size = 1 if effort.budget else crew_size(problem, device, min(len(space), effort.most_trials))
             crew = Crew(bench, self.worker.colleagues(size - 1), runs_ahead=not effort.budget)
             explorer = Explorer(problem, space, device, bench, crew)
-            explorer.build_ahead(default, effort.most_trials)
+            explorer.build_ahead(default, effort.most_trials, unhurried=not effort.budget)
             default = bench.fit_default()
             session = Session(bench, crew, explorer, default, effort, deadline, journal.add)
             trials = () if restart else history.trials

@@ -1,0 +1,49 @@
+"""How many builder processes a machine has room for. Each needs a core, host memory and a context on the card."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pyopencl as cl
+
+MOST_BUILDERS = 10
+
+_FEWEST_BUILDERS = 2
+# A context reserves a stack for every thread that the card can hold: 525 MiB on the 132 units of an H200.
+_CONTEXT_MIB, _MIB_PER_UNIT = 128, 3
+_PROCESS_MIB = 300
+_SHARE = 1 / 8  # of the card's free memory, and of the host's
+_QUERY = ["nvidia-smi", "--query-gpu=pci.bus,memory.free", "--format=csv,noheader,nounits"]
+_CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+
+
+def room_for_builders(device: cl.Device) -> int:
+    is_cached = "cl_nv_device_attribute_query" in device.extensions and os.environ.get("CUDA_CACHE_DISABLE") != "1"
+    if sys.platform != "linux" or not is_cached:
+        return 0
+    contexts = _SHARE * _free_on_card_mib(device) / (_CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units)
+    count = int(min(MOST_BUILDERS, contexts, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
+    return count if count >= _FEWEST_BUILDERS else 0
+
+
+def _free_on_card_mib(device: cl.Device) -> int:
+    """OpenCL cannot tell, so NVIDIA's own tool is asked. 0 if that cannot either."""
+    try:
+        printed = subprocess.run(_QUERY, stdin=subprocess.DEVNULL, capture_output=True, timeout=2, check=True).stdout
+        free = [(int(bus, 16), int(mib)) for bus, mib in (line.split(b",") for line in printed.splitlines())]
+        # In a container the two may number the buses differently. Then the fullest card counts.
+        return min([mib for bus, mib in free if bus == device.pci_bus_id_nv] or [mib for _, mib in free])
+    except (cl.Error, OSError, ValueError, subprocess.SubprocessError):
+        return 0
+
+
+def _host_mib() -> float:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits) / 2**20
