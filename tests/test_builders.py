@@ -1,5 +1,7 @@
 """The processes that build side by side, here on whatever device the tests run on."""
 
+import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
@@ -9,14 +11,19 @@ import lwstune
 from faulty import N, arrays, kernel, require_cpu, statuses
 from lwstune.measure import builders, room
 from lwstune.measure.process import Worker
+from lwstune.model.device import Device
+from lwstune.model.effort import Effort
 from lwstune.opencl.devices import address_of
+from lwstune.runtime.programs import Programs
+from lwstune.tuning import ahead
+from lwstune.user.describe import describe
 
 
 @pytest.fixture
 def two_builders(queue, monkeypatch):
     monkeypatch.setattr(builders, "room_for_builders", lambda _: 2)
     monkeypatch.setattr(builders, "_UNCACHED_BATCHES", 99)
-    monkeypatch.setattr("lwstune.tuning.explorer._FEW_VARIANTS", 2)
+    monkeypatch.setattr("lwstune.tuning.ahead._FEW_VARIANTS", 2)
     monkeypatch.setattr("lwstune.measure.process._BUILDER_IDLE_SECONDS", 1.0)
     shared = builders.Builders.shared(queue.device)
     shared.stop()
@@ -34,6 +41,23 @@ def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db,
     failed = {value: status for value, status in found.items() if status not in ("ok", "pruned")}
     assert (len(found), failed) == (8, {2: "build_error", 3: "build_error", 4: "wrong"})
     assert len(shared_out) >= 2
+
+
+def test_a_warm_up_builds_the_variants_and_leaves_errors_to_the_tuner(queue, db, two_builders, monkeypatch):
+    as_gpu = replace(Device.of(queue.device), kind="gpu")
+    monkeypatch.setattr(ahead, "Device", SimpleNamespace(of=lambda _: as_gpu))
+    worker, given = Worker.shared(address_of(queue.device)), arrays(queue)
+    worker.stop()
+    tuned = kernel("\n#if BAD == 3\n#error\n#endif\n", values=range(8))
+    call = describe(queue, Programs(queue), tuned, N, given)
+    before = set(threading.enumerate())
+    ahead.warm_up(queue.device, call, Effort())
+    for thread in set(threading.enumerate()) - before:
+        if not isinstance(thread, threading.Timer):
+            thread.join()
+    assert worker.lacking([call.variant({"BAD": value}) for value in range(9)]) == [call.variant({"BAD": 8})]
+    lwstune.Runtime(queue, db).tune(tuned, N, *given, mode="exhaustive")
+    assert statuses(db)[3] == "build_error"
 
 
 def test_builders_stop_soon_after_the_tuning(queue, db, two_builders):

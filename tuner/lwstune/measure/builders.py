@@ -7,7 +7,6 @@ build shares of a batch side by side, and the worker then finds each share in th
 from __future__ import annotations
 
 import os
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,16 +15,12 @@ from functools import cache
 import pyopencl as cl
 
 from lwstune.errors import DeviceError
-from lwstune.measure.messages import TrialFailed
 from lwstune.measure.process import Worker
 from lwstune.measure.room import MOST_BUILDERS, room_for_builders
-from lwstune.model.device import Device
 from lwstune.model.launch import Variant
-from lwstune.model.problem import Problem
 from lwstune.opencl.devices import Address, address_of
 
-_UNCACHED_BATCHES = 2
-_WORTH_A_FREE_START = 8  # combinations of parameters
+_UNCACHED_BATCHES, _CACHED_SECONDS = 2, 0.1
 
 
 class Builders:
@@ -34,7 +29,6 @@ class Builders:
     def __init__(self, device: cl.Device, address: Address) -> None:
         self._device = device
         self._workers = [Worker(address, builds_only=True) for _ in range(MOST_BUILDERS)]
-        self._starting: threading.Thread | None = None
         self._uncached = 0
 
     @staticmethod
@@ -42,17 +36,12 @@ class Builders:
         return _shared(device, os.getpid())
 
     def start(self) -> None:
-        """Returns at once, so that the caller can work while the drivers load."""
-        if self._uncached < _UNCACHED_BATCHES and not self._starting and not self._running():
-            starting = threading.Thread(target=self._start, daemon=True)
-            starting.start()
-            self._starting = starting
+        if self._uncached < _UNCACHED_BATCHES and not self._running():
+            for builder in self._workers[: room_for_builders(self._device)]:
+                builder.start()
 
     def ready(self) -> list[Worker]:
         """Waits for those that are starting, since making a context disturbs the device."""
-        if self._starting:
-            self._starting.join()
-            self._starting = None
         for builder in self._running():
             with suppress(DeviceError):
                 builder.require_health()
@@ -63,7 +52,7 @@ class Builders:
         """Keeps them from stopping as idle in the middle of a search."""
         with ExitStack() as stack:
             for builder in self._workers:
-                stack.enter_context(builder.kept())
+                stack.enter_context(builder.reserved())
             yield
 
     def stop(self) -> bool:
@@ -73,26 +62,23 @@ class Builders:
             builder.stop()
         return bool(running)
 
-    def build(self, worker: Worker, variants: Sequence[Variant]) -> None:
+    def build(self, worker: Worker, variants: list[Variant]) -> None:
         """Gets into `worker` those that build. Whatever goes wrong is left for the worker's own build to report."""
         builders = self.ready()
-        with suppress(TrialFailed):
-            lacking = worker.call("lacking", variants) if builders else []
-            shares = [share for n in range(len(builders)) if (share := lacking[n :: len(builders)])]
-            if len(shares) > 1:
-                start = time.monotonic()
-                built = _side_by_side(builders, shares)
-                middle = time.monotonic()
-                worker.calls("build", [(share,) for share in built])
-                # With a cache that cannot be written, the worker has built every share again.
-                slower = time.monotonic() - middle > max(middle - start, 0.1)
-                self._uncached = self._uncached + 1 if slower else 0
-                if self._uncached >= _UNCACHED_BATCHES:
-                    self.stop()
-
-    def _start(self) -> None:
-        for builder in self._workers[: room_for_builders(self._device)]:
-            builder.start()
+        lacking = worker.lacking(variants) if builders else []
+        shares = [share for n in range(len(builders)) if (share := lacking[n :: len(builders)])]
+        if len(shares) < 2:
+            return
+        start = time.monotonic()
+        built = _side_by_side(builders, shares)
+        worker.require_health()
+        middle = time.monotonic()
+        worker.calls("build", [(share,) for share in built])
+        # With a cache that cannot be written, the worker has built every share again.
+        slower = time.monotonic() - middle > max(middle - start, _CACHED_SECONDS)
+        self._uncached = self._uncached + 1 if slower else 0
+        if self._uncached >= _UNCACHED_BATCHES:
+            self.stop()
 
     def _running(self) -> list[Worker]:
         return [builder for builder in self._workers if builder.running]
@@ -103,13 +89,6 @@ def _side_by_side(builders: Sequence[Worker], shares: Sequence[list[Variant]]) -
     with ExitStack() as stack:
         pending = [stack.enter_context(b.posted("build", [(s,)])) for b, s in zip(builders, shares, strict=False)]
         return [share for share, answers in zip(shares, pending, strict=True) if isinstance(answers()[0], list)]
-
-
-def warm_up(device: cl.Device, problem: Problem) -> None:
-    """Starts the processes that a problem will need, whose drivers then load while the caller imports."""
-    Worker.shared(address_of(device)).start()
-    if len(problem.space(Device.of(device)).first_rows) >= _WORTH_A_FREE_START:
-        Builders.shared(device).start()
 
 
 @cache

@@ -23,6 +23,7 @@ from lwstune.errors import DeviceError, KernelError
 from lwstune.measure import watchdog
 from lwstune.measure.channel import Channel, shared_file
 from lwstune.measure.messages import TrialFailed
+from lwstune.model.launch import Variant
 from lwstune.model.result import Status
 from lwstune.opencl.devices import Address
 
@@ -103,7 +104,6 @@ class Worker:
 
     def __init__(self, address: Address, builds_only: bool = False) -> None:
         self._address, self._builds_only = address, builds_only
-        self._keepers = 0
         self._process: _Process | None = None
         self._ready = False
         self._lock = threading.RLock()
@@ -152,19 +152,9 @@ class Worker:
         with self._lock:
             if self._process and self._ready and self._process.child.poll() is not None:
                 self.stop()
-            with self.kept():
+            try:
                 yield
-
-    @contextmanager
-    def kept(self) -> Iterator[None]:
-        """It does not stop as idle in the block, and another thread may start it meanwhile."""
-        with self._lock:
-            self._keepers += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._keepers -= 1
+            finally:
                 self._stop_later()
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -186,6 +176,11 @@ class Worker:
                 process.send(method, *arguments)
             yield lambda: [self._reply(process) for _ in argument_lists if self.running]
 
+    def lacking(self, variants: list[Variant]) -> list[Variant]:
+        """Those that it has not built. This does not wait for one that is starting."""
+        answer = self.calls("lacking", [(variants,)])[0] if self._ready else None
+        return answer if isinstance(answer, list) else variants
+
     def stop(self) -> None:
         with self._lock:
             if self._process:
@@ -204,7 +199,7 @@ class Worker:
 
     def _stop_if_idle(self) -> None:
         with self._lock:
-            if self._idle is threading.current_thread() and not self._keepers:
+            if self._idle is threading.current_thread():
                 self.stop()
 
     def _started(self) -> _Process:

@@ -19,8 +19,6 @@ from lwstune.model.result import Status, Trial
 from lwstune.model.space import Space
 from lwstune.tuning.search import Hints, Search
 
-# Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
-_FEW_VARIANTS, _FEW_FOR_A_BUILDER, _FEW_COMBINATIONS = 20, 16, 128
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
 _LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
 _TRIALS_PER_BUILD = {"cpu": 0.5}
@@ -30,15 +28,15 @@ _DEATHS = 3
 
 
 class Explorer:
-    def __init__(self, problem: Problem, space: Space, device: Device, bench: Bench, crew: Crew) -> None:
+    def __init__(self, problem: Problem, space: Space, device: Device, bench: Bench, crew: Crew, built: bool) -> None:
         self._problem, self._space, self._device, self._bench = problem, space, device, bench
-        self._crew = crew
+        self._crew, self._all_built = crew, built
         self._open = np.ones(len(space), bool)
         self._group_sizes = np.array([math.prod(size) for size in space.local_sizes])[space.codes[:, 0]]
         self._combination = space.combinations
         self._deaths: Counter[int] = Counter()
         self._passing: set[int] = set()
-        self._batch = _BATCH_WHEN_BUILDING
+        self._batch = _BATCH_WHEN_BUILT if built else max(_BATCH_WHEN_BUILDING, len(bench.builders.ready()))
 
     @property
     def left(self) -> int:
@@ -49,24 +47,12 @@ class Explorer:
         fixed = self._space.local_sizes[0] == ()
         return self._space.row_of(replace(config, local_size=()) if fixed else config)
 
-    def build_ahead(self, default: Config, trials: int, unhurried: bool) -> None:
-        """Builds every variant now if that is the cheaper way. Only the `unhurried` wait for more than a few."""
-        rows, builders = self._space.first_rows, self._bench.builders
-        configs = [default, *(config for _, config in self._configs(rows[:_FEW_COMBINATIONS].tolist()))]
-        count = len(self._bench.variants(configs)) if len(rows) <= _FEW_COMBINATIONS else math.inf
-        if min(count, trials) > _FEW_VARIANTS:
-            builders.start()
-        self._batch = max(_BATCH_WHEN_BUILDING, len(builders.ready()))
-        if count <= min(max(_FEW_VARIANTS, _FEW_FOR_A_BUILDER * len(builders.ready()) * unhurried), trials):
-            self._bench.build(configs)
-            self._batch = _BATCH_WHEN_BUILT
-
     def begin(self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, seed: int) -> None:
         adapted = filter(None, (self._problem.adapt(guess, self._device) for guess in guesses))
         first = [row for row in map(self.row_of, adapted) if row is not None]
         cost = _TRIALS_PER_BUILD.get(self._device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
         first = list(dict.fromkeys([*first, *self._rows_with_new_values(known)]))
-        hints = Hints(self._device.kind, preferred_multiple, first, 0 if self._batch == _BATCH_WHEN_BUILT else cost)
+        hints = Hints(self._device.kind, preferred_multiple, first, 0 if self._all_built else cost)
         self._search = Search(self._space, seed=seed, hints=hints)
         for trial in known:
             if (row := self.row_of(trial.config)) is not None:

@@ -29,6 +29,7 @@ from lwstune.model.record import REFERENCED, Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of, hardware_id
+from lwstune.tuning.ahead import build_ahead
 
 _SAVE_SECONDS = 0.5
 _SILENT_WAIT_SECONDS = 30
@@ -109,14 +110,12 @@ class Tuner:
             from lwstune.tuning.session import Session
 
             self.worker.require_health()
-            self._builders.ready()
             gbps = bench.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
             journal = _Journal(self._books, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
             # Running ahead cannot stop in the middle of a batch, as a budget may need to.
             size = 1 if effort.budget else crew_size(problem, device, min(len(space), effort.most_trials))
             crew = Crew(bench, self.worker.colleagues(size - 1), runs_ahead=not effort.budget)
-            explorer = Explorer(problem, space, device, bench, crew)
-            explorer.build_ahead(default, effort.most_trials, unhurried=not effort.budget)
+            explorer = Explorer(problem, space, device, bench, crew, build_ahead(bench, problem, device, effort))
             default = bench.fit_default()
             session = Session(bench, crew, explorer, default, effort, deadline, journal.add)
             trials = () if restart else history.trials
