@@ -79,3 +79,36 @@ print(statistics.KEY)
     done = lwstune("run", "--tune", "--db", db, tmp_path / "app.py")
     assert done.stdout == "1\n"
     assert "failed" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "first_import",
+    [
+        "import pyopencl.array",
+        "from pyopencl import enqueue_nd_range_kernel",
+        "from lwstune import Runtime",
+        "import importlib.util; importlib.util.find_spec('pyopencl')",
+    ],
+)
+def test_nothing_numeric_is_imported_before_the_program_does_so(tmp_path, db, first_import):
+    start = "import sys; print(sorted({'numpy', 'pyopencl'} & set(sys.modules)), flush=True)"
+    (script := tmp_path / "app.py").write_text(f"{start}\n{first_import}{LAUNCH}")
+    done = lwstune("run", "--db", db, script, status=5)
+    assert done.stdout.startswith("[]\n")
+    assert "not tuned yet" in done.stderr
+
+
+def test_modules_that_the_program_imported_first_do_not_stand_in_for_libraries(tmp_path, db):
+    (tmp_path / "colorlog").mkdir()
+    for name in ("statistics.py", "colorlog/__init__.py", "colorlog/formatter.py", "filelock.py"):
+        (tmp_path / name).write_text("KEY = 1")
+    (tmp_path / "app.py").write_text(f"""
+import atexit, sys, statistics, colorlog.formatter
+path = list(sys.path)
+import pyopencl, filelock
+print(sys.modules["statistics"] is statistics, sys.modules["colorlog.formatter"].KEY, filelock.KEY, sys.path == path)
+{LAUNCH}""")
+    done = lwstune("run", "--tune", "--db", db, tmp_path / "app.py", status=5)
+    assert "True 1 1 True" in done.stdout
+    assert "cannot" not in done.stderr
+    assert "failed" not in done.stderr

@@ -84,9 +84,9 @@ def test_tuning_does_not_wait_for_an_event_that_the_program_sets_later(queue, db
 
 
 def test_a_budget_goes_first_to_the_launch_that_takes_most_time(queue, db, program, monkeypatch):
-    from lwstune.capture import tuning
+    from lwstune.capture import weighing
 
-    monkeypatch.setattr(tuning, "_MOST_HELD", 1)
+    monkeypatch.setattr(weighing, "_MOST_HELD", 1)
     add, spin, buffer = cl.Kernel(program, "add"), cl.Kernel(program, "spin"), zeros(queue, 3)
     with lwstune.install(db, tune=True, budget=30) as installation:
         add(queue, (3,), None, buffer, np.int32(1))

@@ -70,6 +70,7 @@ class Hooks:
             setattr(owner, name, hook)
 
     def remove(self) -> None:
+        self._router.active = False
         for owner, name, original in self._originals:
             setattr(owner, name, original)
 

@@ -6,10 +6,13 @@ import builtins
 import pkgutil
 import runpy
 import sys
-from collections.abc import Sequence
-from importlib.machinery import SourceFileLoader
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+
+_own_folders: list[str] = []  # the program's, once it runs
 
 
 def run_as_main(target: str, arguments: Sequence[str], is_module: bool) -> None:
@@ -39,12 +42,48 @@ def report_uncaught(error: BaseException) -> None:
     sys.excepthook(type(error), error.with_traceback(trace), trace)
 
 
+@contextmanager
+def libraries_first() -> Iterator[None]:
+    """For lwstune's own imports: in the block, the program's secrets.py does not stand in for Python's."""
+    path, elsewhere = list(sys.path), [entry for entry in sys.path if entry not in _own_folders]
+    # The program's pyopencl is the one to hook, wherever it is from.
+    twins = {
+        name
+        for name in _own_names() - {"pyopencl", "numpy", "lwstune"}
+        if name in sys.stdlib_module_names or PathFinder.find_spec(name, elsewhere)
+    }
+    hidden = _unload({name for name in twins if _is_from_own_folder(name)})
+    sys.path[:] = [*elsewhere, *_own_folders]
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        _unload({name for name in twins if _is_from_own_folder(name) is False})
+        sys.modules.update(hidden)
+
+
 def _search_first(folder: Path) -> None:
     """In place of the folder that Python added for the lwstune command itself."""
     if not sys.flags.safe_path:
         sys.path[0] = str(folder)
+        _own_folders.append(str(folder))
         # The program's own secrets.py must not be hidden by the one that lwstune has loaded.
-        for name in {module.name for module in pkgutil.iter_modules([str(folder)])} & set(sys.modules) - {"__main__"}:
-            file = getattr(sys.modules[name], "__file__", None)
-            if file and not Path(file).resolve().is_relative_to(folder.resolve()):
-                del sys.modules[name]
+        _unload({name for name in _own_names() if _is_from_own_folder(name) is False})
+
+
+def _own_names() -> set[str]:
+    return {module.name for module in pkgutil.iter_modules(_own_folders)} - {"__main__"}
+
+
+def _is_from_own_folder(name: str) -> bool | None:
+    """None for a module that is not loaded, or has no file."""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if not file:
+        return None
+    # A virtual environment may lie further down in the folder.
+    home = Path(file).parents[Path(file).stem == "__init__"]
+    return any(home.resolve() == Path(folder).resolve() for folder in _own_folders)
+
+
+def _unload(packages: set[str]) -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in packages}

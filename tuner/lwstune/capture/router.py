@@ -48,7 +48,7 @@ class Subject:
     variant: Variant | None = None
     guard: Guard | None = None
     refusal: str = ""
-    has_winners: bool | None = None
+    stored: set[str] | None = None  # the config_ids that had winners then
 
 
 class Router:
@@ -110,14 +110,13 @@ class Router:
         return subject.variant
 
     def _stored(self, subject: Subject, problem: CapturedLaunch, queue: cl.CommandQueue) -> Result | None:
-        if subject.has_winners is False:
+        identity = problem.identity
+        if subject.stored is not None and identity.config_id not in subject.stored:
             return None
-        winners, identity = Winners(self._path, Device.of(queue.device).key), problem.identity
-        if self._tuning and self._tuning.awaits(problem, queue):
-            return None
-        if not self._tuning and subject.has_winners is None:
-            # A kernel that was never tuned then costs no query for each further size.
-            subject.has_winners = bool(winners.nearest(identity))
+        winners = Winners(self._path, Device.of(queue.device).key)
+        # A size that was never tuned then costs no query.
+        if subject.stored is None:
+            subject.stored = winners.config_ids(identity)
         return winners.exact(identity.config_id, identity.digest)
 
     def _following(

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 import threading
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,28 +15,25 @@ import pyopencl as cl
 
 from lwstune.capture.arguments import KernelState
 from lwstune.capture.problem import CapturedLaunch
-from lwstune.capture.routes import Route, enqueue
+from lwstune.capture.routes import Route
 from lwstune.capture.safety import Untouched
 from lwstune.capture.sources import require_unchanged
-from lwstune.capture.summary import Line, Summary, cause_of
+from lwstune.capture.summary import Summary, cause_of
 from lwstune.capture.waiting import settle
+from lwstune.capture.weighing import Budget, Weighing
 from lwstune.errors import Error
 from lwstune.measure.bench import require_room
-from lwstune.model.config import Size
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.effort import Effort
 from lwstune.model.problem import Identity
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result, Status, Trial
 from lwstune.store.store import Store
+from lwstune.tuning import session  # noqa: F401 - now, while the program's own modules cannot stand in for libraries
 from lwstune.tuning.tuner import Tuner
 from lwstune.user.snapshot import Snapshot
 
 _CHECKS = "rtol=0 atol=0"
-_PROFILING = cl.command_queue_properties.PROFILING_ENABLE
-# The copies that wait for the end of the program. The heaviest launch is kept whatever its size.
-_MOST_HELD, _MOST_HELD_BYTES = 32, 2**31
-_CLEARLY_HEAVIER = 1.25
 _SHORTEST_USEFUL_SECONDS = 1.0
 
 
@@ -68,29 +63,12 @@ class _StrictBooks:
         self.output_varies |= any(trial.status in (Status.WRONG, Status.OUT_OF_BOUNDS) for trial in trials)
 
 
-@dataclass(eq=False)
-class _Candidate:
-    device: cl.Device
-    time_us: float  # of one launch; a guess until it has been timed
-    launches: int = 0
-    timed: bool = False
-
-    @property
-    def weight(self) -> float:
-        return self.launches * self.time_us
-
-
 class Tuning:
     def __init__(self, path: Path, summary: Summary, budget: float | None) -> None:
-        self._store, self._summary, self._budget = Store(path), summary, budget
-        self._spent = 0.0
-        self._candidates: dict[tuple[str, cl.Device], _Candidate] = {}
-        self._held: dict[_Candidate, CapturedLaunch] = {}
-        self._us_per_item: dict[str, float] = {}  # by kernel name
+        self._store, self._summary = Store(path), summary
+        self._budget, self._is_limited = Budget(budget), budget is not None
+        self._weighing = Weighing(self._budget)
         self._lock = threading.RLock()
-
-    def awaits(self, problem: CapturedLaunch, queue: cl.CommandQueue) -> bool:
-        return (problem.identity.config_id, queue.device) in self._candidates
 
     def meet(
         self, problem: CapturedLaunch, queue: cl.CommandQueue, state: KernelState, offset: Any, wait_for: Any
@@ -98,9 +76,9 @@ class Tuning:
         """A route serves this launch alone."""
         copy = partial(_with_data, problem, queue, state, offset)
         name = problem.identity.kernel
-        if self._budget is not None:
+        if self._is_limited:
             line = self._summary.line(name, "the driver's choice, while --budget weighed the launches")
-            return self._weigh(problem, queue, wait_for, copy, line)
+            return Route(line, self._weighing.weigh(problem, queue, wait_for, copy))
         if not settle(queue, wait_for):
             return Route(self._summary.line(name, "untouched, as it waited for a user event"))
         with self._lock:
@@ -108,51 +86,40 @@ class Tuning:
 
     def tune_miss(self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event], tune: Callable[[Effort], object]) -> None:
         """For the program's own runtimes. Nobody knows how many more will come, so each gets a part of what is left."""
+        budget = self._budget
         try:
-            if self._left > 0 and settle(queue, wait_for):
-                with self._charging():
-                    tune(Effort(budget=None if self._budget is None else max(self._left / 4, 1e-3)))
+            if budget.left > 0 and settle(queue, wait_for):
+                with self._lock, budget.charging():
+                    tune(Effort(budget=max(budget.left / 4, 1e-3) if self._is_limited else None))
                 self._summary.notes["tuned a problem of the program's own Runtime"] += 1
         except Exception as error:
             self._summary.notes[cause_of(error)] += 1
 
-    def finish(self) -> None:
-        """Spends the rest of the budget."""
+    def finish(self, loading_seconds: float) -> None:
+        """Spends the rest of the budget, of which loading the libraries has had a part."""
         with self._lock:
-            held, untuned, quickest = self._held, len(self._candidates), math.inf
-            self.abandon()
-            waiting = sorted(held, key=lambda candidate: -candidate.weight)
-            for done, candidate in enumerate(waiting):
-                left = self._left
-                if left <= (quickest if done else 0):
+            (waiting, untuned), budget, quickest = self._weighing.take(), self._budget, math.inf
+            # Loading must not starve the heaviest launch, or a small budget would never get anywhere.
+            least = min(budget.left, _SHORTEST_USEFUL_SECONDS)
+            while waiting:
+                left = max(budget.left - loading_seconds, least)
+                if left <= (0 if quickest == math.inf else quickest):
                     break
-                share = left * candidate.weight / (sum(each.weight for each in waiting[done:]) or 1)
-                effort = Effort(budget=min(left, max(_SHORTEST_USEFUL_SECONDS, share)))
+                weights = sum(candidate.weight for candidate, _ in waiting) or 1
+                (candidate, problem), before = waiting.pop(0), budget.spent
+                effort = Effort(budget=min(left, max(_SHORTEST_USEFUL_SECONDS, left * candidate.weight / weights)))
                 try:
-                    with self._charging():
-                        result = self._tune(candidate.device, held.pop(candidate), effort)
+                    with budget.charging():
+                        result = self._tune(candidate.device, problem, effort)
                     self._summary.notes[f"tuned for the next run: {result}"] += 1
                 except Exception as error:
                     self._summary.notes[cause_of(error)] += 1
-                untuned, quickest = untuned - 1, min(quickest, left - self._left)
+                untuned, least, quickest = untuned - 1, 0, min(quickest, budget.spent - before)
             if untuned:
                 self._summary.notes[f"{untuned} launches are left to tune; run again to go on"] += 1
 
     def abandon(self) -> None:
-        self._held, self._candidates = {}, {}
-
-    @property
-    def _left(self) -> float:
-        return math.inf if self._budget is None else self._budget - self._spent
-
-    @contextmanager
-    def _charging(self) -> Iterator[None]:
-        with self._lock:
-            start = time.monotonic()
-            try:
-                yield
-            finally:
-                self._spent += time.monotonic() - start
+        self._weighing.take()
 
     def _tune(self, device: cl.Device, problem: CapturedLaunch, effort: Effort) -> Result:
         require_unchanged(problem.variant.source)
@@ -166,58 +133,6 @@ class Tuning:
         if books.output_varies:
             self._summary.notes[f"the output of {problem.identity.kernel} depends on the local size"] += 1
         return books.result or result
-
-    def _weigh(
-        self,
-        problem: CapturedLaunch,
-        queue: cl.CommandQueue,
-        wait_for: Any,
-        copy: Callable[[], CapturedLaunch],
-        line: Line,
-    ) -> Route:
-        identity, items = problem.identity, math.prod(problem.size)
-        guess = _Candidate(queue.device, items * self._us_per_item.get(identity.kernel, math.inf))
-        candidate = self._candidates.setdefault((identity.config_id, queue.device), guess)
-        candidate.launches += 1
-        wanted = self._deserves_a_copy(candidate)
-        if (candidate.timed and not wanted) or self._left <= 0 or not settle(queue, wait_for):
-            return Route(line)
-        if wanted:
-            with self._charging():
-                tunable = copy()
-                data = tunable.data()
-                self._held[candidate] = replace(tunable, snapshot=lambda: data)
-        if candidate.timed:
-            self._drop_the_lightest()
-            return Route(line)
-
-        def timed(queue: cl.CommandQueue, kernel: cl.Kernel, _: KernelState, offset: Any, wait_for: Any) -> cl.Event:
-            event, time_us = _timed_launch(queue, kernel, problem.size, offset)
-            candidate.time_us, candidate.timed = time_us, True
-            self._us_per_item[identity.kernel] = time_us / items
-            self._drop_the_lightest()
-            return event
-
-        return Route(line, timed)
-
-    def _deserves_a_copy(self, candidate: _Candidate) -> bool:
-        if candidate in self._held:
-            return False
-        weights = [each.weight for each in list(self._held)]
-        # Copying must leave most of the budget to tuning.
-        if self._spent > self._left / 3:
-            return candidate.weight > 2 * max(weights, default=0)
-        roomy = len(weights) < _MOST_HELD and self._held_bytes < _MOST_HELD_BYTES // 2
-        return roomy or candidate.weight > _CLEARLY_HEAVIER * min(weights, default=0)
-
-    def _drop_the_lightest(self) -> None:
-        with self._lock:
-            while len(self._held) > _MOST_HELD or (len(self._held) > 1 and self._held_bytes > _MOST_HELD_BYTES):
-                del self._held[min(self._held, key=lambda each: each.weight)]
-
-    @property
-    def _held_bytes(self) -> int:
-        return sum(sum(problem.allocations) for problem in list(self._held.values()))
 
 
 def _with_data(problem: CapturedLaunch, queue: cl.CommandQueue, state: KernelState, offset: Any) -> CapturedLaunch:
@@ -234,16 +149,3 @@ def _with_data(problem: CapturedLaunch, queue: cl.CommandQueue, state: KernelSta
     )
     require_room(problem, Device.of(queue.device))
     return problem
-
-
-def _timed_launch(queue: cl.CommandQueue, kernel: cl.Kernel, size: Size, offset: Any) -> tuple[cl.Event, float]:
-    """For a settled queue. The host's clock would count the compiling that drivers do at a first launch."""
-    timing = queue if queue.properties & _PROFILING else cl.CommandQueue(queue.context, queue.device, _PROFILING)
-    event = enqueue(timing, kernel, size, None, offset)
-    try:
-        event.wait()
-        time_us = (event.profile.end - event.profile.start) / 1e3
-        return event if timing is queue else cl.enqueue_marker(queue), time_us
-    except cl.Error:
-        # The launch has been made, and the program meets its failure when it waits.
-        return event, 0.0

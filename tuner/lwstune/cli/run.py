@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import importlib
 import os
 import signal
 import sys
@@ -31,8 +30,8 @@ def run(
     target, *arguments = command
     if not is_module and not os.access(target, os.R_OK):
         raise InputError(f"cannot read {target}; name a Python script, or a module after -m")
-    from lwstune.capture.host import report_uncaught, run_as_main
-    from lwstune.capture.install import install
+    from lwstune.capture.host import libraries_first, report_uncaught, run_as_main
+    from lwstune.capture.install import Installation
 
     process = os.getpid()
 
@@ -44,10 +43,7 @@ def run(
                 output.say(installation.summary())
 
     installation = None
-    installation = install(db, tune, budget)
-    if tune:
-        # Now, before the script's folder is on the path, where a file of its own could stand in for a library.
-        importlib.import_module("lwstune.tuning.session")
+    installation = Installation(db, tune, budget, libraries_first)
     interrupted = False
     try:
         run_as_main(target, arguments, is_module)

@@ -107,7 +107,7 @@ def typed_results(columns: pd.DataFrame) -> pd.DataFrame:
 def each_distinct(column: pd.Series[Any], convert: Callable[[Any], Any], missing: Any = None) -> list[Any]:
     """The column converted, with one call for each distinct value."""
     once = lru_cache(None, typed=True)(lambda value: missing if value is None else convert(value))
-    return list(map(once, column.to_numpy(object, na_value=None).tolist()))
+    return list(map(once, column.astype(object).where(column.notna(), None).tolist()))
 
 
 def _side(side: Side, db: Database) -> pd.DataFrame:

@@ -48,6 +48,13 @@ class Winners:
                 return parse_result(row)
         return None
 
+    def config_ids(self, identity: Identity) -> set[str]:
+        """Those of this kernel's problems that have a result."""
+        rows = self._select(
+            "config_id", "kernel = :kernel AND digest = :digest", kernel=identity.kernel, digest=identity.digest
+        )
+        return {row["config_id"] for row in rows}
+
     def nearest(self, identity: Identity) -> list[Config]:
         """The winners of this kernel's other problems, nearest first."""
         if not identity.coordinates:
