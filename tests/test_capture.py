@@ -20,6 +20,7 @@ kernel void grid(global int *a, global const int *null, float2 pair) {
     size_t x = get_global_id(0) - get_global_offset(0), y = get_global_id(1) - get_global_offset(1);
     a[y * width() + x] += get_global_id(0) + 100 * get_global_id(1) + 10000 * get_global_size(1) + pair.y + !null;
 }
+kernel void move(global int *a, global int *b, int n) { b[get_global_id(0)] = a[get_global_id(0)] + n; }
 kernel void lanes(global int *a, local int *scratch) { a[get_global_id(0)] = get_local_size(0); }
 """
 
@@ -246,10 +247,10 @@ def test_a_kernel_may_outlive_its_program_object(queue, db, seen, pick):
 def test_a_kernel_that_is_called_often_follows_its_arguments_and_sizes(queue, db, program, seen):
     for size in (13, 15):
         store_winner(db, queue, program, "add", (size,), (4,))
-    kernel, buffers = cl.Kernel(program, "add"), [zeros(queue, 16), zeros(queue, 16)]
-    kernel.set_scalar_arg_dtypes([None, np.int32])
-    expected = np.zeros((2, 16), int)
+    buffers, expected = [zeros(queue, 16), zeros(queue, 16)], np.zeros((2, 16), int)
     with lwstune.install(db):
+        kernel = cl.Kernel(program, "add")
+        kernel.set_scalar_arg_dtypes([None, np.int32])
         for n, size in enumerate([13, 13, 13, 13, 15, 13, 15, 13]):
             kernel(queue, (size,), None, buffers[n % 2], n)
             expected[n % 2, :size] += n + size
@@ -267,3 +268,41 @@ def test_scalars_may_be_arrays_of_one_element(queue, db, program, seen):
         for n in range(5):
             kernel(queue, (13,), None, buffer, np.array([n], np.int32))
     assert (set(download(queue, buffer)), len(seen)) == ({10 + 5 * 13}, 5)
+
+
+def test_a_kernel_that_is_called_often_keeps_options_errors_and_launches_in_place(queue, db, program, seen):
+    store_winner(db, queue, program, "move", (13,), (4,))
+    a, b, gate = zeros(queue, 16), zeros(queue, 16), cl.UserEvent(queue.context)
+    references = sys.getrefcount(a)
+    with lwstune.install(db) as installation:
+        kernel = cl.Kernel(program, "move")
+        kernel.set_scalar_arg_dtypes([None, None, np.int32])
+        for n in range(5):
+            kernel(queue, (13,), None, a, b, n)
+        kernel(queue, (13,), None, b, b, 1)
+        kernel(queue, (2,), (2,), b, a, 1)
+        with pytest.raises(cl.LogicError, match="INVALID"):
+            kernel(queue, (13,), None, a, "text", 1)
+        event = kernel(queue, (13,), None, a, b, 9, global_offset=(3,), wait_for=iter([gate]))
+        queue.flush()
+        waiting = event.command_execution_status != cl.command_execution_status.COMPLETE
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    assert (waiting, len(seen), sys.getrefcount(a)) == (True, 6, references)
+    assert download(queue, b).tolist() == [5] * 3 + [9] * 13
+    assert download(queue, a).tolist() == [6] * 2 + [0] * 14
+    assert installation.summary().splitlines()[1].split()[:2] == ["move", "8"]
+
+
+def test_kernels_that_share_a_guard_keep_their_own_arguments(queue, db, program, seen):
+    store_winner(db, queue, program, "add", (13,), (4,))
+    buffers = [zeros(queue, 13), zeros(queue, 13)]
+    with lwstune.install(db):
+        first, second = kernels = [cl.Kernel(program, "add") for _ in buffers]
+        for kernel, buffer in zip(kernels, buffers, strict=True):
+            kernel.set_args(buffer, np.int32(0))
+        for kernel in (first, first, second, first):
+            cl.enqueue_nd_range_kernel(queue, kernel, (13,), None)
+        first.set_arg(1, np.int32(100))
+        cl.enqueue_nd_range_kernel(queue, first, (13,), None)
+    assert [set(download(queue, buffer)) for buffer in buffers] == [{4 * 13 + 100}, {13}]
+    assert len(seen) == 5

@@ -10,7 +10,11 @@ import pytest
 import lwstune
 from captures import download, upload, zeros
 from lwstune.capture import router
+from lwstune.capture.problem import CapturedLaunch
 from lwstune.capture.safety import Freedom
+from lwstune.capture.weighing import Budget, Weighing
+from lwstune.model.launch import Variant
+from lwstune.model.source import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -120,3 +124,18 @@ def test_the_programs_runtimes_are_tuned_and_not_captured(queue, db):
     assert list(lwstune.results(db).kernel) == ["add"]
     assert "no kernel launch was captured" in installation.summary()
     assert "cannot tune overrun" in installation.summary()
+
+
+def test_once_weighing_has_had_its_share_only_much_heavier_launches_are_timed(queue, program):
+    budget, copies = Budget(100), []
+    weighing, kernel, buffer = Weighing(budget), cl.Kernel(program, "add"), zeros(queue, 4096)
+    kernel.set_args(buffer, np.int32(0))
+
+    def weigh(size):
+        problem = CapturedLaunch(Variant(Source.of(SOURCE, ()), "add"), None, (size,), False, snapshot=list)
+        return weighing.weigh(problem, queue, [], lambda: copies.append(size) or problem)
+
+    weigh(2)(queue, kernel, None, None, None).wait()
+    budget.spent = 30
+    assert [weigh(size) is not None for size in (1, 3, 4096)] == [False, False, True]
+    assert copies == [2, 4096]

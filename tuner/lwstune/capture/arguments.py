@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 import struct
 import threading
+from collections.abc import Callable
+from numbers import Number
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyopencl as cl
 
 from lwstune.capture.safety import Untouched
@@ -16,7 +20,26 @@ from lwstune.user.arguments import plain
 if TYPE_CHECKING:
     from lwstune.capture.router import Subject
 
+CALLS_TO_NOTE = 2  # before a kernel counts as called again and again
+
 handle_bytes = struct.Struct("P").pack
+_BATCH_SETTERS = {
+    name: vars(cl.Kernel)[name] for name in ("_set_arg_multi", "_set_arg_buf_multi", "_set_arg_buf_pack_multi")
+}
+
+
+class Unhooked:
+    """Stands in for a kernel in pyopencl's generated `set_args`, which then goes straight to the driver."""
+
+    __slots__ = tuple(_BATCH_SETTERS)
+
+    def __init__(self, kernel: cl.Kernel) -> None:
+        for name, setter in _BATCH_SETTERS.items():
+            setattr(self, name, setter.__get__(kernel))
+
+
+# The kernel's setters, a function that picks the buffers from a call's arguments if there are several, and its subject.
+Shortcut = tuple[Unhooked, Callable[[Any], Any] | None, "Subject"]
 
 
 class KernelState:
@@ -25,26 +48,32 @@ class KernelState:
     Buffers are held as bare handles, so that they are freed when the program expects. At a launch they are alive,
     or the launch itself would be at fault.
 
-    `kernel(...)` sets every argument anew. So for a kernel that is called again and again, only `batches` is kept,
-    and only during the call: pyopencl's setters with what they were given, to be repeated on a guarded kernel.
+    `kernel(...)` sets every argument anew. So for a kernel that is called again and again nothing is noted, and
+    `given` holds the arguments, only during the call.
     """
 
     __slots__ = (
-        "batches",
         "calls_to_note",
+        "copied_to",
         "count",
+        "given",
         "handles",
         "lock",
         "objects",
         "only_subject",
+        "set_args",
+        "shortcut",
         "subjects",
         "values",
     )
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self.calls_to_note: float = 2
-        self.batches: list[tuple[Any, tuple[Any, ...]]] | None = None
+        self.calls_to_note: float = CALLS_TO_NOTE
+        self.set_args: Any = None  # the function that pyopencl has generated for the kernel's types
+        self.shortcut: Shortcut | None = None
+        self.given: tuple[Any, ...] | None = None
+        self.copied_to: object = None  # the guarded kernel that has `values`
         self.values: dict[int, Any] = {}  # the bytes that clSetKernelArg got, for each argument that can be copied
         self.handles: dict[int, int] = {}  # of buffers and images
         self.objects: dict[int, cl.Sampler | Untouched | None] = {}
@@ -54,6 +83,7 @@ class KernelState:
 
     def note(self, index: int, value: Any) -> bool:
         """True if the argument is passed by value."""
+        self.copied_to = None
         if isinstance(value, cl.MemoryObjectHolder):
             handle = self.handles[index] = value.int_ptr
             self.values[index] = handle_bytes(handle)
@@ -82,13 +112,19 @@ class KernelState:
         for record in (self.values, self.handles, self.objects):
             record.clear()
 
-    def note_batches(self, kernel: cl.Kernel) -> None:
-        batches, self.batches = self.batches, None
-        for setter, batch in batches or ():
-            getattr(kernel, setter.__name__)(batch)
+    def open_shortcut(self, kernel: cl.Kernel, given: tuple[Any, ...]) -> None:
+        """Kernels that take pyopencl arrays wait for their events, so they keep to the long way."""
+        if self.set_args and self.only_subject and not any(hasattr(value, "events") for value in given):
+            places = [index for index, value in enumerate(given) if not isinstance(value, Number | np.generic)]
+            self.shortcut = Unhooked(kernel), itemgetter(*places) if len(places) > 1 else None, self.only_subject
+        else:
+            self.note_always()
+
+    def note_always(self) -> None:
+        self.calls_to_note, self.shortcut = math.inf, None
 
     def why_incomplete(self) -> str:
-        self.calls_to_note = math.inf  # the program launches with what an earlier call has left
+        self.note_always()  # the program launches with what an earlier call has left
         missing = (self.objects.get(index) for index in range(self.count) if index not in self.values)
         return str(next(missing, None) or "its arguments were set before lwstune.install or by an earlier call")
 

@@ -17,12 +17,14 @@ from typing import Any
 import pyopencl as cl
 from pyopencl import _cl
 
-from lwstune.capture.arguments import KernelState, handle_bytes
+from lwstune.capture.arguments import CALLS_TO_NOTE, KernelState, handle_bytes
 from lwstune.capture.router import Router
+from lwstune.capture.routes import Route
 from lwstune.capture.sources import TEXT_ATTRIBUTE, note_build
 from lwstune.runtime.values import SCALARS
 
 _generations = itertools.count()
+_LAUNCH_OPTIONS = frozenset(["global_offset", "wait_for"])
 
 
 def _noting_build() -> Callable[..., Any]:
@@ -86,27 +88,55 @@ class Hooks:
         raw_set_many, raw_set_packed = raw["_set_arg_multi"], raw["_set_arg_buf_pack_multi"]
         buffer_type, pack, inf = cl.Buffer, struct.pack, math.inf
 
+        raw_enqueue: Callable[..., cl.Event] = _cl.enqueue_nd_range_kernel
+
         def call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
             state = kernel.__dict__.get(attribute) or state_of(kernel)
             # Tuning lets other threads in between setting the arguments and launching.
             with state.lock:
                 if state.calls_to_note:
                     state.calls_to_note -= 1
-                    return raw_call(kernel, *args, **kwargs)
-                if state.values:
-                    state.forget()
-                state.batches = []
-                try:
-                    return raw_call(kernel, *args, **kwargs)
-                finally:
-                    state.batches = None
+                elif not state.shortcut:
+                    state.open_shortcut(kernel, args[3:])
+                elif not kwargs or kwargs.keys() <= _LAUNCH_OPTIONS:
+                    # The short way, for a launch whose route is known. What fails here takes the long one.
+                    try:
+                        setters, buffers_of, subject = state.shortcut
+                        queue, size, local_size = args[:3]
+                        given = state.given = args[3:]
+                        if local_size is None:
+                            buffers = buffers_of(given) if buffers_of else ()
+                            route = subject.routes[tuple(size[:]), len({*map(id, buffers)}) < len(buffers)]
+                        else:
+                            route = subject.chosen_by_program
+                        if state.values:
+                            state.forget()
+                        state.set_args(setters, *given)
+                        offset = wait_for = None
+                        if kwargs:
+                            offset, wait_for = kwargs.get("global_offset"), kwargs.get("wait_for")
+                            # It may be an iterator, and may be needed again.
+                            wait_for = kwargs["wait_for"] = None if wait_for is None else list(wait_for)
+                        if route.launch:
+                            event = route.launch(queue, kernel, state, offset, wait_for)
+                        else:
+                            event = raw_enqueue(queue, kernel, size, local_size, offset, wait_for)
+                        route.line.launches += 1
+                        return event
+                    except Exception:
+                        pass
+                    finally:
+                        state.given = None
+                return raw_call(kernel, *args, **kwargs)
+
+        def set_invokers(kernel: Any, invoker: Any, set_args: Any) -> None:
+            raw["_set_enqueue_and_set_args"](kernel, invoker, set_args)
+            state = state_of(kernel)
+            state.set_args, state.shortcut, state.calls_to_note = set_args, None, CALLS_TO_NOTE
 
         def set_many(kernel: Any, pairs: tuple[Any, ...]) -> None:
             state = kernel.__dict__.get(attribute) or state_of(kernel)
-            if state.batches is not None:
-                raw_set_many(kernel, pairs)
-                state.batches.append((raw_set_many, pairs))
-                return
+            state.copied_to = None
             values, handles, items = state.values, state.handles, iter(pairs)
             try:
                 for index in items:
@@ -135,9 +165,7 @@ class Hooks:
             except Exception:
                 state.forget()
                 raise
-            if state.batches is not None:
-                state.batches.append((raw_set_packed, triples))
-                return
+            state.copied_to = None
             values, items = state.values, iter(triples)
             for index in items:
                 try:
@@ -157,9 +185,6 @@ class Hooks:
                 except Exception:
                     state.forget()
                     raise
-                if state.batches is not None and name.endswith("_multi"):
-                    state.batches.append((raw[name], *args))
-                    return
                 for index, value in pairs_of(*args):
                     state.note(index, value)
 
@@ -173,6 +198,7 @@ class Hooks:
         }
         return {
             "__call__": call,
+            "_set_enqueue_and_set_args": set_invokers,
             "set_arg": set_arg,
             "_set_arg_multi": set_many,
             "_set_arg_buf_pack_multi": set_packed,
@@ -201,14 +227,10 @@ class Hooks:
                         state.only_subject or state.subjects.get(queue.device) or router.subject(queue, kernel, state)
                     )
                     size = global_work_size if type(global_work_size) is tuple else tuple(global_work_size[:])
-                    route = None
+                    route: Route | None = None
                     if local_work_size is not None or g_times_l:
                         route = subject.chosen_by_program
-                    elif state.batches:
-                        buffers = state.batches[0][1]  # each after its index
-                        if not (route := subject.routes.get((size, len({*map(id, buffers)}) < len(buffers)))):
-                            state.note_batches(kernel)
-                    if route is None:
+                    else:
                         key = size, len({*state.handles.values()}) < len(state.handles)
                         if len(state.values) == state.count:
                             route = subject.routes.get(key)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from lwstune.capture.arguments import KernelState
+from lwstune.capture.arguments import KernelState, Unhooked
 from lwstune.capture.summary import Line
 from lwstune.model.launch import Launch
 from lwstune.runtime import launcher
@@ -36,8 +36,9 @@ class Twin:
     """The guarded build of a kernel. All threads share it."""
 
     def __init__(self, kernel: cl.Kernel) -> None:
-        self.kernel, self.lock = kernel, threading.Lock()
+        self.kernel, self.setters, self.lock = kernel, Unhooked(kernel), threading.Lock()
         self.extents: tuple[Any, ...] = ()  # as last set
+        self.copied_from: KernelState | None = None
 
 
 def with_local_size(launch: Launch) -> Launcher:
@@ -55,11 +56,13 @@ def through_guard(launch: Launch, twin: Twin) -> Launcher:
             if twin.extents is not extents:
                 _set_many_bytes(guarded, extents)
                 twin.extents = extents
-            if state.batches:
-                for setter, batch in state.batches:
-                    setter(guarded, batch)
-            else:
+            if state.given is not None:
+                twin.copied_from = None
+                state.set_args(twin.setters, *state.given)
+            elif state.copied_to is not guarded or twin.copied_from is not state:
+                twin.copied_from = None  # in case this fails half way
                 _set_many_bytes(guarded, (*_flatten(state.values.items()),))
+                state.copied_to, twin.copied_from = guarded, state
             return enqueue(queue, guarded, size, local_size, offset, wait_for)
 
     return run
