@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -14,6 +15,7 @@ import commands
 import lwstune
 from cluster import wait_until
 from lwstune.cli.targets import problems_of
+from lwstune.model.device import Device
 from lwstune.operators.workloads import WORKLOADS
 from lwstune.store.file import query
 from lwstune.store.store import Store
@@ -136,6 +138,24 @@ def test_show_and_forget(db):
     assert "Forgot 0" in commands.lwstune("forget", "blu", "--db", db).stdout
     assert "Forgot 1 problem." in commands.lwstune("forget", "blur_*", "--device", "other", "--db", db).stdout
     assert set(lwstune.trials(db).device) == {"Test GPU"}
+
+
+def test_a_replaced_driver_is_told_before_anything_is_tuned_under_it(db, queue):
+    here = Device.of(queue.device)
+    Store(db).save(record("old", on=replace(here, key=here.key._replace(driver="0.1"))))
+    Store(db).save(record("elsewhere"))
+
+    def stale(*options):
+        return {row["config_id"] for row in rows("show", "--db", db, *options) if row["stale"]}
+
+    assert (stale(), stale("--check-drivers")) == (set(), {"old"})
+    assert "1 result of driver 0.1" in commands.lwstune("devices", "--db", db).stderr
+
+
+def test_show_loads_no_heavy_library(db):
+    Store(db).save(record())
+    imports = commands.python("-X", "importtime", "-m", "lwstune", "show", "--db", db).stderr
+    assert not {"numpy", "pandas", "pyopencl", "sqlalchemy"} & set(imports.split())
 
 
 def test_workloads_by_name():

@@ -18,6 +18,7 @@ import pytest
 import commands
 import lwstune
 from lwstune.cli.export import Format, export
+from lwstune.export import columns
 from lwstune.export.target import write_output
 from lwstune.model.config import Config
 from lwstune.model.problem import Origin
@@ -76,6 +77,14 @@ def test_csv_and_json_hold_the_trials_on_request(store):
     assert [row["time_us"] for row in json.loads(exported(store, "json", trials=True).read_text())] == [20.5, 10, None]
     with pytest.raises(lwstune.InputError, match="holds no trials"):
         exported(store, "header", trials=True)
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "t4"])
+def test_an_export_that_is_written_in_pieces_is_the_same(store, form, monkeypatch):
+    store.save(with_every_status())
+    whole = exported(store, form, trials=True).read_bytes()
+    monkeypatch.setattr(columns, "_ROWS_AT_ONCE", 3)
+    assert exported(store, form, trials=True).read_bytes() == whole
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", " =1", "a;=1+1", "a\n=1+1"])
