@@ -1,5 +1,6 @@
 """Host cost of lwstune's calls beside bare pyopencl, and of its import with a large database."""
 
+import random
 import statistics
 import subprocess
 import sys
@@ -30,10 +31,10 @@ print(time.perf_counter() - start)
 
 
 def host_us(queue, calls):
-    """Medians over interleaved batches. The device's own time is left out."""
-    samples = {name: [] for name in calls}
+    """Medians over batches in shuffled order, since a batch feels the one before it. The device's own time is left out."""
+    samples, rng = {name: [] for name in calls}, random.Random(0)
     for _ in range(ROUNDS):
-        for name, call in calls.items():
+        for name, call in rng.sample(list(calls.items()), len(calls)):
             start = time.perf_counter()
             for _ in range(BATCH):
                 call()
@@ -47,13 +48,16 @@ def calls(queue, db):
     a, b, out = (cla.zeros(queue, (8, 16), np.float32) for _ in range(3))
     wide, padded = cla.zeros(queue, (8, 32), np.float32), cla.zeros(queue, (10, 18), np.float32)
     flags = [cla.zeros(queue, (8, 16), np.uint8) for _ in range(3)]
-    bare = cl.Kernel(cl.Program(queue.context, SOURCE).build(), "add")
-    bare.set_scalar_arg_dtypes([None, None, None, np.int32, np.int32])
+    program = cl.Program(queue.context, SOURCE).build()
+    bare, on_fresh = cl.Kernel(program, "add"), cl.Kernel(program, "add")
+    for kernel in (bare, on_fresh):
+        kernel.set_scalar_arg_dtypes([None, None, None, np.int32, np.int32])
+    bare.set_args(a.data, b.data, out.data, 16, 8)
     own, w, h = lwstune.Kernel(SOURCE, "add", guarded=True, default_local_size=128), np.int32(16), np.int32(8)
 
     def allocating():
         fresh = cla.empty_like(a)
-        bare(queue, (128,), (128,), a.data, b.data, fresh.data, 16, 8)
+        on_fresh(queue, (128,), (128,), a.data, b.data, fresh.data, 16, 8)
 
     plans = {}
     for count in (1, 8):
