@@ -1,6 +1,5 @@
 """Host cost of lwstune's calls beside bare pyopencl, and of its import with a large database."""
 
-import random
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from bench_report import multiply
 
 SOURCE = """__kernel void add(__global const float *a, __global const float *b, __global float *out, int w, int h)
 { int i = get_global_id(0); if (i < w * h) out[i] = a[i] + b[i]; }"""
-BATCH, ROUNDS, STORED = 100, 101, 100_000
+BATCH, ROUNDS, STORED = 200, 51, 100_000
 IMPORT = """
 import time
 import pyopencl as cl, pyopencl.array
@@ -30,16 +29,19 @@ print(time.perf_counter() - start)
 """
 
 
-def host_us(queue, calls):
-    """Medians over batches in shuffled order, since a batch feels the one before it. The device's own time is left out."""
-    samples, rng = {name: [] for name in calls}, random.Random(0)
+def host_us(queue, calls, launches):
+    """Medians for one launch over interleaved batches of equally many. The device's own time is left out."""
+    samples = {name: [] for name in calls}
     for _ in range(ROUNDS):
-        for name, call in rng.sample(list(calls.items()), len(calls)):
-            start = time.perf_counter()
-            for _ in range(BATCH):
-                call()
-            samples[name].append((time.perf_counter() - start) / BATCH * 1e6)
-            queue.finish()
+        for name, call in calls.items():
+            # A CPU driver's threads carry their state over from the batch before, so the second of two counts.
+            for _ in range(2):
+                start = time.perf_counter()
+                for _ in range(BATCH // launches.get(name, 1)):
+                    call()
+                seconds = time.perf_counter() - start
+                queue.finish()
+            samples[name].append(seconds / BATCH * 1e6)
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
@@ -80,8 +82,8 @@ def calls(queue, db):
             "plan of 1": plans[1],
             "plan of 8": plans[8],
         },
+        launches={"plan of 8": 8},
     )
-    found["plan of 8"] /= 8
     for name, cost in found.items():
         peer = "enqueue_nd_range_kernel" if name.startswith(("plan", "enqueue")) else "kernel(...)"
         peer = "empty_like and kernel(...)" if name.endswith("out=") else peer
