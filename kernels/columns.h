@@ -5,13 +5,20 @@
 typedef struct {
     Target target;
     Source lanes[OPERANDS][LANES];
-    Word first[OPERANDS];  // at step 0
-    Word head[OPERANDS];   // the lanes that have the same source as lane 0
+    Word first[OPERANDS];  // at step 0, for an operand that stands still
     Word kept, constants;  // the bits that come from the loads, and the others
 } Column;
 
 INLINE Word lane_mask(int lane, bool set) {
     return moved_to(lane * UNIT, first_bytes(UNIT, (Word)(set ? UINT_MAX : 0)));
+}
+
+INLINE bool has_loads(const Column *column) {
+    return column->kept.x | column->kept.y | column->kept.z | column->kept.w;
+}
+
+INLINE Word load_repeated(int size, __global const uchar *from) {
+    return first_bytes(size, (Word)(*from * 0x01010101u));
 }
 
 INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step) {
@@ -26,30 +33,12 @@ INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step
 }
 
 #if OPERANDS == 2
-INLINE void prepare_operand(const Call *call, Column *column, int number) {
-    const Operand *operand = &call->operands[number];
-    const Source *lanes = column->lanes[number];
-    column->first[number] = operand->array.pitch == 0 ? gather(call, lanes, operand->repeats, 0) : (Word)0;
-    column->head[number] = 0;
-    #pragma unroll
-    for (int lane = 0; lane < LANES; lane++) column->head[number] |= lane_mask(lane, lanes[lane].from == lanes[0].from);
-}
-
-// Two gathers would be bound by the number of loads, so each operand takes the cheapest way that it allows.
 INLINE void load_operand(const Call *call, const Column *column, int number, int step, int count, Word *words) {
     const Operand *operand = &call->operands[number];
     const Source *lanes = column->lanes[number];
     if (operand->array.pitch == 0) {
         #pragma unroll
         for (int n = 0; n < count; n++) words[n] = column->first[number];
-    } else if (LANES > 1 && operand->mirrors && is_whole(column->target)) {
-        #pragma unroll
-        for (int n = 0; n < count; n++) words[n] = load_bytes(VEC, address_at(lanes[0], step + n));
-    } else if (LANES > 2 && operand->splits) {
-        #pragma unroll
-        for (int n = 0; n < count; n++)
-            words[n] = bitselect(load_repeated(VEC, address_at(lanes[LANES - 1], step + n)),
-                                 load_repeated(VEC, address_at(lanes[0], step + n)), column->head[number]);
     } else if (UNIT > 1 && operand->repeats) {
         #pragma unroll
         for (int n = 0; n < count; n++) words[n] = gather(call, lanes, true, step + n);
@@ -73,7 +62,7 @@ INLINE void move_steps(const Call *call, const Column *column, int step, int cou
     // A constant lane loads its nearest neighbour, which is cheaper than a test. An empty input has none.
     #pragma unroll
     for (int n = 0; n < count; n++) words[n] = 0;
-    if (column->kept.x | column->kept.y | column->kept.z | column->kept.w) {
+    if (has_loads(column)) {
         #pragma unroll
         for (int n = 0; n < count; n++) words[n] = gather(call, column->lanes[0], false, step + n);
     }
@@ -91,19 +80,6 @@ INLINE void move_steps(const Call *call, const Column *column, int step, int cou
         for (int lane = 0; lane < LANES; lane++)
             if (lane >= target.low && lane < target.high)
                 store_bytes(UNIT, target_at(target, step + n) + lane * UNIT, moved_from(lane * UNIT, words[n]));
-    }
-}
-
-// Loads of single bytes keep too few bytes in flight, so neighbouring work-items share out a request for every step.
-INLINE void fetch_sources(const Call *call, const Column *column, int length) {
-    #pragma unroll
-    for (int operand = 0; operand < OPERANDS; operand++) {
-#if OPERANDS == 2
-        if (!call->operands[operand].mirrors) continue;  // a broadcast operand is cached already
-#endif
-        #pragma unroll 1
-        for (int step = get_local_id(0) % 8; step < length; step += 8)
-            fetch(address_at(column->lanes[operand][0], step));
     }
 }
 
@@ -128,25 +104,19 @@ INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, 
     int length = column_length(grid, column.target, room, wanted), step = 0;
     if (LANES > 1 && column.target.low >= column.target.high) return length;
     fetch_edges(grid, column.target, length);
-#if UNIT == 1 && LANES >= 4
-    if (length > 4 && length <= MAX_FETCHED_STEPS && !column.lanes[0][0].is_constant)
-        fetch_sources(call, &column, length);
-#endif
 #if OPERANDS == 2
     #pragma unroll
-    for (int operand = 0; operand < OPERANDS; operand++) prepare_operand(call, &column, operand);
+    for (int number = 0; number < OPERANDS; number++) {
+        const Operand *operand = &call->operands[number];
+        if (operand->array.pitch == 0) column.first[number] = gather(call, column.lanes[number], operand->repeats, 0);
+    }
+#elif UNIT <= 2 && VEC >= 4
+    if (length > BATCH && length <= MAX_FETCHED_STEPS && has_loads(&column))
+        fetch_steps(column.lanes[0][0], 0, length, 64 / VEC);
 #endif
     #pragma unroll 1
     for (; step + BATCH <= length; step += BATCH) move_steps(call, &column, step, BATCH);
     #pragma unroll 1
     for (; step < length; step++) move_steps(call, &column, step, 1);
     return length;
-}
-
-INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
-    for (Index word = first_word(grid, get_global_id(0)), left = grid->steps; left > 0 && word < grid->words;) {
-        int moved = move_column(grid, call, out, word, left);
-        left -= moved;
-        word += moved * grid->team.value;
-    }
 }

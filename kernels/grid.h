@@ -8,6 +8,8 @@
 #define SHIFTS 2
 #define TILES 3
 #define ROWS 4
+#define BITS 5
+#define CANVAS 6
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -48,6 +50,9 @@ typedef struct {
 #elif LAYOUT == TILES
     Index rows, step_rows;
     Divisor tile_rows;
+#elif LAYOUT == CANVAS
+    Index units, tile;  // in the output, and in a work-group's part of it
+    Divisor entries;    // Flags that hold a plane's row
 #else
     Index words;
     Index line;     // units that are contiguous in the output

@@ -9,11 +9,22 @@ typedef ulong Bits;
 typedef uint Bits;
 #endif
 
+// Lanes that come from evenly spaced bytes of an operand. It mirrors operators/stretches.py.
+typedef struct {
+    Divisor lanes;
+    Divisor row;          // lanes that share a byte, or after which the same bytes come again
+    Index bytes;          // in a row that comes again, or else zero
+    Index stride;         // from one byte to the next
+    Index width;          // lanes that a byte fills, up to a word
+    Index copies;         // a bit for each lane at which that row starts, or else one
+    Index end;            // of the operand, if aligned loads can take its bytes, or else zero
+} Stretch;
+
 typedef struct {
     Placement array;
     Index repeats;  // a unit is one byte, repeated
-    Index splits;   // it repeats along rows so long that a word has at most two of its bytes
     Index mirrors;  // it is laid out and aligned as the output is, so a word is one load
+    Stretch stretch;
 } Operand;
 
 typedef struct {

@@ -48,15 +48,20 @@ INLINE Source locate(const Grid *grid, const Call *call, int operand, Point poin
     return source;
 }
 
+#if REQUANTIZE
+INLINE uchar computed_level(const Call *call, uint slot, uchar level) {
+    return requantized(level, call->joined->segments[slot].quantization, call->joined->rescaling);
+}
+#endif
+
 #include "walk.h"
 
 #define TABLE_BYTES (REQUANTIZE ? SLOTS * 256 : 1)
 
 INLINE void fill_tables(Call *call, __local uchar *tables) {
 #if REQUANTIZE
-    const Segments *joined = call->joined;
-    for (uint entry = get_local_id(0); entry < joined->count * 256; entry += get_local_size(0))
-        tables[entry] = requantized(entry % 256, joined->segments[entry / 256].quantization, joined->rescaling);
+    for (uint entry = get_local_id(0); entry < call->joined->count * 256; entry += get_local_size(0))
+        tables[entry] = computed_level(call, entry / 256, entry % 256);
     barrier(CLK_LOCAL_MEM_FENCE);
     call->tables = tables;
 #endif

@@ -1,18 +1,12 @@
 // The layout for GPUs when long runs are misaligned. A word that lies within one run is cut from aligned loads.
 // The other words are seams, which the work-group collects and then moves together, a lane for each work-item.
-
-// The size of an aligned load.
-#define LOAD 8
-#define SEAM_BATCH 8
-
-INLINE bool is_repeated(Source source) { return OPERANDS == 2 && source.stride == 0; }
+// It takes one operand.
 
 // Units that a word needs from its run. The last aligned load must end within it, since the buffer may end there.
 #define REACH (LANES + (LOAD - 1) / UNIT)
 
 INLINE bool is_straight(Source source) {
-    if (source.is_constant || is_repeated(source)) return source.run >= LANES;
-    return source.stride == UNIT && source.run >= REACH;
+    return source.is_constant ? source.run >= LANES : source.stride == UNIT && source.run >= REACH;
 }
 
 INLINE Word load_shifted(__global const uchar *from) {
@@ -24,66 +18,34 @@ INLINE Word load_shifted(__global const uchar *from) {
     return convert_uint4(upsample(high, low) >> shift % 4 * 8);
 }
 
-INLINE void load_words(Source source, int step, int count, Word *words) {
-    if (source.is_constant) {
-        #pragma unroll
-        for (int n = 0; n < count; n++) words[n] = load_constant(VEC, source);
-    } else if (is_repeated(source)) {
-        #pragma unroll
-        for (int n = 0; n < count; n++) words[n] = load_repeated(VEC, address_at(source, step + n));
-    } else {
-        #pragma unroll
-        for (int n = 0; n < count; n++) words[n] = load_shifted(address_at(source, step + n));
-    }
-}
-
-INLINE void move_words(const Call *call, Target target, const Source *sources, int step, int count) {
-    Word words[OPERANDS][BATCH];
+INLINE void move_units(const Call *call, Target target, Source source, int step, int length) {
+    Word units[BATCH];
     #pragma unroll
-    for (int operand = 0; operand < OPERANDS; operand++) load_words(sources[operand], step, count, words[operand]);
+    for (int n = 0; n < BATCH; n++)
+        units[n] = source.is_constant || step + n >= length ? load_constant(UNIT, source)
+                                                            : load_bytes(UNIT, address_at(source, step + n));
     #pragma unroll
-    for (int n = 0; n < count; n++)
-        store_bytes(VEC, target_at(target, step + n),
-                    result_of(call, VEC, sources[0].table, words[0][n], words[OPERANDS - 1][n]));
-}
-
-INLINE void move_units(const Call *call, Target target, const Source *sources, int step, int length) {
-    Word units[OPERANDS][SEAM_BATCH];
-    #pragma unroll
-    for (int n = 0; n < SEAM_BATCH; n++) {
-        #pragma unroll
-        for (int operand = 0; operand < OPERANDS; operand++)
-            units[operand][n] = step + n < length ? load_unit(sources[operand], step + n) : (Word)0;
-    }
-    #pragma unroll
-    for (int n = 0; n < SEAM_BATCH; n++)
+    for (int n = 0; n < BATCH; n++)
         if (step + n < length)
-            store_bytes(UNIT, target_at(target, step + n),
-                        result_of(call, UNIT, sources[0].table, units[0][n], units[OPERANDS - 1][n]));
-}
-
-// Locates one lane in every operand. Returns the length of its column.
-INLINE int locate_lane(const Grid *grid, const Call *call, Target target, int lane, Index wanted, Source *sources) {
-    Point point = lane_point(grid, target, lane);
-    #pragma unroll
-    for (int operand = 0; operand < OPERANDS; operand++) sources[operand] = locate(grid, call, operand, point);
-    return column_length(grid, target, sources[0].room, wanted);
+            store_bytes(UNIT, target_at(target, step + n), result_of(call, UNIT, source.table, units[n], 0));
 }
 
 // Moves words until one is a seam. Returns how many steps are left.
 INLINE Index move_straight(const Grid *grid, const Call *call, __global uchar *out, Index word) {
     for (Index left = grid->steps; left > 0 && word < grid->words;) {
         Target target = target_of(grid, call, out, word);
-        Source sources[OPERANDS];
-        int length = locate_lane(grid, call, target, 0, left, sources), step = 0;
+        Source source = locate(grid, call, 0, lane_point(grid, target, 0));
+        int length = column_length(grid, target, source.room, left);
         fetch_edges(grid, target, length);
-        if (!is_whole(target) || !is_straight(sources[0]) || !is_straight(sources[OPERANDS - 1])) return left;
+        if (!source.is_constant) fetch_steps(source, 1, length, 2);
+        if (!is_whole(target) || !is_straight(source)) return left;
         // A step along the innermost axis uses up the run.
-        if (grid->step_axis == 0) length = steps_within(grid, max(sources[0].run, (Index)REACH) - REACH + 1, length);
+        if (grid->step_axis == 0) length = steps_within(grid, max(source.run, (Index)REACH) - REACH + 1, length);
         #pragma unroll 1
-        for (; step + BATCH <= length; step += BATCH) move_words(call, target, sources, step, BATCH);
-        #pragma unroll 1
-        for (; step < length; step++) move_words(call, target, sources, step, 1);
+        for (int step = 0; step < length; step++) {
+            Word loaded = source.is_constant ? load_constant(VEC, source) : load_shifted(address_at(source, step));
+            store_bytes(VEC, target_at(target, step), result_of(call, VEC, source.table, loaded, 0));
+        }
         left -= length;
         word += length * grid->team.value;
     }
@@ -93,12 +55,12 @@ INLINE Index move_straight(const Grid *grid, const Call *call, __global uchar *o
 INLINE void move_seam(const Grid *grid, const Call *call, __global uchar *out, Index word, int lane, Index left) {
     while (left > 0 && word < grid->words) {
         Target target = target_of(grid, call, out, word);
-        Source sources[OPERANDS];
-        int length = locate_lane(grid, call, target, lane, left, sources);
+        Source source = locate(grid, call, 0, lane_point(grid, target, lane));
+        int length = column_length(grid, target, source.room, left);
         target.to += lane * UNIT;
         if (lane >= target.low && lane < target.high) {
             #pragma unroll 1
-            for (int step = 0; step < length; step += SEAM_BATCH) move_units(call, target, sources, step, length);
+            for (int step = 0; step < length; step += BATCH) move_units(call, target, source, step, length);
         }
         left -= length;
         word += length * grid->team.value;

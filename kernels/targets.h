@@ -1,12 +1,15 @@
 // Gives each work-item a column: one aligned word of the output, and the same word of the following steps.
 
+// Memory is written in sectors of this many bytes.
+#define SECTOR 32
+
 // Where a word lies. At the ends of a line, only the lanes from `low` up to `high` belong to the output.
 typedef struct {
     __global uchar *to;
     Offset pitch;
     Index first;  // the number that lane 0 has, or would have
     int low, high;
-    bool is_edge;  // of its line
+    bool is_edge;  // its line starts or ends here, and may do so in the middle of a sector
 } Target;
 
 INLINE __global uchar *target_at(Target target, int step) { return target.to + (long)step * target.pitch; }
@@ -25,20 +28,14 @@ INLINE Target target_of(const Grid *grid, const Call *call, __global uchar *out,
     target.first = line * grid->line + first;
     target.low = max(-first, (Offset)0);
     target.high = min((Offset)grid->line - first, (Offset)LANES);
-    target.is_edge = first <= 0 || first + LANES >= (Offset)grid->line;
+    Index drift = grid->steps > 1 ? grid->out.pitch : 0, end = offset + grid->line * UNIT;
+    target.is_edge = (first <= 0 && (offset | drift) % SECTOR) ||
+                     (first + LANES >= (Offset)grid->line && (end | drift) % SECTOR);
     return target;
 }
 
-// Asks for a byte's sector to be cached. NVIDIA's compiler drops OpenCL's own hint.
-INLINE void fetch(__global const uchar *address) {
-#ifdef __NV_CL_C_VERSION
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#else
-    prefetch(address, 1);
-#endif
-}
-
 // A sector that is written only in part must be read too, and is much slower if that waits until it is evicted.
+// Reading a sector that is written whole is as slow.
 INLINE void fetch_edges(const Grid *grid, Target target, int length) {
     if (grid->fetches_edges && target.is_edge && target.low < target.high) {
         #pragma unroll 1

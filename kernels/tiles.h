@@ -1,4 +1,4 @@
-// The layout for GPUs that joins dense inputs with narrow rows of small units. Gathering those from global memory
+// The layout for GPUs that joins dense inputs with narrow rows. Gathering those from global memory
 // is bound by the number of loads in flight. So a work-group first copies whole rows of each input to local memory,
 // 16 bytes at a time, and gathers its words from there.
 //
@@ -16,6 +16,7 @@ typedef struct {
 } Directory;
 
 typedef struct {
+    const Segment *segments;
     __local Directory *directory;
     __local uchar *blocks;
     uint rows;  // that exist, which in the last tile may be fewer than `full_rows`
@@ -44,9 +45,9 @@ INLINE void list_inputs(const Call *call, __local Directory *directory, Index fi
 INLINE Part part_at(Tile tile, uint byte) {
     Part part;
     part.slot = 0;
+    // A search in the directory would be shorter, but local memory is the bottleneck.
     #pragma unroll
-    for (int jump = SLOTS / 2; jump > 0; jump /= 2)
-        part.slot += byte >= tile.directory->starts[part.slot + jump] ? jump : 0;
+    for (int slot = 1; slot < SLOTS; slot++) part.slot += byte / UNIT >= tile.segments[slot - 1].end;
     part.start = tile.directory->starts[part.slot];
     part.width = tile.directory->starts[part.slot + 1] - part.start;
     part.block = part.start * tile.full_rows + part.slot * PIECE;
@@ -85,7 +86,7 @@ INLINE void stage(const Grid *grid, const Call *call, Tile tile) {
 }
 
 INLINE Word load_staged(__local const uchar *from) {
-    return (Word)(UNIT == 1 ? *from : *(__local const ushort *)from, 0, 0, 0);
+    return (Word)(UNIT == 1 ? *from : UNIT == 2 ? *(__local const ushort *)from : *(__local const uint *)from, 0, 0, 0);
 }
 
 // Writes one word of each step of the tile.
@@ -118,6 +119,7 @@ INLINE void gather_column(const Grid *grid, Tile tile, __global uchar *to, uint 
 INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
     Index first_row = get_group_id(0) * grid->tile_rows.value;
     Tile tile;
+    tile.segments = call->joined->segments;
     tile.directory = (__local Directory *)scratch;
     tile.blocks = (__local uchar *)(scratch + (sizeof(Directory) + PIECE - 1) / PIECE);
     tile.rows = min(grid->tile_rows.value, grid->rows - first_row);

@@ -14,14 +14,31 @@
 #include "rows.h"
 #else
 #include "words.h"
+#if LAYOUT == BITS || LAYOUT == CANVAS
+#include "flags.h"
+#endif
 #if LAYOUT == TILES
 #include "tiles.h"
+#elif LAYOUT == CANVAS
+#include "canvas.h"
 #else
 #include "targets.h"
 #if LAYOUT == SHIFTS
 #include "shifts.h"
 #else
+#if LAYOUT == BITS
+#include "bits.h"
+#else
 #include "columns.h"
+#endif
+
+INLINE void walk(const Grid *grid, const Call *call, __global uchar *out, __local uint4 *scratch) {
+    for (Index word = first_word(grid, get_global_id(0)), left = grid->steps; left > 0 && word < grid->words;) {
+        int moved = move_column(grid, call, out, word, left);
+        left -= moved;
+        word += moved * grid->team.value;
+    }
+}
 #endif
 #endif
 #endif

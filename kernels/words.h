@@ -1,8 +1,12 @@
 // What the layouts for GPUs share. The output is cut into aligned words of VEC bytes, made of lanes of UNIT bytes.
 
 #define LANES (VEC / UNIT)
+// The size of the aligned loads from which misaligned bytes are cut.
+#define LOAD 8
 // Steps whose loads are all issued before the first store.
-#define BATCH (LAYOUT == SHIFTS && OPERANDS == 1 ? 2 : OPERANDS == 2 && VEC == 4 ? 8 : 4)
+#ifndef BATCH
+#define BATCH (VEC == 1 && OPERANDS == 1 ? 8 : 4)
+#endif
 
 // Up to 16 bytes, from the lowest. Sizes and positions are constants, so the unused parts cost nothing. A union
 // would be shorter, but NVIDIA's compiler keeps some unions in memory.
@@ -53,8 +57,12 @@ INLINE Word result_of(const Call *call, int size, uint table, Word a, Word b) {
 #elif REQUANTIZE
     Word result = 0;
     #pragma unroll
-    for (int byte = 0; byte < size; byte++)
-        result |= moved_to(byte, (Word)(call->tables[table + (moved_from(byte, a).x & 255)], 0, 0, 0));
+    for (int byte = 0; byte < size; byte++) {
+        // Lookups are bound by local memory, which leaves time to compute one byte in four.
+        uchar level = moved_from(byte, a).x;
+        level = byte % 4 == 1 ? computed_level(call, table / 256, level) : call->tables[table + level];
+        result |= moved_to(byte, (Word)(level, 0, 0, 0));
+    }
     return result;
 #else
     return a;
@@ -63,12 +71,19 @@ INLINE Word result_of(const Call *call, int size, uint table, Word a, Word b) {
 
 INLINE Word load_constant(int size, Source source) { return first_bytes(size, as_uint4((ulong2)(source.value))); }
 
-INLINE Word load_repeated(int size, __global const uchar *from) {
-    return first_bytes(size, (Word)(*from * 0x01010101u));
-}
-
 INLINE __global const uchar *address_at(Source source, int step) { return source.from + (long)step * source.pitch; }
 
-INLINE Word load_unit(Source source, int step) {
-    return source.is_constant ? load_constant(UNIT, source) : load_bytes(UNIT, address_at(source, step));
+// Asks for a byte's sector to be cached. NVIDIA's compiler drops OpenCL's own hint.
+INLINE void fetch(__global const uchar *address) {
+#ifdef __NV_CL_C_VERSION
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#else
+    prefetch(address, 1);
+#endif
+}
+
+// Narrow loads keep too few bytes in flight. So `sharers` neighbours take turns to ask for steps to be cached.
+INLINE void fetch_steps(Source source, int first, int end, int sharers) {
+    #pragma unroll 1
+    for (int step = first + get_local_id(0) % sharers; step < end; step += sharers) fetch(address_at(source, step));
 }

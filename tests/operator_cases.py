@@ -157,7 +157,7 @@ def concatenate_case(rng, elements):
 def interleave_case(rng, elements):
     """A concatenation of dense rows that are narrow and not aligned, which the tiles layout takes."""
     requantize = rng.random() < 0.3
-    dtype = pick(rng, BYTE_TYPES[1:] if requantize else [*BYTE_TYPES, np.dtype("f2")])
+    dtype = pick(rng, BYTE_TYPES[1:] if requantize else [*BYTE_TYPES, *map(np.dtype, ["f2", "f4", "i8"])])
     widths = [pick(rng, [1, 2, 3, 5, 6, 7, 37]) for _ in range(pick(rng, [2, 3, 4, 8, 12]))]
     rows = int(rng.integers(2, 2 * elements // sum(widths) + 3))
     return joined(rng, [place(rng, dtype, (rows, width), "dense") for width in widths], 1, requantize, "dense")
@@ -178,12 +178,33 @@ def logical_case(rng, elements):
     inputs = []
     for _ in range(2):
         own = [1 if rng.random() < 0.25 else extent for extent in shape][pick(rng, [0, 0, 0, 1]) :]
-        inputs.append(place(rng, dtype, own))
-        inputs[-1].memory *= rng.random(inputs[-1].memory.size) < 0.6
-    name = pick(rng, ["logical_and", "logical_or"])
+        inputs.append(truths(rng, dtype, own))
+    return combined(rng, inputs)
+
+
+def outer_case(rng, elements):
+    """A logical operator with a row for each plane and another broadcast operand, which the canvas layout takes."""
+    width = pick(rng, [*WIDTHS[1:], 300])
+    shape = (2, int(rng.integers(2, elements // 600 + 3)), 256 // width + int(rng.integers(2, 30)), width)
+    kept = [pick(rng, [(1, 1, 0, 1), (0, 1, 0, 1)]), pick(rng, [(1, 1, 1, 0), (0, 0, 1, 0), (0, 0, 1, 1)])]
+    styles = [None, pick(rng, ["dense", "shifted"])]
+    inputs = [
+        truths(rng, U8, np.where(axes, shape, 1).tolist(), style) for axes, style in zip(kept, styles, strict=True)
+    ]
+    return combined(rng, inputs[:: pick(rng, [1, -1])], pick(rng, ["dense", "shifted"]))
+
+
+def truths(rng, dtype, shape, style=None):
+    placed = place(rng, dtype, shape, style)
+    placed.memory *= rng.random(placed.memory.size) < 0.6
+    return placed
+
+
+def combined(rng, inputs, style=None):
+    name, dtype = pick(rng, ["logical_and", "logical_or"]), inputs[0].view.dtype
     answer = np.asarray(getattr(np, name)(*(each.array().view(np.uint8) for each in inputs))).astype(dtype)
     in_place = inputs[0].view.shape == answer.shape and rng.random() < 0.2
-    return Case(name, inputs, inputs[0] if in_place else place(rng, dtype, answer.shape), {}, answer)
+    return Case(name, inputs, inputs[0] if in_place else place(rng, dtype, answer.shape, style), {}, answer)
 
 
 CASES = {
@@ -193,19 +214,28 @@ CASES = {
     "concatenate": concatenate_case,
     "interleave": interleave_case,
     "logical": logical_case,
+    "outer": outer_case,
 }
 
 
 # Each kind of case with the layouts that can move it.
 LAYOUTS = [
-    *((operator, layout) for operator in CASES if operator != "interleave" for layout in ("rows", "columns")),
-    *((operator, "shifts") for operator in ("copy", "pad", "concatenate", "logical")),
+    *(
+        (operator, layout)
+        for operator in CASES
+        if operator not in ("interleave", "outer")
+        for layout in ("rows", "columns")
+    ),
+    *((operator, "shifts") for operator in ("copy", "pad", "concatenate")),
     ("interleave", "tiles"),
+    ("logical", "bits"),
+    ("outer", "bits"),
+    ("outer", "canvas"),
 ]
 
 
 def long_rows(operator):
-    """Odd widths of bytes, in which the shifts layout finds both straight words and seams."""
+    """Odd widths of bytes, with words that lie in one run and words that span two."""
     rng = np.random.default_rng(0)
     source, other = place(rng, U8, (3, 37, 211), "dense"), place(rng, U8, (3, 37, 1), "dense")
     if operator == "copy":
@@ -221,6 +251,10 @@ def long_rows(operator):
     return Case("pad", [source], place(rng, U8, answer.shape, "dense"), {"pad_width": (2, 19), **options}, answer)
 
 
+def long_rows_layout(operator):
+    return "bits" if operator == "logical" else "shifts"
+
+
 def random_case(operator, seed, elements=4000):
     return CASES[operator](np.random.default_rng(seed), elements)
 
@@ -230,4 +264,4 @@ def random_config(layout, seed):
     rng = np.random.default_rng([seed, 1])
     if layout == "rows":
         return Config((2,), {"LAYOUT": layout, "VEC": 64, "STEPS": pick(rng, [1, 3, 16, 1024])})
-    return Config((8,), {"LAYOUT": layout, "VEC": pick(rng, [4, 16, 16]), "STEPS": pick(rng, [1, 4, 6, 16])})
+    return Config((8,), {"LAYOUT": layout, "VEC": pick(rng, [4, 16, 16]), "STEPS": pick(rng, [1, 3, 4, 6, 16])})

@@ -9,7 +9,7 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 import lwstune
-from operator_cases import LAYOUTS, LONG_ROWS, long_rows, random_case, random_config
+from operator_cases import LAYOUTS, LONG_ROWS, long_rows, long_rows_layout, random_case, random_config
 
 
 def check(runtime, case, config=None, skew=0):
@@ -53,5 +53,5 @@ if __name__ == "__main__":
         for operator, layout in LAYOUTS:
             check_random(runtime, operator, layout, range(100, 100 + int(sys.argv[1])), elements=1000)
         for operator in LONG_ROWS:
-            check(runtime, long_rows(operator), random_config("shifts", 0))
+            check(runtime, long_rows(operator), random_config(long_rows_layout(operator), 0))
         print("checked on", queue.device.name)

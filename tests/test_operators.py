@@ -1,5 +1,6 @@
 """The built-in operators against NumPy, bit for bit."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -19,14 +20,18 @@ from operator_cases import (
     U8,
     Case,
     Placed,
+    combined,
     joined,
     long_rows,
+    long_rows_layout,
     padded,
+    pick,
     place,
     random_case,
     random_config,
     random_quantization,
     requantized,
+    truths,
 )
 from operator_runs import check, check_random
 
@@ -43,8 +48,10 @@ def on_gpu(queue):
 
 @pytest.mark.parametrize(("operator", "layout"), LAYOUTS)
 def test_random_views_types_and_configs(runtime, on_gpu, operator, layout):
-    # On a CPU each new variant is a slow build, and only the rows layout has few of them.
-    check_random(runtime, operator, layout, range(150 if layout == "rows" else 30 if on_gpu else 12))
+    # On a CPU each new variant is a slow build, and only some layouts have few of them.
+    check_random(
+        runtime, operator, layout, range(150 if layout in ("rows", "bits", "canvas") else 30 if on_gpu else 12)
+    )
 
 
 @pytest.mark.parametrize("operator", CASES)
@@ -58,10 +65,10 @@ def test_the_default_and_every_config_in_the_space(runtime, queue, on_gpu, opera
 
 @pytest.mark.parametrize("operator", LONG_ROWS)
 def test_long_misaligned_rows(runtime, operator):
-    case = long_rows(operator)
+    case, layout = long_rows(operator), long_rows_layout(operator)
     for steps in (1, 5, 16):
-        check(runtime, case, Config((8,), {"LAYOUT": "shifts", "VEC": 16, "STEPS": steps}))
-    assert runtime.choices[case.plan().identity.config_id].params["LAYOUT"] == "shifts"
+        check(runtime, case, Config((8,), {"LAYOUT": layout, "VEC": 16, "STEPS": steps}))
+    assert runtime.choices[case.plan().identity.config_id].params["LAYOUT"] == layout
 
 
 @pytest.mark.parametrize(("operator", "layout"), LAYOUTS)
@@ -99,7 +106,7 @@ def test_more_than_4_gi_elements(runtime, queue):
     np.testing.assert_array_equal(out[-51:].get(), expected)
 
 
-@pytest.mark.parametrize("layout", ["rows", "shifts"])
+@pytest.mark.parametrize("layout", ["rows", "shifts", "bits"])
 @pytest.mark.parametrize("skew", [3, 4])
 def test_host_memory_at_an_odd_address(runtime, layout, skew):
     for operator in ("copy", "logical"):
@@ -107,25 +114,27 @@ def test_host_memory_at_an_odd_address(runtime, layout, skew):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-def test_requantization_is_exact_on_every_value(runtime, queue, dtype):
-    rng = np.random.default_rng(1)
-    values = np.arange(256).astype(dtype)
+def test_requantization_is_exact_on_every_value(queue, dtype):
+    runtime, rng = lwstune.Runtime(queue), np.random.default_rng(1)
+    # Some lanes of a word are looked up and some computed, so each value comes in every lane.
+    values = np.arange(256).astype(dtype).repeat(4)
     array = cla.to_device(queue, values)
+    runtime.pin(f"copy_{np.dtype(dtype).kind.replace('i', 's')}8_1024_1_requant", random_config("columns", 0))
     extremes = [((1e-15, 0), (1e15, 3)), ((1e15, 1), (1e-15, 3)), ((3e-15, 0), (6e-15, 0)), ((0.1, 65536), (60, 0))]
     for quant, out_quant in [*extremes, *((random_quantization(rng), random_quantization(rng)) for _ in range(400))]:
         got = runtime.copy(array, quant=quant, out_quant=out_quant).get()
         np.testing.assert_array_equal(got, requantized(values, quant, out_quant), f"{quant} to {out_quant}")
+    assert "pinned" in {choice.source for choice in runtime.choices.values()}
 
 
-@pytest.mark.parametrize("width", [3, 4, 5, 7, 8, 9, 14, 18])
-def test_a_column_broadcast_along_narrow_rows(runtime, width):
+@pytest.mark.parametrize("width", [2, 3, 5, 6, 8, 15, 16, 17, 31, 33, 75])
+def test_every_pair_of_broadcasts(runtime, width):
     rng = np.random.default_rng(width)
-    column, rows = place(rng, U8, (9, 23, 1), "dense"), place(rng, U8, (9, 1, width), "dense")
-    column.memory %= 2
-    answer = np.logical_and(column.array(), rows.array()).astype(U8)
-    for style in ("dense", "window"):
-        case = Case("logical_and", [column, rows], place(rng, U8, answer.shape, style), {}, answer)
-        check(runtime, case, Config((8,), {"LAYOUT": "columns", "VEC": 8, "STEPS": 6}))
+    shapes = list(itertools.product((1, 5), (1, 131), (1, width)))
+    for pair in itertools.combinations_with_replacement(shapes, 2):
+        case = combined(rng, [truths(rng, U8, shape, "dense") for shape in pair], pick(rng, ["dense", "window"]))
+        for layout in {"bits", "canvas"} & {*case.plan().traits.layouts}:
+            check(runtime, case, Config((8,), {"LAYOUT": layout, "VEC": 16, "STEPS": 9}))
 
 
 def test_words_that_are_narrower_than_a_constant(runtime):

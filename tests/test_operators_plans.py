@@ -149,3 +149,29 @@ def test_new_shapes_share_a_few_builds(device, most):
     assert (
         len({launch.variant for each in operations for launch in each.launches(each.default(device), device)}) <= most
     )
+
+
+def test_a_neighbours_config_is_borrowed_only_if_it_is_like_the_default():
+    def config(local, layout, vector, steps):
+        return Config((local,), {"LAYOUT": layout, "VEC": vector, "STEPS": steps})
+
+    large, small = (concatenate.plan((dense(U8, (rows, 501)), dense(U8, (rows, 1523))), None, 1) for rows in (9999, 9))
+    alike, short = config(256, "shifts", 16, 4), config(64, "columns", 4, 1)
+    unlike = [config(128, "columns", 8, 8), config(128, "shifts", 16, 16)]
+    assert large.default(GPU) == config(128, "shifts", 16, 3)
+    assert large.borrow([*unlike, short], GPU) is None
+    assert large.borrow([*unlike, short, alike], GPU) == alike
+    assert small.borrow([*unlike, short], GPU) == short
+
+
+@pytest.mark.parametrize("operator", CASES)
+def test_tuning_needs_few_builds(operator):
+    for seed in range(20):
+        operation = random_case(operator, seed, elements=200_000).plan()
+        space = operation.space(GPU)
+        configs = (operation.default(GPU), *map(space.__getitem__, range(len(space))))
+        assert len({(config["LAYOUT"], config["VEC"]) for config in configs}) <= 6
+
+
+def test_outer_cases_suit_the_canvas_layout():
+    assert all("canvas" in random_case("outer", seed).plan().traits.layouts for seed in range(60))

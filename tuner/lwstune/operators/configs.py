@@ -7,51 +7,97 @@ the work, VEC is the bytes in one store, and a work-item makes about STEPS store
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.space import Space
 from lwstune.operators.grid import MAX_UNIT
-from lwstune.operators.schedule import COLUMNS, LAYOUTS, MAX_TILE_BYTES, ROWS, SHIFTS, TILE_WORD, TILES
+from lwstune.operators.schedule import (
+    BITS,
+    CANVAS,
+    COLUMNS,
+    LAYOUTS,
+    MAX_TILE_BYTES,
+    ROWS,
+    SECTOR,
+    SHIFTS,
+    TILE_WORD,
+    TILES,
+)
 from lwstune.operators.traits import Traits
 
 Shape = tuple[str, int, int]  # LAYOUT, VEC and STEPS
 
-_MAX_STEPS = {ROWS: 2**16, COLUMNS: 256, SHIFTS: 256, TILES: 256}
+_MAX_ROW_STEPS, _MAX_STEPS = 2**16, 256
+_COLUMN_STEPS = (1, 2, 4, 8, 12, 16, 24, 32, 64)
 # Local memory beside a layout's own: requantization tables, and what the driver keeps for itself.
 _SPARE_LOCAL_BYTES = 8192
+_MAX_CANVAS_BYTES = 16 * 1024
 # Work-items that one compute unit of a GPU needs, to hide the wait for memory.
 _BUSY_ITEMS = 512
 # Shorter runs have too many seams for the shifts layout, and shorter lines are mostly partial sectors.
 _LONG = 192
+# Longer rows leave a tile too few steps, and shorter ones take the canvas layout too many loads.
+_MAX_TILE_ROW, _MIN_CANVAS_ROW = 640, 7
 
 
 def default(traits: Traits, device: Device) -> Config:
     if device.kind == "cpu":
         return _fitted(1, (ROWS, 64, 2048 if traits.written > 2**22 else 512), traits, device)
-    layout, vector, steps = _gpu_default(traits, device)
-    while steps > 4 and traits.written < vector * steps * device.compute_units * _BUSY_ITEMS:
+    local, (layout, vector, steps) = _gpu_default(traits, device)
+    while steps > 4 and not _fills(device, traits, vector * steps):
         steps //= 2
-    return _fitted(256 if layout == TILES else 128, (layout, vector, steps), traits, device)
+    return _fitted(local, (layout, vector, steps), traits, device)
 
 
-def _gpu_default(traits: Traits, device: Device) -> Shape:
-    """For a large problem."""
+def _fills(device: Device, traits: Traits, item_bytes: int) -> bool:
+    return traits.written >= item_bytes * device.compute_units * _BUSY_ITEMS
+
+
+def _gpu_default(traits: Traits, device: Device) -> tuple[int, Shape]:
+    """The local size and the shape for a large problem."""
+    unit, many = traits.unit, traits.inputs > 4
     if not traits.inputs:
-        return COLUMNS, traits.unit, 4 if traits.unit == 1 else 1
-    if traits.line < min(_LONG, traits.written):
-        return COLUMNS, traits.unit, max(16 // traits.unit, 2)
-    if traits.broadcasts:
-        return (COLUMNS, 4, 32) if traits.unit < 4 else (COLUMNS, 8, 8)
-    if traits.unit >= 4:
-        return COLUMNS, MAX_UNIT if traits.unit < MAX_UNIT else 8, 4
-    if traits.run >= _LONG and _runs(SHIFTS, traits, device):
-        return SHIFTS, MAX_UNIT, 4
-    if _runs(TILES, traits, device):
-        return TILES, TILE_WORD, 32 if traits.inputs > 4 else 16
-    return COLUMNS, 8, 32 // traits.unit
+        return 256, (COLUMNS, unit, 4 if unit == 1 else 1)
+    if _is_narrow_window(traits):
+        if unit == 1 and traits.line > 4 * SECTOR:
+            return 256, (COLUMNS, 4, 12)
+        steps = {1: 16, 2: 4, 4: 2}.get(unit, 1)
+        return 512, (COLUMNS, unit, steps if traits.line < 2 * SECTOR else 2 * steps)
+    if BITS in traits.layouts:
+        if _runs(CANVAS, traits, device) and traits.row >= _MIN_CANVAS_ROW:
+            return 128, (CANVAS, MAX_UNIT, 12)
+        return (128, (BITS, MAX_UNIT, 16)) if traits.broadcasts == 2 else (64, (BITS, MAX_UNIT, 4))
+    if _runs(TILES, traits, device) and traits.row <= _MAX_TILE_ROW and (unit < 4 or many):
+        is_light = traits.row <= 128 and not many and not traits.requantizes
+        return (128, (TILES, TILE_WORD, 16)) if is_light else (256, (TILES, TILE_WORD, 32))
+    if unit >= 4:
+        if traits.requantizes or (many and traits.run < _LONG):
+            return 128, (COLUMNS, 8, 12)
+        return 128, (COLUMNS, MAX_UNIT if unit < MAX_UNIT else 8, 4)
+    if _runs(SHIFTS, traits, device) and traits.run >= _LONG * (1 + many) and traits.line >= 2 * _LONG:
+        return 128, (SHIFTS, MAX_UNIT, 6 if traits.requantizes else 3)
+    steps = 24 if unit == 1 and traits.line == traits.written else 12
+    return 128, (COLUMNS, unit * (8 if traits.inputs == 1 else 4), steps)
+
+
+def _is_narrow_window(traits: Traits) -> bool:
+    return traits.line < min(_LONG, traits.written)
+
+
+def borrow(neighbours: Iterable[Config], traits: Traits, device: Device) -> Config | None:
+    """On a GPU, another layout or a very different share of work usually costs more than a neighbour can gain."""
+    usual = default(traits, device)
+    share = usual["VEC"] * usual["STEPS"]
+    for config in filter(None, (adapt(each, traits, device) for each in neighbours)):
+        ratio = config["VEC"] * config["STEPS"] / share
+        is_alike = (config["LAYOUT"], config["VEC"]) == (usual["LAYOUT"], usual["VEC"]) and 1 / 2 < ratio < 2
+        # A problem that leaves the device idle takes as long as its longest work-item.
+        if device.kind == "cpu" or is_alike or (ratio <= 1 and not _fills(device, traits, share)):
+            return config
+    return None
 
 
 def space(traits: Traits, device: Device) -> Space:
@@ -60,26 +106,35 @@ def space(traits: Traits, device: Device) -> Space:
         chosen = [(1, (ROWS, vector, tile // vector)) for vector in (32, 64) for tile in tiles]
         chosen += [(4, (ROWS, 64, tile // 64)) for tile in tiles[:2]]
     else:
+        # Large groups keep sparse stores in order.
+        sizes = (128, 256, 512, 1024) if traits.inputs and _is_narrow_window(traits) else (64, 128, 256, 512)
         chosen = [
             (local, (layout, vector, steps))
             for layout, vector, steps in _gpu_shapes(traits)
             if steps == 1 or traits.written >= 32 * vector * steps * device.compute_units
-            for local in (64, 128, 256, 512)
+            for local in sizes
         ]
     return Space.of(_fitted(local, shape, traits, device) for local, shape in chosen)
 
 
 def _gpu_shapes(traits: Traits) -> Iterator[Shape]:
-    narrowest = traits.unit if traits.line < _LONG else 4
-    # Locating many lanes pays off only over many steps.
-    longest = 128 if traits.broadcasts else 64 if traits.unit < 4 else 16
-    for vector in (1, 2, 4, 8, 16):
-        if min(narrowest, 8) <= vector <= traits.widest_word and 2 * vector >= traits.unit:
-            yield from ((COLUMNS, vector, steps) for steps in (1, 2, 4, 8, 16, 32, 64, 128) if steps <= longest)
-    if SHIFTS in traits.layouts and traits.run >= _LONG // 3:
-        yield from ((SHIFTS, MAX_UNIT, steps) for steps in (1, 2, 4, 8, 16))
-    if TILES in traits.layouts:
-        yield from ((TILES, TILE_WORD, steps) for steps in (4, 8, 16, 32, 64))
+    """Each layout and VEC costs a build."""
+    unit, is_narrow = traits.unit, traits.line < _LONG
+    if is_narrow or unit >= 4 or BITS not in traits.layouts:
+        narrowest = min(unit, 8) if is_narrow else 4 if unit < 4 else 8
+        # Locating many lanes pays off only over many steps.
+        longest = 64 if unit < 4 else 16
+        for vector in (1, 2, 4, 8, 16):
+            if min(narrowest, traits.widest_word) <= vector <= traits.widest_word:
+                yield from ((COLUMNS, vector, steps) for steps in _COLUMN_STEPS if steps <= longest)
+    for layout, vector, counts, is_worth_it in (
+        (SHIFTS, MAX_UNIT, (1, 2, 3, 4, 6, 8), traits.run >= _LONG // 3),
+        (TILES, TILE_WORD, (4, 8, 16, 32, 64), unit < 4 or traits.inputs > 4),
+        (BITS, MAX_UNIT, (1, 2, 4, 8, 16, 32, 64), traits.line >= MAX_UNIT),
+        (CANVAS, MAX_UNIT, (2, 6, 12, 16, 24, 32), True),
+    ):
+        if layout in traits.layouts and is_worth_it:
+            yield from ((layout, vector, steps) for steps in counts)
 
 
 def adapt(config: Config, traits: Traits, device: Device) -> Config | None:
@@ -104,15 +159,15 @@ def _fitted(local: int, shape: Shape, traits: Traits, device: Device) -> Config:
     """The valid config that is most like this one."""
     layout, vector, steps = shape
     if not _runs(layout, traits, device):
-        layout, vector, steps = _gpu_default(traits, device)
-    narrowest, widest = {ROWS: (16, 64), SHIFTS: (MAX_UNIT,) * 2, TILES: (TILE_WORD,) * 2}.get(
-        layout, (1, traits.widest_word)
-    )
+        _, (layout, vector, steps) = _gpu_default(traits, device)
+    words = {ROWS: (16, 64), COLUMNS: (1, traits.widest_word), TILES: (TILE_WORD, TILE_WORD)}
+    narrowest, widest = words.get(layout, (MAX_UNIT, MAX_UNIT))
     vector = 1 << (min(max(vector, narrowest), widest).bit_length() - 1)
     local = max(min(local, device.max_group_size, device.max_local_size[0]), 1)
-    return Config((local,), {"LAYOUT": layout, "VEC": vector, "STEPS": min(max(steps, 1), _MAX_STEPS[layout])})
+    steps = min(max(steps, 1), _MAX_ROW_STEPS if layout == ROWS else _MAX_STEPS)
+    return Config((local,), {"LAYOUT": layout, "VEC": vector, "STEPS": steps})
 
 
 def _runs(layout: str, traits: Traits, device: Device) -> bool:
-    scratch = {TILES: MAX_TILE_BYTES, SHIFTS: 4 * device.max_group_size}.get(layout)
+    scratch = {TILES: MAX_TILE_BYTES, CANVAS: _MAX_CANVAS_BYTES, SHIFTS: 4 * device.max_group_size}.get(layout)
     return layout in traits.layouts and (scratch is None or scratch + _SPARE_LOCAL_BYTES <= device.local_memory)

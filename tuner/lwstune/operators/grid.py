@@ -72,19 +72,20 @@ class Bytes(NamedTuple):
     views: tuple[View, ...]
     axes: tuple[Axis, ...]
     widest_unit: int  # that is aligned in every array and crosses no cut
+    truths: bool = False
 
     @classmethod
-    def of(cls, views: tuple[View, ...], axes: Iterable[Axis], repeats: bool = False) -> Bytes:
-        """With `repeats`, the kernel can make a unit from one byte of an input whose innermost stride is 0."""
+    def of(cls, views: tuple[View, ...], axes: Iterable[Axis], truths: bool = False) -> Bytes:
+        """With `truths`, the bytes are truth values, and the kernel can repeat one to make a unit."""
         element = Axis(views[-1].dtype.itemsize, (1,) * len(views))
         inner, *outer = merged([element, *axes]) or [element]
-        if inner.rigid or not set(inner.strides) <= ({0, 1} if repeats else {1}):
-            return cls(views, (inner, *outer), 1)
+        if inner.rigid or not set(inner.strides) <= ({0, 1} if truths else {1}):
+            return cls(views, (inner, *outer), 1, truths)
         unit = math.gcd(MAX_UNIT, inner.extent, *inner.cuts)
         for number, view in enumerate(views):
             if inner.strides[number]:
                 unit = math.gcd(unit, view.address, *[axis.strides[number] for axis in outer])
-        return cls(views, (inner, *outer), unit)
+        return cls(views, (inner, *outer), unit, truths)
 
     def grid(self, unit: int) -> Grid:
         inner, *axes = self.axes

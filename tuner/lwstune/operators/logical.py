@@ -19,6 +19,9 @@ from lwstune.operators import naming
 from lwstune.operators.checks import TYPE_NAMES, common_type, output_view
 from lwstune.operators.grid import Bytes, axes_of
 from lwstune.operators.operation import Operation, local_size, scheduled
+from lwstune.operators.schedule import BITS, CANVAS
+from lwstune.operators.stretches import stretch_fields
+from lwstune.operators.traits import row_operand
 from lwstune.operators.view import View
 
 EXAMPLE = "elementwise_operation_AND_u8_1024_768"
@@ -52,7 +55,7 @@ class Logical(Operation):
 
     def byte_axes(self) -> Bytes:
         axes = sorted(axes_of(self._views), key=lambda axis: abs(axis.strides[-1]))
-        return Bytes.of(self._views, axes, repeats=True)
+        return Bytes.of(self._views, axes, truths=True)
 
     def _noise(self, seed: int, size: int) -> NDArray[np.uint8]:
         noise = super()._noise(seed, size)
@@ -60,16 +63,20 @@ class Logical(Operation):
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         schedule = scheduled(self.work, config)
+        operands = [0, 1]
+        if schedule.layout == CANVAS and row_operand(self.work) == 1:
+            operands.reverse()
         fields = []
-        for operand, view in enumerate(self.inputs):
+        for operand in operands:
+            view = self.inputs[operand]
             repeats = self.work.axes[0].strides[operand] == 0
-            row = schedule.grid.axes[0]
-            splits = repeats and row.strides[operand] == 0 and row.extent * schedule.grid.unit >= schedule.vector
             aligned = ((view.offset - self.output.offset) | view.skew) % schedule.vector == 0
             mirrors = aligned and all(axis.strides[operand] == axis.strides[-1] for axis in self.work.axes)
-            fields += [*schedule.placement(operand), repeats, splits, mirrors]
+            fields += [*schedule.placement(operand), repeats, mirrors, *stretch_fields(schedule, operand, mirrors)]
         fields.append(-1 if self.operation == "or" else 0)
-        return (schedule.launch(self.kernel, local_size(config), fields, (2, 0, 1)),)
+        # With little to load, registers are better spent on sharing one look at the geometry among more steps.
+        defines = {"BATCH": 8} if schedule.layout == BITS and self.traits.broadcasts == 2 else {}
+        return (schedule.launch(self.kernel, local_size(config), fields, (2, *operands), **defines),)
 
 
 def plan(inputs: tuple[View, ...], out: View | None, operation: str) -> Logical:

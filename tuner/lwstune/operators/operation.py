@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -21,7 +21,20 @@ from lwstune.model.source import shipped_source
 from lwstune.model.space import Space
 from lwstune.operators import configs
 from lwstune.operators.grid import MAX_UNIT, Bytes
-from lwstune.operators.schedule import ROWS, SHIFTS, TILES, Schedule, by_columns, by_rows, by_tiles
+from lwstune.operators.schedule import (
+    BITS,
+    CANVAS,
+    ROWS,
+    SHIFTS,
+    TILE_WORD,
+    TILES,
+    Schedule,
+    by_bits,
+    by_canvas,
+    by_columns,
+    by_rows,
+    by_tiles,
+)
 from lwstune.operators.traits import NO_WORK, Traits
 from lwstune.operators.view import View
 
@@ -87,6 +100,10 @@ class Operation(ABC):
     def adapt(self, config: Config, device: Device) -> Config | None:
         return configs.adapt(config, self.traits, device)
 
+    def borrow(self, neighbours: Iterable[Config], device: Device) -> Config | None:
+        """The first of other problems' winners that is as good a bet here as the default."""
+        return configs.borrow(neighbours, self.traits, device)
+
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         if not self.bytes_moved:
             return ()
@@ -120,9 +137,14 @@ def scheduled(work: Bytes, config: Config) -> Schedule:
         return by_rows(work.grid(work.views[-1].dtype.itemsize), config["VEC"], config["VEC"] * config["STEPS"])
     traits = Traits.of(work)
     steps, group = config["STEPS"], local_size(config)[0]
-    if config["LAYOUT"] == TILES and TILES in traits.layouts:
-        return by_tiles(work.grid(traits.unit), steps, group)
-    if config["LAYOUT"] == SHIFTS and SHIFTS in traits.layouts:
+    layout = config["LAYOUT"] if config["LAYOUT"] in traits.layouts else None
+    if layout == TILES:
+        return by_tiles(work.grid(min(traits.unit, TILE_WORD)), steps, group)
+    if layout == CANVAS:
+        return by_canvas(work.grid(1), steps, group)
+    if layout == BITS:
+        return by_bits(work.grid(1), steps, group, reads_little=traits.broadcasts == 2)
+    if layout == SHIFTS:
         return by_columns(work.grid(min(traits.unit, work.views[-1].dtype.itemsize)), MAX_UNIT, steps, group, SHIFTS)
     vector = min(config["VEC"], traits.widest_word)
     return by_columns(work.grid(min(vector, work.widest_unit)), vector, steps, group)

@@ -10,17 +10,23 @@ from typing import NamedTuple
 from lwstune.model.config import Size, Value
 from lwstune.model.launch import Argument, Launch, Local, Memory, Variant, round_up
 from lwstune.model.source import shipped_source
-from lwstune.operators.grid import Axis, Grid
+from lwstune.operators.grid import MAX_UNIT, Axis, Grid
 
-COLUMNS, SHIFTS, TILES, ROWS = LAYOUTS = "columns", "shifts", "tiles", "rows"
+COLUMNS, SHIFTS, TILES, ROWS, BITS, CANVAS = LAYOUTS = "columns", "shifts", "tiles", "rows", "bits", "canvas"
 TILE_WORD = 4
 MAX_TILE_BYTES = 32 * 1024
+MAX_CANVAS_LANES = 64 * 1024
+BRUSH = 32  # lanes that the canvas layout paints at once
+FLAG_LOAD = 8  # bytes in an aligned load of truth values
+SECTOR = 32  # bytes that a GPU's memory writes at once
 
 # Grids are padded to one of a few ranks, so that shapes share builds.
 _RANKS = (3, 4, 7)
 _MAX_ITEMS = 2**30
 _WARP = 32
+_LONG_AXIS = 128  # has room for several steps, even if each must skip a word's worth of coordinates
 _BAND_BYTES, _BAND_BYTES_PER_INPUT = 2**15, 768
+_MAX_ALIGNED_TILE_STEP = 2560  # bytes; a longer step would leave a tile too few of them
 _TILE_OVERHEAD = 512  # bytes for the directory of 16 inputs, and the gaps between their blocks
 
 
@@ -98,21 +104,33 @@ def by_columns(
     slots = ceil_div(grid.line + worst_head, lanes)
     words = grid.units // grid.line * slots
 
-    step_axis, stride, team = _column_step(grid, vector, slots, steps, group)
+    step_axis, stride, team = _column_step(grid, vector, slots, steps, group, FLAG_LOAD if layout == BITS else 1)
     team = min(team, words)
     steps = min(max(steps, ceil_div(words, _MAX_ITEMS)), ceil_div(words, team))
     items = ceil_div(words, team * steps) * team
     bits = _index_bits(grid, max(2 * words, grid.slab(step_axis) * stride))
-    tail = [words, grid.line, *_divisor(slots, bits), fetch_edges and grid.line < grid.units]
+    tail = [words, grid.line, *_divisor(slots, bits), fetch_edges and _gains_by_fetching(grid)]
     scratch = 16 + 4 * group * (layout == SHIFTS)
     return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail, scratch)
+
+
+def by_bits(grid: Grid, steps: int, group: int, reads_little: bool) -> Schedule:
+    """Without loads to wait for, the stores keep pace only where the operand that has rows stands still."""
+    has_rows = [number for number, stride in enumerate(grid.axes[0].strides[:-1]) if stride and reads_little]
+    suitable = (
+        number
+        for number, axis in enumerate(grid.axes)
+        if axis.extent >= _LONG_AXIS and any(axis.strides[operand] == 0 for operand in has_rows)
+    )
+    return by_columns(grid._replace(first_step_axis=next(suitable, 0)), MAX_UNIT, steps, group, BITS)
 
 
 def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
     """A work-group takes a multiple of 16 rows, which makes about `steps` words for each work-item."""
     grid = _padded(grid)
     row_bytes, rows = grid.axes[0].extent * grid.unit, grid.axes[1].extent
-    period = TILE_WORD // math.gcd(row_bytes, TILE_WORD)
+    alignment = SECTOR if math.lcm(row_bytes, SECTOR) <= _MAX_ALIGNED_TILE_STEP else TILE_WORD
+    period = alignment // math.gcd(row_bytes, alignment)
     stride = period * max(min(group * TILE_WORD, MAX_TILE_BYTES // 16) // (period * row_bytes), 1)
     least = 16 // math.gcd(stride, 16)
     steps = least * max(min(steps, MAX_TILE_BYTES // (stride * row_bytes)) // least, 1)
@@ -123,6 +141,18 @@ def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
     return Schedule(
         grid, TILES, TILE_WORD, 1, stride, steps, stride * row_bytes // TILE_WORD, items, bits, tail, scratch
     )
+
+
+def by_canvas(grid: Grid, steps: int, group: int) -> Schedule:
+    """A work-group takes a tile of the dense output, which makes about `steps` words for each work-item."""
+    grid = _padded(grid)
+    tile = min(ceil_div(group * steps * MAX_UNIT, BRUSH) * BRUSH, MAX_CANVAS_LANES)
+    items = ceil_div(grid.units + grid.views[-1].offset % BRUSH, tile) * group
+    bits = _index_bits(grid, max(items, grid.units + tile))
+    entries, planes = ceil_div(grid.axes[0].extent, BRUSH) + 1, tile // grid.slab(2) + 2
+    tail = [grid.units, tile, *_divisor(entries, bits)]
+    scratch = 4 * (tile // BRUSH + entries * planes)
+    return Schedule(grid, CANVAS, MAX_UNIT, 1, 1, steps, group, items, bits, tail, scratch)
 
 
 def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
@@ -143,11 +173,19 @@ def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
     return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
 
-def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) -> tuple[int, int, int]:
+def _gains_by_fetching(grid: Grid) -> bool:
+    """Whether to read partly written sectors early. That reads them in pairs, which is a waste for lone ones."""
+    line = grid.line * grid.unit
+    pitches = [abs(axis.strides[-1]) for number, axis in enumerate(grid.axes) if grid.slab(number) >= grid.line]
+    return grid.line < grid.units and (line > SECTOR or pitches[0] - line <= 2 * SECTOR)
+
+
+def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int, load: int) -> tuple[int, int, int]:
     """The axis to step along, the coordinates that a step skips, and the words between two steps.
 
-    A step must keep a word aligned, and pass whole elements. It should also keep a warp's words aligned, and leave
-    the axis long enough that work-items seldom have to locate their units again.
+    A step must keep a word aligned, pass whole elements, and move rows of the inputs by a multiple of `load` bytes.
+    It should also keep a warp's words aligned, and leave the axis long enough that work-items seldom have to locate
+    their units again.
     """
     element = grid.views[-1].dtype.itemsize
     options: list[tuple[float, int, int, int]] = []
@@ -157,8 +195,9 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int) ->
             continue
         slab = grid.slab(number)
         within_line = slab < grid.line
-        for alignment in (vector * _WARP, 32, max(vector, element)) if within_line else (vector,):
-            stride = alignment // math.gcd(alignment, strides[-1])
+        moves = [move for move, inner in zip(strides[:-1], grid.axes[0].strides, strict=False) if inner]
+        for alignment in (vector * _WARP, SECTOR, max(vector, element)) if within_line else (vector,):
+            stride = max(alignment // math.gcd(alignment, strides[-1]), load // math.gcd(load, *moves))
             team = stride * slab * grid.unit // vector if within_line else stride * slab // grid.line * slots
             repeats = ceil_div(group, team)
             reach = extent / (stride * repeats * steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +16,7 @@ from lwstune.model.launch import Launch
 from lwstune.operators.grid import Bytes
 from lwstune.operators.operation import Operation, local_size, scheduled
 from lwstune.operators.quantization import Requantization
+from lwstune.operators.traits import Traits
 
 TABLE_BYTES = 256
 
@@ -22,6 +24,10 @@ TABLE_BYTES = 256
 @dataclass(frozen=True)
 class Segments(Operation):
     requantization: Requantization | None
+
+    @cached_property
+    def traits(self) -> Traits:
+        return super().traits._replace(requantizes=bool(self.requantization))
 
     def features(self) -> tuple[float, ...]:
         return (4.0 * bool(self.requantization),)

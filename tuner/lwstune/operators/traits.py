@@ -7,9 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lwstune.operators.grid import MAX_UNIT, Bytes
-from lwstune.operators.schedule import COLUMNS, MAX_TILE_BYTES, ROWS, SHIFTS, TILE_WORD, TILES, ceil_div
+from lwstune.operators.schedule import BITS, CANVAS, COLUMNS, MAX_TILE_BYTES, ROWS, SHIFTS, TILES, ceil_div
 
 _MAX_LANES = 8
+# These bound the rows that the canvas layout keeps in local memory.
+_MAX_CANVAS_ROW, _MIN_CANVAS_PLANE = 8192, 256
 
 
 class Traits(NamedTuple):
@@ -21,8 +23,10 @@ class Traits(NamedTuple):
     run: int  # the mean stretch of output that has one source
     line: int  # a contiguous stretch of output
     inputs: int
-    broadcasts: bool = False
+    broadcasts: int = 0  # how many inputs do
     layouts: tuple[str, ...] = (COLUMNS, ROWS)  # that can move it
+    row: int = 1  # the innermost axis
+    requantizes: bool = False
 
     @classmethod
     def of(cls, work: Bytes) -> Traits:
@@ -32,14 +36,18 @@ class Traits(NamedTuple):
         contiguous = set(inner.strides) <= {0, unit}
         run = ceil_div(inner.extent, max(len(inner.cuts), 1)) * unit if contiguous else unit
         layouts = [COLUMNS, ROWS]
+        if work.truths:
+            if not work.views[-1].skew:
+                layouts += [BITS] if row_operand(work) is None else [BITS, CANVAS]
         # Aligned loads may start below a run, and so below a skewed buffer.
-        if unit < 4 and line >= MAX_UNIT and not any(view.skew for view in work.views):
+        elif unit < 4 and line >= MAX_UNIT and not any(view.skew for view in work.views):
             layouts.append(SHIFTS)
-        if unit < TILE_WORD and _joins_short_dense_rows(work):
+        if unit < MAX_UNIT and _joins_short_dense_rows(work):
             layouts.append(TILES)
         word = min(math.gcd(MAX_UNIT, work.views[-1].skew), unit * _MAX_LANES, 1 << (line - 1).bit_length())
-        broadcasts = any(0 in axis.strides for axis in work.axes)
-        return cls(grid.units * unit, unit, word, run, line, len(work.views) - 1, broadcasts, tuple(layouts))
+        inputs = len(work.views) - 1
+        broadcasts = sum(any(axis.strides[number] == 0 for axis in work.axes) for number in range(inputs))
+        return cls(grid.units * unit, unit, word, run, line, inputs, broadcasts, tuple(layouts), work.axes[0].extent)
 
     @property
     def coordinates(self) -> tuple[float, ...]:
@@ -56,8 +64,30 @@ class Traits(NamedTuple):
 NO_WORK = Traits(1, 1, 1, 1, 1, 1)
 
 
+def row_operand(work: Bytes) -> int | None:
+    """Which of two inputs has one row for each of several planes, if the canvas layout can combine them."""
+    grid = work.grid(1)
+    if len(grid.axes) < 3 or grid.line < grid.units:
+        return None
+    columns, rows, *_ = grid.axes
+    if columns.extent > _MAX_CANVAS_ROW or grid.slab(2) < _MIN_CANVAS_PLANE:
+        return None
+    for number, other in ((0, 1), (1, 0)):
+        stride = columns.strides[other]
+        is_even = stride == 0 or rows.strides[other] == stride * columns.extent
+        is_broadcast = any(axis.strides[other] == 0 for axis in grid.axes)
+        if columns.strides[number] and not rows.strides[number] and is_even and is_broadcast:
+            return number
+    return None
+
+
 def _joins_short_dense_rows(work: Bytes) -> bool:
-    if len(work.axes) != 2 or len(work.views) < 3 or any(view.address % MAX_UNIT for view in work.views):
+    if (
+        len(work.axes) != 2
+        or not work.axes[0].cuts
+        or len(work.views) < 3
+        or any(view.address % MAX_UNIT for view in work.views)
+    ):
         return False
     columns, rows = work.axes
     widths = [end - start for start, end in pairwise((*columns.cuts, columns.extent))]

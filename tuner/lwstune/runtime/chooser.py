@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import pyopencl as cl
 
@@ -19,6 +19,7 @@ from lwstune.store.winners import Winners
 
 if TYPE_CHECKING:
     from lwstune.model.effort import Effort
+    from lwstune.operators.operation import Operation
     from lwstune.tuning.tuner import Tuner
 
 MOST_CHOICES = 65_536
@@ -75,12 +76,10 @@ class Chooser:
                 raise InputError(f"{identity.config_id} cannot run the pinned config {pinned}; pin another")
         elif config := self._exact(problem):
             source = "exact"
+        elif config := self._nearest(problem):
+            source = "nearest"
         else:
-            # Every config of a built-in is right for every shape. Nobody knows that of a user's kernel.
-            neighbours = self._winners.nearest(identity) if identity.origin == Origin.BUILTIN else []
-            config, source = next(filter(None, (problem.adapt(each, device) for each in neighbours)), None), "nearest"
-            if config is None:
-                config, source = problem.default(device), "default"
+            config, source = problem.default(device), "default"
         config = self._within_limits(problem, config)
         remember(self._digests, identity.config_id, identity.digest, MOST_CHOICES)
         remember(self.choices, identity.config_id, Choice(config.local_size, dict(config.params), source), MOST_CHOICES)
@@ -111,6 +110,12 @@ class Chooser:
         if stored and problem.identity.origin != Origin.BUILTIN:
             stored = stored if stored.default.params == problem.default(self.device).params else None
         return problem.adapt(stored.config, self.device) if stored else None
+
+    def _nearest(self, problem: Problem) -> Config | None:
+        # Every config of a built-in is right for every shape. Nobody knows that of a user's kernel.
+        if problem.identity.origin != Origin.BUILTIN:
+            return None
+        return cast("Operation", problem).borrow(self._winners.nearest(problem.identity), self.device)
 
     def _within_limits(self, problem: Problem, config: Config) -> Config:
         """A built kernel may allow smaller groups than its device does."""
