@@ -35,7 +35,7 @@ INLINE Target target_of(const Grid *grid, const Call *call, __global uchar *out,
 }
 
 // A sector that is written only in part must be read too, and is much slower if that waits until it is evicted.
-// Reading a sector that is written whole is as slow.
+// One that is written whole needs no reading, and asking for it can double the time.
 INLINE void fetch_edges(const Grid *grid, Target target, int length) {
     if (grid->fetches_edges && target.is_edge && target.low < target.high) {
         #pragma unroll 1

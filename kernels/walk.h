@@ -1,7 +1,7 @@
 // Defines walk(grid, call, out, scratch) in the chosen layout. Include it after defining Call and locate().
 //
-// An operator with two operands also defines OPERANDS and COMBINE. One whose output is not a plain strided array
-// defines OUTPUT_OFFSET.
+// An operator with two operands also defines OPERANDS and COMBINE, and what bits.h and canvas.h use.
+// One whose output is not a plain strided array defines OUTPUT_OFFSET.
 
 #ifndef OPERANDS
 #define OPERANDS 1

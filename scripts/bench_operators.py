@@ -33,7 +33,7 @@ from benchmark_peers import ArrayPeer
 
 # The second has the winners of the cases before it to choose from.
 STAGES = {"default": ("empty.db", False), "nearest": ("tuned.db", False), "tuned": ("tuned.db", True)}
-BATCHES, CALLS = 5, 10
+BATCHES, CALLS = 10, 10
 # A peer that is this slow needs no more batches.
 ENOUGH_SECONDS = 0.1
 # Cases whose data the host makes while a GPU is busy with an earlier one.

@@ -1,4 +1,4 @@
-"""What a GPU's memory allows a copy into a window, whatever the kernel.
+"""An estimate of what a GPU's memory allows a copy into a window.
 
 The probe reads the source in order and touches the same memory sectors as the copy, but moves no byte to its right
 place: it makes one aligned store for every 16 bytes of the target that hold some of the window.
@@ -55,12 +55,12 @@ _STEPS = (1, 2, 4)
 
 
 @cache
-def _kernel(context: cl.Context) -> cl.Kernel:
-    return cl.Kernel(cl.Program(context, _SOURCE).build([f"-DMOST_STEPS={max(_STEPS)}"]), "probe")
+def _program(context: cl.Context) -> cl.Program:
+    return cl.Program(context, _SOURCE).build([f"-DMOST_STEPS={max(_STEPS)}"])
 
 
 def probes(queue: cl.CommandQueue, case: Case, source: cl.Buffer, target: cl.Buffer) -> Iterator[Callable[[], object]]:
-    """The probe's launches for a copy, of which the fastest counts. They spoil `target`, and need it under 4 GiB."""
+    """The probe's launches, of which the fastest counts. They spoil `target`. From 4 GiB there are none."""
     size = np.dtype(case.dtype).itemsize
     (planes, rows, pitch), (_, height, width), (_, top, left) = case.whole, case.inputs[0], case.window
     pieces = planes * rows * pitch * size // 16
@@ -70,5 +70,6 @@ def probes(queue: cl.CommandQueue, case: Case, source: cl.Buffer, target: cl.Buf
     geometry = (pieces, rows, pitch * size, top.start, height, left.start * size, width * size, share)
     for steps, fetches, local in itertools.product(_STEPS, (0, 1), (128, 512)):
         items = -(-pieces // (steps * local)) * local
-        numbers = map(np.uint32, (*geometry, steps, fetches))
-        yield partial(_kernel(queue.context), queue, (items,), (local,), target, source, *numbers)
+        kernel = cl.Kernel(_program(queue.context), "probe")
+        kernel.set_args(target, source, *map(np.uint32, (*geometry, steps, fetches)))
+        yield partial(cl.enqueue_nd_range_kernel, queue, kernel, (items,), (local,))

@@ -64,7 +64,9 @@ def _gpu_default(traits: Traits, device: Device) -> tuple[int, Shape]:
     if _is_narrow_window(traits):
         if unit == 1 and traits.line > 4 * SECTOR:
             return 256, (COLUMNS, 4, 12)
-        steps = {1: 16, 2: 4, 4: 2}.get(unit, 1)
+        if unit >= 8:
+            return 256, (COLUMNS, unit if traits.line <= SECTOR else MAX_UNIT, 1)
+        steps = 16 if unit == 1 else 4
         return 512, (COLUMNS, unit, steps if traits.line < 2 * SECTOR else 2 * steps)
     if BITS in traits.layouts:
         if _runs(CANVAS, traits, device) and traits.row >= _MIN_CANVAS_ROW:
@@ -79,8 +81,9 @@ def _gpu_default(traits: Traits, device: Device) -> tuple[int, Shape]:
         return 128, (COLUMNS, MAX_UNIT if unit < MAX_UNIT else 8, 4)
     if _runs(SHIFTS, traits, device) and traits.run >= _LONG * (1 + many) and traits.line >= 2 * _LONG:
         return 128, (SHIFTS, MAX_UNIT, 6 if traits.requantizes else 3)
-    steps = 24 if unit == 1 and traits.line == traits.written else 12
-    return 128, (COLUMNS, unit * (8 if traits.inputs == 1 else 4), steps)
+    if traits.line < traits.written:
+        return 256, (COLUMNS, 8, 12 if unit == 1 else 4)
+    return 128, (COLUMNS, unit * (8 if traits.inputs == 1 else 4), 24 // unit)
 
 
 def _is_narrow_window(traits: Traits) -> bool:
