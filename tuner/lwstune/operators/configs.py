@@ -47,7 +47,8 @@ def default(traits: Traits, device: Device) -> Config:
     if device.kind == "cpu":
         return _fitted(1, (ROWS, 64, 2048 if traits.written > 2**22 else 512), traits, device)
     local, (layout, vector, steps) = _gpu_default(traits, device)
-    while steps > 4 and not _fills(device, traits, vector * steps):
+    # Steps short of a batch run one by one, and single bytes go in batches of eight.
+    while steps > (1 if vector == 1 else 4) and not _fills(device, traits, vector * steps):
         steps //= 2
     return _fitted(local, (layout, vector, steps), traits, device)
 
@@ -60,7 +61,7 @@ def _gpu_default(traits: Traits, device: Device) -> tuple[int, Shape]:
     """The local size and the shape for a large problem."""
     unit, many = traits.unit, traits.inputs > 4
     if not traits.inputs:
-        return 256, (COLUMNS, unit, 4 if unit == 1 else 1)
+        return 256, (COLUMNS, unit, 8 if unit == 1 else 1)
     if _is_narrow_window(traits):
         if unit == 1 and traits.line > 4 * SECTOR:
             return 256, (COLUMNS, 4, 12)
