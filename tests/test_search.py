@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from lwstune.errors import InputError, TuningError
 from lwstune.model.space import MAX_CONFIGS, Space
-from lwstune.tuning.features import Features
+from lwstune.tuning.features import Description, Features
 from lwstune.tuning.listed import space_of
+from lwstune.tuning.scores import scores_of
 from lwstune.tuning.search import Hints, Search, search
 from lwstune.tuning.surrogate import Surrogate
 
@@ -186,26 +187,70 @@ def test_first_guesses_come_in_order_unless_told_or_excluded():
     assert searcher.ask(4)[:3] == [9, 4, 2]
 
 
+def believed(place, scores, steps=0, noises=None):
+    """A belief about the columns of `place`, fitted to the first of them."""
+    place, known = place.astype(np.float32), np.arange(len(scores))
+    pool, surrogate = Description(place, 0.1 * place, np.zeros(place.shape[1])), Surrogate()
+    surrogate.fit(pool.take(known), scores, np.zeros(len(scores)) if noises is None else noises, steps)
+    return surrogate.believe(pool, known, room=60)
+
+
 def test_a_pending_row_takes_the_doubt_from_its_neighbours_only():
-    features = np.linspace(0, 3, 31)[:, None]
-    surrogate = Surrogate(1)
-    surrogate.fit(features[:1], np.zeros(1), 1)
-    belief = surrogate.predict(features)
-    before = belief.deviation()
+    belief = believed(np.linspace(0, 3, 31)[None], np.zeros(1))
+    before = belief.predict(np.zeros(1))[1]
     belief.expect(30)
-    left = belief.deviation() / before
-    assert left[29] < 0.2 < 0.8 < left[3]
+    left = belief.predict(np.zeros(1))[1] / before
+    assert left[29] < 0.3 < 0.8 < left[3]
+
+
+def test_adding_scores_one_by_one_equals_fitting_them_together():
+    random = np.random.default_rng(0)
+    place, scores, noises = random.uniform(-1, 1, (5, 200)), random.normal(size=70), random.random(70)
+    belief = believed(place, scores[:20], noises=noises[:20])
+    for index in range(20, 70):
+        belief.expect(index + 100)
+        belief.add(index, noises[index])
+    np.testing.assert_allclose(belief.predict(scores), believed(place, scores, 0, noises).predict(scores), atol=1e-3)
 
 
 def test_the_model_reproduces_many_scores_and_learns_which_feature_matters():
-    features = np.random.default_rng(0).uniform(-1, 1, (160, 4))
-    scores = np.sin(4 * features[:, 0])
-    errors = []
-    for steps in (1, 30):
-        surrogate = Surrogate(4)
-        surrogate.fit(features[:120], scores[:120], steps)
-        errors.append(np.abs(surrogate.predict(features[120:]).mean - scores[120:]).mean())
+    place = np.random.default_rng(0).uniform(-1, 1, (4, 160))
+    scores = np.sin(4 * place[0])
+    means = [believed(place, scores[:120], steps).predict(scores[:120])[0] for steps in (0, 30)]
+    errors = [np.abs(mean - scores)[120:].mean() for mean in means]
     assert errors[1] < min(0.1, errors[0] / 2)
+
+
+def test_scores_ignore_the_unit_keep_ties_and_doubt_failures():
+    times = np.array([1, 2, 2, 3, 4, 9, 1e9, math.inf])
+    scores, noises = scores_of(times)
+    np.testing.assert_allclose(scores_of(times * 1e-6)[0], scores)
+    assert scores[0] < scores[1] == scores[2] < scores[4] < scores[-1] < scores[5] < scores[6] < 2
+    assert noises.argmax() == 7
+
+
+@pytest.mark.parametrize("size", [300, 5000])
+@pytest.mark.filterwarnings("error")
+def test_asks_tells_and_exclusions_may_come_in_any_order(size):
+    random = np.random.default_rng(size)
+    hints = Hints(first=random.integers(size, size=5).tolist(), build_cost=5)
+    searcher = Search(Space.product([(32,), (48,)], {"a": range(size // 2)}), seed=0, hints=hints)
+    closed, pending = np.zeros(size, bool), []
+    for _ in range(150):
+        rows = searcher.ask(random.choice([1, 2, 70], p=[0.7, 0.28, 0.02]))
+        assert len(set(rows)) == len(rows)
+        assert not closed[rows].any()
+        assert rows or closed.all()
+        closed[rows] = True
+        pending = random.permutation(pending + rows).tolist()
+        told = [pending.pop() for _ in range(min(random.integers(4), len(pending)))]
+        for row in told + random.integers(size, size=int(random.random() < 0.2)).tolist():
+            searcher.tell(row, None if random.random() < 0.2 else random.integers(50))
+            closed[row] = True
+        if random.random() < 0.05:
+            mask = random.random(size) < 0.2
+            searcher.exclude(mask)
+            closed |= mask
 
 
 def test_stored_trials_steer_the_search_but_do_not_settle_it():
@@ -255,7 +300,7 @@ def test_costly_builds_are_fewer_and_the_best_is_still_found():
 def test_full_lanes_and_little_waste_are_expected_to_be_faster():
     def expected(sizes, multiple, waste=None):
         space = Space(sizes, {}, np.arange(2, dtype=np.int32)[:, None], waste)
-        return Features(space, "gpu", multiple).of(np.arange(2))[1]
+        return Features(space, "gpu", multiple).of(np.arange(2)).expected
 
     assert np.diff(expected([(192,), (96,)], 64)) > 0
     assert np.diff(expected([(192,), (96,)], 32)) == 0
@@ -265,7 +310,7 @@ def test_full_lanes_and_little_waste_are_expected_to_be_faster():
 def test_a_compiled_in_work_group_is_known_by_its_constraint():
     configs = [c for c in grid(p=[1, 2, 4], q=SIDES, r=SIDES) if c["q"] * c["r"] <= 256]
     space = space_of(configs)[0]
-    expected = Features(space, "gpu", 1).of(np.arange(len(space)))[1]
+    expected = Features(space, "gpu", 1).of(np.arange(len(space))).expected
     favourite = configs[expected.argmin()]
     assert favourite["q"] % 32 == 0
     assert 64 <= favourite["q"] * favourite["r"] <= 256

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +14,17 @@ from numpy.typing import NDArray
 from lwstune.model.space import Space
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Rows = NDArray[np.intp]
 
 # How far apart each kind of feature puts two configs, until measurements say otherwise.
-_ORDER, _POWER_OF_TWO, _SMALLEST, _CATEGORY, _ALIGNED = 1.15, 0.4, 0.2, 0.75, 0.2
-_GROUP_DOUBLING, _WORK, _IDLE, _EXPECTED = 0.15, 0.35, 0.25, 0.2
-# Expected handicaps, in standard deviations of the score. They are small enough for a few trials to overrule.
-_ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT, _EXTREME = 0.35, 0.4, 0.6, 1.5, 0.15, 0.17
+_ORDER, _POWER_OF_TWO, _SMALLEST, _CATEGORY, _ALIGNED = 1.25, 0.4, 0.2, 0.8, 0.25
+_GROUP_DOUBLING, _WORK, _IDLE, _EXPECTED = 0.11, 0.28, 0.3, 0.2
+# How far a score may move, in standard deviations, with one value of a parameter and with the work of a work-item.
+_OWN_EFFECT, _WORK_EFFECT, _MAX_OWN_EFFECTS = 0.17, 0.5, 10
+# Expected handicaps, relative to each other.
+_ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT = 0.35, 0.5, 0.6, 0.8, 0.2
+_EXTREME, _LITTLE_WORK = 0.18, 0.15
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)
@@ -37,6 +41,20 @@ class _Axis:
 
     column: int
     numbers: Floats
+
+
+class Description(NamedTuple):
+    """Some configs, one in each column."""
+
+    # Configs that are close in these behave alike.
+    place: Singles
+    # Each of these adds to the score in proportion, whatever the rest of the config is.
+    effects: Singles
+    # The score expected before any trial; lower is faster.
+    expected: Floats
+
+    def take(self, indices: Rows) -> Description:
+        return Description(self.place[:, indices], self.effects[:, indices], self.expected[indices])
 
 
 class Features:
@@ -63,35 +81,45 @@ class Features:
         tables = [(axis.column, _describe(axis.numbers)) for axis in axes]
         tables += [(column, _categories(values)) for column, values in enumerate(columns)]
         tables += [(axis.column, _ALIGNED * (axis.numbers[:, None] % self._lanes == 0)) for axis in sides]
-        self._tables = [(column, _centred(table)) for column, table in tables if table.size and np.ptp(table)]
+        self._places = _centred(tables)
+        few = [axis for axis in axes if 2 < len(np.unique(axis.numbers)) <= _MAX_OWN_EFFECTS]
+        self._effects = _centred(
+            [(axis.column, _OWN_EFFECT * (axis.numbers[:, None] == np.unique(axis.numbers))) for axis in few]
+        )
 
         self._handicaps = [(axis.column, _ODD_SIDE * ~_is_power_of_two(axis.numbers)) for axis in sides]
         self._handicaps += [(axis.column, _NARROW * (axis.numbers % self._lanes > 0)) for axis in self._group[:1]]
         self._handicaps += [(axis.column, _EXTREME * (2 * _position(axis.numbers) - 1) ** 2) for axis in self._work]
+        self._shortfalls = [(axis.column, 0.5 - _position(axis.numbers)) for axis in self._work]
 
-    def of(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Each row's features, and its expected score; lower is faster."""
+    def of(self, rows: Rows) -> Description:
         codes = self._space.codes[rows]
-        parts = [table.take(codes[:, column], axis=0) for column, table in self._tables]
-        expected = np.zeros(len(rows))
-        for column, handicap in self._handicaps:
-            expected += handicap[codes[:, column]]
-        busy = np.ones(len(rows))
+        place = [table.take(codes[:, column], axis=1) for column, table in self._places]
+        effects = [table.take(codes[:, column], axis=1) for column, table in self._effects]
+        # More work for each work-item spreads its fixed costs and reuses its loads, until registers run out.
+        shortfall = _total(self._shortfalls, codes)
+        effects.append(_WORK_EFFECT / math.sqrt(len(self._work) or 1) * shortfall)
+        expected = _total(self._handicaps, codes) + _LITTLE_WORK * shortfall
         if self._group:
             items = _product(self._group, codes)
-            busy = items / (np.ceil(items / self._lanes) * self._lanes)
+            idle = 1 - items / (np.ceil(items / self._lanes) * self._lanes)
             doublings = np.log2(items)
             low, high = np.log2(_GOOD_GROUPS)
-            parts.append(_GROUP_DOUBLING * (doublings - (low + high) / 2))
+            place += [_GROUP_DOUBLING * (doublings - (low + high) / 2), _IDLE * idle]
             expected += _GROUP_MISFIT * np.maximum(low - doublings, self._is_gpu * np.maximum(doublings - high, 0))
+            expected += _ALL_IDLE * idle
         if len(self._work) > 1:
-            parts.append(self._work_scale * (_doublings(self._work, codes) - self._work_middle))
-        expected += _ALL_IDLE * (1 - busy)
+            place.append(self._work_scale * (_doublings(self._work, codes) - self._work_middle))
         if self._space.waste is not None:
-            useful = 1 / np.maximum(self._space.waste[rows], 1)
-            parts.append(1 - useful)
-            expected += _ALL_WASTED * (1 - useful)
-        return np.column_stack([*parts, _IDLE * (1 - busy), _EXPECTED * expected]), expected
+            wasted = 1 - 1 / np.maximum(self._space.waste[rows], 1)
+            place.append(wasted)
+            expected += _ALL_WASTED * wasted
+        place.append(_EXPECTED * expected)
+        return Description(np.vstack(place, dtype=np.float32), np.vstack(effects, dtype=np.float32), expected)
+
+
+def _total(tables: Sequence[tuple[int, Floats]], codes: NDArray[np.int32]) -> Floats:
+    return sum((table[codes[:, column]] for column, table in tables), np.zeros(len(codes)))
 
 
 def _number(value: Any) -> float:
@@ -132,9 +160,10 @@ def _describe(numbers: Floats) -> Floats:
     return table
 
 
-def _centred(table: Floats) -> Floats:
-    varying = table[:, np.ptp(table, axis=0) > 1e-9]
-    return np.ascontiguousarray(varying - varying.mean(axis=0))
+def _centred(tables: Sequence[tuple[int, Floats]]) -> list[tuple[int, Singles]]:
+    """The features that vary, about their means, with one column for each code."""
+    varying = [(column, table[:, np.ptp(table, axis=0) > 1e-9]) for column, table in tables if table.size]
+    return [(column, np.ascontiguousarray((table - table.mean(axis=0)).T, np.float32)) for column, table in varying]
 
 
 def _categories(values: Sequence[Any]) -> Floats:
@@ -158,7 +187,7 @@ def _product(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:
 
 
 def _doublings(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:
-    return sum((np.log2(axis.numbers[codes[:, axis.column]]) for axis in axes), np.zeros(len(codes)))
+    return _total([(axis.column, np.log2(axis.numbers)) for axis in axes], codes)
 
 
 def _guess_group(sizes: Sequence[_Axis], codes: NDArray[np.int32]) -> list[_Axis]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -19,17 +18,21 @@ from optuna.trial import FrozenTrial, TrialState
 
 from lwstune.model.space import Space
 from lwstune.tuning.features import Features, Floats, Rows
+from lwstune.tuning.pool import Pool
 from lwstune.tuning.progress import Progress
+from lwstune.tuning.scores import scores_of
 from lwstune.tuning.surrogate import Belief, Surrogate
 
 ROW = "row"
-# A large space is scored through a pool: a fresh sample, the last pool's best, and the neighbours of the leaders.
-_SAMPLE, _KEPT, _LEADERS, _NEIGHBOURS = 1024, 256, 3, 256
-_MAX_MODELLED, _MAX_STEPS, _MAX_PENDING = 128, 8, 32
-# So few times cannot be ranked to any purpose: until then, picks follow the expected score with some chance in it.
-_STARTS, _CHANCE = 3, 0.3
-# A failure may be a whim of the compiler, so it ranks behind this share of the times and not behind all.
-_FAILURE_RANK = 0.6
+_MAX_MODELLED, _MAX_STEPS, _MAX_PENDING = 128, 4, 32
+# The weights are fitted again when the count of times has grown by this share.
+_GROWTH = 0.25
+# The first picks have some chance in them.
+_STARTS, _CHANCE = 3, 0.35
+# Standard deviations of the score for a unit of expected handicap, and the count of times that halves them.
+_TRUST, _HALF_TRUST = 2.7, 25
+# The model is surer than it should be, since it is fitted to the configs that it chose.
+_DOUBT = 1.15
 # After first guesses, picks are charged for their distance from the leader, less with each trial.
 _LEASH, _LEASHED_TRIALS = 12.0, 20
 # Expected gain is divided by this power of the cost. A full power would spend a limited count of trials on one build.
@@ -54,20 +57,6 @@ class Hints:
     build_cost: float = 0.0
 
 
-@functools.cache
-def _normal_scores(count: int) -> Floats:
-    return np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)])
-
-
-def _scores(times: Floats) -> Floats:
-    """Normal scores of the ranks of sorted times, so that neither the unit nor a few very slow ones shape the model."""
-    good = np.isfinite(times)
-    times = np.where(good, times, np.nextafter(times[int(_FAILURE_RANK * good.sum())], np.inf))
-    _, group, counts = np.unique(times, return_inverse=True, return_counts=True)
-    scores = np.add.reduceat(_normal_scores(len(times)), np.cumsum(counts) - counts) / counts
-    return np.asarray(scores[group] / (scores[group].std() or 1))
-
-
 class RowSampler(BaseSampler):
     """Suggests the integer parameter `row`: the open row with the most expected gain for its cost."""
 
@@ -75,24 +64,24 @@ class RowSampler(BaseSampler):
         self.open = np.ones(len(space), np.bool_)
         # A failure is held as an infinite time.
         self.times: dict[int, float] = {}
-        self._space, self._hints = space, hints
+        self._hints = hints
         self._random = np.random.default_rng(seed % 2**64)
         self._features = Features(space, hints.device_kind, hints.preferred_multiple)
+        self._pool = Pool(space, self._features, self._random)
         self._first = deque(int(row) for row in hints.first)
-        self._guess = self._features.of(np.array(hints.first[:1], np.intp))[0]
         self._progress = Progress(len(space), hints.device_kind)
         self._pending: list[int] = []
-        # The pending rows that the belief has allowed for.
-        self._awaited: set[int] = set()
-        self._pool: Rows = np.empty(0, np.intp)
-        self._stray: Floats = np.empty(0)
-        self._target = 0.0
-        self._kept: Rows = np.empty(0, np.intp)
-        self._neighbours: dict[int, Rows] = {}
-        self._surrogate = Surrogate(self._guess.shape[1])
-        self._salt = self._random.integers(2**63, size=len(space.params))
-        self._asked = self._unfitted = 0
+        self._asked = 0
+        self._surrogate = Surrogate()
         self._belief: Belief | None = None
+        # The rows whose times the belief holds, in its order; those that it lacks; the pending ones that it allows for.
+        self._modelled: list[int] = []
+        self._fresh: list[int] = []
+        self._awaited: set[int] = set()
+        self._fitted = 0
+        self._leader = -1
+        # Which rows of the pool have a variant that was not asked or told.
+        self._unbuilt = np.zeros(0, np.bool_)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         return {}
@@ -108,7 +97,7 @@ class RowSampler(BaseSampler):
         while self._first and not self.open[self._first[0]]:
             self._first.popleft()
         row = self._first.popleft() if self._first else self._choose()
-        self.open[row] = False
+        self._close(row)
         self._pending.append(row)
         self._asked += 1
         return row
@@ -117,95 +106,103 @@ class RowSampler(BaseSampler):
         self.observe(trial.params[ROW], values[0] if values else math.inf)
 
     def observe(self, row: int, time: float) -> None:
-        self.open[row] = False
+        self._close(row)
+        if row in self.times:
+            self._belief = None
         self.times[row] = time
+        self._fresh.append(row)
         self._progress.add(time, asked=row in self._pending, guessed=row in self._hints.first)
         if row in self._pending:
             self._pending.remove(row)
-        self._unfitted += 1
-        self._belief = None
 
     def exclude(self, mask: NDArray[np.bool_]) -> None:
         self.open &= np.logical_not(mask)
-        self._belief = None
+        if not self._pool.is_whole:
+            self._belief = None
 
     def settled(self) -> bool:
         if not self.open.any():
             return True
         return not any(self.open[row] for row in self._first) and self._progress.patience_used() >= 1
 
+    def _close(self, row: int) -> None:
+        self.open[row] = False
+        if self._belief and self._hints.build_cost > 0:
+            self._unbuilt &= self._pool.variants != self._pool.variants_of(np.array([row]))
+
     def _choose(self) -> int:
-        if self._belief is None or len(self._awaited) > 2 * _MAX_PENDING or not self.open[self._pool].any():
+        pool = self._pool
+        if self._belief is None or self._is_stale():
             self._belief = self._believe()
+        self._modelled += self._fresh
+        known = pool.rows.searchsorted(self._modelled)
+        scores, noises, expected = self._evidence(known)
+        for at in range(len(known) - len(self._fresh), len(known)):
+            self._belief.add(known[at], noises[at])
+            self._awaited.clear()
+        self._fresh.clear()
         for row in self._pending[-_MAX_PENDING:]:
             if row not in self._awaited:
                 self._awaited.add(row)
-                self._belief.expect(int(np.searchsorted(self._pool, row)))
-        deviation = self._belief.deviation()
-        worth = np.log(deviation) + np.interp((self._target - self._belief.mean) / deviation, _Z, _LOG_GAIN)
+                self._belief.expect(int(pool.rows.searchsorted(row)))
+        mean, deviation = self._belief.predict(scores - expected[known])
+        deviation *= _DOUBT
+        margin = (scores.min(initial=0) - expected - mean) / deviation
+        pool.worth = np.log(deviation) + np.interp(margin, _Z, _LOG_GAIN) - self._charges()
+        if len(self.times) < _STARTS:
+            pool.worth += _CHANCE * self._random.gumbel(size=len(pool.rows))
+        pool.worth[~self.open[pool.rows]] = -np.inf
+        return int(pool.rows[pool.worth.argmax()])
+
+    def _charges(self) -> Floats | float:
+        """What needing a build, and straying from the leader, take from the logarithm of each row's worth."""
+        charges: Floats | float = 0.0
         if self._hints.build_cost > 0:
             # The charge fades while cheap trials gain nothing, so that other variants are tried before settling.
-            charge = _COST * math.log1p(self._hints.build_cost) * max(1 - self._progress.patience_used(), 0)
-            tried = self._variants(np.array([*self.times, *self._pending], np.intp))
-            worth -= charge * ~np.isin(self._variants(self._pool), tried)
-        if len(self._guess):
-            worth -= _LEASH * max(1 - self._asked / _LEASHED_TRIALS, 0) * self._stray
-        if len(self.times) < _STARTS:
-            worth += _CHANCE * self._random.gumbel(size=len(worth))
-        worth[~self.open[self._pool]] = -np.inf
-        if len(self._pool) > _KEPT:
-            self._kept = self._pool[np.argpartition(-worth, _KEPT)[:_KEPT]]
-        return int(self._pool[np.argmax(worth)])
+            fading = max(1 - self._progress.patience_used(), 0)
+            charges = _COST * math.log1p(self._hints.build_cost) * fading * self._unbuilt
+        if len(self._hints.first) and self._asked < _LEASHED_TRIALS:
+            place = self._pool.description.place
+            centre = place[:, self._pool.rows.searchsorted(self._best()), None]
+            charges += _LEASH * (1 - self._asked / _LEASHED_TRIALS) * np.linalg.norm(place - centre, axis=0)
+        return charges
 
-    def _variants(self, rows: Rows) -> NDArray[np.int64]:
-        """A hash of each row's parameters."""
-        return np.asarray(self._space.codes[rows, 1:] @ self._salt)
+    def _best(self) -> int:
+        """The fastest row; until one has passed, the first guess if there is one."""
+        row = min(self.times, key=self.times.__getitem__, default=0)
+        return row if math.isfinite(self.times.get(row, math.inf)) else int(next(iter(self._hints.first), row))
+
+    def _evidence(self, known: Rows) -> tuple[Floats, Floats, Floats]:
+        """The modelled rows' scores and noises, and the pool's expected scores. `known` places the rows in the pool."""
+        expected = _TRUST / (1 + len(self.times) / _HALF_TRUST) * self._pool.description.expected
+        expected -= expected[known].sum() / len(known) if len(known) else expected.min()
+        return *scores_of(np.array([self.times[row] for row in self._modelled], np.float64)), expected
+
+    def _is_stale(self) -> bool:
+        pool = self._pool
+        if len(self._modelled) + len(self._fresh) - self._fitted >= max(_GROWTH * self._fitted, 1):
+            return True
+        if len(self._awaited) > _MAX_PENDING:
+            return True
+        return not pool.is_whole and not (
+            self._leader == self._best()
+            and self.open[pool.rows].any()
+            and pool.holds([*self._fresh, *(set(self._pending[-_MAX_PENDING:]) - self._awaited)])
+        )
 
     def _believe(self) -> Belief:
-        rows = np.fromiter(self.times, np.intp, len(self.times))
-        times = np.fromiter(self.times.values(), np.float64, len(rows))
-        order = np.argsort(times, kind="stable")
-        if len(order) > _MAX_MODELLED:
+        pool, steps = self._pool, min(len(self._modelled) + len(self._fresh) - self._fitted, _MAX_STEPS)
+        rows = np.array(sorted(self.times, key=self.times.__getitem__), np.intp)
+        if len(rows) > _MAX_MODELLED:
             half = _MAX_MODELLED // 2
-            order = order[np.append(np.arange(half), np.linspace(half, len(order) - 1, half).astype(np.intp))]
-        rows, times = rows[order], times[order]
-        self._pool = self._candidates(rows[:_LEADERS])
+            rows = rows[np.append(np.arange(half), np.linspace(half, len(rows) - 1, half).astype(np.intp))]
+        self._modelled, self._fitted, self._leader = rows.tolist(), len(rows), self._best()
+        self._fresh.clear()
         self._awaited.clear()
-        features, expected = self._features.of(np.append(rows, self._pool))
-        known = len(rows)
-        if len(self._guess):
-            centre = features[0] if known and np.isfinite(times[0]) else self._guess[0]
-            self._stray = np.linalg.norm(features[known:] - centre, axis=1)
-        expected -= expected[:known].mean() if known else expected.min()
-        scores = _scores(times) if known >= _STARTS else expected[:known]
-        self._surrogate.fit(features[:known], scores - expected[:known], min(max(self._unfitted, 1), _MAX_STEPS))
-        self._unfitted = 0
-        belief = self._surrogate.predict(features[known:])
-        belief.mean += expected[known:]
-        self._target = scores.min(initial=0)
-        return belief
-
-    def _candidates(self, leaders: Rows) -> Rows:
-        """All open rows if they are few; else the last round's best, the leaders' neighbours and a fresh sample."""
-        drawn = self._random.integers(len(self.open), size=_SAMPLE)
-        if len(self.open) <= 2 * _SAMPLE or self.open[drawn].sum() < _SAMPLE // 2:
-            drawn = np.flatnonzero(self.open)
-            if len(drawn) > 2 * _SAMPLE:
-                drawn = self._random.choice(drawn, _SAMPLE, replace=False)
-        if len(self.open) > 2 * _SAMPLE:
-            drawn = np.concatenate([drawn, self._kept, *(self._near(row) for row in leaders.tolist())])
-        pool = np.sort(np.append(drawn[self.open[drawn]], self._pending[-_MAX_PENDING:]).astype(np.intp))
-        # Several times quicker than np.unique, which hashes.
-        return np.compress(np.append(True, pool[1:] != pool[:-1]), pool)
-
-    def _near(self, row: int) -> Rows:
-        """The rows that differ from this one in the fewest parameters."""
-        if row not in self._neighbours:
-            codes = self._space.codes
-            differences = np.zeros(len(codes), np.min_scalar_type(codes.shape[1]))
-            for column in codes.T:
-                differences += column != column[row]
-            reach = next(n for n in range(codes.shape[1] + 1) if np.count_nonzero(differences <= n) >= _NEIGHBOURS)
-            close = self._random.permutation(np.flatnonzero(differences <= reach))
-            self._neighbours[row] = close[np.argsort(differences[close], kind="stable")[:_NEIGHBOURS]]
-        return self._neighbours[row]
+        pool.renew(self.open, np.append(rows, [self._leader, *self._pending[-_MAX_PENDING:]]), rows)
+        if self._hints.build_cost > 0:
+            self._unbuilt = ~np.isin(pool.variants, pool.variants_of(np.array([*self.times, *self._pending], np.intp)))
+        known = pool.rows.searchsorted(rows)
+        scores, noises, expected = self._evidence(known)
+        self._surrogate.fit(pool.description.take(known), scores - expected[known], noises, steps)
+        return self._surrogate.believe(pool.description, known, math.ceil(_GROWTH * len(rows)) + 2 * _MAX_PENDING)

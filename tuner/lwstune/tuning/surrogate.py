@@ -1,4 +1,4 @@
-"""A Gaussian process that learns which features matter, one gradient step for each measurement."""
+"""A Gaussian process that learns which features matter, and takes in one more measurement cheaply."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.tuning.features import Floats
+from lwstune.tuning.features import Description, Floats, Rows, Singles
 
 # OpenBLAS hands larger jobs to its threads, which costs many times the job when cores are busy.
 _SERIAL_PRODUCT, _SERIAL_SOLVE = 2**18, 48
-# Variances, beside the Matern's 1. Slow configs get more noise: they are timed less well, and one cliff says little
-# about the configs around it.
-_LINEAR, _OFFSET, _NOISE, _SLOWEST_NOISE = 0.22, 1.0, 0.016, 0.15
+# Variances, beside the Matern's 1. A stronger trend would send the search to the corners of the space.
+_LINEAR, _OFFSET, _NOISE = 0.045, 1.5, 0.07
 # The learning rate of the weights' logarithms, and the deviation of their prior.
-_RATE, _SPREAD = 0.1, 0.7
+_RATE, _SPREAD = 0.16, 0.85
 # The variance of the scores is estimated as if this many more had a variance of 1.
 _PRIOR_SCORES = 4
 
@@ -43,77 +42,106 @@ def _whitener(covariance: Floats) -> Floats:
     return out
 
 
-def _kernel(left: NDArray[Any], right: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Matern 3/2 plus a linear trend between scaled features, and the Matern's decay."""
-    inner = _product(left, right.T)
-    distance = -2 * inner
-    distance += np.einsum("ij,ij->i", left, left)[:, None]
-    distance += np.einsum("ij,ij->i", right, right)
-    np.sqrt(np.abs(distance, out=distance), out=distance)
+def _matern(squared: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Matern 3/2 of squared distances, which it overwrites, and its decay."""
+    distance = np.sqrt(np.abs(squared, out=squared), out=squared)
     decay = np.exp(-distance)
     distance += 1
     distance *= decay
-    inner *= _LINEAR
-    distance += inner
-    distance += _OFFSET
     return distance, decay
 
 
+def _variance(white: Floats) -> float:
+    return float((white @ white + _PRIOR_SCORES) / (len(white) + _PRIOR_SCORES))
+
+
 class Surrogate:
-    def __init__(self, feature_count: int) -> None:
+    """The covariance of two configs is a Matern of their distance, a linear trend, their effects and an offset."""
+
+    def __init__(self) -> None:
         # Logarithms of each feature's weight and, last, of the noise, relative to their starting values.
-        self._logs = np.zeros(feature_count + 1)
+        self._logs = np.zeros(0)
 
-    def fit(self, features: Floats, scores: Floats, steps: int) -> None:
-        """Takes the fastest config first."""
-        slowness = _SLOWEST_NOISE * np.linspace(0, 1, len(scores)) ** 2
-        for _ in range(steps):
-            self._scale = math.sqrt(3) * np.exp(self._logs[:-1] / 2)
+    def fit(self, known: Description, scores: Floats, noises: Floats, steps: int) -> None:
+        """Takes gradient steps towards the weights that explain the scores best. `noises` add to the common noise."""
+        if not len(self._logs):
+            self._logs = np.zeros(len(known.place) + 1)
+        effects = known.effects.astype(np.float64)
+        fixed = _product(effects.T, effects) + np.diag(noises) + _OFFSET
+        for step in range(steps + 1):
+            self._scale = math.sqrt(3) * np.exp(self._logs[:-1, None] / 2)
             self._noise = _NOISE * math.exp(self._logs[-1])
-            self._known = features * self._scale
-            covariance, decay = _kernel(self._known, self._known)
-            self._whiten = _whitener(covariance + np.diag(self._noise + slowness))
-            self._white = self._whiten @ scores
-            self._variance = float((self._white @ self._white + _PRIOR_SCORES) / (len(scores) + _PRIOR_SCORES))
-            self._climb(decay)
+            place = (known.place * self._scale).T
+            inner = _product(place, place.T)
+            covariance, decay = _matern(inner.diagonal() + inner.diagonal()[:, None] - 2 * inner)
+            covariance += _LINEAR * inner + fixed
+            covariance.flat[:: len(scores) + 1] += self._noise
+            self._whiten = _whitener(covariance)
+            if step < steps:
+                self._climb(place, scores, decay)
 
-    def _climb(self, decay: Floats) -> None:
-        """Moves the weights towards those that explain the scores best."""
-        alpha = self._white @ self._whiten
-        slope = np.outer(alpha, alpha / self._variance) - _product(self._whiten.T, self._whiten)
+    def _climb(self, place: Floats, scores: Floats, decay: Floats) -> None:
+        white = self._whiten @ scores
+        alpha = white @ self._whiten
+        slope = np.outer(alpha, alpha / _variance(white)) - _product(self._whiten.T, self._whiten)
         near = slope * decay
-        known = self._known
-        weights = 0.5 * (known * _product(near + _LINEAR * slope, known)).sum(axis=0)
-        weights -= 0.5 * near.sum(axis=1) @ known**2
-        gradient = np.append(weights, 0.5 * self._noise * np.trace(slope))
-        gradient -= (self._logs - self._logs.mean() / 2) / _SPREAD**2
-        self._logs = np.clip(self._logs + _RATE * np.clip(gradient, -1, 1), -5, 5)
+        weights = (place * _product(near + _LINEAR * slope, place)).sum(axis=0) - near.sum(axis=1) @ place**2
+        gradient = np.append(weights, self._noise * np.trace(slope)) / 2 - self._logs / _SPREAD**2
+        self._logs += _RATE * gradient.clip(-1, 1)
 
-    def predict(self, features: Floats) -> Belief:
-        scaled = (features * self._scale).astype(np.float32)
-        covariance = _kernel(scaled, self._known.astype(np.float32))[0]
-        explained = _product(covariance, self._whiten.T.astype(np.float32))
-        return Belief(scaled, explained, np.einsum("ij,j->i", explained, self._white), self._variance, self._noise)
+    def believe(self, pool: Description, known: Rows, room: int) -> Belief:
+        """`known` gives the place in `pool` of each fitted config; `room` more can be added or expected."""
+        place = pool.place * self._scale.astype(np.float32)
+        return Belief(place, pool.effects, known, self._whiten, self._noise, room)
 
 
 class Belief:
-    """The predicted score of some candidates, and how unsure it is."""
+    """Predicts the scores of a pool of configs. The weights stay fixed, so one more config costs one more row."""
 
-    def __init__(
-        self, scaled: NDArray[np.float32], explained: NDArray[np.float32], mean: Floats, variance: float, noise: float
-    ) -> None:
-        self.mean = mean
-        self._scaled, self._explained, self._variance, self._noise = scaled, explained, variance, noise
-        prior = 1 + _OFFSET + _LINEAR * np.einsum("ij,ij->i", scaled, scaled)
-        self._open = prior - np.einsum("ij,ij->i", explained, explained)
+    def __init__(self, place: Singles, effects: Singles, known: Rows, whiten: Floats, noise: float, room: int) -> None:
+        self._place, self._noise = place, noise
+        self._squares = np.einsum("ij,ij->j", place, place)
+        self._linear = np.vstack([math.sqrt(_LINEAR) * place, effects])
+        self._known = self._rows = count = len(known)
+        self._whiten = np.zeros((count + room, count + room))
+        self._whiten[:count, :count] = whiten
+        # The pool's covariance with the whitened scores: first those that are known, then those expected.
+        self._explained = np.empty((count + room, place.shape[1]), np.float32)
+        self._explained[:count] = explained = _product(self._covariance(known).T, whiten.T.astype(np.float32)).T
+        prior = 1 + _OFFSET + np.einsum("ij,ij->j", self._linear, self._linear)
+        self._doubt = self._known_doubt = prior - np.einsum("ij,ij->j", explained, explained)
 
-    def deviation(self) -> Floats:
-        return np.asarray(np.sqrt(self._variance * np.maximum(self._open, 1e-6)))
+    def _covariance(self, indices: Rows | slice) -> Singles:
+        squared = _product(-2 * self._place[:, indices].T, self._place)
+        squared += self._squares
+        squared += self._squares[indices, None]
+        covariance = _matern(squared)[0]
+        covariance += _product(self._linear[:, indices].T, self._linear)
+        covariance += _OFFSET
+        return covariance
 
-    def expect(self, index: int) -> None:
-        """Takes away the doubt that measuring this candidate will settle, so that a batch spreads out."""
-        shared = _kernel(self._scaled, self._scaled[index : index + 1])[0][:, 0]
-        shared -= np.einsum("ij,j->i", self._explained, self._explained[index])
-        shared /= math.sqrt(max(self._open[index], 0) + self._noise)
-        self._explained = np.column_stack([self._explained, shared])
-        self._open -= shared**2
+    def expect(self, index: int, noise: float = 0) -> float:
+        """Takes away the doubt that measuring this config will settle, so that a batch spreads out."""
+        earlier = self._explained[: self._rows]
+        deviation = math.sqrt(max(self._doubt[index], 0) + self._noise + noise)
+        shared = self._covariance(slice(index, index + 1))[0] - np.einsum("i,ij->j", earlier[:, index], earlier)
+        shared /= deviation
+        self._explained[self._rows] = shared
+        self._rows += 1
+        self._doubt = self._doubt - shared * shared
+        return deviation
+
+    def add(self, index: int, noise: float) -> None:
+        """Makes room for this config's score, after the others, and forgets what was expected."""
+        at = self._rows = self._known
+        self._doubt = self._known_doubt
+        deviation = self.expect(index, noise)
+        self._whiten[at, :at] = self._explained[:at, index] @ self._whiten[:at, :at] / -deviation
+        self._whiten[at, at] = 1 / deviation
+        self._known, self._known_doubt = at + 1, self._doubt
+
+    def predict(self, scores: Floats) -> tuple[Singles, Singles]:
+        """The mean and the deviation of each config's score, given those of the known ones."""
+        white = self._whiten[: self._known, : self._known] @ scores
+        mean = np.einsum("i,ij->j", white.astype(np.float32), self._explained[: self._known])
+        return mean, np.sqrt(_variance(white) * np.maximum(self._doubt, 1e-5))
