@@ -94,8 +94,8 @@ class Features:
 
     def of(self, rows: Rows) -> Description:
         codes = self._space.codes[rows]
-        place = [table.take(codes[:, column], axis=1) for column, table in self._places]
-        effects = [table.take(codes[:, column], axis=1) for column, table in self._effects]
+        place: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._places]
+        effects: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._effects]
         # More work for each work-item spreads its fixed costs and reuses its loads, until registers run out.
         shortfall = _total(self._shortfalls, codes)
         effects.append(_WORK_EFFECT / math.sqrt(len(self._work) or 1) * shortfall)
@@ -118,7 +118,7 @@ class Features:
         return Description(np.vstack(place, dtype=np.float32), np.vstack(effects, dtype=np.float32), expected)
 
 
-def _total(tables: Sequence[tuple[int, Floats]], codes: NDArray[np.int32]) -> Floats:
+def _total(tables: Sequence[tuple[int, NDArray[Any]]], codes: NDArray[np.int32]) -> Floats:
     return sum((table[codes[:, column]] for column, table in tables), np.zeros(len(codes)))
 
 

@@ -154,13 +154,13 @@ class RowSampler(BaseSampler):
         pool.worth[~self.open[pool.rows]] = -np.inf
         return int(pool.rows[pool.worth.argmax()])
 
-    def _charges(self) -> Floats | float:
+    def _charges(self) -> Floats:
         """What needing a build, and straying from the leader, take from the logarithm of each row's worth."""
-        charges: Floats | float = 0.0
+        charges = np.zeros(len(self._pool.rows))
         if self._hints.build_cost > 0:
             # The charge fades while cheap trials gain nothing, so that other variants are tried before settling.
             fading = max(1 - self._progress.patience_used(), 0)
-            charges = _COST * math.log1p(self._hints.build_cost) * fading * self._unbuilt
+            charges += _COST * math.log1p(self._hints.build_cost) * fading * self._unbuilt
         if len(self._hints.first) and self._asked < _LEASHED_TRIALS:
             place = self._pool.description.place
             centre = place[:, self._pool.rows.searchsorted(self._best()), None]

@@ -26,7 +26,7 @@ def _summed_normal_scores(count: int) -> Floats:
 
 def _standard(values: Floats) -> Floats:
     values = values - values.sum() / len(values)
-    return values / (math.sqrt(values @ values / len(values)) + 1e-9)
+    return np.asarray(values / (math.sqrt(values @ values / len(values)) + 1e-9))
 
 
 def scores_of(times: Floats) -> tuple[Floats, Floats]:

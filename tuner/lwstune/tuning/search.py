@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import optuna
 from numpy.typing import NDArray
-from optuna.distributions import BaseDistribution, IntDistribution
+from optuna.storages import InMemoryStorage
 from optuna.trial import TrialState
 
 from lwstune.errors import InputError, TuningError
@@ -26,16 +26,18 @@ _Config = TypeVar("_Config", bound=Mapping[Any, Any])
 _STUDY = "lwstune-search"
 
 
-def _quiet_study(sampler: RowSampler) -> optuna.Study:
+def _quiet_study(sampler: RowSampler, storage: InMemoryStorage) -> optuna.Study:
     """Optuna announces each new study. A filter drops ours alone, where a change of level would hit other threads."""
 
     def is_foreign(record: logging.LogRecord) -> bool:
         return _STUDY not in record.getMessage()
 
-    logger = logging.getLogger(optuna.storages.InMemoryStorage.__module__)
+    logger = logging.getLogger(InMemoryStorage.__module__)
     logger.addFilter(is_foreign)
     try:
-        return optuna.create_study(study_name=_STUDY, sampler=sampler, pruner=optuna.pruners.NopPruner())
+        return optuna.create_study(
+            storage=storage, study_name=_STUDY, sampler=sampler, pruner=optuna.pruners.NopPruner()
+        )
     finally:
         logger.removeFilter(is_foreign)
 
@@ -61,10 +63,13 @@ class Search:
         for row in hints.first:
             self._check(row)
         self._sampler = RowSampler(space, seed, hints)
-        self._study = _quiet_study(self._sampler)
+        self._storage = InMemoryStorage()
+        self._study = _quiet_study(self._sampler, self._storage)
+        self._study_id = self._storage.get_study_id_from_name(_STUDY)
         # One spare value, because Optuna skips the sampler when a range has only one.
-        self._rows: dict[str, BaseDistribution] = {ROW: IntDistribution(0, max(self._size - 1, 1))}
-        self._running: dict[int, optuna.Trial] = {}
+        self._last = max(self._size - 1, 1)
+        # The number of the trial of each row that awaits its time.
+        self._running: dict[int, int] = {}
 
     def _check(self, row: int) -> None:
         if not 0 <= row < self._size:
@@ -74,9 +79,9 @@ class Search:
         """Up to `count` rows that were never asked, told or excluded; none when the space is used up."""
         rows: list[int] = []
         while len(rows) < count and self._sampler.open.any():
-            trial = self._study.ask(self._rows)
-            rows.append(trial.params[ROW])
-            self._running[rows[-1]] = trial
+            trial = self._study.ask()
+            rows.append(trial.suggest_int(ROW, 0, self._last))
+            self._running[rows[-1]] = trial.number
         return rows
 
     def tell(self, row: int, time: float | None) -> None:
@@ -85,10 +90,12 @@ class Search:
         value = _checked_time(time)
         if row not in self._running:
             self._sampler.observe(int(row), value)
-        elif math.isfinite(value):
-            self._study.tell(self._running.pop(row), value)
-        else:
-            self._study.tell(self._running.pop(row), state=TrialState.FAIL)
+            return
+        # What Study.tell does, less its deep copies of the trial.
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, self._running.pop(row))
+        state, values = (TrialState.COMPLETE, [value]) if math.isfinite(value) else (TrialState.FAIL, None)
+        self._sampler.after_trial(self._study, self._storage.get_trial(trial_id), state, values)
+        self._storage.set_trial_state_values(trial_id, state, values)
 
     def exclude(self, mask: NDArray[np.bool_]) -> None:
         """Rows where `mask` is true will never be asked."""
