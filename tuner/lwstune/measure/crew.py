@@ -26,6 +26,7 @@ _MOST_BYTES = 2**26  # of a problem, since each worker holds its own copies
 _SHORT_SEARCH = 16  # trials, which would not repay a worker's start
 _COSTLY_SECONDS, _COSTLY_TRIALS = 0.03, 3
 _CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
+_CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
 
 
 def crew_size(problem: Problem, device: Device, trials: int) -> int:
@@ -39,7 +40,7 @@ class Crew:
 
     def __init__(self, bench: Bench, workers: Sequence[Worker], runs_ahead: bool) -> None:
         self._bench, self._workers, self._runs_ahead = bench, workers, runs_ahead
-        self._cheap = False
+        self._cheap, self._count = False, 0
         self._batch: list[Config] = []
         self._measured: dict[Config, Trial] = {}
         self._others: list[Bench] = []
@@ -49,7 +50,7 @@ class Crew:
     @property
     def batch(self) -> int:
         """Two configs for each worker even out their compile times. Cheap trials cost less than choosing them."""
-        return _CHEAP_BATCH if self._cheap else 2 * (1 + len(self._others))
+        return _CHEAP_BATCH if self._cheap and self._count >= _CAREFUL_TRIALS else 2 * (1 + len(self._others))
 
     def prepare(self, configs: Sequence[Config]) -> None:
         self._bench.build(configs)
@@ -70,6 +71,7 @@ class Crew:
             thread.join()
 
     def measure(self, config: Config, best_us: float) -> Trial:
+        self._count += 1
         if config in self._measured:
             return self._measured.pop(config)
         bench, checked = self._checked.pop(config, (self._bench, None))

@@ -85,17 +85,12 @@ class Chooser:
         remember(self.choices, identity.config_id, Choice(config.local_size, dict(config.params), source), MOST_CHOICES)
         return config
 
-    def warm_up(self) -> None:
-        """Starts the worker, whose driver then loads while this process imports the tuning libraries."""
-        from lwstune.measure.process import Worker
-        from lwstune.opencl.devices import address_of
-
-        Worker.shared(address_of(self._queue.device)).start()
-
     def tune(self, problem: Problem, effort: Effort, checks: str = "") -> Result:
         if self._tuner is None:
             if effort.force or self._exact(problem) is None:
-                self.warm_up()
+                from lwstune.tuning.ahead import warm_up
+
+                warm_up(self._queue.device, problem, effort)
             from lwstune.store.store import Store
             from lwstune.tuning.tuner import Tuner
 
