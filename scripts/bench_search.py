@@ -50,7 +50,7 @@ def recordings(folder: Path) -> Iterator[Recording]:
 
 
 def score(recording: Recording, seeds: range) -> dict[str, float]:
-    """The best time of the space over the best found, within each budget."""
+    """The best time of the space over the best found, within each budget, and the largest standard error."""
     time_of = {id(config): taken for config, taken in zip(recording.configs, recording.times, strict=True)}
     seen: list[float] = []
 
@@ -66,7 +66,9 @@ def score(recording: Recording, seeds: range) -> dict[str, float]:
         shuffled = np.random.default_rng(seed).permutation(recording.times)
         guessed.append([shuffled[:budget].min() for budget in BUDGETS])
     labels = [f"{prefix}{budget}" for prefix in ("", "random ") for budget in BUDGETS]
-    return dict(zip(labels, (recording.times.min() / np.hstack([found, guessed])).mean(axis=0), strict=True))
+    scores = recording.times.min() / np.hstack([found, guessed])
+    error = scores[:, : len(BUDGETS)].std(axis=0).max() / np.sqrt(len(seeds))
+    return {**dict(zip(labels, scores.mean(axis=0), strict=True)), "std error": error}
 
 
 def until_settled(space: Space, times: NDArray[np.float64], seed: int, first: Sequence[int] = ()) -> list[float]:
@@ -131,7 +133,10 @@ def main() -> None:
     if not table:
         parser.error(f"{arguments.folder} holds no CSV files")
     labels = list(next(iter(table.values())))
-    table["mean"] = {label: np.mean([row[label] for row in table.values()]) for label in labels}
+    mean = {label: np.mean([row[label] for row in table.values()]) for label in labels}
+    if "std error" in mean:
+        mean["std error"] = np.linalg.norm([row["std error"] for row in table.values()]) / len(table)
+    table["mean"] = mean
     print(f"{'space':24}", *(f"{label:>10}" for label in labels))
     for name, row in table.items():
         print(f"{name:24}", *(f"{figure:10.3f}" for figure in row.values()))

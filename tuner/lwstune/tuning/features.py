@@ -21,10 +21,10 @@ Rows = NDArray[np.intp]
 _ORDER, _POWER_OF_TWO, _SMALLEST, _CATEGORY, _ALIGNED = 1.25, 0.4, 0.2, 0.8, 0.25
 _GROUP_DOUBLING, _WORK, _IDLE, _EXPECTED = 0.11, 0.28, 0.3, 0.2
 # How far a score may move, in standard deviations, with one value of a parameter and with the work of a work-item.
-_OWN_EFFECT, _WORK_EFFECT, _MAX_OWN_EFFECTS = 0.17, 0.5, 10
+_OWN_EFFECT, _WORK_EFFECT, _MAX_OWN_EFFECTS = 0.17, 0.8, 10
 # Expected handicaps, relative to each other.
-_ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT = 0.35, 0.5, 0.6, 0.8, 0.2
-_EXTREME, _LITTLE_WORK = 0.18, 0.15
+_ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT = 0.35, 0.5, 0.6, 0.8, 0.18
+_EXTREME, _LITTLE_WORK = 0.16, 0.1
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)

@@ -26,11 +26,12 @@ from lwstune.tuning.surrogate import Belief, Surrogate
 ROW = "row"
 _MAX_MODELLED, _MAX_STEPS, _MAX_PENDING = 128, 4, 32
 # The weights are fitted again when the count of times has grown by this share.
-_GROWTH = 0.25
+_GROWTH = 0.2
 # The first picks have some chance in them.
 _STARTS, _CHANCE = 3, 0.35
 # Standard deviations of the score for a unit of expected handicap, and the count of times that halves them.
-_TRUST, _HALF_TRUST = 2.7, 25
+# Less can be expected of a CPU, where the compiler decides more than the hardware does.
+_TRUST, _TRUST_ON_CPU, _HALF_TRUST = 2.6, 1.2, 25
 # The model is surer than it should be, since it is fitted to the configs that it chose.
 _DOUBT = 1.15
 # After first guesses, picks are charged for their distance from the leader, less with each trial.
@@ -174,7 +175,8 @@ class RowSampler(BaseSampler):
 
     def _evidence(self, known: Rows) -> tuple[Floats, Floats, Floats]:
         """The modelled rows' scores and noises, and the pool's expected scores. `known` places the rows in the pool."""
-        expected = _TRUST / (1 + len(self.times) / _HALF_TRUST) * self._pool.description.expected
+        trust = _TRUST_ON_CPU if self._hints.device_kind == "cpu" else _TRUST
+        expected = trust / (1 + len(self.times) / _HALF_TRUST) * self._pool.description.expected
         expected -= expected[known].sum() / len(known) if len(known) else expected.min()
         return *scores_of(np.array([self.times[row] for row in self._modelled], np.float64)), expected
 

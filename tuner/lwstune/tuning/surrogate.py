@@ -13,7 +13,7 @@ from lwstune.tuning.features import Description, Floats, Rows, Singles
 # OpenBLAS hands larger jobs to its threads, which costs many times the job when cores are busy.
 _SERIAL_PRODUCT, _SERIAL_SOLVE = 2**18, 48
 # Variances, beside the Matern's 1. A stronger trend would send the search to the corners of the space.
-_LINEAR, _OFFSET, _NOISE = 0.045, 1.5, 0.07
+_LINEAR, _OFFSET, _NOISE = 0.07, 1.5, 0.07
 # The learning rate of the weights' logarithms, and the deviation of their prior.
 _RATE, _SPREAD = 0.16, 0.85
 # The variance of the scores is estimated as if this many more had a variance of 1.
