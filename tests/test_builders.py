@@ -22,6 +22,7 @@ from lwstune.user.describe import describe
 @pytest.fixture
 def two_builders(queue, monkeypatch):
     monkeypatch.setattr(builders, "room_for_builders", lambda _: 2)
+    monkeypatch.setattr(builders, "_VARIANTS_EACH", 1)
     monkeypatch.setattr(builders, "_UNCACHED_BATCHES", 99)
     monkeypatch.setattr("lwstune.tuning.ahead._FEW_VARIANTS", 2)
     monkeypatch.setattr("lwstune.measure.process._BUILDER_IDLE_SECONDS", 1.0)
@@ -72,7 +73,7 @@ def test_builders_stop_soon_after_the_tuning(queue, db, two_builders):
 @pytest.mark.parametrize(
     ("printed", "host_gib", "count"),
     [
-        ("0x18, 143156\n0x2A, 100", 128, 10),
+        ("0x18, 143156\n0x2A, 100", 128, 12),
         ("0x18, 13000", 128, 3),
         ("0x18, 143156", 10, 4),
         ("0x18, 5000", 128, 0),

@@ -1,14 +1,19 @@
 from lwstune.tuning.progress import Overtime
 
 
-def test_cheap_trials_earn_two_more_batches_after_each_find(monkeypatch):
-    monkeypatch.setattr("lwstune.tuning.progress.monotonic", iter([0, *[0.04] * 4]).__next__)
+def overtime_after(monkeypatch, seconds):
+    monkeypatch.setattr("lwstune.tuning.progress.monotonic", lambda: 0)
     overtime = Overtime()
-    assert [overtime.batch(40) for _ in range(3)] == [16, 16, 0]
-    overtime.postpone()
-    assert overtime.batch(80) == 16
+    monkeypatch.setattr("lwstune.tuning.progress.monotonic", lambda: seconds)
+    return overtime
 
 
-def test_costly_trials_earn_none(monkeypatch):
-    monkeypatch.setattr("lwstune.tuning.progress.monotonic", iter([0, 4]).__next__)
-    assert Overtime().batch(40) == 0
+def test_cheap_trials_go_on_for_32_more_each_time_the_search_settles(monkeypatch):
+    overtime = overtime_after(monkeypatch, 0.04)
+    steps = [(True, 40), (True, 71), (False, 72), (True, 100), (True, 131), (True, 132)]
+    assert [overtime.is_over(*step) for step in steps] == [False] * 5 + [True]
+
+
+def test_costly_trials_stop_as_soon_as_it_settles(monkeypatch):
+    overtime = overtime_after(monkeypatch, 4)
+    assert [overtime.is_over(settled, 40) for settled in (False, True)] == [False, True]

@@ -268,3 +268,13 @@ def test_where_arguments_meet_in_one_buffer_is_part_of_the_problem(queue, db):
     for second in (whole[:1024], whole[1024:]):
         rt.launch(pair, 1, whole[:1024], second)
     assert len(rt.choices) == 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_count_of_trials_ends_when_the_built_kernels_rule_out_the_last_picks(queue, db, seed):
+    source = """#if ONLY
+    __attribute__((reqd_work_group_size(ONLY + 0, 1, 1)))
+    #endif
+    __kernel void k(__global int *a) { a[get_global_id(0)] = 1; }"""
+    picky = lwstune.Kernel(source, "k", {"ONLY": [0, 2]}, local_sizes=[2, 4])
+    assert lwstune.Runtime(queue, db).tune(picky, 8, cla.zeros(queue, 8, np.int32), trials=3, seed=seed).trials == 3

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -104,9 +104,11 @@ class Bench:
     def check(self, config: Config) -> Trial:
         return self._trials("check", [(config,)])[0]
 
-    def measure(self, configs: Sequence[Config], best_us: float) -> list[Trial]:
+    def measure(
+        self, configs: Sequence[Config], best_us: float, meanwhile: Callable[[], None] | None = None
+    ) -> list[Trial]:
         """The first config's trial, and those of as many more as run before one fails to build or kills the worker."""
-        return self._trials("measure", [(config, best_us) for config in configs])
+        return self._trials("measure", [(config, best_us) for config in configs], meanwhile)
 
     def sample(self, turns: Sequence[tuple[Config, float]], *, check: bool, hold: bool = True) -> list[Trial]:
         """A turn is a config and the time expected of it. Without `hold`, launches go as a program's would."""
@@ -158,7 +160,9 @@ class Bench:
             for variant in variants:
                 self._build([] if variant in self._built else [variant])
 
-    def _trials(self, method: str, calls: Sequence[tuple[Any, ...]]) -> list[Trial]:
+    def _trials(
+        self, method: str, calls: Sequence[tuple[Any, ...]], meanwhile: Callable[[], None] | None = None
+    ) -> list[Trial]:
         """Each call is a config and the method's further arguments."""
         try:
             self._require_built(calls[0][0])
@@ -167,8 +171,9 @@ class Bench:
         calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
         while not self._loaded:
             self._load()
+        arguments = [(self._launches(config), *rest, self._seconds) for config, *rest in calls]
         try:
-            answers = self.worker.calls(method, [(self._launches(c), *rest, self._seconds) for c, *rest in calls])
+            answers = self.worker.calls(method, arguments, meanwhile)
         finally:
             self._loaded &= self.worker.running
         return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]

@@ -20,6 +20,7 @@ from lwstune.measure.room import MOST_BUILDERS, room_for_builders
 from lwstune.model.launch import Variant
 from lwstune.opencl.devices import Address, address_of
 
+_VARIANTS_EACH = 3
 _UNCACHED_BATCHES, _CACHED_SECONDS = 2, 0.1
 
 
@@ -35,9 +36,11 @@ class Builders:
     def shared(device: cl.Device) -> Builders:
         return _shared(device, os.getpid())
 
-    def start(self) -> None:
-        if self._uncached < _UNCACHED_BATCHES and not self._running():
-            for builder in self._workers[: room_for_builders(self._device)]:
+    def start(self, variants: float) -> None:
+        """Starts as many as this many variants repay: the driver makes their contexts one at a time."""
+        wanted = int(min(variants / _VARIANTS_EACH, MOST_BUILDERS))
+        if self._uncached < _UNCACHED_BATCHES and len(self._running()) < wanted:
+            for builder in self._workers[: min(wanted, room_for_builders(self._device))]:
                 builder.start()
 
     def ready(self) -> list[Worker]:

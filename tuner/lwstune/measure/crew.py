@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from lwstune.errors import Error
@@ -70,7 +70,8 @@ class Crew:
         for thread in threads:
             thread.join()
 
-    def measure(self, config: Config, best_us: float) -> Trial:
+    def measure(self, config: Config, best_us: float, plan: Callable[[], None] | None = None) -> Trial:
+        """`plan` may be called while the worker measures, where that takes about as long and disturbs nothing."""
         self._count += 1
         if config in self._measured:
             return self._measured.pop(config)
@@ -78,8 +79,9 @@ class Crew:
         if checked and not checked.passed:
             return checked
         ahead = self._runs_ahead and self._cheap and not checked and config in self._batch
+        batch = self._batch[self._batch.index(config) :] if ahead else [config]
         start = time.monotonic()
-        trial, *further = bench.measure(self._batch[self._batch.index(config) :] if ahead else [config], best_us)
+        trial, *further = bench.measure(batch, best_us, plan if len(batch) >= _CHEAP_BATCH and bench.short_us else None)
         seconds = (time.monotonic() - start) / (1 + len(further))
         self._measured |= {each.config: each for each in further}
         self._cheap = trial.passed and seconds < _CHEAP_SECONDS

@@ -161,9 +161,13 @@ class Worker:
         """Runs a method of worker.Service, and raises what that raises."""
         return _raised(self.calls(method, [arguments])[0])
 
-    def calls(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def calls(
+        self, method: str, argument_lists: Sequence[tuple[Any, ...]], meanwhile: Callable[[], None] | None = None
+    ) -> list[Any]:
         """Sends all before it waits for any. A failure is one of the answers, and is the last if it is fatal."""
         with self.posted(method, argument_lists) as answers:
+            if meanwhile:
+                meanwhile()
             return answers()
 
     @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-MOST_BUILDERS = 10
+MOST_BUILDERS = 12
 
 _FEWEST_BUILDERS = 2
 # A context reserves a stack for every thread that the card can hold: 525 MiB on the 132 units of an H200.

@@ -28,8 +28,8 @@ def build_ahead(bench: Bench, problem: Problem, device: Device, effort: Effort, 
     rows = space.first_rows.tolist() if len(space.first_rows) <= _FEW_COMBINATIONS else []
     configs = [problem.default(device), *filter(None, (problem.adapt(space[row], device) for row in rows))]
     count = len(bench.worker.lacking(bench.variants(configs))) if rows else math.inf
-    if min(count, effort.most_trials) > (_FEW_AT_WARM_UP if warming_up else _FEW_VARIANTS):
-        bench.builders.start()
+    if (needed := min(count, effort.most_trials)) > (_FEW_AT_WARM_UP if warming_up else _FEW_VARIANTS):
+        bench.builders.start(needed)
     # A build is not cut short, so a budget waits for no more than a few.
     shared_out = _FEW_FOR_A_BUILDER * len(bench.builders.ready()) * (not effort.budget)
     if count > min(max(_FEW_VARIANTS, shared_out), effort.most_trials):

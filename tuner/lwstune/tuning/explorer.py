@@ -36,6 +36,7 @@ class Explorer:
         self._combination = space.combinations
         self._deaths: Counter[int] = Counter()
         self._passing: set[int] = set()
+        self._planned: list[int] = []
         self._batch = _BATCH_WHEN_BUILT if built else max(_BATCH_WHEN_BUILDING, len(bench.builders.ready()))
 
     @property
@@ -61,8 +62,15 @@ class Explorer:
     def settled(self) -> bool:
         return self._search.settled()
 
-    def suggested(self, fewest: int = 1) -> list[int]:
-        return self._search.ask(max(self._batch, self._crew.batch, fewest))
+    def suggested(self, most: int) -> list[int]:
+        """The sampler names no row twice, so those beyond `most` are kept for the next call."""
+        self.plan()
+        rows, self._planned = self._planned[:most], self._planned[most:]
+        return rows
+
+    def plan(self) -> None:
+        """Chooses the next batch, even before this one's times are in."""
+        self._planned = self._planned or self._search.ask(max(self._batch, self._crew.batch))
 
     def remaining(self) -> list[int]:
         """A batch of the open rows, in the order that needs the fewest builds."""

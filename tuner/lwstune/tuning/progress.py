@@ -13,7 +13,7 @@ _PATIENCE = 32
 _GUESSED = 0.7
 # On a CPU each trial costs a compilation, and the timings are too noisy to show the last few percent.
 _ON_CPU, _LEAST_ON_CPU = 0.5, 10
-_EXTRA_BATCHES, _EXTRA_TRIALS, _CHEAP_SECONDS = 2, 16, 0.005
+_EXTRA_TRIALS, _CHEAP_SECONDS = 32, 0.005
 
 
 class Progress:
@@ -41,14 +41,9 @@ class Overtime:
 
     def __init__(self) -> None:
         self._start = monotonic()
-        self._batches = 0
+        self._settled_at = math.inf
 
-    def postpone(self) -> None:
-        """The search has found something, or has yet to settle."""
-        self._batches = 0
-
-    def batch(self, trials_so_far: int) -> int:
-        """How many more configs to try."""
-        self._batches += 1
-        cheap = monotonic() - self._start < _CHEAP_SECONDS * trials_so_far
-        return _EXTRA_TRIALS if cheap and self._batches <= _EXTRA_BATCHES else 0
+    def is_over(self, settled: bool, trials: int) -> bool:
+        self._settled_at = min(self._settled_at, trials) if settled else math.inf
+        costly = monotonic() - self._start >= _CHEAP_SECONDS * trials
+        return settled and (costly or trials - self._settled_at >= _EXTRA_TRIALS)

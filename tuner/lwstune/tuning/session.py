@@ -56,19 +56,14 @@ class Session:
         overtime = Overtime()
         stops_early = self._effort.trials is None and mode != Mode.EXHAUSTIVE
         while explorer.left and self.count < allowed and not self._out_of_time():
-            if stops_early and explorer.settled():
-                if not (extra := overtime.batch(self.count)):
-                    return str(mode)
-                rows = explorer.suggested(extra)
-            elif not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS:
-                # If everything will be measured the order hardly matters, once a good time is there to prune with.
-                rows = explorer.remaining()
-            else:
-                rows = explorer.suggested()
-                overtime.postpone()
-            for row, config in explorer.admit(rows[: allowed - self.count]):
+            if stops_early and overtime.is_over(explorer.settled(), self.count):
+                return str(mode)
+            # If everything will be measured the order hardly matters, once a good time is there to prune with.
+            sweeps = not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS
+            rows = explorer.remaining() if sweeps else explorer.suggested(allowed - self.count)
+            for row, config in explorer.admit(rows):
                 if config not in self._trials:
-                    self._add(self._crew.measure(config, self._best_us))
+                    self._add(self._crew.measure(config, self._best_us, None if sweeps else explorer.plan))
                 explorer.tell(row, self._trials[config])
                 if self._out_of_time():
                     break
