@@ -79,6 +79,9 @@ class RowSampler(BaseSampler):
         self._modelled: list[int] = []
         self._fresh: list[int] = []
         self._awaited: set[int] = set()
+        # Beyond what was expected: the scores of the modelled rows, and what each row of the pool needs for a record.
+        self._surprises: Floats = np.zeros(0)
+        self._targets: Floats = np.zeros(0)
         self._fitted = 0
         self._leader = -1
         # Which rows of the pool have a variant that was not asked or told.
@@ -135,20 +138,21 @@ class RowSampler(BaseSampler):
         pool = self._pool
         if self._belief is None or self._is_stale():
             self._belief = self._believe()
-        self._modelled += self._fresh
-        known = pool.rows.searchsorted(self._modelled)
-        scores, noises, expected = self._evidence(known)
-        for at in range(len(known) - len(self._fresh), len(known)):
-            self._belief.add(known[at], noises[at])
+        elif self._fresh:
+            self._modelled += self._fresh
+            known = pool.rows.searchsorted(self._modelled)
+            noises = self._score(known)
+            for at in range(-len(self._fresh), 0):
+                self._belief.add(known[at], noises[at])
+            self._fresh.clear()
             self._awaited.clear()
-        self._fresh.clear()
         for row in self._pending[-_MAX_PENDING:]:
             if row not in self._awaited:
                 self._awaited.add(row)
                 self._belief.expect(int(pool.rows.searchsorted(row)))
-        mean, deviation = self._belief.predict(scores - expected[known])
+        mean, deviation = self._belief.predict(self._surprises)
         deviation *= _DOUBT
-        margin = (scores.min(initial=0) - expected - mean) / deviation
+        margin = (self._targets - mean) / deviation
         pool.worth = np.log(deviation) + np.interp(margin, _Z, _LOG_GAIN) - self._charges()
         if len(self.times) < _STARTS:
             pool.worth += _CHANCE * self._random.gumbel(size=len(pool.rows))
@@ -173,12 +177,14 @@ class RowSampler(BaseSampler):
         row = min(self.times, key=self.times.__getitem__, default=0)
         return row if math.isfinite(self.times.get(row, math.inf)) else int(next(iter(self._hints.first), row))
 
-    def _evidence(self, known: Rows) -> tuple[Floats, Floats, Floats]:
-        """The modelled rows' scores and noises, and the pool's expected scores. `known` places the rows in the pool."""
+    def _score(self, known: Rows) -> Floats:
+        """Scores the modelled rows, which lie at `known` in the pool, and returns their noises."""
         trust = _TRUST_ON_CPU if self._hints.device_kind == "cpu" else _TRUST
         expected = trust / (1 + len(self.times) / _HALF_TRUST) * self._pool.description.expected
         expected -= expected[known].sum() / len(known) if len(known) else expected.min()
-        return *scores_of(np.array([self.times[row] for row in self._modelled], np.float64)), expected
+        scores, noises = scores_of(np.array([self.times[row] for row in self._modelled], np.float64))
+        self._surprises, self._targets = scores - expected[known], scores.min(initial=0) - expected
+        return noises
 
     def _is_stale(self) -> bool:
         pool = self._pool
@@ -205,6 +211,6 @@ class RowSampler(BaseSampler):
         if self._hints.build_cost > 0:
             self._unbuilt = ~np.isin(pool.variants, pool.variants_of(np.array([*self.times, *self._pending], np.intp)))
         known = pool.rows.searchsorted(rows)
-        scores, noises, expected = self._evidence(known)
-        self._surrogate.fit(pool.description.take(known), scores - expected[known], noises, steps)
+        noises = self._score(known)
+        self._surrogate.fit(pool.description.take(known), self._surprises, noises, steps)
         return self._surrogate.believe(pool.description, known, math.ceil(_GROWTH * len(rows)) + 2 * _MAX_PENDING)

@@ -102,6 +102,8 @@ class Belief:
         self._place, self._noise = place, noise
         self._squares = np.einsum("ij,ij->j", place, place)
         self._linear = np.vstack([math.sqrt(_LINEAR) * place, effects])
+        # A config is met twice: when it is expected, and when it is added.
+        self._covariances: dict[int, Singles] = {}
         self._known = self._rows = count = len(known)
         self._whiten = np.zeros((count + room, count + room))
         self._whiten[:count, :count] = whiten
@@ -124,7 +126,9 @@ class Belief:
         """Takes away the doubt that measuring this config will settle, so that a batch spreads out."""
         earlier = self._explained[: self._rows]
         deviation = math.sqrt(max(self._doubt[index], 0) + self._noise + noise)
-        shared = self._covariance(slice(index, index + 1))[0] - np.einsum("i,ij->j", earlier[:, index], earlier)
+        if index not in self._covariances:
+            self._covariances[index] = self._covariance(slice(index, index + 1))[0]
+        shared = self._covariances[index] - np.einsum("i,ij->j", earlier[:, index], earlier)
         shared /= deviation
         self._explained[self._rows] = shared
         self._rows += 1
