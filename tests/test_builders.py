@@ -1,6 +1,7 @@
 """The processes that build side by side, here on whatever device the tests run on."""
 
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from lwstune.model.effort import Effort
 from lwstune.opencl.devices import address_of
 from lwstune.runtime.programs import Programs
 from lwstune.tuning import ahead
+from lwstune.tuning.turns import turn
 from lwstune.user.describe import describe
 
 
@@ -25,7 +27,6 @@ def two_builders(queue, monkeypatch):
     monkeypatch.setattr(builders, "_VARIANTS_EACH", 1)
     monkeypatch.setattr(builders, "_UNCACHED_BATCHES", 99)
     monkeypatch.setattr("lwstune.tuning.ahead._FEW_VARIANTS", 2)
-    monkeypatch.setattr("lwstune.measure.process._BUILDER_IDLE_SECONDS", 1.0)
     shared = builders.Builders.shared(queue.device)
     shared.stop()
     yield shared
@@ -44,7 +45,8 @@ def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db,
     assert len(shared_out) >= 2
 
 
-def test_a_warm_up_builds_the_variants_and_leaves_errors_to_the_tuner(queue, db, two_builders, monkeypatch):
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_warm_up_builds_on_a_free_device_and_leaves_errors_to_the_tuner(queue, db, two_builders, monkeypatch, busy):
     as_gpu = replace(Device.of(queue.device), kind="gpu")
     monkeypatch.setattr(ahead, "Device", SimpleNamespace(of=lambda _: as_gpu))
     worker, given = Worker.shared(address_of(queue.device)), arrays(queue)
@@ -52,11 +54,13 @@ def test_a_warm_up_builds_the_variants_and_leaves_errors_to_the_tuner(queue, db,
     tuned = kernel("\n#if BAD == 3\n#error\n#endif\n", values=range(8))
     call = describe(queue, Programs(queue), tuned, N, given)
     before = set(threading.enumerate())
-    ahead.warm_up(queue.device, call, Effort())
-    for thread in set(threading.enumerate()) - before:
-        if not isinstance(thread, threading.Timer):
-            thread.join()
-    assert worker.lacking([call.variant({"BAD": value}) for value in range(9)]) == [call.variant({"BAD": 8})]
+    with turn(queue.device) if busy else nullcontext():
+        ahead.warm_up(queue.device, call, Effort())
+        for thread in set(threading.enumerate()) - before:
+            if not isinstance(thread, threading.Timer):
+                thread.join()
+    lacking = worker.lacking([call.variant({"BAD": value}) for value in range(8)])
+    assert (len(lacking), len(two_builders.ready())) == ((8, 0) if busy else (0, 2))
     lwstune.Runtime(queue, db).tune(tuned, N, *given, mode="exhaustive")
     assert statuses(db)[3] == "build_error"
 

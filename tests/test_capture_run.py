@@ -112,3 +112,25 @@ print(sys.modules["statistics"] is statistics, sys.modules["colorlog.formatter"]
     assert "True 1 1 True" in done.stdout
     assert "cannot" not in done.stderr
     assert "failed" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import sys; sys.path.insert(0, sys.path[0] + '/lib')",
+        "from concurrent import futures\n"
+        "list(futures.ThreadPoolExecutor().map(__import__, ['pyopencl', 'pyopencl.array'] * 2))",
+    ],
+    ids=["a folder added to the path", "imports from several threads"],
+)
+def test_tuning_survives_the_ways_a_program_imports(tmp_path, db, start):
+    (tmp_path / "lib").mkdir()
+    for name in ("lib/statistics.py", "secrets.py"):
+        (tmp_path / name).write_text("KEY = 1")
+    (tmp_path / "app.py").write_text(
+        start + LAUNCH.replace("import numpy as np, pyopencl as cl", "import pyopencl as cl, numpy as np")
+    )
+    done = lwstune("run", "--tune", "--db", db, tmp_path / "app.py", status=5)
+    assert "cannot" not in done.stderr
+    assert "failed" not in done.stderr
+    assert "twice" in lwstune("show", "--db", db).stdout

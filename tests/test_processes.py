@@ -99,3 +99,30 @@ def test_memory_stays_flat_over_many_problems(queue, db):
     warm = resident_after(range(40))
     # Keeping one copy of each problem's data would take 100 MB.
     assert resident_after(range(40, 140)) - warm < 30 * 2**20
+
+
+def test_a_daemon_with_no_standard_streams_can_tune(db):
+    assert (
+        start("import os; os.closerange(0, 3); rt.tune(faulty.kernel(), faulty.N, *args); os._exit(0)", db).wait() == 0
+    )
+    assert len(lwstune.results(db)) == 1
+
+
+def test_ctrl_c_during_launches_never_leaves_them_locked(db):
+    script = """
+import signal
+from lwstune.runtime.launcher import launching
+with rt.record() as plan:
+    rt.copy(args[0], out=args[1])
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for n in range(400):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 2e-4 + n * 1e-6)
+        for _ in range(10_000):
+            plan()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt:
+        queue.finish()
+    assert not launching.locked()
+"""
+    assert start(script, db).wait() == 0

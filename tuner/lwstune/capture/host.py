@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 _own_folders: list[str] = []  # the program's, once it runs
+_library_folders: list[str] = []  # the rest of the path at that time
 
 
 def run_as_main(target: str, arguments: Sequence[str], is_module: bool) -> None:
@@ -45,11 +46,13 @@ def report_uncaught(error: BaseException) -> None:
 @contextmanager
 def libraries_first() -> Iterator[None]:
     """For lwstune's own imports: in the block, the program's secrets.py does not stand in for Python's."""
+    if _library_folders:
+        _own_folders.extend([entry for entry in sys.path if entry not in (*_library_folders, *_own_folders)])
     path, elsewhere = list(sys.path), [entry for entry in sys.path if entry not in _own_folders]
     # The program's pyopencl is the one to hook, wherever it is from.
     twins = {
         name
-        for name in _own_names() - {"pyopencl", "numpy", "lwstune"}
+        for name in _own_names() - {"pyopencl", "pytools", "numpy", "lwstune"}
         if name in sys.stdlib_module_names or PathFinder.find_spec(name, elsewhere)
     }
     hidden = _unload({name for name in twins if _is_from_own_folder(name)})
@@ -64,6 +67,7 @@ def libraries_first() -> Iterator[None]:
 
 def _search_first(folder: Path) -> None:
     """In place of the folder that Python added for the lwstune command itself."""
+    _library_folders.extend(sys.path[0 if sys.flags.safe_path else 1 :])
     if not sys.flags.safe_path:
         sys.path[0] = str(folder)
         _own_folders.append(str(folder))

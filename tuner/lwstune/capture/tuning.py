@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy.random  # noqa: F401 - as for `session`
 import pyopencl as cl
 
 from lwstune.capture.arguments import KernelState

@@ -20,9 +20,12 @@ def shared_file() -> int | None:
     """A descriptor for both ends to map. None where the system or the process's limits allow none."""
     with suppress(OSError):
         if sys.platform == "linux" and hasattr(os, "memfd_create"):
+            import fcntl
+
             with os.fdopen(os.memfd_create("lwstune"), "wb") as file:
                 file.truncate(_SHARED_BYTES)
-                return os.dup(file.fileno())
+                # Above the standard streams, which a daemon may have closed and the worker gets anew.
+                return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)
     return None
 
 

@@ -17,7 +17,6 @@ from lwstune.opencl.build import kernel_of
 
 # Held from the first argument to the last event. It is one for all runtimes, since they may share arrays.
 launching = threading.Lock()
-_acquire, _release = launching.acquire, launching.release  # twice as quick as `with`
 
 _Event = cl.Event
 _COMPLETE = cl.command_execution_status.COMPLETE
@@ -52,36 +51,35 @@ class Launcher:
         wait_for: Sequence[cl.Event] | None = None,
     ) -> cl.Event:
         """Sets the values, waits for the events in the arrays' lists and adds its own to each."""
-        _acquire()
-        try:
+        # acquire() would be quicker, but Ctrl-C can fall between it and a `try`.
+        with launching:
             try:
-                for setter, index, number in self.slots:
-                    setter(index, values[number])
-            except cl.Error as error:
-                raise refused_argument(index, error) from None
-            queue, latest = self.queue, self._latest
-            if wait_for or not latest:
-                return self._submit_after(event_lists, wait_for or ())
-            # Usually every array was last touched on this queue, whose order is then enough, and often by this call.
-            if event_lists.count(latest) < len(event_lists):
-                for events in event_lists:
-                    if not events:
-                        events += latest
-                    elif len(events) > 1 or type(events[0]) is not _Event or events[0].command_queue != queue:
-                        return self._submit_after(event_lists, ())
-            for kernel, global_size, local_size in self.steps:
-                last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
-            latest[0] = last
-            for events in event_lists:
                 try:
-                    events[0] = last
-                except IndexError:  # another thread has called the array's finish()
-                    events.append(last)
-            return last
-        except cl.Error as error:
-            raise KernelError(f"the launch is refused ({error}); check the size and the arguments") from None
-        finally:
-            _release()
+                    for setter, index, number in self.slots:
+                        setter(index, values[number])
+                except cl.Error as error:
+                    raise refused_argument(index, error) from None
+                queue, latest = self.queue, self._latest
+                if wait_for or not latest:
+                    return self._submit_after(event_lists, wait_for or ())
+                # Usually every array was last touched on this queue, whose order is enough, and often by this call.
+                if event_lists.count(latest) < len(event_lists):
+                    for events in event_lists:
+                        if not events:
+                            events += latest
+                        elif len(events) > 1 or type(events[0]) is not _Event or events[0].command_queue != queue:
+                            return self._submit_after(event_lists, ())
+                for kernel, global_size, local_size in self.steps:
+                    last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
+                latest[0] = last
+                for events in event_lists:
+                    try:
+                        events[0] = last
+                    except IndexError:  # another thread has called the array's finish()
+                        events.append(last)
+                return last
+            except cl.Error as error:
+                raise KernelError(f"the launch is refused ({error}); check the size and the arguments") from None
 
     def _submit_after(self, event_lists: Sequence[list[cl.Event]], wait_for: Sequence[cl.Event]) -> cl.Event:
         queue, waits, obsolete = self.queue, list(wait_for), []

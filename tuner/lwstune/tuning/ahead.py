@@ -1,4 +1,4 @@
-"""Builds a problem's variants before its search, where that is the cheaper way. It imports no heavy library."""
+"""Builds a problem's variants before its search, where that is the cheaper way."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import pyopencl as cl
 from lwstune.measure.bench import Bench
 from lwstune.measure.builders import Builders
 from lwstune.measure.process import Worker
+from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.effort import Effort
 from lwstune.model.problem import Problem
@@ -22,20 +23,9 @@ _FEW_VARIANTS, _FEW_FOR_A_BUILDER, _FEW_COMBINATIONS = 20, 16, 128
 _FEW_AT_WARM_UP = 7
 
 
-def build_ahead(bench: Bench, problem: Problem, device: Device, effort: Effort, warming_up: bool = False) -> bool:
+def build_ahead(bench: Bench, problem: Problem, device: Device, effort: Effort) -> bool:
     """Says whether every variant is now built."""
-    space = problem.space(device)
-    rows = space.first_rows.tolist() if len(space.first_rows) <= _FEW_COMBINATIONS else []
-    configs = [problem.default(device), *filter(None, (problem.adapt(space[row], device) for row in rows))]
-    count = len(bench.worker.lacking(bench.variants(configs))) if rows else math.inf
-    if (needed := min(count, effort.most_trials)) > (_FEW_AT_WARM_UP if warming_up else _FEW_VARIANTS):
-        bench.builders.start(needed)
-    # A build is not cut short, so a budget waits for no more than a few.
-    shared_out = _FEW_FOR_A_BUILDER * len(bench.builders.ready()) * (not effort.budget)
-    if count > min(max(_FEW_VARIANTS, shared_out), effort.most_trials):
-        return False
-    bench.build(configs)
-    return True
+    return _build_if_few(bench, _one_of_each(problem, device), effort, _FEW_VARIANTS)
 
 
 def warm_up(opencl_device: cl.Device, problem: Problem, effort: Effort) -> None:
@@ -43,14 +33,38 @@ def warm_up(opencl_device: cl.Device, problem: Problem, effort: Effort) -> None:
     worker, device = Worker.shared(address_of(opencl_device)), Device.of(opencl_device)
     is_cold = not worker.running
     worker.start()
-    # The device's lock is not held yet, and building on a CPU would disturb another tuner's timings.
-    if is_cold and device.kind != "cpu":
-        problem.space(device)  # here, so that the user's constraints run in the user's thread
-        bench = Bench(worker, Builders.shared(opencl_device), problem, device, problem.default(device), None)
+    # On a CPU, building would only compete with the imports. A budget has to count all building.
+    if not is_cold or device.kind == "cpu" or effort.budget:
+        return
+    from lwstune.tuning.turns import turn
 
-        def prepare() -> None:
-            # The tuner will meet whatever goes wrong here, and report it.
-            with suppress(Exception), worker.reserved(), bench.builders.reserved():
-                build_ahead(bench, problem, device, effort, warming_up=True)
+    bench = Bench(worker, Builders.shared(opencl_device), problem, device, problem.default(device), None)
+    configs = _one_of_each(problem, device)
+    bench.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
 
-        threading.Thread(target=prepare, daemon=True).start()
+    def prepare() -> None:
+        # The tuner will meet whatever goes wrong here, and report it or wait for its turn.
+        with suppress(Exception), worker.reserved(), turn(opencl_device, waits=False), bench.builders.reserved():
+            _build_if_few(bench, configs, effort, _FEW_AT_WARM_UP)
+
+    threading.Thread(target=prepare, daemon=True).start()
+
+
+def _one_of_each(problem: Problem, device: Device) -> list[Config]:
+    """The default and a config for each combination of parameters; none if there are too many."""
+    space = problem.space(device)
+    if len(space.first_rows) > _FEW_COMBINATIONS:
+        return []
+    return [problem.default(device), *filter(None, (problem.adapt(space[row], device) for row in space.first_rows))]
+
+
+def _build_if_few(bench: Bench, configs: list[Config], effort: Effort, few_for_the_worker: int) -> bool:
+    count = len(bench.worker.lacking(bench.variants(configs))) if configs else math.inf
+    if (needed := min(count, effort.most_trials)) > few_for_the_worker:
+        bench.builders.start(needed)
+    # A build is not cut short, so a budget waits for no more than a few.
+    shared_out = _FEW_FOR_A_BUILDER * len(bench.builders.ready()) * (not effort.budget)
+    if count > min(max(_FEW_VARIANTS, shared_out), effort.most_trials):
+        return False
+    bench.build(configs)
+    return True

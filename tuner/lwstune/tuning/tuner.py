@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import math
-import os
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 from typing import Protocol
 
 import pyopencl as cl
-from filelock import FileLock, Timeout
 
 from lwstune.errors import InputError
 from lwstune.measure.bench import Bench, require_room
@@ -28,15 +23,11 @@ from lwstune.model.problem import Identity, Problem
 from lwstune.model.record import REFERENCED, Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
-from lwstune.opencl.devices import address_of, hardware_id
+from lwstune.opencl.devices import address_of
 from lwstune.tuning.ahead import build_ahead
+from lwstune.tuning.turns import turn
 
 _SAVE_SECONDS = 0.5
-_SILENT_WAIT_SECONDS = 30
-
-_log = logging.getLogger(__name__)
-# A program that logs at debug level should not gain lines about our lock.
-logging.getLogger("filelock").addFilter(lambda record: "lwstune-" not in record.getMessage())
 
 
 class Books(Protocol):
@@ -76,8 +67,7 @@ class Tuner:
         self.device = Device.of(device)
         self.worker = Worker.shared(address_of(device))
         self._builders, self._books = Builders.shared(device), books
-        name = digest_of(hardware_id(device), str(getattr(os, "getuid", str)()))
-        self._lock_file = Path(tempfile.gettempdir()) / f"lwstune-{name}.lock"
+        self._opencl_device = device
 
     def tune(
         self, problem: Problem, effort: Effort, checks: str = "", watch: Callable[[Trial], None] | None = None
@@ -92,7 +82,7 @@ class Tuner:
         seconds = (effort.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
         bench = Bench(self.worker, self._builders, problem, device, default, effort.timeout)
-        with self._turn(), self._builders.reserved(), closing(bench):
+        with self.worker.reserved(), turn(self._opencl_device), self._builders.reserved(), closing(bench):
             deadline = time.monotonic() + seconds
             history = self._books.history(device.key, identity)
             holder = history.conclusion
@@ -136,23 +126,6 @@ class Tuner:
                 journal.save(conclusion)
                 crew.close()
         return result
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Sole use of the device's worker among threads, and of the device among processes."""
-        lock = FileLock(self._lock_file)
-        with self.worker.reserved():
-            try:
-                lock.acquire(_SILENT_WAIT_SECONDS, poll_interval=0.02)
-            except Timeout:
-                _log.warning(
-                    "lwstune: waiting for another tuner on %s, which holds %s", self.device.name, self._lock_file
-                )
-                lock.acquire(poll_interval=0.02)
-            try:
-                yield
-            finally:
-                lock.release()
 
 
 def _still_right(problem: Problem, device: Device, bench: Bench, history: History) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
-from pyopencl.array import Array
+import pyopencl.array as cla  # another thread may be half way through importing it
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
@@ -19,7 +19,7 @@ Template = Argument | Callable[[Config], Any]
 
 
 def is_memory(value: object) -> bool:
-    return isinstance(value, Array | cl.MemoryObjectHolder)
+    return isinstance(value, cla.Array | cl.MemoryObjectHolder)
 
 
 def plain(index: int, value: Any) -> Argument:
@@ -68,7 +68,7 @@ def root_of(memory: Any) -> tuple[Any, int]:
 
 def memory_of(index: int, value: Any, queue: cl.CommandQueue) -> Any:
     """What the kernel gets for an array, buffer or image. A view that starts further in becomes a sub-buffer."""
-    memory = value.base_data if isinstance(value, Array) else value
+    memory = value.base_data if isinstance(value, cla.Array) else value
     if memory is None:
         return None
     if not isinstance(memory, cl.MemoryObjectHolder):
@@ -107,7 +107,7 @@ def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
 
 
 def _spelling(value: Any) -> str:
-    if isinstance(value, Array):
+    if isinstance(value, cla.Array):
         strides = "" if value.flags.c_contiguous else f"s{_joined(value.strides)}"
         return f"{_type_name(value.dtype)}_{_joined(value.shape) or 1}{strides}"
     if isinstance(value, cl.Image):

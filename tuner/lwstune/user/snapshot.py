@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from pyopencl.array import Array
+import pyopencl.array as cla  # another thread may be half way through importing it
 
 from lwstune.errors import InputError
 from lwstune.model.data import Binding, Data, ImageLayout, Partials, Region
@@ -50,7 +50,7 @@ class Snapshot:
         wait_for: Sequence[cl.Event] = (),
     ) -> Data:
         """Waits for the work that the arguments depend on."""
-        pending = [event for value in self._values if isinstance(value, Array) for event in value.events]
+        pending = [event for value in self._values if isinstance(value, cla.Array) for event in value.events]
         cl.enqueue_barrier(self._queue, wait_for=[*wait_for, *pending] or None)
         self._queue.finish()
         regions = [self._region(number) for number in range(len(self._spans))]
@@ -79,7 +79,7 @@ class Snapshot:
                 copy_image(self._queue, staged, image, shape, 0).wait()
             cl.enqueue_copy(self._queue, content, staged)
         if image is None:
-            dtypes = {self._values[n].dtype for n in members if isinstance(self._values[n], Array)}
+            dtypes = {self._values[n].dtype for n in members if isinstance(self._values[n], cla.Array)}
             return Region(content, np.dtype(np.uint8) if len(dtypes) > 1 else next(iter(dtypes), None))
         form = image.format
         layout = ImageLayout(form.channel_order, form.channel_data_type, image_shape(image), image.type in _LAYERED)
@@ -87,7 +87,7 @@ class Snapshot:
 
 
 def _nbytes(value: Any, memory: Any) -> int:
-    if isinstance(value, Array) and value.size:
+    if isinstance(value, cla.Array) and value.size:
         # A view, or an array from a pool, ends before its buffer does.
         reach = sum((extent - 1) * max(stride, 0) for extent, stride in zip(value.shape, value.strides, strict=True))
         return min(int(reach) + value.dtype.itemsize, int(memory.size))
