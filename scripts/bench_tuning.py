@@ -127,7 +127,6 @@ def with_acl_method(case, shape, arguments):
 
 TUNERS = {
     "lwstune": with_lwstune,
-    "lwstune-24": functools.partial(with_lwstune, trials=24),
     "lwstune-rapid": functools.partial(with_lwstune, mode="rapid"),
     "kt-genetic": functools.partial(with_kernel_tuner, strategy="genetic_algorithm"),
     "kt-bayes": functools.partial(with_kernel_tuner, strategy="bayes_opt"),
