@@ -48,7 +48,8 @@ INLINE void fill_band(const Grid *grid, const Frame *frame, __global uchar *imag
                        (Offset)frame->cell_stride,
                        rows,
                        edges[part + 1] - edges[part],
-                       grid->unit};
+                       grid->unit,
+                       false};
         Source source = cell_source(grid, frame, image, point, cell);
         source.pitch = beside ? frame->row_stride : 0;
         source.stride = part == 1 ? frame->cell_stride : 0;

@@ -47,6 +47,7 @@ typedef struct {
     Index band;     // steps that are moved together
     Index columns;  // units that a work-item takes from each step
     Index unit;     // in bytes
+    Index streams;  // whether long runs are stored past the caches
 #elif LAYOUT == TILES
     Index rows, step_rows;
     Divisor tile_rows;

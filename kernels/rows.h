@@ -4,12 +4,13 @@
 #include "runs.h"
 
 #if OPERANDS == 2
-#define COMBINE_PART(size, row, at)                  \
-    LOOSE(size, block.to + row * block.pitch + at) = \
-        COMBINE(call, LOOSE(size, a.from + row * a.pitch + at), LOOSE(size, b.from + row * b.pitch + at))
-#define COMBINE_REPEATED_PART(size, row, at)         \
-    LOOSE(size, block.to + row * block.pitch + at) = \
-        COMBINE(call, LOOSE(size, a.from + row * a.pitch + at), repeated(b.from + row * b.pitch, 1))
+#define COMBINED(size, row, at) \
+    COMBINE(call, LOOSE(size, a.from + row * a.pitch + at), LOOSE(size, b.from + row * b.pitch + at))
+#define COMBINED_REPEATED(size, row, at) \
+    COMBINE(call, LOOSE(size, a.from + row * a.pitch + at), repeated(b.from + row * b.pitch, 1))
+#define COMBINE_PART(size, row, at) LOOSE(size, block.to + row * block.pitch + at) = COMBINED(size, row, at)
+#define COMBINE_REPEATED_PART(size, row, at) \
+    LOOSE(size, block.to + row * block.pitch + at) = COMBINED_REPEATED(size, row, at)
 
 // Moves may overlap even in place, since combining an operand twice changes nothing.
 INLINE void combine_block(const Call *call, Block block, Source a, Source b) {
@@ -19,9 +20,9 @@ INLINE void combine_block(const Call *call, Block block, Source a, Source b) {
         b = other;
     }
     if (block.stride == 1 && a.stride == 1 && b.stride == 1) {
-        COVER(COMBINE_PART, block.to, block.pitch, block.rows, block.run)
+        COVER_BLOCK(COMBINE_PART, COMBINED, block, block.run)
     } else if (block.stride == 1 && a.stride == 1 && b.stride == 0) {
-        COVER(COMBINE_REPEATED_PART, block.to, block.pitch, block.rows, block.run)
+        COVER_BLOCK(COMBINE_REPEATED_PART, COMBINED_REPEATED, block, block.run)
     } else {
         for (long row = 0; row < block.rows; row++)
             for (long at = 0; at < block.run; at++)
@@ -46,6 +47,7 @@ INLINE void move_band(const Grid *grid, const Call *call, __global uchar *out, I
     block.pitch = (Offset)grid->out.pitch;
     block.stride = (Offset)grid->out.strides[0];
     block.unit = grid->unit;
+    block.streams = grid->streams;
     for (; column < end_column; column += block.run) {
         for (Index row = first_row; row < end_row; row += block.rows) {
             Point point = point_of(grid, row * grid->step.value + column);

@@ -41,19 +41,49 @@ typedef struct __attribute__((packed)) { ulong8 bits; } Loose64;
         COVER_SHORT(1, MOVE, rows, 1)                 \
     }
 
+// A store that passes the caches by need not read its line first, which saves a third of a large copy's traffic.
+#ifdef __has_builtin
+#if __has_builtin(__builtin_nontemporal_store)
+#define STREAM_STORE __builtin_nontemporal_store
+#endif
+#endif
+#ifndef STREAM_STORE
+#define STREAM_STORE(value, address) (*(address) = (value))
+#endif
+// The two ends of a run are ordinary stores, which would undo the gain on a shorter one.
+#define MIN_STREAM 384
+
+// Sets the dense `block` to VALUE(size, row, at), where MOVE stores that same value in the ordinary way.
+#define COVER_BLOCK(MOVE, VALUE, block, bytes)                                                   \
+    if (block.streams && (bytes) >= MIN_STREAM) {                                                \
+        for (long row = 0; row < block.rows; row++) {                                            \
+            __global uchar *start = block.to + row * block.pitch;                                \
+            long at = -(size_t)start % 64;                                                       \
+            if (at) MOVE(64, row, 0);                                                            \
+            _Pragma("unroll 1") for (; at + 64 <= (bytes); at += 64)                             \
+                STREAM_STORE(VALUE(64, row, at), (__global ulong8 *)(start + at));               \
+            if (at < (bytes)) MOVE(64, row, (bytes) - 64);                                       \
+        }                                                                                        \
+    } else {                                                                                     \
+        COVER(MOVE, block.to, block.pitch, block.rows, bytes)                                    \
+    }
+
 // Rows of units in the output.
 typedef struct {
     __global uchar *to;
     long pitch, stride;
     long rows, run, unit;
+    bool streams;
 } Block;
 
-#define COPY_PART(size, row, at) LOOSE(size, to + row * to_pitch + at) = LOOSE(size, from + row * from_pitch + at)
+#define COPIED(size, row, at) LOOSE(size, from + row * from_pitch + at)
+#define COPY_PART(size, row, at) LOOSE(size, block.to + row * block.pitch + at) = COPIED(size, row, at)
 #define FILL_PART(size, row, at) LOOSE(size, to + row * pitch + at) = value
 
 static void copy_runs(__global uchar *to, long to_pitch, __global const uchar *from, long from_pitch, long rows,
-                      long bytes) {
-    COVER(COPY_PART, to, to_pitch, rows, bytes)
+                      long bytes, bool streams) {
+    Block block = {.to = to, .pitch = to_pitch, .rows = rows, .streams = streams};
+    COVER_BLOCK(COPY_PART, COPIED, block, bytes)
 }
 
 static void fill_runs(__global uchar *to, long pitch, ulong value, long rows, long bytes) {
@@ -75,7 +105,7 @@ INLINE void move_block(Block block, Source source) {
     if (dense && source.is_constant) {
         fill_runs(block.to, block.pitch, source.value, block.rows, bytes);
     } else if (dense && source.stride == block.unit) {
-        copy_runs(block.to, block.pitch, source.from, source.pitch, block.rows, bytes);
+        copy_runs(block.to, block.pitch, source.from, source.pitch, block.rows, bytes, block.streams);
     } else if (dense && source.stride == 0 && block.run > 4) {
         for (long row = 0; row < block.rows; row++)
             fill_runs(block.to + row * block.pitch, 0, repeated(source.from + row * source.pitch, block.unit), 1,
@@ -89,7 +119,7 @@ INLINE void move_block(Block block, Source source) {
             __global uchar *to = block.to + line * (down ? block.stride : block.pitch);
             __global const uchar *from = source.from + line * (down ? source.stride : source.pitch);
             if (source.is_constant) fill_runs(to, to_step, source.value, length, block.unit);
-            else copy_runs(to, to_step, from, from_step, length, block.unit);
+            else copy_runs(to, to_step, from, from_step, length, block.unit, false);
         }
     }
 }

@@ -234,10 +234,10 @@ LAYOUTS = [
 ]
 
 
-def long_rows(operator):
+def long_rows(operator, width=211):
     """Odd widths of bytes, with words that lie in one run and words that span two."""
     rng = np.random.default_rng(0)
-    source, other = place(rng, U8, (3, 37, 211), "dense"), place(rng, U8, (3, 37, 1), "dense")
+    source, other = place(rng, U8, (3, 37, width), "dense"), place(rng, U8, (3, 37, 1), "dense")
     if operator == "copy":
         return Case("copy", [source], place(rng, U8, source.view.shape, "window"), {}, source.array())
     if operator == "concatenate":

@@ -54,4 +54,7 @@ if __name__ == "__main__":
             check_random(runtime, operator, layout, range(100, 100 + int(sys.argv[1])), elements=1000)
         for operator in LONG_ROWS:
             check(runtime, long_rows(operator), random_config(long_rows_layout(operator), 0))
+            check(
+                runtime, long_rows(operator, 401), lwstune.Config((2,), {"LAYOUT": "streams", "VEC": 64, "STEPS": 64})
+            )
         print("checked on", queue.device.name)

@@ -166,3 +166,11 @@ def test_a_long_constant_run_of_misaligned_elements(runtime):
     out = Placed(np.zeros(answer.nbytes + 3, U8), dense(answer.dtype, answer.shape)._replace(offset=3))
     for layout in ("rows", "columns", "shifts"):
         check(runtime, Case("pad", [source], out, {"pad_width": 3, **options}, answer), random_config(layout, 0))
+
+
+@pytest.mark.parametrize("width", [383, 384, 385, 448, 1021])
+@pytest.mark.parametrize("operator", LONG_ROWS)
+def test_streamed_runs_at_every_alignment(runtime, operator, width):
+    case = long_rows(operator, width)
+    for skew, steps in ((0, 1024), (3, 9)):
+        check(runtime, case, Config((2,), {"LAYOUT": "streams", "VEC": 64, "STEPS": steps}), skew)

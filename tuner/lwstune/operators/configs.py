@@ -23,6 +23,7 @@ from lwstune.operators.schedule import (
     ROWS,
     SECTOR,
     SHIFTS,
+    STREAMS,
     TILE_WORD,
     TILES,
 )
@@ -41,11 +42,14 @@ _BUSY_ITEMS = 512
 _LONG = 192
 # Longer rows leave a tile too few steps, and shorter ones take the canvas layout too many loads.
 _MAX_TILE_ROW, _MIN_CANVAS_ROW = 640, 7
+# An output that would fit a CPU's caches is better left in them.
+_STREAMED_BYTES, _STREAMED_RUN = 2**24, 2048
 
 
 def default(traits: Traits, device: Device) -> Config:
     if device.kind == "cpu":
-        return _fitted(1, (ROWS, 64, 2048 if traits.written > 2**22 else 512), traits, device)
+        layout = STREAMS if _may_stream(traits) and traits.run >= _STREAMED_RUN else ROWS
+        return _fitted(1, (layout, 64, 2048 if traits.written > 2**22 else 512), traits, device)
     local, (layout, vector, steps) = _gpu_default(traits, device)
     # Steps short of a batch run one by one, and single bytes go in batches of eight.
     while steps > (1 if vector == 1 else 4) and not _fills(device, traits, vector * steps):
@@ -87,6 +91,10 @@ def _gpu_default(traits: Traits, device: Device) -> tuple[int, Shape]:
     return 128, (COLUMNS, unit * (8 if traits.inputs == 1 else 4), 24 // unit)
 
 
+def _may_stream(traits: Traits) -> bool:
+    return traits.written >= _STREAMED_BYTES and traits.inputs > 0 and traits.run >= _LONG
+
+
 def _is_narrow_window(traits: Traits) -> bool:
     return traits.line < min(_LONG, traits.written)
 
@@ -96,6 +104,8 @@ def borrow(neighbours: Iterable[Config], traits: Traits, device: Device) -> Conf
     usual = default(traits, device)
     share = usual["VEC"] * usual["STEPS"]
     for config in filter(None, (adapt(each, traits, device) for each in neighbours)):
+        if config["LAYOUT"] == STREAMS != usual["LAYOUT"]:
+            continue
         ratio = config["VEC"] * config["STEPS"] / share
         is_alike = (config["LAYOUT"], config["VEC"]) == (usual["LAYOUT"], usual["VEC"]) and 1 / 2 < ratio < 2
         # A problem that leaves the device idle takes as long as its longest work-item.
@@ -109,6 +119,7 @@ def space(traits: Traits, device: Device) -> Space:
         tiles = [tile for tile in (2**13, 2**15, 2**17, 2**19) if tile <= max(2 * traits.written, 2**15)]
         chosen = [(1, (ROWS, vector, tile // vector)) for vector in (32, 64) for tile in tiles]
         chosen += [(4, (ROWS, 64, tile // 64)) for tile in tiles[:2]]
+        chosen += [(1, (STREAMS, 64, tile // 64)) for tile in tiles[1:] if _may_stream(traits)]
     else:
         # Large groups keep sparse stores in order.
         sizes = (128, 256, 512, 1024) if traits.inputs and _is_narrow_window(traits) else (64, 128, 256, 512)
@@ -143,7 +154,7 @@ def _gpu_shapes(traits: Traits) -> Iterator[Shape]:
 
 def adapt(config: Config, traits: Traits, device: Device) -> Config | None:
     layout, vector, steps = (config.params.get(name) for name in ("LAYOUT", "VEC", "STEPS"))
-    if layout not in LAYOUTS or not isinstance(vector, int) or not isinstance(steps, int):
+    if layout not in (*LAYOUTS, STREAMS) or not isinstance(vector, int) or not isinstance(steps, int):
         return None
     local = math.prod(config.local_size or default(traits, device).local_size or ())
     return _fitted(local, (str(layout), vector, steps), traits, device)
@@ -154,7 +165,7 @@ def require(config: Config, traits: Traits, device: Device) -> Config:
     if adapted is None:
         raise InputError(
             f"a built-in operator cannot run the config {config}; "
-            f"give it a LAYOUT ({', '.join(LAYOUTS)}), and whole numbers for VEC and STEPS"
+            f"give it a LAYOUT ({', '.join(LAYOUTS)}, {STREAMS}), and whole numbers for VEC and STEPS"
         )
     return adapted
 
@@ -162,6 +173,9 @@ def require(config: Config, traits: Traits, device: Device) -> Config:
 def _fitted(local: int, shape: Shape, traits: Traits, device: Device) -> Config:
     """The valid config that is most like this one."""
     layout, vector, steps = shape
+    if layout == STREAMS:
+        rows = _fitted(local, (ROWS, vector, steps), traits, device)
+        return Config(rows.local_size, {**rows.params, "LAYOUT": STREAMS if traits.inputs else ROWS})
     if not _runs(layout, traits, device):
         _, (layout, vector, steps) = _gpu_default(traits, device)
     words = {ROWS: (16, 64), COLUMNS: (1, traits.widest_word), TILES: (TILE_WORD, TILE_WORD)}

@@ -26,6 +26,7 @@ from lwstune.operators.schedule import (
     CANVAS,
     ROWS,
     SHIFTS,
+    STREAMS,
     TILE_WORD,
     TILES,
     Schedule,
@@ -133,8 +134,9 @@ class Operation(ABC):
 
 def scheduled(work: Bytes, config: Config) -> Schedule:
     """Shares out `work` as `config` asks, in words as wide as its alignment allows."""
-    if config["LAYOUT"] == ROWS:
-        return by_rows(work.grid(work.views[-1].dtype.itemsize), config["VEC"], config["VEC"] * config["STEPS"])
+    if config["LAYOUT"] in (ROWS, STREAMS):
+        grid = work.grid(work.views[-1].dtype.itemsize)
+        return by_rows(grid, config["VEC"], config["VEC"] * config["STEPS"], config["LAYOUT"] == STREAMS)
     traits = Traits.of(work)
     steps, group = config["STEPS"], local_size(config)[0]
     layout = config["LAYOUT"] if config["LAYOUT"] in traits.layouts else None

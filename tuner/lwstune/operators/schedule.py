@@ -13,6 +13,7 @@ from lwstune.model.source import shipped_source
 from lwstune.operators.grid import MAX_UNIT, Axis, Grid
 
 COLUMNS, SHIFTS, TILES, ROWS, BITS, CANVAS = LAYOUTS = "columns", "shifts", "tiles", "rows", "bits", "canvas"
+STREAMS = "streams"  # the rows layout's kernel, told to store past the caches
 TILE_WORD = 4
 MAX_TILE_BYTES = 32 * 1024
 MAX_CANVAS_LANES = 64 * 1024
@@ -155,7 +156,7 @@ def by_canvas(grid: Grid, steps: int, group: int) -> Schedule:
     return Schedule(grid, CANVAS, MAX_UNIT, 1, 1, steps, group, items, bits, tail, scratch)
 
 
-def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
+def by_rows(grid: Grid, vector: int, tile_bytes: int, streams: bool = False) -> Schedule:
     """A work-item takes a tile of about `tile_bytes`: several rows, or a part of one."""
     grid = _padded(grid)
     tile = max(tile_bytes // grid.unit, ceil_div(grid.units, _MAX_ITEMS))
@@ -169,7 +170,7 @@ def by_rows(grid: Grid, vector: int, tile_bytes: int) -> Schedule:
     # Locating a run should cost little beside moving it, and yet several inputs are best read nearly in order.
     joined = len(grid.axes[0].cuts) if len(grid.views) > 2 else 0
     band = max((joined * _BAND_BYTES_PER_INPUT or _BAND_BYTES) // (slab * grid.unit), 1)
-    tail = [slabs, band, min(slab, tile), grid.unit]
+    tail = [slabs, band, min(slab, tile), grid.unit, streams]
     return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
 
