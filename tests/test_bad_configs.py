@@ -220,7 +220,10 @@ def test_verdicts_do_not_outlive_a_wrong_default_or_reference(queue, db):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"crew._COSTLY_TRIALS": 0}, {"crew._CHEAP_SECONDS": 60, "crew._COSTLY_TRIALS": 99, "bench._SHORT_ON_CPU_US": 1e3}],
+    [
+        {"crew._START_SECONDS": -1},
+        {"crew._CHEAP_SECONDS": 60, "crew._START_SECONDS": 1e9, "bench._SHORT_ON_CPU_US": 1e3},
+    ],
     ids=["side by side, as on a CPU", "batched and held, as on a GPU"],
 )
 def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, settings):

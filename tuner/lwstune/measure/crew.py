@@ -23,28 +23,28 @@ from lwstune.model.result import Trial
 
 _MOST_WORKERS = 6
 _MOST_BYTES = 2**26  # of a problem, since each worker holds its own copies
-_SHORT_SEARCH = 16  # trials, which would not repay a worker's start
-_COSTLY_SECONDS, _COSTLY_TRIALS = 0.03, 3
+# Further workers start once the trials likely to come, going by the first few, would compile for longer than that takes.
+_START_SECONDS, _FIRST_TRIALS, _LIKELY_TRIALS = 1.0, 2, 30
 _CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
 _CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
 
 
-def crew_size(problem: Problem, device: Device, trials: int) -> int:
+def crew_size(problem: Problem, device: Device) -> int:
     """A GPU gets one worker: each context would take hundreds of megabytes from the user's program."""
-    suits = device.kind == "cpu" and trials > _SHORT_SEARCH and sum(problem.allocations) <= _MOST_BYTES
+    suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES
     return min(device.compute_units, _MOST_WORKERS) if suits else 1
 
 
 class Crew:
     """Stands in for `bench` during a search. It is only that bench until trials have proved costly or cheap."""
 
-    def __init__(self, bench: Bench, workers: Sequence[Worker], runs_ahead: bool) -> None:
+    def __init__(self, bench: Bench, workers: Sequence[Worker], trials: int, runs_ahead: bool) -> None:
         self._bench, self._workers, self._runs_ahead = bench, workers, runs_ahead
         self._cheap, self._count = False, 0
         self._batch: list[Config] = []
         self._measured: dict[Config, Trial] = {}
         self._others: list[Bench] = []
-        self._costly = 0
+        self._trials, self._compiling_seconds = trials, 0.0
         self._checked: dict[Config, tuple[Bench, Trial]] = {}
 
     @property
@@ -55,8 +55,6 @@ class Crew:
     def prepare(self, configs: Sequence[Config]) -> None:
         self._bench.build(configs)
         self._batch = list(configs)
-        if self._costly >= _COSTLY_TRIALS and not self._others:
-            self._others = [self._bench.twin(worker) for worker in self._workers]
         if not self._others or len(configs) < 2:
             return
         waiting = deque(configs)
@@ -72,6 +70,9 @@ class Crew:
 
     def measure(self, config: Config, best_us: float, plan: Callable[[], None] | None = None) -> Trial:
         """`plan` may be called while the worker measures, where that takes about as long and disturbs nothing."""
+        if self._needs_help() and config in self._batch:
+            self._others = [self._bench.twin(worker) for worker in self._workers]
+            self.prepare(self._batch[self._batch.index(config) :])
         self._count += 1
         if config in self._measured:
             return self._measured.pop(config)
@@ -85,12 +86,17 @@ class Crew:
         seconds = (time.monotonic() - start) / (1 + len(further))
         self._measured |= {each.config: each for each in further}
         self._cheap = trial.passed and seconds < _CHEAP_SECONDS
-        self._costly += seconds - 4 * sum(trial.samples_us) / 1e6 > _COSTLY_SECONDS
+        self._compiling_seconds += max(seconds - 4 * sum(trial.samples_us) / 1e6, 0)
         return trial
 
     def close(self) -> None:
         for other in self._others:
             other.close()
+
+    def _needs_help(self) -> bool:
+        if self._others or not self._workers or self._count < _FIRST_TRIALS:
+            return False
+        return self._compiling_seconds / self._count * min(self._trials - self._count, _LIKELY_TRIALS) > _START_SECONDS
 
     def _help(self, bench: Bench, waiting: deque[Config]) -> None:
         # A config that a helper cannot take is left to the first bench, which reports what is wrong.

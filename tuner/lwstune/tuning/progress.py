@@ -6,7 +6,7 @@ import math
 from time import monotonic
 
 # A record must beat the last one by this factor, so that noise does not keep a search going.
-_GAIN = 1.01
+_GAIN, _GAIN_ON_CPU = 1.01, 1.05
 # Trials without a record that settle a space of 1,000 configs. The count grows with the fourth root of the size.
 _PATIENCE = 32
 # The share of them that is enough while a first guess holds the record, since another search chose it.
@@ -20,13 +20,14 @@ class Progress:
     def __init__(self, size: int, device_kind: str) -> None:
         patience = _PATIENCE * math.pow(max(size, 1) / 1000, 0.25)
         self._patience = min(patience, max(_ON_CPU * patience, _LEAST_ON_CPU)) if device_kind == "cpu" else patience
+        self._gain = _GAIN_ON_CPU if device_kind == "cpu" else _GAIN
         self._record = math.inf
         self._guessed = False
         self._fruitless = 0
 
     def add(self, time: float, *, asked: bool, guessed: bool) -> None:
         """Only asked trials use up patience: the others were not aimed at the record."""
-        if time * _GAIN < self._record:
+        if time * self._gain < self._record:
             self._record, self._guessed, self._fruitless = time, guessed, 0
         elif asked and math.isfinite(self._record):
             self._fruitless += 1

@@ -103,8 +103,9 @@ class Tuner:
             gbps = bench.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
             journal = _Journal(self._books, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
             # Running ahead cannot stop in the middle of a batch, as a budget may need to.
-            size = 1 if effort.budget else crew_size(problem, device, min(len(space), effort.most_trials))
-            crew = Crew(bench, self.worker.colleagues(size - 1), runs_ahead=not effort.budget)
+            size = 1 if effort.budget else crew_size(problem, device)
+            most = min(len(space), effort.most_trials)
+            crew = Crew(bench, self.worker.colleagues(size - 1), most, runs_ahead=not effort.budget)
             explorer = Explorer(problem, space, device, bench, crew, build_ahead(bench, problem, device, effort))
             default = bench.fit_default()
             session = Session(bench, crew, explorer, default, effort, deadline, journal.add)
