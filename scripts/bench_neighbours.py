@@ -4,10 +4,9 @@ import statistics
 import tempfile
 
 import numpy as np
-import pyopencl as cl
 
 import lwstune
-from bench_tuning import judge, kernel_of, on_device, the_queue, whole
+from bench_tuning import device_kind, judge, kernel_of, on_device, the_queue, whole
 from tuning_cases import CASES
 
 KNOWN_SHAPES, NEW_SHAPES, TRIALS = 10, 4, 10
@@ -22,7 +21,7 @@ def shapes_like(listed, count):
 
 
 if __name__ == "__main__":
-    kind = "cpu" if the_queue().device.type & cl.device_type.CPU else "gpu"
+    kind = device_kind()
     print(the_queue().device.name)
     for case in CASES:
         gaps = []

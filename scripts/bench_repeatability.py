@@ -3,14 +3,12 @@
 import statistics
 import tempfile
 
-import pyopencl as cl
-
 import lwstune
-from bench_tuning import judge, kernel_of, on_device, the_queue, whole
+from bench_tuning import device_kind, judge, kernel_of, on_device, the_queue, whole
 from tuning_cases import CASES
 
 if __name__ == "__main__":
-    kind = "cpu" if the_queue().device.type & cl.device_type.CPU else "gpu"
+    kind = device_kind()
     print(the_queue().device.name)
     for case in CASES:
         shape = case.shapes[kind][1]

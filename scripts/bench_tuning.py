@@ -22,7 +22,7 @@ from tuning_cases import CASES, X, Y
 
 EVALUATIONS = 50  # for Kernel Tuner's searches
 # One burst of a short kernel is 5% off, so telling winners apart takes a hundred rounds or more.
-LEADERS, FEWEST_ROUNDS, JUDGING_SECONDS = 16, 15, 0.6
+LEADERS, FEWEST_ROUNDS, JUDGING_SECONDS = 16, 15, {"gpu": 0.6, "cpu": 10.0}
 
 
 @functools.cache
@@ -33,6 +33,10 @@ def the_context():
 @functools.cache
 def the_queue():
     return cl.CommandQueue(the_context(), properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+
+def device_kind():
+    return "cpu" if the_queue().device.type & cl.device_type.CPU else "gpu"
 
 
 def problems(kernels, kind):
@@ -159,7 +163,7 @@ def judge(case, shape, winners):
     unique = {json.dumps(config, sort_keys=True): config for config in winners}
     leaders = sorted(case.configs(), key=lambda config: timed(config, 5))[:LEADERS]
     unique |= {json.dumps(config, sort_keys=True): config for config in leaders}
-    rounds, end = [], time.monotonic() + JUDGING_SECONDS
+    rounds, end = [], time.monotonic() + JUDGING_SECONDS[device_kind()]
     while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
         rounds.append([timed(config, 5) for config in unique.values()])
     times = dict(zip(unique, map(statistics.median, zip(*rounds, strict=True)), strict=True))
@@ -174,7 +178,7 @@ def main():
     parser.add_argument("--started", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    todo = problems(options.kernels, "cpu" if the_queue().device.type & cl.device_type.CPU else "gpu")
+    todo = problems(options.kernels, device_kind())
     if options.child:
         tune_all(options.child, todo, options.started)
         return

@@ -23,7 +23,7 @@ from lwstune.model.result import Trial
 
 _MOST_WORKERS = 6
 _MOST_BYTES = 2**26  # of a problem, since each worker holds its own copies
-# Further workers start once the trials likely to come, going by the first few, would compile for longer than that takes.
+# Further workers start if, going by the first trials, those likely to come would compile for longer than a start.
 _START_SECONDS, _FIRST_TRIALS, _LIKELY_TRIALS = 1.0, 2, 30
 _CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
 _CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
