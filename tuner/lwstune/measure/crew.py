@@ -30,7 +30,7 @@ _CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
 
 
 def crew_size(problem: Problem, device: Device) -> int:
-    """A GPU gets one worker: each context would take hundreds of megabytes from the user's program."""
+    """A GPU gets one worker, since its driver does not compile for each local size."""
     suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES
     return min(device.compute_units, _MOST_WORKERS) if suits else 1
 
@@ -55,6 +55,7 @@ class Crew:
     def prepare(self, configs: Sequence[Config]) -> None:
         self._bench.build(configs)
         self._batch = list(configs)
+        self._measured.clear()  # what is left of the last batch was ruled out
         if not self._others or len(configs) < 2:
             return
         waiting = deque(configs)
@@ -70,7 +71,7 @@ class Crew:
 
     def measure(self, config: Config, best_us: float, plan: Callable[[], None] | None = None) -> Trial:
         """`plan` may be called while the worker measures, where that takes about as long and disturbs nothing."""
-        if self._needs_help() and config in self._batch:
+        if not self._measured and self._needs_help() and config in self._batch:
             self._others = [self._bench.twin(worker) for worker in self._workers]
             self.prepare(self._batch[self._batch.index(config) :])
         self._count += 1
