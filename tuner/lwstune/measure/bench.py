@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -89,8 +89,8 @@ class Bench:
         new = [variant for variant in missing if variant not in self._programs]
         self._programs |= dict.fromkeys(new, new)
         if len(new) > 1:
-            self.builders.build(self.worker, new)
-            self._loaded &= self.worker.running
+            with self._noting_death():
+                self.builders.build(self.worker, new)
         for variant in missing:
             self._build([each for each in self._programs[variant] if each not in self._built])
 
@@ -141,11 +141,17 @@ class Bench:
     def _data(self) -> Data:
         return self._problem.data()
 
-    def _call(self, method: str, *arguments: Any) -> Any:
+    @contextmanager
+    def _noting_death(self) -> Iterator[None]:
+        """A worker that dies in the block takes the loaded data with it."""
         try:
-            return self.worker.call(method, *arguments)
+            yield
         finally:
             self._loaded &= self.worker.running
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        with self._noting_death():
+            return self.worker.call(method, *arguments)
 
     def _build(self, variants: Sequence[Variant]) -> None:
         if not variants:
@@ -172,10 +178,8 @@ class Bench:
         while not self._loaded:
             self._load()
         arguments = [(self._launches(config), *rest, self._seconds) for config, *rest in calls]
-        try:
+        with self._noting_death():
             answers = self.worker.calls(method, arguments, meanwhile)
-        finally:
-            self._loaded &= self.worker.running
         return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
 
     def _require_built(self, config: Config) -> None:

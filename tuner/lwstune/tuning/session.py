@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import median
 
 from lwstune.measure.bench import Bench
@@ -81,7 +82,7 @@ class Session:
         if median(finalists[0].samples_us) >= self._bench.short_us:
             return finalists
         # A held queue tells short launches apart, but its times are shorter than a program will see.
-        return confirm(self._default, [each.config for each in finalists], self._time_unheld)
+        return confirm(self._default, [each.config for each in finalists], partial(self._time, hold=False))
 
     def _ranked(self) -> list[Config]:
         times = {config: trial.time_us for config, trial in self._trials.items() if trial.time_us}
@@ -94,14 +95,11 @@ class Session:
         # Against the runner-up, since the best may be one falsely fast sample.
         return [config for config, each in zip(ranked, times, strict=True) if each <= _CONTENDS * times[:2][-1]]
 
-    def _time(self, configs: Sequence[Config], round_number: int) -> list[float | None]:
-        return list(map(self._time_of, self._bench.sample(self._turns(configs), check=round_number < _CHECKED_ROUNDS)))
-
-    def _time_unheld(self, configs: Sequence[Config], _round_number: int) -> list[float | None]:
-        return list(map(self._time_of, self._bench.sample(self._turns(configs), check=False, hold=False)))
-
-    def _turns(self, configs: Sequence[Config]) -> list[tuple[Config, float]]:
-        return [(config, self._trials[config].time_us or math.inf) for config in configs]
+    def _time(self, configs: Sequence[Config], round_number: int, hold: bool = True) -> list[float | None]:
+        """Rounds without `hold` come last, when the finalists have had their checks."""
+        turns = [(config, self._trials[config].time_us or math.inf) for config in configs]
+        trials = self._bench.sample(turns, check=hold and round_number < _CHECKED_ROUNDS, hold=hold)
+        return list(map(self._time_of, trials))
 
     def _time_of(self, trial: Trial) -> float | None:
         if trial.passed:
