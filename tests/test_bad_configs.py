@@ -222,14 +222,14 @@ def test_verdicts_do_not_outlive_a_wrong_default_or_reference(queue, db):
     "settings",
     [
         {"crew._START_SECONDS": -1},
-        {"crew._CHEAP_SECONDS": 60, "crew._START_SECONDS": 1e9, "bench._SHORT_ON_CPU_US": 1e3},
+        {"crew._CHEAP_SECONDS": 60, "crew._START_SECONDS": 1e9, "trial_runner._SHORT_ON_CPU_US": 1e3},
     ],
     ids=["side by side, as on a CPU", "batched and held, as on a GPU"],
 )
 def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, settings):
     require_cpu(queue)
     for name, value in settings.items():
-        monkeypatch.setattr(f"lwstune.measure.{name}", value)
+        monkeypatch.setattr(f"lwstune.tuning.{name}", value)
     fault = f"if (BAD % 3 == 1) return; if (BAD == 5) dst[n] = 0; if (BAD == 8) {CRASH}"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(18)), N, *arrays(queue), mode="exhaustive")
     failed = {value: status for value, status in statuses(db).items() if status not in PASSED}

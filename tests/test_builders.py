@@ -10,14 +10,13 @@ import pytest
 
 import lwstune
 from faulty import N, arrays, kernel, require_cpu, statuses
-from lwstune.measure import builders, room
-from lwstune.measure.process import Worker
 from lwstune.model.device import Device
-from lwstune.model.effort import Effort
+from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
-from lwstune.runtime.programs import Programs
-from lwstune.tuning import ahead
-from lwstune.tuning.turns import turn
+from lwstune.opencl.programs import Programs
+from lwstune.tuning import ahead, builders, room
+from lwstune.tuning.device_lock import turn
+from lwstune.tuning.worker_process import Worker
 from lwstune.user.describe import describe
 
 
@@ -55,7 +54,7 @@ def test_a_warm_up_builds_on_a_free_device_and_leaves_errors_to_the_tuner(queue,
     call = describe(queue, Programs(queue), tuned, N, given)
     before = set(threading.enumerate())
     with turn(queue.device) if busy else nullcontext():
-        ahead.warm_up(queue.device, call, Effort())
+        ahead.warm_up(queue.device, call, TuneOptions())
         for thread in set(threading.enumerate()) - before:
             if not isinstance(thread, threading.Timer):
                 thread.join()

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 import lwstune
-from lwstune.model.effort import Effort
+from lwstune.fleet.scheduler import Scheduler
+from lwstune.fleet.targets import FixedRoster, Job, Place
+from lwstune.model.options import TuneOptions
 from lwstune.operators.catalog import parse
-from lwstune.tuning.campaign import Campaign
-from lwstune.tuning.stations import FixedRoster, Job, Place
 from records import device, record
 
 JOBS = [Job(parse(f"copy_u8_{width}_4")) for width in range(8, 14)]
@@ -32,7 +32,7 @@ def card(number, machine="rack"):
 
 
 def run(stations, jobs=JOBS, budget=None):
-    campaign = Campaign(jobs, Effort(budget=budget), print, time.monotonic())
+    campaign = Scheduler(jobs, TuneOptions(budget=budget), print, time.monotonic())
     campaign.run(FixedRoster(stations), print)
     return campaign
 

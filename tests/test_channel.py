@@ -4,7 +4,7 @@ import os
 import numpy as np
 import pytest
 
-from lwstune.measure import channel
+from lwstune.worker import channel
 
 
 @pytest.mark.parametrize("shared", [True, False])

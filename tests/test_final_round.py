@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 from lwstune.model.config import Config
-from lwstune.tuning import final
+from lwstune.tuning import final_round as final
 
 DEFAULT, *RIVALS = (Config((2**n,)) for n in range(5))
 SEEDS = range(200)

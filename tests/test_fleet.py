@@ -16,8 +16,8 @@ import pytest
 import commands
 import lwstune
 from cluster import Cluster, wait_until
+from lwstune.fleet.cluster import connected
 from lwstune.store.store import Store
-from lwstune.tuning.fleet import connected
 from two_devices import SIMULATOR, needs_oclgrind, with_no_device, with_simulator
 
 pytestmark = needs_oclgrind
@@ -70,7 +70,7 @@ def refusal(address, db):
 
 
 def test_a_worker_with_other_kernels_is_not_used(fleet, db, monkeypatch, capsys):
-    monkeypatch.setattr("lwstune.tuning.fleet_worker.KERNELS", db.parent)
+    monkeypatch.setattr("lwstune.fleet.node.KERNELS", db.parent)
     assert "no worker" in refusal(fleet.address, db)
     assert capsys.readouterr().out.count("with other kernels") == len(fleet.workers)
 
@@ -168,7 +168,7 @@ def test_calls_that_cannot_travel_are_refused_at_once(queue, db, tmp_path):
 
 
 def test_no_scheduler(db, monkeypatch):
-    monkeypatch.setattr("lwstune.tuning.fleet._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("lwstune.fleet.cluster._CONNECT_SECONDS", 0.3)
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unlistening.getsockname()[1]}"
@@ -178,7 +178,7 @@ def test_no_scheduler(db, monkeypatch):
 
 
 def test_workers_that_cannot_take_part_are_named(bare, db, tmp_path, monkeypatch):
-    monkeypatch.setattr("lwstune.tuning.fleet._JOIN_SECONDS", 0.3)
+    monkeypatch.setattr("lwstune.fleet.cluster._JOIN_SECONDS", 0.3)
     assert "has no workers" in refusal(bare.address, db)
     environments = [with_no_device(tmp_path / "none")]
     for name, text in {"old": "__version__ = '0.0.1'", "absent": "raise ImportError('no lwstune')"}.items():

@@ -1,10 +1,10 @@
-from lwstune.tuning.progress import Overtime
+from lwstune.search.stopping import Overtime
 
 
 def overtime_after(monkeypatch, seconds):
-    monkeypatch.setattr("lwstune.tuning.progress.monotonic", lambda: 0)
+    monkeypatch.setattr("lwstune.search.stopping.monotonic", lambda: 0)
     overtime = Overtime()
-    monkeypatch.setattr("lwstune.tuning.progress.monotonic", lambda: seconds)
+    monkeypatch.setattr("lwstune.search.stopping.monotonic", lambda: seconds)
     return overtime
 
 

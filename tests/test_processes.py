@@ -12,12 +12,12 @@ import pytest
 
 import lwstune
 from faulty import require_cpu
-from lwstune.measure.process import Worker
-from lwstune.model.effort import Effort
+from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
 from lwstune.operators.catalog import parse
 from lwstune.store.store import Store
 from lwstune.tuning.tuner import Tuner
+from lwstune.tuning.worker_process import Worker
 
 PROLOGUE = f"""
 import sys
@@ -77,9 +77,9 @@ def test_an_interrupted_search_goes_on_from_its_last_trial(queue, db):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        tuner.tune(problem, Effort(trials=5), watch=interrupt)
+        tuner.tune(problem, TuneOptions(trials=5), watch=interrupt)
     assert (len(lwstune.trials(db)), len(lwstune.results(db))) == (3, 0)
-    assert tuner.tune(problem, Effort(trials=5), watch=interrupt).trials == 2
+    assert tuner.tune(problem, TuneOptions(trials=5), watch=interrupt).trials == 2
     assert len(set(seen)) == 5
 
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from lwstune.errors import InputError, TuningError
 from lwstune.model.space import MAX_CONFIGS, Space
-from lwstune.tuning.features import Description, Features
-from lwstune.tuning.listed import space_of
-from lwstune.tuning.scores import scores_of
-from lwstune.tuning.search import Hints, Search, search
-from lwstune.tuning.surrogate import Surrogate
+from lwstune.search.features import Description, Features
+from lwstune.search.listed import space_of
+from lwstune.search.scores import scores_of
+from lwstune.search.search import Hints, Search, search
+from lwstune.search.surrogate import Surrogate
 
 SIDES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128]
 SIZES = [size for size in itertools.product(SIDES, SIDES) if math.prod(size) <= 512]

@@ -7,12 +7,12 @@ from lwstune.errors import DeviceError, Error, InputError, KernelError, StoreErr
 
 if TYPE_CHECKING:
     from lwstune.capture.install import install
+    from lwstune.fleet.fleet import Fleet
     from lwstune.model.config import Config
     from lwstune.model.result import Result
-    from lwstune.report.frames import compare, results, trials
     from lwstune.runtime.runtime import Runtime
-    from lwstune.tuning.fleet_calls import Fleet
-    from lwstune.tuning.search import search
+    from lwstune.search.search import search
+    from lwstune.store.frames import compare, results, trials
     from lwstune.user.kernel import Kernel
 
 __version__ = "0.1.0"
@@ -20,15 +20,15 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
     "Config": "model.config",
-    "Fleet": "tuning.fleet_calls",
+    "Fleet": "fleet.fleet",
     "Kernel": "user.kernel",
     "Result": "model.result",
     "Runtime": "runtime.runtime",
-    "compare": "report.frames",
+    "compare": "store.frames",
     "install": "capture.install",
-    "results": "report.frames",
-    "search": "tuning.search",
-    "trials": "report.frames",
+    "results": "store.frames",
+    "search": "search.search",
+    "trials": "store.frames",
 }
 
 __all__ = [

@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from lwstune.capture.safety import Untouched
 from lwstune.model.launch import Argument
-from lwstune.user.arguments import plain
+from lwstune.opencl.call_arguments import plain
 
 if TYPE_CHECKING:
     from lwstune.capture.router import Subject

@@ -10,10 +10,10 @@ import struct
 from dataclasses import dataclass, replace
 
 from lwstune.capture.safety import Freedom
+from lwstune.clsource.source_text import COMMENT_OR_LITERAL
 from lwstune.model.config import Size, on_three_axes
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source, digest_of
-from lwstune.model.source_text import COMMENT_OR_LITERAL
 
 LARGEST_EXTENT = 2**30
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from lwstune.capture.summary import Summary, cause_of
 from lwstune.capture.watch import after_pyopencl
 from lwstune.errors import InputError, StoreError
-from lwstune.model.effort import Effort
+from lwstune.model.options import TuneOptions
 from lwstune.store.file import Database, locate, reading
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Installation:
         budget: float | None,
         importing: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        if Effort(budget=budget).budget and not tune:
+        if TuneOptions(budget=budget).budget and not tune:
             raise InputError("a budget limits tuning, which is off; turn on tune, or leave out the budget")
         for earlier in list(_installed):
             earlier.uninstall()

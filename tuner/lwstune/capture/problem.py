@@ -14,10 +14,10 @@ from lwstune.capture.guard import LARGEST_EXTENT, PROLOGUE, Guard
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Variant, round_up
+from lwstune.model.local_sizes import candidates
 from lwstune.model.problem import Identity, Origin
 from lwstune.model.source import digest_of
 from lwstune.model.space import Space, fits
-from lwstune.user.local_sizes import candidates
 
 if TYPE_CHECKING:
     from lwstune.model.data import Data

@@ -6,8 +6,8 @@ import re
 from collections.abc import Set
 from typing import NamedTuple
 
+from lwstune.clsource.source_text import DIRECTIVE, code_of
 from lwstune.model.source import Source
-from lwstune.model.source_text import DIRECTIVE, code_of
 
 WORD = re.compile(r"\w+")
 

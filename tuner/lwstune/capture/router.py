@@ -22,7 +22,7 @@ from lwstune.model.device import Device
 from lwstune.model.launch import Variant
 from lwstune.model.result import Result
 from lwstune.opencl.build import build, kernel_of
-from lwstune.runtime.programs import remember
+from lwstune.opencl.programs import remember
 from lwstune.store.winners import Winners
 from lwstune.user.kernel import size_of
 

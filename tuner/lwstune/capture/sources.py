@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from lwstune.capture.safety import Untouched
+from lwstune.clsource.source_text import code_of
 from lwstune.model.source import Source
-from lwstune.model.source_text import code_of
 from lwstune.user.kernel import Kernel
 
 TEXT_ATTRIBUTE = "_lwstune_text"

@@ -23,16 +23,16 @@ from lwstune.capture.summary import Summary, cause_of
 from lwstune.capture.waiting import settle
 from lwstune.capture.weighing import Budget, Weighing
 from lwstune.errors import Error
-from lwstune.measure.bench import require_room
 from lwstune.model.device import Device, DeviceKey
-from lwstune.model.effort import Effort
+from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Identity
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result, Status, Trial
+from lwstune.opencl.snapshot import Snapshot
 from lwstune.store.store import Store
-from lwstune.tuning import session  # noqa: F401 - now, while the program's own modules cannot stand in for libraries
+from lwstune.tuning import search_loop  # noqa: F401 - now, while the program's own modules cannot stand in for libraries
+from lwstune.tuning.trial_runner import require_room
 from lwstune.tuning.tuner import Tuner
-from lwstune.user.snapshot import Snapshot
 
 _CHECKS = "rtol=0 atol=0"
 _SHORTEST_USEFUL_SECONDS = 1.0
@@ -83,15 +83,17 @@ class Tuning:
         if not settle(queue, wait_for):
             return Route(self._summary.line(name, "untouched, as it waited for a user event"))
         with self._lock:
-            return self._tune(queue.device, copy(), Effort())
+            return self._tune(queue.device, copy(), TuneOptions())
 
-    def tune_miss(self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event], tune: Callable[[Effort], object]) -> None:
+    def tune_miss(
+        self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event], tune: Callable[[TuneOptions], object]
+    ) -> None:
         """For the program's own runtimes. Nobody knows how many more will come, so each gets a part of what is left."""
         budget = self._budget
         try:
             if budget.left > 0 and settle(queue, wait_for):
                 with self._lock, budget.charging():
-                    tune(Effort(budget=max(budget.left / 4, 1e-3) if self._is_limited else None))
+                    tune(TuneOptions(budget=max(budget.left / 4, 1e-3) if self._is_limited else None))
                 self._summary.notes["tuned a problem of the program's own Runtime"] += 1
         except Exception as error:
             self._summary.notes[cause_of(error)] += 1
@@ -108,7 +110,7 @@ class Tuning:
                     break
                 weights = sum(candidate.weight for candidate, _ in waiting) or 1
                 (candidate, problem), before = waiting.pop(0), budget.spent
-                effort = Effort(budget=min(left, max(_SHORTEST_USEFUL_SECONDS, left * candidate.weight / weights)))
+                effort = TuneOptions(budget=min(left, max(_SHORTEST_USEFUL_SECONDS, left * candidate.weight / weights)))
                 try:
                     with budget.charging():
                         result = self._tune(candidate.device, problem, effort)
@@ -122,7 +124,7 @@ class Tuning:
     def abandon(self) -> None:
         self._weighing.take()
 
-    def _tune(self, device: cl.Device, problem: CapturedLaunch, effort: Effort) -> Result:
+    def _tune(self, device: cl.Device, problem: CapturedLaunch, effort: TuneOptions) -> Result:
         require_unchanged(problem.variant.source)
         books = _StrictBooks(self._store)
         try:

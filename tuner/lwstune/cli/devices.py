@@ -6,10 +6,10 @@ from lwstune.cli.options import Db, Json
 
 def devices(db: Db = None, as_json: Json = False) -> None:
     """List the OpenCL devices, and test each with a small kernel."""
+    from lwstune.fleet.device_choice import ALL, candidates, faults_of
     from lwstune.model.device import Device, DeviceKey
     from lwstune.store.file import locate, query
     from lwstune.store.listing import has_another_driver
-    from lwstune.tuning.device_choice import ALL, candidates, faults_of
 
     found = candidates(ALL)
     counts = query(locate(db), "SELECT platform, device, driver, count(*) AS n FROM winners GROUP BY 1, 2, 3", {})

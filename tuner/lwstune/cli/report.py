@@ -22,7 +22,7 @@ def report(
     """Write the results as one HTML page that works offline."""
     from lwstune.report.content import page_content
     from lwstune.report.page import render
-    from lwstune.report.tables import Selection
+    from lwstune.store.tables import Selection
 
     path = locate(db)
     content = page_content(path, Selection(device=device, pattern=pattern))

@@ -14,13 +14,13 @@ import typer
 from lwstune.cli import output
 from lwstune.cli.options import Budget, Db, Json
 from lwstune.cli.output import counted
-from lwstune.model.effort import Effort, Mode
+from lwstune.model.options import Mode, TuneOptions
 from lwstune.store.file import locate
 from lwstune.store.listing import figures
 
 if TYPE_CHECKING:
-    from lwstune.tuning.campaign import Outcome
-    from lwstune.tuning.stations import Roster
+    from lwstune.fleet.scheduler import Outcome
+    from lwstune.fleet.targets import Roster
 
 _INTERRUPTED = 130
 
@@ -51,16 +51,16 @@ def tune(
 ) -> None:
     """Tune built-in operators and store the winners."""
     start = time.monotonic()
-    effort = Effort(mode, trials, budget, seed=seed, force=force)
+    effort = TuneOptions(mode, trials, budget, seed=seed, force=force)
     from lwstune.cli.targets import problems_of
 
     problems, path = problems_of(targets or []), locate(db)
     try:
         with _local(device, path) if scheduler is None else _fleet(scheduler, device, path) as roster:
-            from lwstune.tuning.campaign import Campaign
-            from lwstune.tuning.stations import Job
+            from lwstune.fleet.scheduler import Scheduler
+            from lwstune.fleet.targets import Job
 
-            campaign = Campaign([Job(problem) for problem in problems], effort, output.say, start)
+            campaign = Scheduler([Job(problem) for problem in problems], effort, output.say, start)
             campaign.run(roster, output.say)
     except KeyboardInterrupt:
         output.say(f"Stopped. The finished trials are in {path}; run again to go on.")
@@ -76,26 +76,26 @@ def tune(
 
 @contextmanager
 def _local(name: str | None, path: Path) -> Iterator[Roster]:
-    from lwstune.measure.process import Worker
-    from lwstune.tuning.device_choice import ALL, candidates, gpus_first, working
+    from lwstune.fleet.device_choice import ALL, candidates, gpus_first, working
+    from lwstune.tuning.worker_process import Worker
 
     found = gpus_first(candidates(name))
     # The driver loads in the worker while this process imports.
     Worker.shared(next(iter(found))).start()
+    from lwstune.fleet.targets import FixedRoster, LocalTarget
     from lwstune.store.store import Store
-    from lwstune.tuning.stations import FixedRoster, LocalStation
 
     store = Store(path)
     devices, faults = working(found, only_first=(name or "").casefold() != ALL)
     for fault in faults:
         output.say(fault)
-    yield FixedRoster([LocalStation(device, store) for device in devices])
+    yield FixedRoster([LocalTarget(device, store) for device in devices])
 
 
 @contextmanager
 def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[Roster]:
+    from lwstune.fleet.cluster import connected
     from lwstune.store.store import Store
-    from lwstune.tuning.fleet import connected
 
     # Dask logs a traceback for each lost connection, of which the campaign gives its own account.
     logging.disable(logging.ERROR)

@@ -1,4 +1,4 @@
-"""An Arm Compute Library tuner file."""
+"""An Arm Compute ProgramCache tuner file."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from lwstune.errors import InputError
 from lwstune.export import Export
 from lwstune.model.config import Config
 from lwstune.model.problem import Origin
-from lwstune.report.frames import typed_results
 from lwstune.store import acl_file
 from lwstune.store.file import query
+from lwstune.store.frames import typed_results
 
 
 def as_acl(stored: pd.DataFrame, source: Path) -> Export:

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from lwstune.model.config import Value, on_three_axes
-from lwstune.report.frames import each_distinct
 from lwstune.store.codec import parse_size
+from lwstune.store.frames import each_distinct
 
 _ROWS_AT_ONCE = 50_000
 

@@ -12,7 +12,7 @@ import pandas as pd
 from lwstune.export import Export
 from lwstune.export.rows import launchable
 from lwstune.model.config import define_lines, macro_text, on_three_axes
-from lwstune.report.frames import newest, typed_results
+from lwstune.store.frames import newest, typed_results
 
 # No question mark, since two of them begin a trigraph.
 _LITERAL = frozenset((string.ascii_letters + string.digits + " _-+=.,:;()[]<>@#").encode())

@@ -14,8 +14,8 @@ import pandas as pd
 
 from lwstune.export import Export
 from lwstune.export.columns import json_list, pieces, utc_texts
-from lwstune.report.frames import each_distinct
 from lwstune.store.codec import parse_size
+from lwstune.store.frames import each_distinct
 
 # Where a spreadsheet may begin a cell, whichever separator its locale has, and then see a formula.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])|^(?=[\t\r\n])""")

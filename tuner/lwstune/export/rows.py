@@ -8,8 +8,8 @@ import pandas as pd
 
 from lwstune.errors import InputError
 from lwstune.model.problem import Origin
-from lwstune.report.frames import result_columns, trial_columns
-from lwstune.report.tables import Selection, read_tables
+from lwstune.store.frames import result_columns, trial_columns
+from lwstune.store.tables import Selection, read_tables
 
 
 def read_rows(path: Path, device: str | None, pattern: str | None, *, trials: bool = False) -> pd.DataFrame:

@@ -12,9 +12,9 @@ import pandas as pd
 
 from lwstune.export import Export
 from lwstune.export.rows import launchable
-from lwstune.report.tables import outdated_builtins
 from lwstune.store import file, schema
 from lwstune.store.store import Store
+from lwstune.store.tables import outdated_builtins
 
 _PROBLEMS = "(SELECT value FROM json_each(:ids))"
 _COPIED = {

@@ -23,7 +23,7 @@ from lwstune.export.columns import flat_configs, utc_texts
 from lwstune.export.target import OPTUNA_EXPORT_ID
 from lwstune.model.config import Value
 from lwstune.model.result import Status
-from lwstune.report.frames import each_distinct
+from lwstune.store.frames import each_distinct
 
 _STATES = {Status.OK: "COMPLETE", Status.PRUNED: "PRUNED"}
 _ABOUT = ["config_id", "device", "driver", "platform", "digest", "kernel"]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from lwstune.model.config import Size, Value
-from lwstune.model.source import Source
+from lwstune.model.config import Size, Value, define_lines
+from lwstune.model.source import Source, digest_of
 
 
 class Variant(NamedTuple):
@@ -44,6 +45,15 @@ class Launch(NamedTuple):
     local_size: Size | None
     arguments: tuple[Argument, ...]
     global_offset: Size | None = None
+
+
+def launch_digest(launches: Iterable[Launch]) -> str:
+    """Equal for launches of the same code with the same sizes and arguments. It tells 2 from 2.0."""
+    parts = []
+    for (source, entry, defines), global_size, local_size, arguments, offset in launches:
+        parts += [source.digest, entry, define_lines(sorted(defines)), f"{global_size} {local_size} {offset}"]
+        parts += [each.hex() if isinstance(each, bytes) else str(each) for each in arguments]
+    return digest_of(*parts)
 
 
 def round_up(size: Size, local_size: Size | None) -> Size:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device
@@ -23,9 +23,17 @@ class Origin(StrEnum):
     IMPORTED = "imported"
 
 
+class Scalar(NamedTuple):
+    """An argument of the call that is passed by value."""
+
+    number: int  # its place among the call's arguments
+    dtype: str  # NumPy's code, such as "i4"; empty for a struct or an unknown type
+    value: bytes
+
+
 @dataclass(frozen=True)
 class Identity:
-    """How the store knows a problem. With a device, `config_id` and `digest` are its key."""
+    """How the store knows a problem. With a device, `config_id`, `variant`, `digest` and `scalars` are its key."""
 
     config_id: str
     kernel: str
@@ -34,6 +42,10 @@ class Identity:
     # Problems of one kernel are neighbours by the distance between these. The store indexes the first.
     coordinates: tuple[float, ...] = ()
     bytes_moved: int | None = None  # read plus written, where known
+    # Tells apart the versions of a kernel that are in use side by side, such as builds with other options.
+    variant: str = ""
+    scalars: tuple[Scalar, ...] = ()  # none for a built-in, whose config_id settles them
+    family: str = ""  # the same for problems that differ only in their sizes
 
 
 class Problem(Protocol):

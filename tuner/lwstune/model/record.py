@@ -7,11 +7,22 @@ from typing import NamedTuple
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device
+from lwstune.model.launch import Launch
 from lwstune.model.problem import Identity
 from lwstune.model.result import Finalist, Result, Trial
 
 # In `checks`: the caller gave a reference, which may be another one next time.
 REFERENCED = "reference"
+
+
+class Evidence(NamedTuple):
+    """The calls on which a config has been shown to give the default's answer."""
+
+    config: Config
+    time_us: float
+    launches: tuple[Launch, ...]  # as they were checked, at the problem's own scalars
+    fixed_scalars: frozenset[int]  # the numbers of the scalars that must keep their values; the others proved free
+    rule: str = ""  # for a captured launch, how the layer applies the config, as JSON
 
 
 class Conclusion(NamedTuple):
@@ -21,6 +32,9 @@ class Conclusion(NamedTuple):
     finalists: tuple[Finalist, ...]
     space: str  # the digest of the space searched
     mode: str  # the mode that ran to its end; empty if a limit cut the search short
+    # The winner's comes first. Any further ones are slower, but beat the default and serve more calls.
+    evidence: tuple[Evidence, ...] = ()
+    default_digest: str = ""  # `launch_digest` of the default, against which the evidence was gathered
 
 
 @dataclass(frozen=True)

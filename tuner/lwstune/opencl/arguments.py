@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from lwstune.clsource.source_text import code_of, is_only_read
 from lwstune.errors import KernelError
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
-from lwstune.model.source_text import code_of, is_only_read
 
 _DECLARED_TYPES = {"half": "f2", "float": "f4", "double": "f8", "char": "i1", "short": "i2", "int": "i4", "long": "i8"}
 

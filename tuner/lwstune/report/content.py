@@ -12,9 +12,9 @@ import pandas as pd
 
 from lwstune.model.config import params_text
 from lwstune.model.result import Status
-from lwstune.report.frames import REGRESSION
-from lwstune.report.tables import Selection, read_tables
 from lwstune.store.codec import parse_size
+from lwstune.store.frames import REGRESSION
+from lwstune.store.tables import Selection, read_tables
 
 MOST_TRIALS = 1_000_000
 MOST_REASONS = 20  # for one problem

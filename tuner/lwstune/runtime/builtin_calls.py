@@ -11,9 +11,9 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.model.launch import Launch, Memory
+from lwstune.opencl.programs import remember
 from lwstune.operators.view import View, overlap
 from lwstune.runtime.launcher import Launcher, launching
-from lwstune.runtime.programs import remember
 from lwstune.runtime.values import facts_of, note_fresh
 
 if TYPE_CHECKING:

@@ -13,12 +13,12 @@ from lwstune.model.config import Config, Size, Value
 from lwstune.model.device import Device
 from lwstune.model.problem import Origin, Problem, shrink
 from lwstune.model.result import Result
-from lwstune.runtime.programs import Programs, remember
+from lwstune.opencl.programs import Programs, remember
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.winners import Winners
 
 if TYPE_CHECKING:
-    from lwstune.model.effort import Effort
+    from lwstune.model.options import TuneOptions
     from lwstune.operators.operation import Operation
     from lwstune.tuning.tuner import Tuner
 
@@ -40,7 +40,7 @@ class Ambient:
 
     db: Database = None  # for those that name none
     # Takes the queue, the events to wait for and the tuning itself, which it may skip. It never raises.
-    tune_miss: Callable[[cl.CommandQueue, Sequence[cl.Event], Callable[[Effort], object]], None] | None = None
+    tune_miss: Callable[[cl.CommandQueue, Sequence[cl.Event], Callable[[TuneOptions], object]], None] | None = None
 
 
 ambient = Ambient()
@@ -85,7 +85,7 @@ class Chooser:
         remember(self.choices, identity.config_id, Choice(config.local_size, dict(config.params), source), MOST_CHOICES)
         return config
 
-    def tune(self, problem: Problem, effort: Effort, checks: str = "") -> Result:
+    def tune(self, problem: Problem, effort: TuneOptions, checks: str = "") -> Result:
         if self._tuner is None:
             if effort.force or self._exact(problem) is None:
                 from lwstune.tuning.ahead import warm_up

@@ -18,17 +18,17 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
-from lwstune.model.effort import Effort
+from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Problem
 from lwstune.model.result import Result
+from lwstune.opencl.call_arguments import memories_of, memory_of, resolve, templates
+from lwstune.opencl.programs import remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
 from lwstune.runtime.chooser import Choice, Chooser, ambient
 from lwstune.runtime.launcher import Plan
-from lwstune.runtime.programs import remember
 from lwstune.runtime.user_calls import UserCall, sharing_of
 from lwstune.runtime.values import gather
 from lwstune.store.file import Database
-from lwstune.user.arguments import memories_of, memory_of, resolve, templates
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
@@ -149,7 +149,7 @@ class Runtime:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
         from lwstune.user.describe import describe, with_data
 
-        effort = Effort(mode, trials, budget, timeout, seed, force)
+        effort = TuneOptions(mode, trials, budget, timeout, seed, force)
         with self._preparing:
             call = describe(self.queue, self._chooser.programs, kernel, size, args)
             problem, checks = with_data(self.queue, call, args, reference, rtol, atol)
@@ -197,7 +197,7 @@ class Runtime:
             if not math.prod(problem.size):
                 return UserCall(self.queue, problem.config_id, Config(None))
 
-            def tune(effort: Effort) -> None:
+            def tune(effort: TuneOptions) -> None:
                 tunable, checks = with_data(self.queue, problem, args, wait_for=wait_for)
                 chooser.tune(tunable, effort, checks)
 
@@ -246,14 +246,14 @@ class Runtime:
         return call
 
     def _tune_if_missing(
-        self, problem: Problem, tune: Callable[[Effort], None], wait_for: Sequence[cl.Event] = ()
+        self, problem: Problem, tune: Callable[[TuneOptions], None], wait_for: Sequence[cl.Event] = ()
     ) -> None:
         if self._tunes and not self._chooser.is_known(problem):
-            tune(Effort())
+            tune(TuneOptions())
         elif ambient.tune_miss and not self._chooser.is_known(problem):
             ambient.tune_miss(self.queue, wait_for, tune)
 
-    def _tune_operation(self, operation: Operation, effort: Effort) -> None:
+    def _tune_operation(self, operation: Operation, effort: TuneOptions) -> None:
         from lwstune.operators.catalog import parse
 
         # The caller's own work would disturb the timings.

@@ -11,10 +11,10 @@ from pyopencl.array import Array
 
 from lwstune.model.config import Config
 from lwstune.model.launch import Launch
+from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.arguments import set_argument
 from lwstune.runtime.launcher import Launcher
 from lwstune.runtime.values import SCALARS, facts_of
-from lwstune.user import arguments
 
 
 def sharing_of(values: Sequence[Any]) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.user.arguments import root_of, spelling
+from lwstune.opencl.call_arguments import root_of, spelling
 
 SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
 

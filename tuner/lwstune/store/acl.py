@@ -1,4 +1,4 @@
-"""Stores the rows of an Arm Compute Library tuner file."""
+"""Stores the rows of an Arm Compute ProgramCache tuner file."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""From a problem to its result: the search, the final round and the fleet."""
+"""The parent's side of tuning one problem: its builds, its trials and its final round."""

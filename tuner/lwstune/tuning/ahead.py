@@ -8,14 +8,14 @@ from contextlib import suppress
 
 import pyopencl as cl
 
-from lwstune.measure.bench import Bench
-from lwstune.measure.builders import Builders
-from lwstune.measure.process import Worker
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.effort import Effort
+from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Problem
 from lwstune.opencl.devices import address_of
+from lwstune.tuning.builders import Builders
+from lwstune.tuning.trial_runner import TrialRunner
+from lwstune.tuning.worker_process import Worker
 
 # Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
 _FEW_VARIANTS, _FEW_FOR_A_BUILDER, _FEW_COMBINATIONS = 20, 16, 128
@@ -23,12 +23,12 @@ _FEW_VARIANTS, _FEW_FOR_A_BUILDER, _FEW_COMBINATIONS = 20, 16, 128
 _FEW_AT_WARM_UP = 7
 
 
-def build_ahead(bench: Bench, problem: Problem, device: Device, effort: Effort) -> bool:
+def build_ahead(bench: TrialRunner, problem: Problem, device: Device, effort: TuneOptions) -> bool:
     """Says whether every variant is now built."""
     return _build_if_few(bench, _one_of_each(problem, device), effort, _FEW_VARIANTS)
 
 
-def warm_up(opencl_device: cl.Device, problem: Problem, effort: Effort) -> None:
+def warm_up(opencl_device: cl.Device, problem: Problem, effort: TuneOptions) -> None:
     """Returns at once. The drivers load and build in other processes while the caller imports the tuning libraries."""
     worker, device = Worker.shared(address_of(opencl_device)), Device.of(opencl_device)
     is_cold = not worker.running
@@ -36,9 +36,9 @@ def warm_up(opencl_device: cl.Device, problem: Problem, effort: Effort) -> None:
     # On a CPU, building would only compete with the imports. A budget has to count all building.
     if not is_cold or device.kind == "cpu" or effort.budget:
         return
-    from lwstune.tuning.turns import turn
+    from lwstune.tuning.device_lock import turn
 
-    bench = Bench(worker, Builders.shared(opencl_device), problem, device, problem.default(device), None)
+    bench = TrialRunner(worker, Builders.shared(opencl_device), problem, device, problem.default(device), None)
     configs = _one_of_each(problem, device)
     bench.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
 
@@ -58,7 +58,7 @@ def _one_of_each(problem: Problem, device: Device) -> list[Config]:
     return [problem.default(device), *filter(None, (problem.adapt(space[row], device) for row in space.first_rows))]
 
 
-def _build_if_few(bench: Bench, configs: list[Config], effort: Effort, few_for_the_worker: int) -> bool:
+def _build_if_few(bench: TrialRunner, configs: list[Config], effort: TuneOptions, few_for_the_worker: int) -> bool:
     count = len(bench.worker.lacking(bench.variants(configs))) if configs else math.inf
     if (needed := min(count, effort.most_trials)) > few_for_the_worker:
         bench.builders.start(needed)

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.measure.bench import Bench
-from lwstune.measure.crew import Crew
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.problem import Problem
 from lwstune.model.result import Status, Trial
 from lwstune.model.space import Space
-from lwstune.tuning.search import Hints, Search
+from lwstune.search.search import Hints, Search
+from lwstune.tuning.crew import Crew
+from lwstune.tuning.trial_runner import TrialRunner
 
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
 _LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
@@ -28,7 +28,9 @@ _DEATHS = 3
 
 
 class Explorer:
-    def __init__(self, problem: Problem, space: Space, device: Device, bench: Bench, crew: Crew, built: bool) -> None:
+    def __init__(
+        self, problem: Problem, space: Space, device: Device, bench: TrialRunner, crew: Crew, built: bool
+    ) -> None:
         self._problem, self._space, self._device, self._bench = problem, space, device, bench
         self._crew, self._all_built = crew, built
         self._open = np.ones(len(space), bool)

@@ -13,24 +13,24 @@ from typing import Protocol
 import pyopencl as cl
 
 from lwstune.errors import InputError
-from lwstune.measure.bench import Bench, require_room
-from lwstune.measure.builders import Builders
-from lwstune.measure.crew import Crew, crew_size
-from lwstune.measure.process import Worker
 from lwstune.model.device import Device, DeviceKey
-from lwstune.model.effort import Effort, Mode
+from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.problem import Identity, Problem
 from lwstune.model.record import REFERENCED, Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of
 from lwstune.tuning.ahead import build_ahead
-from lwstune.tuning.turns import turn
+from lwstune.tuning.builders import Builders
+from lwstune.tuning.crew import Crew, crew_size
+from lwstune.tuning.device_lock import turn
+from lwstune.tuning.trial_runner import TrialRunner, require_room
+from lwstune.tuning.worker_process import Worker
 
 _SAVE_SECONDS = 0.5
 
 
-class Books(Protocol):
+class ResultStore(Protocol):
     """The store, or a stand-in for one that is on another machine."""
 
     def history(self, device: DeviceKey, identity: Identity) -> History: ...
@@ -41,7 +41,7 @@ class Books(Protocol):
 class _Journal:
     """Saves trials a batch at a time."""
 
-    def __init__(self, books: Books, blank: Record, watch: Callable[[Trial], None] | None) -> None:
+    def __init__(self, books: ResultStore, blank: Record, watch: Callable[[Trial], None] | None) -> None:
         self._books, self._blank, self._watch = books, blank, watch
         self._unsaved: list[Trial] = []
         self._saved_at = time.monotonic()
@@ -63,14 +63,14 @@ class _Journal:
 class Tuner:
     """The device's worker outlives it, and waits for more work."""
 
-    def __init__(self, device: cl.Device, books: Books) -> None:
+    def __init__(self, device: cl.Device, books: ResultStore) -> None:
         self.device = Device.of(device)
         self.worker = Worker.shared(address_of(device))
         self._builders, self._books = Builders.shared(device), books
         self._opencl_device = device
 
     def tune(
-        self, problem: Problem, effort: Effort, checks: str = "", watch: Callable[[Trial], None] | None = None
+        self, problem: Problem, effort: TuneOptions, checks: str = "", watch: Callable[[Trial], None] | None = None
     ) -> Result:
         """`checks` describes how outputs are judged: trials that were judged otherwise are run again."""
         start, device, identity = time.monotonic(), self.device, problem.identity
@@ -81,7 +81,7 @@ class Tuner:
         searched = digest_of(space.digest(), str(default))
         seconds = (effort.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
-        bench = Bench(self.worker, self._builders, problem, device, default, effort.timeout)
+        bench = TrialRunner(self.worker, self._builders, problem, device, default, effort.timeout)
         with self.worker.reserved(), turn(self._opencl_device), self._builders.reserved(), closing(bench):
             deadline = time.monotonic() + seconds
             history = self._books.history(device.key, identity)
@@ -97,7 +97,7 @@ class Tuner:
 
             # Optuna is imported only when there is work for it.
             from lwstune.tuning.explorer import Explorer
-            from lwstune.tuning.session import Session
+            from lwstune.tuning.search_loop import SearchLoop
 
             self.worker.require_health()
             gbps = bench.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
@@ -108,7 +108,7 @@ class Tuner:
             crew = Crew(bench, self.worker.colleagues(size - 1), most, runs_ahead=not effort.budget)
             explorer = Explorer(problem, space, device, bench, crew, build_ahead(bench, problem, device, effort))
             default = bench.fit_default()
-            session = Session(bench, crew, explorer, default, effort, deadline, journal.add)
+            session = SearchLoop(bench, crew, explorer, default, effort, deadline, journal.add)
             trials = () if restart else history.trials
             known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
             # `effort.trials` counts those of the same search, which an interrupted or narrower run began.
@@ -129,7 +129,7 @@ class Tuner:
         return result
 
 
-def _still_right(problem: Problem, device: Device, bench: Bench, history: History) -> bool:
+def _still_right(problem: Problem, device: Device, bench: TrialRunner, history: History) -> bool:
     """Whether the stored verdicts hold under another default or reference: the best config that passed must again."""
     passed = sorted((trial for trial in history.trials if trial.passed), key=lambda trial: trial.time_us or 0)
     winners = [history.conclusion.result.config] if history.conclusion else []
@@ -138,7 +138,7 @@ def _still_right(problem: Problem, device: Device, bench: Bench, history: Histor
     return config is not None and bench.sample([(config, math.inf)], check=True)[0].passed
 
 
-def _is_enough(holder: Conclusion, trials: int, effort: Effort) -> bool:
+def _is_enough(holder: Conclusion, trials: int, effort: TuneOptions) -> bool:
     if effort.trials is None:
         return effort.is_covered_by(holder.mode)
     return trials >= effort.trials or holder.mode == Mode.EXHAUSTIVE

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lwstune.clsource.source_text import code_of
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Local, Variant, round_up
+from lwstune.model.local_sizes import candidates, usual_first
 from lwstune.model.problem import Identity, Origin
 from lwstune.model.source import Source, digest_of
-from lwstune.model.source_text import code_of
 from lwstune.model.space import Space, fits
-from lwstune.user.arguments import Template, resolve
+from lwstune.opencl.call_arguments import Template, resolve
 from lwstune.user.kernel import Extent, Kernel
-from lwstune.user.local_sizes import candidates, usual_first
 
 if TYPE_CHECKING:
     from lwstune.model.data import Data

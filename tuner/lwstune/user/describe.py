@@ -13,21 +13,21 @@ from typing import Any
 import pyopencl as cl
 from pyopencl.array import Array
 
+from lwstune.clsource.source_text import code_of
 from lwstune.errors import InputError
 from lwstune.model.config import Size, size_text
 from lwstune.model.data import Data
 from lwstune.model.device import Device
 from lwstune.model.record import REFERENCED
 from lwstune.model.source import digest_of
-from lwstune.model.source_text import code_of
+from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.arguments import declaration, require_count
 from lwstune.opencl.build import ARGUMENT_INFO, build, kernel_of
-from lwstune.runtime.programs import Programs
-from lwstune.user import arguments
+from lwstune.opencl.programs import Programs
+from lwstune.opencl.snapshot import Snapshot
 from lwstune.user.call import Call
 from lwstune.user.kernel import Extent, Kernel, size_of
 from lwstune.user.reference import Referee
-from lwstune.user.snapshot import Snapshot
 
 _BLOCK_SIZES = ("block_size_x", "block_size_y", "block_size_z")
 

@@ -1,0 +1,1 @@
+"""The front end for OpenCL C: preprocessing, analysis and rewriting."""

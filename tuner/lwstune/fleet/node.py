@@ -1,0 +1,111 @@
+"""What runs on a Dask worker. It has no database: a task is given the history, and sends its record back."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import distributed
+
+from lwstune.errors import DeviceError, Error, TuningError
+from lwstune.fleet.device_choice import candidates, working
+from lwstune.fleet.targets import Job, LocalTarget, Place, Stopped
+from lwstune.model.device import Device, DeviceKey
+from lwstune.model.options import TuneOptions
+from lwstune.model.problem import Identity, Problem
+from lwstune.model.record import History, Record
+from lwstune.model.result import Result
+from lwstune.model.source import digest_of, read_source
+from lwstune.opencl.devices import Address, address_of, device_at
+from lwstune.resources import KERNELS
+from lwstune.user.call import Call
+
+_stopping: set[str] = set()
+
+
+class Offer(NamedTuple):
+    """A working device of a worker's."""
+
+    address: Address
+    device: Device
+    place: Place
+
+
+class _Relay:
+    """Stands in for the store, and gathers a search's records into one."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.record: Record | None = None
+
+    def history(self, device: DeviceKey, identity: Identity) -> History:
+        return self._history
+
+    def save(self, record: Record) -> None:
+        if first := self.record:
+            record = replace(record, trials=first.trials + record.trials, restart=first.restart)
+        self.record = record
+
+
+def serve(function: Callable[..., Any], *arguments: Any) -> bytes:
+    # A worker with one thread can then keep several devices busy, and be told to stop.
+    distributed.secede()  # type: ignore[no-untyped-call]
+    return pickle.dumps(function(*arguments))
+
+
+def kernels_digest() -> str:
+    """Tells apart two checkouts of one version, whose results would be filed under each other's source."""
+    return digest_of(*map(read_source, sorted([*KERNELS.glob("*.cl"), *KERNELS.glob("*.h")])))
+
+
+def survey(name: str | None) -> tuple[list[Offer], list[str]]:
+    """The working devices that `name` allows, and the faults of the others."""
+    try:
+        devices, faults = working(candidates(name))
+    except DeviceError as error:
+        return [], [str(error)]
+    return [Offer(address_of(device), Device.of(device), Place.of(device)) for device in devices], faults
+
+
+def stop(token: str) -> None:
+    _stopping.add(token)
+
+
+def tune(
+    token: str, address: Address, packed_job: bytes, effort: TuneOptions, history: History
+) -> tuple[Result | Exception, Record | None]:
+    worker, relay = distributed.get_worker(), _Relay(history)
+    task = worker.state.tasks[worker.get_current_task()]
+    ending: Result | Exception
+    try:
+        problem, checks = pickle.loads(packed_job)
+        with tempfile.TemporaryDirectory() as folder:
+            job = Job(_with_own_headers(problem, Path(folder)), checks)
+            # Dask cancels the task of a client that has gone, but cannot end its thread.
+            station = LocalTarget(device_at(address), relay)
+            ending = station.tune(job, effort, lambda: token in _stopping or task.state == "cancelled")
+    except (Error, Stopped) as error:
+        ending = error
+    except ImportError as error:
+        ending = TuningError(f"the kernel's functions need a module that the worker lacks ({error}); install it there")
+    return ending, relay.record
+
+
+def _with_own_headers(problem: Problem, folder: Path) -> Problem:
+    """The client's headers, laid out under `folder` as they are there. The worker's own files may differ."""
+    if not isinstance(problem, Call):
+        return problem
+
+    def mirrored(path: Path) -> Path:
+        inside = folder.joinpath(*path.parts[1:])
+        inside.mkdir(parents=True, exist_ok=True)
+        return inside
+
+    for name, text in problem.source.headers:
+        path = Path(name)
+        (mirrored(path.parent) / path.name).write_text(text, encoding="utf-8")
+    return replace(problem, source=problem.source.with_folders(mirrored))

@@ -1,0 +1,91 @@
+"""A station is a device that can be handed a problem, here or on another machine."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import pyopencl as cl
+
+from lwstune.model.device import Device
+from lwstune.model.options import TuneOptions
+from lwstune.model.problem import Problem
+from lwstune.model.result import Result, Trial
+from lwstune.opencl.devices import hardware_id
+from lwstune.tuning.tuner import ResultStore, Tuner
+
+
+class Job(NamedTuple):
+    problem: Problem
+    checks: str = ""  # how its outputs are judged
+
+
+class Stopped(Exception):
+    """A search was asked to stop. Its finished trials are saved."""
+
+
+class Place(NamedTuple):
+    """Where a device sits."""
+
+    machine: str
+    hardware: str
+    on_host: bool  # it uses the host's cores or memory, as tuning any other device does too
+
+    @classmethod
+    def of(cls, device: cl.Device) -> Place:
+        machine, on_host = socket.gethostname(), bool(device.type & cl.device_type.CPU)
+        # Boards from one image share a host name, and containers on one machine do not.
+        with suppress(OSError):
+            machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+        with suppress(cl.Error):
+            on_host |= bool(device.host_unified_memory)
+        return cls(machine, hardware_id(device), on_host)
+
+    def disturbs(self, other: Place) -> bool:
+        return self.machine == other.machine and (self.on_host or other.on_host or self.hardware == other.hardware)
+
+
+class Target(Protocol):
+    name: str
+    device: Device
+    place: Place
+
+    def tune(self, job: Job, effort: TuneOptions, stopping: Callable[[], bool]) -> Result:
+        """Stores what it finds. DeviceError means that the station is lost, and not that the problem is at fault."""
+
+
+class Roster(Protocol):
+    """The stations of a run, which may come and go."""
+
+    def stations(self) -> Sequence[Target]: ...
+
+    def expects_more(self) -> bool:
+        """Whether a lost station may yet be replaced."""
+
+
+class LocalTarget:
+    def __init__(self, device: cl.Device, books: ResultStore) -> None:
+        self._tuner = Tuner(device, books)
+        self.device, self.place = self._tuner.device, Place.of(device)
+        self.name = self.device.name
+
+    def tune(self, job: Job, effort: TuneOptions, stopping: Callable[[], bool]) -> Result:
+        def watch(_: Trial) -> None:
+            if stopping():
+                raise Stopped
+
+        return self._tuner.tune(job.problem, effort, job.checks, watch)
+
+
+class FixedRoster:
+    def __init__(self, stations: Sequence[Target]) -> None:
+        self._stations = stations
+
+    def stations(self) -> Sequence[Target]:
+        return self._stations
+
+    def expects_more(self) -> bool:
+        return False

@@ -1,1 +1,0 @@
-"""The worker process that builds, checks and times, and its handle in the parent."""

@@ -1,0 +1,55 @@
+"""How hard to search."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass
+from enum import StrEnum
+from numbers import Integral, Real
+from typing import Any
+
+from lwstune.errors import InputError
+
+
+class Mode(StrEnum):
+    RAPID = "rapid"
+    NORMAL = "normal"
+    EXHAUSTIVE = "exhaustive"
+
+
+_MOST_TRIALS = {Mode.RAPID: 12, Mode.NORMAL: 200, Mode.EXHAUSTIVE: sys.maxsize}
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    """`trials` replaces the mode's own rule for stopping. `budget` is seconds for a problem, `timeout` for a launch."""
+
+    mode: str = Mode.NORMAL
+    trials: int | None = None
+    budget: float | None = None
+    timeout: float | None = None
+    seed: int = 0
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode not in list(Mode):
+            raise InputError(f"there is no mode {self.mode!r}; choose rapid, normal or exhaustive")
+        _require("trials", self.trials, Integral, "a whole number of 1 or more")
+        _require("budget", self.budget, Real, "a number of seconds above 0")
+        _require("timeout", self.timeout, Real, "a number of seconds above 0")
+        if not isinstance(self.seed, Integral):
+            raise InputError(f"seed is {self.seed!r}; give a whole number")
+
+    @property
+    def most_trials(self) -> int:
+        return self.trials or _MOST_TRIALS[Mode(self.mode)]
+
+    def is_covered_by(self, finished_mode: str) -> bool:
+        order: list[str] = list(Mode)
+        return finished_mode in order[order.index(self.mode) :]
+
+
+def _require(name: str, value: Any, kind: type, remedy: str) -> None:
+    if value is not None and not (isinstance(value, kind) and 0 < value < math.inf):  # type: ignore[operator]
+        raise InputError(f"{name} is {value!r}; give {remedy}")

@@ -1,0 +1,220 @@
+"""Turns one problem's configs into trials, and outlives the workers that they kill."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+from lwstune.errors import InputError, KernelError, TuningError
+from lwstune.model.config import Config
+from lwstune.model.data import Data
+from lwstune.model.device import Device
+from lwstune.model.launch import Variant
+from lwstune.model.problem import Problem, shrink
+from lwstune.model.result import Status, Trial
+from lwstune.opencl.build import Limits
+from lwstune.tuning.builders import Builders
+from lwstune.tuning.worker_process import Worker
+from lwstune.worker.canary_buffer import GUARD_BYTES
+from lwstune.worker.messages import Baseline, Timing, TrialFailed
+
+_DEFAULT_CONFIG_SECONDS = 60.0
+_FIRST_LAUNCH_SECONDS = 2.5
+_SLOWEST_AGAINST_DEFAULT = 50
+_LONGEST_MESSAGE = 4000
+_RECENT_CONFIGS = 256
+# A launch shorter than this is timed behind a held queue. A CPU's device and host would compete for the cores.
+_SHORT_US, _SHORT_ON_CPU_US = 100.0, 0.0
+_COPIES = 3  # of each region: live, initial and expected
+
+
+def require_room(problem: Problem, device: Device) -> None:
+    config_id, sizes = problem.identity.config_id, problem.allocations
+    for needed, limit, what in (
+        (max(sizes, default=0) + 2 * GUARD_BYTES + 16, device.max_allocation, "in one buffer"),
+        (_COPIES * sum(sizes), device.global_memory, "in all, with the copies that checking needs"),
+    ):
+        if needed > limit:
+            raise InputError(
+                f"{config_id} is too large to tune on {device.name}: it needs {needed / 2**20:,.0f} MiB {what}, "
+                f"and the limit is {limit / 2**20:,.0f} MiB; tune a smaller shape"
+            )
+
+
+class TrialRunner:
+    def __init__(
+        self,
+        worker: Worker,
+        builders: Builders,
+        problem: Problem,
+        device: Device,
+        default: Config,
+        timeout: float | None,
+    ) -> None:
+        self.worker, self._problem, self._device, self._default = worker, problem, device, default
+        self.builders, self._timeout = builders, timeout
+        self.short_us = _SHORT_ON_CPU_US if device.kind == "cpu" else _SHORT_US
+        self._seconds = self._first_seconds = (
+            _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
+        )
+        self._built: dict[Variant, Limits | TrialFailed] = {}
+        # Twins build the same programs as the first bench, so that the driver's cache serves them all.
+        self._programs: dict[Variant, list[Variant]] = {}
+        self._deadly_probes: set[int | None] = set()
+        self._loaded = False
+        self._launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
+
+    def twin(self, worker: Worker) -> TrialRunner:
+        """The same problem and data on another worker."""
+        twin = copy.copy(self)
+        twin.worker, twin._built, twin._loaded = worker, {}, False
+        return twin
+
+    def fit_default(self) -> Config:
+        """The default, with a smaller group if its built kernel allows less than the device does."""
+        while (limits := self.limits(self._default)) and not limits.allow(self._default.local_size):
+            self._default = shrink(self._problem, self._default, self._device, limits.max_group_size)
+        return self._default
+
+    def variants(self, configs: Iterable[Config]) -> list[Variant]:
+        return list(dict.fromkeys(launch.variant for config in configs for launch in self._launches(config)))
+
+    def build(self, configs: Iterable[Config]) -> None:
+        """Builds together whatever these configs need."""
+        missing = [variant for variant in self.variants(configs) if variant not in self._built]
+        new = [variant for variant in missing if variant not in self._programs]
+        self._programs |= dict.fromkeys(new, new)
+        if len(new) > 1:
+            with self._noting_death():
+                self.builders.build(self.worker, new)
+        for variant in missing:
+            self._build([each for each in self._programs[variant] if each not in self._built])
+
+    def limits(self, config: Config) -> Limits | None:
+        """What the config's kernels allow; None if they do not build."""
+        self.build([config])
+        built = [self._built[variant] for variant in self.variants([config])]
+        limits = [entry for entry in built if isinstance(entry, Limits)]
+        return min(limits, key=lambda entry: entry.max_group_size) if len(limits) == len(built) else None
+
+    def check(self, config: Config) -> Trial:
+        return self._trials("check", [(config,)])[0]
+
+    def measure(
+        self, configs: Sequence[Config], best_us: float, meanwhile: Callable[[], None] | None = None
+    ) -> list[Trial]:
+        """The first config's trial, and those of as many more as run before one fails to build or kills the worker."""
+        return self._trials("measure", [(config, best_us) for config in configs], meanwhile)
+
+    def sample(self, turns: Sequence[tuple[Config, float]], *, check: bool, hold: bool = True) -> list[Trial]:
+        """A turn is a config and the time expected of it. Without `hold`, launches go as a program's would."""
+        trials: list[Trial] = []
+        while len(trials) < len(turns):
+            trials += self._trials("sample", [(*turn, check, hold) for turn in turns[len(trials) :]])
+        return trials
+
+    def copy_gbps(self) -> float | None:
+        """None if the device has no room for the measurement."""
+        with suppress(TrialFailed):
+            return float(self._call("copy_gbps"))
+        return None
+
+    def refusal(self, status: Status, message: str) -> TuningError | KernelError:
+        """The error for a default that fails."""
+        kind = KernelError if status in (Status.BUILD_ERROR, Status.LAUNCH_ERROR) else TuningError
+        remedy = "; if it is only slow, pass a larger timeout" if status == Status.TIMEOUT else ""
+        config_id = self._problem.identity.config_id
+        return kind(
+            f"cannot tune {config_id}: its default config ({self._default}) fails with {status}: {message}{remedy}"
+        )
+
+    def close(self) -> None:
+        if self.worker.running and self._loaded:
+            with suppress(TrialFailed):
+                self.worker.call("unload")
+
+    @cached_property
+    def _data(self) -> Data:
+        return self._problem.data()
+
+    @contextmanager
+    def _noting_death(self) -> Iterator[None]:
+        """A worker that dies in the block takes the loaded data with it."""
+        try:
+            yield
+        finally:
+            self._loaded &= self.worker.running
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        with self._noting_death():
+            return self.worker.call(method, *arguments)
+
+    def _build(self, variants: Sequence[Variant]) -> None:
+        if not variants:
+            return
+        try:
+            for variant, built in zip(variants, self._call("build", variants), strict=True):
+                self._built[variant] = TrialFailed(Status.BUILD_ERROR, built) if isinstance(built, str) else built
+        except TrialFailed as failure:
+            # The compiler crashed or hung: find out on which.
+            if len(variants) == 1:
+                self._built[variants[0]] = TrialFailed(Status.BUILD_ERROR, f"the compiler failed: {failure.message}")
+            for variant in variants:
+                self._build([] if variant in self._built else [variant])
+
+    def _trials(
+        self, method: str, calls: Sequence[tuple[Any, ...]], meanwhile: Callable[[], None] | None = None
+    ) -> list[Trial]:
+        """Each call is a config and the method's further arguments."""
+        try:
+            self._require_built(calls[0][0])
+        except TrialFailed as failure:
+            return [_trial(calls[0][0], failure)]
+        calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
+        while not self._loaded:
+            self._load()
+        arguments = [(self._launches(config), *rest, self._seconds) for config, *rest in calls]
+        with self._noting_death():
+            answers = self.worker.calls(method, arguments, meanwhile)
+        return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
+
+    def _require_built(self, config: Config) -> None:
+        self.build([config])
+        for variant in self.variants([config]):
+            if isinstance(built := self._built[variant], TrialFailed):
+                raise TrialFailed(built.status, built.message)
+
+    def _load(self) -> None:
+        """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
+        default = self._launches(self._default)
+        try:
+            self._require_built(self._default)
+            self._loaded = True
+            baseline: Baseline = self._call("load", self._data, default, self.short_us, self._first_seconds)
+        except TrialFailed as failure:
+            # The builders' contexts may have taken the memory that it needs.
+            if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self.builders.stop():
+                self._loaded = False
+                return
+            raise self.refusal(failure.status, failure.message) from None
+        allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
+        self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
+        for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:
+            try:
+                self._call("probe", default, region, self._seconds)
+            except TrialFailed:
+                self._deadly_probes.add(region)
+                if not self._loaded:
+                    return
+
+
+def _trial(config: Config, answer: Timing | Exception) -> Trial:
+    if isinstance(answer, TrialFailed):
+        return Trial(config, answer.status, message=answer.message[:_LONGEST_MESSAGE])
+    if isinstance(answer, Exception):
+        raise answer
+    return Trial(config, Status.PRUNED if answer.pruned else Status.OK, answer.samples_us)

@@ -1,0 +1,239 @@
+"""Starts, calls and stops worker processes.
+
+A worker is a plain subprocess: forking after OpenCL use hangs, and multiprocessing would rerun the user's script.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, cast
+
+from lwstune.errors import DeviceError, KernelError
+from lwstune.model.launch import Variant
+from lwstune.model.result import Status
+from lwstune.opencl.devices import Address
+from lwstune.worker import watchdog
+from lwstune.worker.channel import Channel, shared_file
+from lwstune.worker.messages import TrialFailed
+
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from lwstune.worker.service import main; main()"
+_ENVIRONMENT = {
+    "PYOPENCL_NO_CACHE": "1",  # a killed worker would leave a lock there
+    "OPENBLAS_NUM_THREADS": "1",  # more would only compete with a CPU device
+    "CUDA_DEVICE_MAX_CONNECTIONS": "1",  # enough for one queue, and the context is made in half the time
+    "PYTHONWARNINGS": "ignore",
+}
+_IDLE_SECONDS, _BUILDER_IDLE_SECONDS = 60.0, 3.0
+_PIPE_BYTES = 2**20
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        shared = shared_file()
+        self.child = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, "" if shared is None else str(shared), *_module_path()],
+            pass_fds=() if shared is None else (shared,),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={**os.environ, **_ENVIRONMENT},
+            # Ctrl-C is for the parent to handle.
+            start_new_session=True,
+        )
+        requests, self._replies = cast(IO[bytes], self.child.stdin), cast(IO[bytes], self.child.stdout)
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(requests, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self.stop = weakref.finalize(self, _kill, self.child, os.getpid(), requests, self._replies, self._log)
+        self._channel = Channel(requests, shared)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        # If the worker has died, `receive` says why.
+        with suppress(OSError):
+            self._channel.send((method, arguments))
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._replies)
+        except (EOFError, pickle.UnpicklingError):
+            return self._cause_of_death()
+
+    def _cause_of_death(self) -> TrialFailed:
+        with suppress(subprocess.TimeoutExpired):
+            self.child.wait(5)
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 16_384, 0))
+        log = self._log.read().decode(errors="replace").strip()
+        code = self.child.returncode or 0
+        if watchdog.has_struck(code, log):
+            return TrialFailed(Status.TIMEOUT, "it did not end in time", fatal=True)
+        ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        return TrialFailed(Status.CRASH, f"the process died ({ending})\n{log[-2000:]}".strip(), fatal=True)
+
+
+def _module_path() -> list[str]:
+    """The script's folder goes last, so that its files stand in for no library, unless lwstune itself is there."""
+    first, *rest = (Path(entry).absolute() for entry in sys.path)
+    return list(map(str, [first, *rest] if first == Path(__file__).parents[2] else [*rest, first]))
+
+
+def _kill(child: subprocess.Popen[bytes], owner: int, *files: IO[bytes]) -> None:
+    if os.getpid() == owner:
+        child.kill()
+        child.wait()
+        for file in files:
+            with suppress(OSError):
+                file.close()
+
+
+class Worker:
+    """One device's worker. It is started on demand, again after a failure, and stopped when idle."""
+
+    def __init__(self, address: Address, builds_only: bool = False) -> None:
+        self._address, self._builds_only = address, builds_only
+        self._process: _Process | None = None
+        self._ready = False
+        self._lock = threading.RLock()
+        self._idle: threading.Timer | None = None
+
+    @staticmethod
+    def shared(address: Address) -> Worker:
+        """The worker that all of this process's tuning on a device uses, so that its start and builds are paid once."""
+        return _shared(address, 0, os.getpid())
+
+    def colleagues(self, count: int) -> list[Worker]:
+        """Further shared workers on this device."""
+        return [_shared(self._address, number, os.getpid()) for number in range(1, count + 1)]
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def start(self) -> None:
+        """Returns at once, so that the caller can work while the driver loads."""
+        if self._lock.acquire(blocking=False):
+            try:
+                with self.reserved():
+                    self._started()
+            finally:
+                self._lock.release()
+
+    def require_health(self) -> None:
+        """Raises DeviceError unless the worker has built and launched a kernel."""
+        with self._lock:
+            process = self._started()
+            if not self._ready:
+                try:
+                    with self._in_step():
+                        _raised(self._reply(process))
+                except (TrialFailed, DeviceError, KernelError) as failure:
+                    raise DeviceError(
+                        f"{self._address.key.name} cannot run a simple kernel: {getattr(failure, 'message', failure)}\n"
+                        "Mend its driver or choose another device. PoCL needs `ld` and the libc and libgcc "
+                        "development files, which come with a C compiler."
+                    ) from None
+                self._ready = True
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        with self._lock:
+            if self._process and self._ready and self._process.child.poll() is not None:
+                self.stop()
+            try:
+                yield
+            finally:
+                self._stop_later()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Runs a method of worker.Service, and raises what that raises."""
+        return _raised(self.calls(method, [arguments])[0])
+
+    def calls(
+        self, method: str, argument_lists: Sequence[tuple[Any, ...]], meanwhile: Callable[[], None] | None = None
+    ) -> list[Any]:
+        """Sends all before it waits for any. A failure is one of the answers, and is the last if it is fatal."""
+        with self.posted(method, argument_lists) as answers:
+            if meanwhile:
+                meanwhile()
+            return answers()
+
+    @contextmanager
+    def posted(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> Iterator[Callable[[], list[Any]]]:
+        """Makes the calls of `calls`, and gives the function that the block must call to wait for the answers."""
+        self.require_health()
+        process = self._started()
+        with self._in_step():
+            for arguments in argument_lists:
+                process.send(method, *arguments)
+            yield lambda: [self._reply(process) for _ in argument_lists if self.running]
+
+    def lacking(self, variants: list[Variant]) -> list[Variant]:
+        """Those that it has not built. This does not wait for one that is starting."""
+        answer = self.calls("lacking", [(variants,)])[0] if self._ready else None
+        return answer if isinstance(answer, list) else variants
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._process:
+                self._process.stop()
+            self._process, self._ready = None, False
+
+    def _stop_later(self) -> None:
+        """An idle context holds hundreds of megabytes of a GPU's memory."""
+        if self._idle:
+            self._idle.cancel()
+        if self.running:
+            seconds = _BUILDER_IDLE_SECONDS if self._builds_only else _IDLE_SECONDS
+            self._idle = threading.Timer(seconds, self._stop_if_idle)
+            self._idle.daemon = True
+            self._idle.start()
+
+    def _stop_if_idle(self) -> None:
+        with self._lock:
+            if self._idle is threading.current_thread():
+                self.stop()
+
+    def _started(self) -> _Process:
+        if self._process is None:
+            self._process = _Process()
+            self._process.send("start", self._address, self._builds_only)
+        return self._process
+
+    @contextmanager
+    def _in_step(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            # After Ctrl-C the worker may be stuck in a kernel, and its answer would be out of step.
+            self.stop()
+            raise
+
+    def _reply(self, process: _Process) -> Any:
+        reply = process.receive()
+        if isinstance(reply, TrialFailed) and reply.fatal:
+            self.stop()
+        return reply
+
+
+def _raised(reply: Any) -> Any:
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+@cache
+def _shared(address: Address, _number: int, _owner: int) -> Worker:
+    return Worker(address)
