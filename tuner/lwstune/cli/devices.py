@@ -22,7 +22,7 @@ def devices(db: Db = None, as_json: Json = False) -> None:
             "kind": Device.of(device).kind,
             "compute_units": device.max_compute_units,
             "memory_bytes": device.global_mem_size,
-            "results": stored.get(address.key, 0),
+            "results": stored.get(DeviceKey(*address.key[:3]), 0),
             "works": address not in faults,
             "fault": faults.get(address),
         }

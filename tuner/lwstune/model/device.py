@@ -18,6 +18,38 @@ class DeviceKey(NamedTuple):
     platform: str
     name: str
     driver: str
+    # Mali gives its driver's revision only in the device version, and one name can cover chips of several sizes.
+    # Results stored in format 1 have neither field.
+    version: str = ""
+    compute_units: int = 0
+
+    @classmethod
+    def of(cls, device: cl.Device) -> DeviceKey:
+        """A sub-device has the key of the whole device, on which its results were measured."""
+        while (parent := _parent(device)) is not None:
+            device = parent
+        return cls(
+            device.platform.name.strip(),
+            without_linux_version(device.name.strip()),
+            device.driver_version.strip(),
+            device.version.strip(),
+            device.max_compute_units,
+        )
+
+
+def without_linux_version(name: str) -> str:
+    """Mesa ends the names of AMD devices like ", DRM 3.49, 6.1.0-18-amd64)", which every Linux update changes."""
+    model, found, _ = name.partition(", DRM ")
+    return f"{model})" if found else name
+
+
+def _parent(device: cl.Device) -> cl.Device | None:
+    import pyopencl as cl
+
+    try:
+        return device.parent_device
+    except cl.Error:  # OpenCL 1.1 has no sub-devices.
+        return None
 
 
 @dataclass(frozen=True)
@@ -42,7 +74,7 @@ class Device:
     @classmethod
     def of(cls, device: cl.Device) -> Device:
         return cls(
-            key=DeviceKey(device.platform.name.strip(), device.name.strip(), device.driver_version.strip()),
+            key=DeviceKey.of(device),
             kind="gpu" if device.type & _GPU else "cpu" if device.type & _CPU else "other",
             compute_units=device.max_compute_units,
             max_group_size=device.max_work_group_size,

@@ -36,7 +36,9 @@ def figures(time_us: float | None, default_time_us: float | None, bytes_moved: f
 
 def has_another_driver(key: DeviceKey, installed: Collection[DeviceKey]) -> bool:
     """Whether the device is among the installed ones, but not under this driver."""
-    return key not in installed and any((each.platform, each.name) == (key.platform, key.name) for each in installed)
+    return key[:3] not in [each[:3] for each in installed] and any(
+        (each.platform, each.name) == (key.platform, key.name) for each in installed
+    )
 
 
 def listing(path: Path, pattern: str | None = None, installed: Collection[DeviceKey] = ()) -> list[Row]:

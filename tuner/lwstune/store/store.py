@@ -81,7 +81,11 @@ class Store:
         now = time.time()
         identity = record.identity
         with self.transaction() as connection:
-            device = {**record.device.key._asdict(), "kind": record.device.kind, "updated_at": now}
+            device = dict(
+                zip(("platform", "name", "driver"), record.device.key, strict=False),
+                kind=record.device.kind,
+                updated_at=now,
+            )
             if record.copy_gbps:
                 device["copy_gbps"] = record.copy_gbps
             problem = {
