@@ -1,0 +1,149 @@
+"""What tuning a range of sizes finds out: a few configs, the sizes at which each is right, and where each is fastest."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from lwstune.model.config import Config, Size, Value, size_text
+from lwstune.model.problem import Scalar
+from lwstune.model.size_formula import Factor, Formula, Term
+
+
+class Coverage(NamedTuple):
+    """The sizes from `least` upwards whose remainders, by one modulus for each axis, are among `remainders`."""
+
+    least: Size
+    moduli: Size
+    remainders: frozenset[Size]
+
+    def __contains__(self, size: object) -> bool:
+        assert isinstance(size, tuple)
+        return all(map(int.__ge__, size, self.least)) and tuple(map(int.__mod__, size, self.moduli)) in self.remainders
+
+
+class Recipe(NamedTuple):
+    """How a host without Python launches a config: ceil(size / per_item) work-items, rounded up to whole groups."""
+
+    coverage: Coverage
+    per_item: Size
+    defines: tuple[tuple[str, Value], ...]
+
+
+class RangeConfig(NamedTuple):
+    config: Config
+    coverage: Coverage  # where it has been shown to give the default's answer
+    recipes: tuple[Recipe, ...] = ()  # none if its launches follow from the size in no such simple way
+
+
+class MeasuredSize(NamedTuple):
+    size: Size
+    default_time_us: float
+    times_us: tuple[float | None, ...]  # for each of the range's configs; None where it cannot run
+
+    @property
+    def ranking(self) -> list[int]:
+        """The numbers of the configs that beat the default here, fastest first."""
+        times = {number: time for number, time in enumerate(self.times_us) if time and time < self.default_time_us}
+        return sorted(times, key=times.__getitem__)
+
+    @property
+    def speedup(self) -> float:
+        return self.default_time_us / min(filter(None, (self.default_time_us, *self.times_us)))
+
+
+@dataclass(frozen=True)
+class SizeRange:
+    """A size runs the first config that covers it in the ranking of the nearest measured size, or else the default.
+
+    With a device, `family`, `low`, `high` and `scalars` are its key. Another `digest` makes it stale.
+    """
+
+    kernel: str
+    family: str
+    digest: str
+    low: Size
+    high: Size
+    configs: tuple[RangeConfig, ...]
+    measured: tuple[MeasuredSize, ...]
+    scalars: tuple[Scalar, ...] = ()  # those that must keep their values
+    # By argument number: what its extents, or its value as an integer, must be at each size.
+    formulas: Mapping[int, tuple[Formula, ...]] = field(default_factory=dict)
+    # At some sizes, the `launch_digest` of the default and the configs, which reveals a later edit.
+    digests: Mapping[Size, str] = field(default_factory=dict)
+    source_digest: str = ""
+    options: tuple[str, ...] = ()  # the compiler's, without include folders
+
+    @property
+    def speedup(self) -> float:
+        """Over the default, as the geometric mean of the measured sizes."""
+        return geometric_mean(each.speedup for each in self.measured)
+
+    def __contains__(self, size: Size) -> bool:
+        low, high = self.low, self.high
+        return len(size) == len(low) and all(map(int.__le__, low, size)) and all(map(int.__le__, size, high))
+
+    def __str__(self) -> str:
+        return (
+            f"{self.kernel} from {size_text(self.low)} to {size_text(self.high)}: {len(self.configs)} configs, "
+            f"{self.speedup:.2f}x the default over {len(self.measured)} measured sizes"
+        )
+
+    def candidates(self, size: Size) -> list[int]:
+        """The numbers of the configs that cover this size, likely fastest first."""
+        place = tuple(map(math.log2, size))
+        distances = [math.dist(place, other) for other in self._places]
+        ranking = self._rankings[distances.index(min(distances))]
+        return [number for number in ranking if size in self.configs[number].coverage]
+
+    @cached_property
+    def _places(self) -> list[tuple[float, ...]]:
+        return [tuple(map(math.log2, each.size)) for each in self.measured]
+
+    @cached_property
+    def _rankings(self) -> list[list[int]]:
+        return [each.ranking for each in self.measured]
+
+    def to_json(self) -> str:
+        def covered(coverage: Coverage) -> list[object]:
+            return [coverage.least, coverage.moduli, sorted(coverage.remainders)]
+
+        configs = [
+            [config.local_size, dict(config.params), covered(coverage), [[covered(c), *rest] for c, *rest in recipes]]
+            for config, coverage, recipes in self.configs
+        ]
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        plain |= {"configs": configs, "formulas": list(self.formulas.items()), "digests": list(self.digests.items())}
+        return json.dumps(plain | {"scalars": [(number, dtype, value.hex()) for number, dtype, value in self.scalars]})
+
+    @classmethod
+    def from_json(cls, text: str) -> SizeRange:
+        def tuples(value: object) -> object:
+            return tuple(map(tuples, value)) if isinstance(value, list) else value
+
+        def coverage(least: Size, moduli: Size, remainders: tuple[Size, ...]) -> Coverage:
+            return Coverage(least, moduli, frozenset(remainders))
+
+        plain = json.loads(text, object_hook=lambda found: {name: tuples(value) for name, value in found.items()})
+        plain["configs"] = tuple(
+            RangeConfig(
+                Config(local_size, params),
+                coverage(*covered),
+                tuple(Recipe(coverage(*each), *rest) for each, *rest in recipes),
+            )
+            for local_size, params, covered, recipes in plain["configs"]
+        )
+        plain["measured"] = tuple(MeasuredSize(*each) for each in plain["measured"])
+        plain["scalars"] = tuple(Scalar(number, dtype, bytes.fromhex(text)) for number, dtype, text in plain["scalars"])
+        plain["formulas"] = {
+            number: tuple(
+                tuple(Term(c, tuple(Factor(*f) for f in factors)) for c, factors in each) for each in formulas
+            )
+            for number, formulas in plain["formulas"]
+        }
+        return cls(**plain | {"digests": dict(plain["digests"])})
