@@ -1,4 +1,4 @@
-"""What tuning a range of sizes finds out: a few configs, the sizes at which each is right, and where each is fastest."""
+"""What tuning a range of sizes finds out: a few configs, the sizes where each is right, and where each is fastest."""
 
 from __future__ import annotations
 
