@@ -20,7 +20,6 @@ from lwstune.capture.routes import Route
 from lwstune.capture.safety import Untouched
 from lwstune.capture.sources import require_unchanged
 from lwstune.capture.summary import Summary, cause_of
-from lwstune.capture.waiting import settle
 from lwstune.capture.weighing import Budget, Weighing
 from lwstune.errors import Error
 from lwstune.model.device import Device, DeviceKey
@@ -29,6 +28,7 @@ from lwstune.model.problem import Identity
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result, Status, Trial
 from lwstune.opencl.snapshot import Snapshot
+from lwstune.opencl.waiting import settle
 from lwstune.store.store import Store
 from lwstune.tuning import search_loop  # noqa: F401 - now, while the program's own modules cannot stand in for libraries
 from lwstune.tuning.trial_runner import require_room

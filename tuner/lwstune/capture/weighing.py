@@ -15,8 +15,8 @@ import pyopencl as cl
 from lwstune.capture.arguments import KernelState
 from lwstune.capture.problem import CapturedLaunch
 from lwstune.capture.routes import Launcher, enqueue
-from lwstune.capture.waiting import settle
 from lwstune.model.config import Size
+from lwstune.opencl.waiting import settle
 
 _PROFILING = cl.command_queue_properties.PROFILING_ENABLE
 # The copies that wait for the end of the program. The heaviest launch is kept whatever its size.

@@ -1,0 +1,89 @@
+"""What `lwstune run` and `lwstune.install` ask of the program's own runtimes."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lwstune.model.options import TuneOptions
+from lwstune.store.file import Database
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+_VARIABLE = "LWSTUNE_RUN_TUNING"
+# Nobody knows how many more problems will come, so each gets a part of what is left.
+_BUDGET_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class MissTuner:
+    """Tunes a runtime's problems that have no winner. A program's processes share the budget through `log`."""
+
+    log: Path
+    budget: float | None
+    _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def __call__(
+        self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event], tune: Callable[[TuneOptions], object]
+    ) -> None:
+        """It may skip the tuning, and never raises."""
+        from lwstune.opencl.waiting import settle
+
+        with self._lock:
+            start = time.monotonic()
+            try:
+                left = (self.budget or math.inf) - self.seconds_spent()
+                if left <= 0 or not settle(queue, wait_for):
+                    return
+                start = time.monotonic()
+                tune(TuneOptions(budget=self.budget and left * _BUDGET_SHARE))
+                note = "tuned a problem of the program's own Runtime"
+            except Exception as error:
+                note = cause_of(error)
+            with suppress(OSError), self.log.open("a") as log:
+                log.write(json.dumps([time.monotonic() - start, note]) + "\n")
+
+    def seconds_spent(self) -> float:
+        return sum(seconds for seconds, _ in self._entries())
+
+    def notes(self) -> list[str]:
+        return [note for _, note in self._entries()]
+
+    def variables(self) -> dict[str, str]:
+        """What hands it to a child process."""
+        return {_VARIABLE: json.dumps([str(self.log), self.budget])}
+
+    @classmethod
+    def inherited(cls) -> MissTuner | None:
+        if _VARIABLE not in os.environ:
+            return None
+        log, budget = json.loads(os.environ[_VARIABLE])
+        return cls(Path(log), budget)
+
+    def _entries(self) -> list[tuple[float, str]]:
+        # Another process may be half way through the last line.
+        lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
+        return [json.loads(line) for line in lines]
+
+
+@dataclass
+class Ambient:
+    db: Database = None  # for runtimes that name none
+    tune_miss: MissTuner | None = None
+
+
+ambient = Ambient(tune_miss=MissTuner.inherited())
+
+
+def cause_of(error: Exception) -> str:
+    """One line of it."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
