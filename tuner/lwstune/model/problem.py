@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -69,6 +70,13 @@ class Problem(Protocol):
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]: ...
 
     def data(self) -> Data: ...
+
+    def with_scalars(self, scalars: Sequence[Scalar]) -> Problem:
+        """The same problem on the same memory, with these in place of the scalars of the same numbers.
+
+        Its `adapt` may refuse configs that this one allows, and any of its methods may raise InputError.
+        A reference holds only at the problem's own scalars, so use the default's output in place of `expected`.
+        """
 
 
 def shrink(problem: Problem, config: Config, device: Device, max_group_size: int) -> Config:

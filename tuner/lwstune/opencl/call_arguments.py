@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ import pyopencl.array as cla  # another thread may be half way through importing
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.launch import Argument, Local, Memory, Sampler
+from lwstune.model.problem import Scalar
 from lwstune.opencl.images import image_shape
 
 # An argument, or a function that makes one from the config.
@@ -104,6 +106,20 @@ def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
             part += f"in{first}at{origin - start}" if first != index else ""
         parts.append(part)
     return parts
+
+
+def kinds(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
+    """What is left of each argument's spelling without its size: its type, its axes and the memory that it shares."""
+    parts = (part.partition("_") for part in spelling(values, memories))
+    return [kind + re.sub(r"(^|(?<=[xs]))-?\d+", "_", extents) for kind, _, extents in parts]
+
+
+def scalars_of(values: Sequence[Any]) -> tuple[Scalar, ...]:
+    return tuple(
+        Scalar(number, value.dtype.str[1:] if value.dtype.kind in "iuf" else "", value.tobytes())
+        for number, value in enumerate(values)
+        if isinstance(value, np.generic | np.ndarray)
+    )
 
 
 def _spelling(value: Any) -> str:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Local, Variant, round_up
 from lwstune.model.local_sizes import candidates, usual_first
-from lwstune.model.problem import Identity, Origin
+from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.model.source import Source, digest_of
 from lwstune.model.space import Space, fits
 from lwstune.opencl.call_arguments import Template, resolve
@@ -44,6 +44,9 @@ class Call:
     snapshot: Callable[[], Data] | None = None  # needed only for tuning
     required: Size | None = None  # the default build's reqd_work_group_size
     most_groups: float = math.inf  # that the partial results have room for
+    scalars: tuple[Scalar, ...] = ()
+    variant_name: str = ""
+    family: str = ""
 
     def __post_init__(self) -> None:
         kernel = self.kernel
@@ -61,7 +64,25 @@ class Call:
         digest = digest_of(self.source.digest, kernel.name, repr((rules, kernel.guarded, sorted(kernel.params))))
         logs = [math.log2(max(extent, 1)) for extent in self.size]
         origin = Origin.USER if kernel.config_id is None else Origin.NAMED
-        return Identity(self.config_id, kernel.name, digest, origin, (sum(logs), *logs))
+        return Identity(
+            self.config_id,
+            kernel.name,
+            digest,
+            origin,
+            (sum(logs), *logs),
+            None,
+            self.variant_name,
+            self.scalars,
+            self.family,
+        )
+
+    def with_scalars(self, scalars: Sequence[Scalar]) -> Call:
+        changed = {scalar.number: scalar for scalar in scalars}
+        return replace(
+            self,
+            scalars=tuple(changed.get(scalar.number, scalar) for scalar in self.scalars),
+            arguments=tuple(changed[n].value if n in changed else each for n, each in enumerate(self.arguments)),
+        )
 
     def default(self, device: Device) -> Config:
         """The first values. Where a constraint or the device rules them out, the next combination that is allowed."""

@@ -15,7 +15,7 @@ from pyopencl.array import Array
 
 from lwstune.clsource.source_text import code_of
 from lwstune.errors import InputError
-from lwstune.model.config import Size, size_text
+from lwstune.model.config import Size, macro_text, size_text
 from lwstune.model.data import Data
 from lwstune.model.device import Device
 from lwstune.model.record import REFERENCED
@@ -38,9 +38,8 @@ def describe(queue: cl.CommandQueue, programs: Programs, kernel: Kernel, size: A
         raise InputError(f"a {type(kernel).__name__} is no lwstune.Kernel; make one from the source and its name")
     size = size_of(size, "the size", least=0)
     templates, source = arguments.templates(values), kernel.source()
-    made_up = "_".join(
-        [kernel.name, size_text(size), *arguments.spelling(values, arguments.memories_of(queue, values))]
-    )
+    memories = arguments.memories_of(queue, values)
+    made_up = "_".join([kernel.name, size_text(size), *arguments.spelling(values, memories)])
     config_id = kernel.config_id(size, *values) if callable(kernel.config_id) else kernel.config_id or made_up
     if not (isinstance(config_id, str) and config_id.isprintable() and config_id):
         raise InputError(f"the config_id is {config_id!r}; give one line of text")
@@ -50,6 +49,14 @@ def describe(queue: cl.CommandQueue, programs: Programs, kernel: Kernel, size: A
     rows = min((values[index].shape[0] for index in kernel.partials), default=math.inf)
     code = code_of(source)
     call = Call(kernel, source, config_id, size, templates, _fixed_local_size(kernel, code, size), most_groups=rows)
+    constants = [f"{name}={macro_text(only)}" for name, (only, *others) in sorted(kernel.params.items()) if not others]
+    version = [*source.flags, *constants]
+    call = replace(
+        call,
+        scalars=arguments.scalars_of(values),
+        variant_name=" ".join(version + [made_up] * (kernel.config_id is not None)),
+        family=digest_of(kernel.name, str(len(size)), *version, *arguments.kinds(values, memories)),
+    )
     if not call.local_size and "reqd_work_group_size" in code:
         required = programs.limits(call.variant({name: first for name, (first, *_) in kernel.params.items()})).required
         call = replace(call, required=required and required[: len(size)])
