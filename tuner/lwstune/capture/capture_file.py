@@ -1,0 +1,295 @@
+"""The folder in which the layer records a program's launches. docs/layer.md gives the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lwstune.errors import InputError
+from lwstune.model.config import Size
+from lwstune.model.data import Binding, Bytes, Data, ImageLayout, Region
+from lwstune.model.device import DeviceKey, without_linux_version
+from lwstune.model.launch import Argument, Local, Memory, Sampler
+from lwstune.model.source import Source
+
+MAX_BYTES = 8 << 30  # of snapshots in one folder, unless `create` is given another limit
+MAX_SECONDS = 0.7  # that a process may spend on snapshots, beyond a share of its own running time
+
+# These follow layer/tally.h.
+_MAGIC = b"LWSTCAP1"
+_HEADER = struct.Struct(
+    "=8s5Q208x"
+)  # magic, byte limit, time limit in ns, bytes saved, processes, launches not counted
+_SLOT = struct.Struct("=7Q200x")  # key, launches, timed launches, their ns, the first one's ns, varying, state
+_SLOTS = 8192
+_MAX_RECORD_BYTES = 1 << 28
+_UNSAVED = (
+    "it was only counted",
+    "the program ended before this launch did",
+    "its copy of the arguments is missing or damaged",
+    "it is too light to repay copying its buffers",
+    "copying its buffers would have slowed the program too much",
+    "the recording reached its size limit",
+    "this kernel was already saved at several other sizes",
+    "its buffers could not be read or saved",
+)
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
+
+
+class Piece(NamedTuple):
+    """Where a snapshot file holds one memory object's content."""
+
+    binding: Binding
+    position: int
+    image: ImageLayout | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Calling it reads the memory that a launch started from. It can be pickled."""
+
+    path: Path
+    pieces: tuple[Piece, ...]
+
+    def __call__(self) -> Data:
+        bindings = tuple(piece.binding for piece in self.pieces)
+        contents = [np.zeros(nbytes, np.uint8) for nbytes in _allocations(bindings)]
+        images = {piece.binding.region: piece.image for piece in self.pieces}
+        try:
+            with self.path.open("rb") as file:
+                for (region, origin, nbytes), position, _ in self.pieces:
+                    file.seek(position)
+                    if file.readinto(contents[region][origin : origin + nbytes].data) != nbytes:
+                        raise OSError("it is cut short")
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be read ({error}); capture the program again") from None
+        regions = tuple(Region(content, image=images[number]) for number, content in enumerate(contents))
+        return Data(regions, bindings, rtol=0, atol=0)
+
+
+@dataclass(frozen=True)
+class RecordedLaunch:
+    """All launches of one kernel, in any process, that differ only in their scalars and their buffers' contents."""
+
+    device: DeviceKey
+    source: Source | None  # with its headers as they were, under the paths that they had; None if it was never seen
+    kernel: str
+    size: Size  # empty for the rest of a kernel's launches, once it has had very many sizes
+    local_size: Size | None = None
+    offset: Size | None = None
+    # A null pointer is zero bytes of a pointer's size, since the layer cannot tell it from a number.
+    arguments: tuple[Argument, ...] = ()
+    bindings: tuple[Binding, ...] = ()
+    varying: frozenset[int] = frozenset()  # the scalar arguments whose values changed
+    count: int = 1
+    seconds: float | None = None  # of device time for one launch; None if none was timed
+    served_by: str = ""  # the config_id of the rule that was applied
+    failure: str = ""  # why a rule that held could not be applied, so that the original ran
+    snapshot: Snapshot | None = None
+    unsaved: str = ""  # why there is no snapshot
+
+    @property
+    def allocations(self) -> tuple[int, ...]:
+        return _allocations(self.bindings)
+
+
+@dataclass(frozen=True)
+class Recording:
+    launches: tuple[RecordedLaunch, ...] = ()
+    processes: int = 0  # in which the layer started
+    uncounted: int = 0  # launches that found the tally full
+    damaged: tuple[str, ...] = ()  # files that were ignored
+
+
+def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS) -> None:
+    """Prepares a folder for the layer. With no bytes allowed, launches are only counted, and none is timed."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    _write_tally(folder, _HEADER.pack(_MAGIC, max_bytes, int(max_seconds * 1e9), 0, 0, 0), [])
+
+
+def read(folder: Path) -> Recording:
+    try:
+        with (folder / "tally").open("rb") as file:
+            tally = file.read(_HEADER.size + _SLOT.size * _SLOTS + 1)
+    except OSError as error:
+        raise InputError(f"{folder} is no capture ({error.strerror}); make one with `lwstune capture`") from None
+    if not tally.startswith(_MAGIC) or len(tally) != _HEADER.size + _SLOT.size * _SLOTS:
+        raise InputError(f"{folder} is damaged, or from another version of lwstune; capture the program again")
+    *_, processes, uncounted = _HEADER.unpack_from(tally)
+    sources: dict[str, Source] = {}
+    launches, damaged = [], []
+    for key, *counters in _SLOT.iter_unpack(tally[_HEADER.size :]):
+        if key and counters[0]:
+            path = folder.absolute() / f"{key:016x}.launch"
+            try:
+                launches.append(_read_launch(path, counters, sources))
+            except _DAMAGE:
+                damaged.append(path.name)
+    launches.sort(key=lambda launch: (-launch.count * (launch.seconds or 0), launch.kernel, launch.size))
+    return Recording(tuple(launches), processes, uncounted, tuple(damaged))
+
+
+def _read_launch(path: Path, counters: Sequence[int], sources: dict[str, Source]) -> RecordedLaunch:
+    count, timed, total_ns, first_ns, varying, state = counters
+    fields = _read_record(path)
+    platform, name, driver, version, units = fields["device"]
+    digest = fields["program"]
+    if digest and digest not in sources:
+        sources[digest] = _read_source(path.with_name(f"{bytes.fromhex(digest).hex()}.program"))
+    pieces = tuple(_pieces(fields["memory"]))
+    arguments = tuple(_argument(kind, value, len(pieces)) for kind, value in fields["arguments"])
+    # The first launch may include the driver's compilation, so it counts only if it is alone.
+    nanoseconds = total_ns / timed if timed else first_ns
+    launch = RecordedLaunch(
+        DeviceKey(platform.strip(), without_linux_version(name.strip()), driver.strip(), version.strip(), int(units)),
+        sources.get(digest),
+        str(fields["kernel"]),
+        *(tuple(map(int, fields["size"])), _size(fields["local_size"]), _size(fields["offset"])),
+        *(arguments, tuple(piece.binding for piece in pieces)),
+        frozenset(at for at, value in enumerate(arguments) if isinstance(value, bytes) and varying >> at % 50 & 1),
+        *(count, nanoseconds / 1e9 or None, str(fields["rule"]), str(fields["failure"])),
+    )
+    data = path.with_suffix(".data")
+    if fields["refusal"] or not data.is_file() or data.stat().st_size != sum(b.nbytes for b in launch.bindings):
+        return replace(launch, unsaved=str(fields["refusal"]) or _UNSAVED[state])
+    return replace(launch, snapshot=Snapshot(data, pieces))
+
+
+def _size(extents: Iterable[int]) -> Size | None:
+    size = tuple(map(int, extents))
+    return size if any(size) else None
+
+
+def _argument(kind: str, value: Any, memories: int) -> Argument:
+    match kind:
+        case "memory":
+            return Memory(range(memories).index(value))
+        case "local":
+            return Local(int(value))
+        case "sampler":
+            return Sampler(bool(value[0]), int(value[1]), int(value[2]))
+    return bytes.fromhex(value) if kind == "value" else None
+
+
+def _pieces(memories: Sequence[dict[str, Any]]) -> Iterator[Piece]:
+    """Objects that overlap share a region, which starts as well aligned as their allocation does, up to a page."""
+    position = 0
+    starts: dict[int, int] = {}
+    for memory in memories:
+        region, origin = range(len(memories)).index(memory["region"]), int(memory["origin"])
+        starts[region] = min(origin - origin % 4096, starts.get(region, origin))
+    numbers = {region: number for number, region in enumerate(starts)}
+    for memory in memories:
+        region, nbytes, image = memory["region"], int(memory["bytes"]), memory["image"]
+        layout = (
+            ImageLayout(int(image[0]), int(image[1]), tuple(map(int, image[3:])), bool(image[2])) if image else None
+        )
+        origin = 0 if image else memory["origin"] - starts[region]
+        yield Piece(Binding(numbers[region], origin, nbytes), position, layout)
+        position += nbytes
+
+
+def _allocations(bindings: Sequence[Binding]) -> tuple[int, ...]:
+    ends: dict[int, int] = {}
+    for region, origin, nbytes in sorted(bindings):
+        ends[region] = max(origin + nbytes, ends.get(region, 0))
+    return tuple(ends.values())
+
+
+def _read_source(path: Path) -> Source:
+    fields = _read_record(path)
+    if fields["digest"] != path.stem:
+        raise ValueError("it is another program")
+    headers = {os.path.normpath(name): _plain(text) for name, text in fields["headers"]}
+    folders = [word for folder in fields["folders"] for word in ("-I", os.path.normpath(folder))]
+    return Source(_plain(fields["text"]), (*fields["flags"], *folders), tuple(headers.items()), path.stem)
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _read_record(path: Path) -> Any:
+    """A record is JSON, followed by its CRC-32 as eight hex digits."""
+    with path.open("rb") as file:
+        content = file.read(_MAX_RECORD_BYTES)
+    if zlib.crc32(content[:-8]) != int(content[-8:], 16):
+        raise ValueError("wrong checksum")
+    return json.loads(content[:-8].decode(errors="replace"))
+
+
+def _write_tally(folder: Path, header: bytes, slots: Sequence[bytes]) -> None:
+    # Every byte is written, since a program that mapped a sparse file would be killed when the disk is full.
+    _write_private(folder / "tally", [header, *slots, bytes(_SLOT.size * (_SLOTS - len(slots)))])
+
+
+def _write_private(path: Path, parts: Iterable[bytes | Bytes]) -> None:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.writelines(map(memoryview, parts))  # type: ignore[arg-type]
+
+
+def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) -> None:
+    """Saves launches that were recorded without the layer, each with the memory that it started from, if known."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    slots = []
+    for key, (launch, data) in enumerate(launches[:_SLOTS], 1):
+        path = folder / f"{key:016x}.launch"
+        _write_record(path, _launch_fields(launch, data))
+        if source := launch.source:
+            folders = [word for before, word in zip(source.options, source.options[1:], strict=False) if before == "-I"]
+            program = {"digest": source.digest, "text": source.text, "flags": source.flags, "folders": folders}
+            _write_record(folder / f"{source.digest}.program", program | {"headers": source.headers})
+        if data:
+            contents = (data.regions[region].initial[at : at + nbytes] for region, at, nbytes in launch.bindings)
+            _write_private(path.with_suffix(".data"), contents)
+        varying = sum({1 << index % 50 for index in launch.varying})
+        slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, 0))
+    uncounted = sum(launch.count for launch, _ in launches[_SLOTS:])
+    _write_tally(folder, _HEADER.pack(_MAGIC, 0, 0, 0, 1, uncounted), slots)
+
+
+def _launch_fields(launch: RecordedLaunch, data: Data | None) -> dict[str, Any]:
+    memory = []
+    for region, origin, nbytes in launch.bindings:
+        image = data.regions[region].image if data else None
+        layout = image and [image.channel_order, image.channel_type, image.is_array, *image.shape]
+        memory.append({"region": region, "origin": origin, "bytes": nbytes, "image": layout})
+    return {
+        "device": launch.device,
+        "program": launch.source.digest if launch.source else "",
+        "kernel": launch.kernel,
+        "size": launch.size,
+        "local_size": launch.local_size or (),
+        "offset": launch.offset or (),
+        "arguments": [_argument_fields(argument) for argument in launch.arguments],
+        "memory": memory,
+        "rule": launch.served_by,
+        "failure": launch.failure,
+        "refusal": "" if data else launch.unsaved,
+    }
+
+
+def _argument_fields(argument: Argument) -> tuple[str, Any]:
+    match argument:
+        case Memory(number):
+            return "memory", number
+        case Local(nbytes):
+            return "local", nbytes
+        case Sampler():
+            return "sampler", argument
+        case bytes():
+            return "value", argument.hex()
+    return "unknown", None
+
+
+def _write_record(path: Path, fields: dict[str, Any]) -> None:
+    content = json.dumps(fields).encode() + b"\n"
+    _write_private(path, [content, b"%08x" % zlib.crc32(content)])

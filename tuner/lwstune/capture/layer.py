@@ -1,0 +1,77 @@
+"""Finds the OpenCL layer, and runs commands under it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from lwstune.capture import winners_file
+from lwstune.errors import DeviceError
+from lwstune.model.rule import Rule
+
+NAME = "liblwstune_layer.so"
+
+_SEARCH_PATHS = ("OPENCL_LAYERS", "OCL_ICD_FILENAMES")
+_FOLDER, _WINNERS = "LWSTUNE_LAYER_FOLDER", "LWSTUNE_LAYER_WINNERS"
+# A binary that these libraries cached in a run without the layer leads back to no source.
+_CACHES_OFF = {"OPENCV_OPENCL_CACHE_ENABLE": "0", "CLESPERANTO_NO_CACHE": "1", "PYOPENCL_NO_CACHE": "1"}
+
+
+def library() -> Path | None:
+    """None if lwstune was installed without it."""
+    path = Path(__file__).with_name(NAME)
+    return path if path.is_file() else None
+
+
+def environment(base: Mapping[str, str], winners: Path | None = None, folder: Path | None = None) -> dict[str, str]:
+    """`base`, with the layer applying `winners` and recording in `folder`, which `capture_file.create` has prepared."""
+    variables = _CACHES_OFF | without_layer(base)
+    path = str(_require_library())
+    # A loader without layers takes the same library for a driver. One with layers then finds no platform in it.
+    for name in _SEARCH_PATHS:
+        variables[name] = os.pathsep.join(filter(None, [path, variables.get(name)]))
+    return variables | _settings(winners, folder)
+
+
+def without_layer(base: Mapping[str, str]) -> dict[str, str]:
+    variables = {name: value for name, value in base.items() if name not in (_FOLDER, _WINNERS, *_SEARCH_PATHS)}
+    for name in _SEARCH_PATHS:
+        if others := [path for path in base.get(name, "").split(os.pathsep) if path and Path(path).name != NAME]:
+            variables[name] = os.pathsep.join(others)
+    return variables
+
+
+def export(folder: Path, rules: Iterable[Rule]) -> Path:
+    """Puts the layer and its winners in `folder`, and returns the path to give in OPENCL_LAYERS."""
+    built = _require_library()
+    folder.mkdir(parents=True, exist_ok=True)
+    winners_file.write(folder / winners_file.NAME, rules)
+    # Writing into the old file would crash the programs that have it loaded.
+    (folder / NAME).unlink(missing_ok=True)
+    return Path(shutil.copy(built, folder / NAME))
+
+
+def why_not_started() -> str:
+    """The cause and the remedy, for a recording that counts no process."""
+    if library() is not None:
+        return (
+            "the layer never started: the command used no OpenCL, cleared its environment, or reached its driver "
+            "without an ICD loader. Let OPENCL_LAYERS reach it, and have it load ocl-icd 2.3 or a later libOpenCL"
+        )
+    if sys.platform != "linux":
+        return "the OpenCL layer exists only for Linux"
+    return "lwstune was installed without its OpenCL layer; install a C compiler, then install lwstune again"
+
+
+def _settings(winners: Path | None, folder: Path | None) -> dict[str, str]:
+    return {name: str(path.absolute()) for name, path in ((_WINNERS, winners), (_FOLDER, folder)) if path}
+
+
+def _require_library() -> Path:
+    path = library()
+    if path is None:
+        raise DeviceError(why_not_started())
+    return path
