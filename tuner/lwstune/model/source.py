@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import re
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from lwstune.model.tokens import as_directive, directives, header_name, tokenize
 from lwstune.resources import KERNELS
-
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
-# `#include NAME` takes its file from a macro, so any quoted name may be a header.
-_COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
-_ANY_INCLUDE = re.compile(r"#[ \t]*include\b")
-_QUOTED = re.compile(r'["<]([\w./ -]+)[">]')
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,7 @@ class Source:
         text = text.removeprefix("\ufeff").replace("\r\n", "\n")
         folders, flags = _split_include_folders(options)
         headers: dict[Path, str] = {}
-        if _ANY_INCLUDE.search(text):
+        if "include" in text and _include_operands(text):
             # Compilers look in the current folder, and the worker's is not the caller's.
             folders.insert(0, Path.cwd())
             _read_headers(text, folders[0], folders, flags, headers)
@@ -49,6 +44,11 @@ class Source:
     def flags(self) -> list[str]:
         """The options that name no include folder."""
         return _split_include_folders(self.options)[1]
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where the compiler looks for headers, in order."""
+        return _split_include_folders(self.options)[0]
 
     def with_folders(self, move: Callable[[Path], object]) -> Source:
         """The same source, with each include folder reached where `move` says."""
@@ -73,7 +73,12 @@ def shipped_source(name: str) -> Source:
         if filename in pasted:
             return ""
         pasted.add(filename)
-        return _INCLUDE.sub(lambda match: paste(match[1]), read_source(KERNELS / filename))
+        return "\n".join(map(paste_line, read_source(KERNELS / filename).split("\n")))
+
+    def paste_line(line: str) -> str:
+        directive, operand = as_directive(line) or ("", "")
+        header = header_name(operand) if directive == "include" else None
+        return paste(header) if header else line
 
     return Source.of(paste(f"{name}.cl"))
 
@@ -93,10 +98,18 @@ def _joined(flags: Iterable[str], folders: Iterable[str]) -> tuple[str, ...]:
     return (*flags, *(word for folder in folders for word in ("-I", folder)))
 
 
+def _include_operands(text: str) -> list[str]:
+    return [operand for directive, operand in directives(text) if directive == "include"]
+
+
 def _included_names(text: str, flags: Sequence[str]) -> Iterator[str]:
-    yield from _INCLUDE.findall(text)
-    if _COMPUTED_INCLUDE.search(text):
-        yield from _QUOTED.findall(" ".join([text, *flags]))
+    names = [header_name(operand) for operand in _include_operands(text)]
+    yield from filter(None, names)
+    if None in names:
+        # A macro gives the file, so any macro's value may name a header.
+        values = [operand.removeprefix(tokenize(operand)[0]) for _, operand in directives(text) if operand]
+        values += [flag.partition("=")[2] for flag in flags]
+        yield from filter(None, (header_name(value.strip()) for value in values))
 
 
 def _read_headers(text: str, here: Path, folders: Sequence[Path], flags: Sequence[str], found: dict[Path, str]) -> None:
@@ -104,6 +117,6 @@ def _read_headers(text: str, here: Path, folders: Sequence[Path], flags: Sequenc
     for name in _included_names(text, flags):
         for folder in (here, *folders):
             path = (folder / name).resolve()
-            if path not in found and path.is_file():
+            if path not in found and os.path.isfile(path):  # noqa: PTH113, since Path raises on a name too long
                 found[path] = read_source(path)
                 _read_headers(found[path], path.parent, folders, flags, found)

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, cast
 
 import pyopencl as cl
 
+from lwstune.clsource.combine import text_of as text_of
 from lwstune.errors import KernelError
-from lwstune.model.config import Size, define_lines
+from lwstune.model.config import Size
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
 
@@ -33,12 +34,6 @@ class Limits(NamedTuple):
 
     def allow(self, local_size: Size | None) -> bool:
         return local_size is None or math.prod(local_size) <= self.max_group_size
-
-
-def text_of(variant: Variant) -> str:
-    """Parameters go in as #define lines, where no value can be taken for a compiler option."""
-    # A driver's cache may not look into headers, so the digest has to be part of the text.
-    return f"// {variant.source.digest}\n{define_lines(variant.defines)}#line 1\n{variant.source.text}\n"
 
 
 def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Sequence[str] = ()) -> cl.Program:

@@ -1,0 +1,224 @@
+"""Preprocesses a source as one device's compiler would, with pcpp."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pcpp
+
+from lwstune.clsource.scan import split_options, tested_names
+from lwstune.clsource.tokens import Tokens, Untouched
+from lwstune.model.config import define_lines
+from lwstune.model.launch import Variant
+from lwstune.model.tokens import as_directive, header_name, logical_lines, tokenize
+
+# Gives what the device's compiler expands each name to, or None for a name that is no macro there.
+DeviceMacros = Callable[[frozenset[str]], Mapping[str, str | None]]
+
+MOST_TOKENS = 2_000_000
+_DEEPEST_INCLUDE = 60
+_OPERATORS = {
+    "#": "POUND", "##": "DPOUND", "+": "PLUS", "-": "MINUS", "*": "STAR", "/": "FSLASH", "%": "PERCENT", "|": "BAR",
+    "&": "AMPERSAND", "~": "TILDE", "^": "HAT", "<": "LESS", ">": "GREATER", "!": "EXCLAMATION", "?": "QUESTION",
+    "(": "LPAREN", ")": "RPAREN", ",": "COMMA", ":": "COLON", "<<": "LSHIFT", "<=": "LESSEQUAL", ">>": "RSHIFT",
+    ">=": "GREATEREQUAL", "||": "LOGICALOR", "&&": "LOGICALAND", "==": "EQUALITY", "!=": "INEQUALITY",
+}  # fmt: skip
+# Two kinds of token of our own: a line that is not yet split, and finished output.
+_LINE, _OUTPUT = "line", "output"
+
+
+def preprocess(variant: Variant, device_macros: DeviceMacros) -> Tokens:
+    """The device's own macros decide the conditionals, but in the code they stay as names."""
+    preprocessor = _Preprocessor(variant, device_macros)
+    text = f"{split_options(variant.source.flags)[0]}{define_lines(variant.defines)}{variant.source.text}\n"
+    tokens: list[str] = []
+    try:
+        for token in preprocessor.parsegen(text):
+            tokens += token.value if token.type == _OUTPUT else ()
+    except RecursionError:
+        raise Untouched("its macros nest too deeply") from None
+    except (LookupError, AttributeError, ValueError) as error:
+        # pcpp assumes that each directive is well formed.
+        raise Untouched("its source has a directive that cannot be read") from error
+    undefined = [f"#undef {name}" for name in sorted(preprocessor.undefined.intersection(tokens))]
+    return (*undefined, *_with_pragma_directives(tokens))
+
+
+@dataclass(eq=False)
+class _Token:
+    type: str | None
+    value: Any
+    source: str = ""
+    lineno: int = 0
+
+    def __copy__(self) -> _Token:
+        copy = _Token(self.type, self.value)
+        if "expanded_from" in vars(self):
+            vars(copy)["expanded_from"] = list(vars(self)["expanded_from"])
+        return copy
+
+
+def _typed(text: str) -> _Token:
+    first = text[0]
+    if first.isspace():
+        return _Token("CPP_WS", " ")
+    if first.isalpha() or first in "_$":
+        return _Token("CPP_ID", text)
+    if first.isdigit():
+        return _Token("CPP_FLOAT" if "." in text else "CPP_INTEGER", text)
+    if first in "\"'" and len(text) > 1:
+        return _Token("CPP_STRING" if first == '"' else "CPP_CHAR", text)
+    return _Token(f"CPP_{_OPERATORS.get(text, 'OTHER')}", text)
+
+
+def _lex(code: str) -> list[_Token]:
+    return [_typed(text) for text in tokenize(code, spaces=True)]
+
+
+class _Lexer:
+    """Stands in for pcpp's own, which splits numbers such as `1.f` and operators such as `^=`."""
+
+    def input(self, code: str) -> None:
+        self._tokens = iter(_lex(code))
+
+    def token(self) -> _Token | None:
+        return next(self._tokens, None)
+
+    def clone(self) -> _Lexer:
+        return _Lexer()
+
+
+class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    def __init__(self, variant: Variant, device_macros: DeviceMacros) -> None:
+        self._count = 0
+        super().__init__()
+        self.lexer = self.evaluator.lexer = _Lexer()
+        self.macros: dict[str, Any] = {}
+        self.expand_linemacro = self.expand_filemacro = self.auto_pragma_once_enabled = False
+        self._source, self._device_macros = variant.source, device_macros
+        self.undefined: set[str] = set()  # names that may be the device's macros, and that the source undefines
+
+    def group_lines(self, text: str, _: str) -> Iterator[list[_Token]]:
+        """Code stays unsplit until a conditional has let it through, since large sources leave most of it out."""
+        code: list[str] = []
+        for line in logical_lines(text):
+            if as_directive(line) is None:
+                code.append(line)
+                continue
+            yield [_Token(_LINE, " " + "\n".join(code))]
+            yield _lex(line)
+            code = []
+        yield [_Token(_LINE, " " + "\n".join(code))]
+
+    def define(self, tokens: Any) -> None:
+        super().define(tokens)
+        macro = None if isinstance(tokens, str) else self.macros[tokens[0].value]
+        if macro and macro.arglist is None and any(token.value == "##" for token in macro.value):
+            # pcpp pastes only in macros that take arguments.
+            pieces = "".join(token.value for token in macro.value).split("##")
+            macro.value = _lex("".join(piece.strip() for piece in pieces))
+
+    def undef(self, tokens: Any) -> None:
+        if tokens[0].value not in self.macros:
+            self.undefined.add(tokens[0].value)
+        super().undef(tokens)
+
+    def expand_macros(self, tokens: list[_Token], expanding_from: Any = None) -> list[_Token]:
+        if expanding_from is None and tokens and tokens[0].type == _LINE:
+            return [_Token(_OUTPUT, list(self._expand_code("\n".join(token.value for token in tokens))))]
+        self._count += len(tokens)
+        if self._count > 10 * MOST_TOKENS:
+            raise Untouched("its macros expand to more code than lwstune reads")
+        expanded: list[_Token] = super().expand_macros(tokens, expanding_from or [])
+        return expanded
+
+    def _expand_code(self, code: str) -> Iterator[str]:
+        # pcpp's time grows with the square of its input, so it gets one statement at a time.
+        statement: list[str] = []
+        depth = 0
+        for text in [*tokenize(code, spaces=True), ""]:
+            statement.append(text)
+            depth += (text == "(") - (text == ")")
+            if not text or (text in ";{}" and depth <= 0):
+                if "__COUNTER__" in statement or not self.macros.keys().isdisjoint(statement):
+                    statement = [each.value for each in self.expand_macros([_typed(t) for t in statement if t])]
+                yield from filter(str.strip, statement)
+                statement = []
+
+    def evalexpr(self, tokens: list[_Token]) -> Any:
+        if sum(token.value == "?" for token in tokens) > 1:
+            raise Untouched("it has an #if with several ?: operators")  # pcpp groups them from the left
+        return super().evalexpr(tokens)
+
+    def include(self, tokens: list[_Token], _: Any) -> Iterator[_Token]:
+        operand = "".join(token.value for token in tokens)
+        name = header_name(operand) or ""
+        beside = [Path(self.source).parent] if self.source and operand[0] == '"' else []
+        paths = [str((folder / name).resolve()) for folder in (*beside, *self._source.folders, Path())]
+        headers = dict(self._source.headers)
+        path = next((path for path in paths if path in headers), None)
+        if path is None:
+            raise Untouched(f"it includes {operand}, which was not found")
+        if self.include_depth > _DEEPEST_INCLUDE:
+            raise Untouched("its headers include one another without end")
+        if path not in self.include_once:
+            yield from self.parsegen(headers[path], name, path)
+
+    def on_directive_unknown(self, directive: _Token, tokens: list[_Token], _: Any, preceding: list[_Token]) -> bool:
+        name, operand = directive.value, "".join(token.value for token in tokens)
+        if name in ("line", "warning") or name.isdigit():
+            return True
+        if name != "pragma" or operand.startswith(("push_macro", "pop_macro")):
+            raise Untouched(f"its source has the directive #{name} {operand}".strip())
+        # Compilers expand macros in pragmas such as `unroll`, but not in the standard's own.
+        if not operand.startswith(("OPENCL", "STDC")):
+            operand = " ".join([tokens[0].value, *self._expand_code(operand.removeprefix(tokens[0].value))])
+        # pcpp passes the line on, and only this token of it counts as output.
+        preceding[0].type, preceding[0].value = _OUTPUT, [f"#pragma {operand}"]
+        raise pcpp.OutputDirective(pcpp.Action.IgnoreAndPassThrough)
+
+    def on_unknown_macro_in_defined_expr(self, token: _Token) -> bool:
+        return self._device_macro(token.value) is not None
+
+    def on_unknown_macro_in_expr(self, name: str) -> int:
+        if name == "__LINE__":
+            raise Untouched("it tests __LINE__")
+        value = None if name in self.macros else self._device_macro(name)
+        # As in any conditional, a name that is left after expansion counts as zero.
+        words = ["0" if word.isidentifier() else word for word in tokenize(value or "0")]
+        return int(self.evaluator(" ".join(words)).value())
+
+    def on_unknown_macro_function_in_expr(self, name: str) -> NoReturn:
+        raise Untouched(f"it tests {name}(), which only the compiler can answer")
+
+    def on_error(self, file: str, line: int, message: str) -> NoReturn:
+        # pcpp reports here whatever a hook raised while it evaluated a conditional.
+        cause = sys.exception()
+        raise cause if isinstance(cause, Untouched) else Untouched(f"its source cannot be preprocessed: {message}")
+
+    def _device_macro(self, name: str) -> str | None:
+        # One question covers every name that the source may test, since each question costs a build.
+        return None if name in self.undefined else self._device_macros(self._tested | {name})[name]
+
+    @cached_property
+    def _tested(self) -> frozenset[str]:
+        return tested_names(self._source)
+
+
+def _with_pragma_directives(tokens: list[str]) -> Iterable[str]:
+    if len(tokens) > MOST_TOKENS:
+        raise Untouched("its macros expand to more code than lwstune reads")
+    remaining = iter(tokens)
+    for token in remaining:
+        if token == "_Pragma":
+            _, text, _ = (next(remaining, "") for _ in range(3))
+            yield "#pragma " + text[1:-1].replace('\\"', '"').replace("\\\\", "\\")
+        elif token in ("#", "##"):
+            raise Untouched(f"its source has a stray {token}")
+        else:
+            yield token

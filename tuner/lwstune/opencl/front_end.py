@@ -1,0 +1,92 @@
+"""Parses a source with the macros of the device that it is meant for, which only that device's compiler knows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+import pyopencl as cl
+
+from lwstune.clsource.program import Program
+from lwstune.clsource.scan import split_options
+from lwstune.clsource.tokens import Untouched
+from lwstune.errors import KernelError
+from lwstune.model.device import Device, DeviceKey
+from lwstune.model.launch import Variant
+from lwstune.model.source import Source
+from lwstune.opencl.build import compile_text, kernel_of
+from lwstune.opencl.devices import Address, device_at
+
+_LONGEST_VALUES = 1 << 16
+_PROBE = """\
+#define lwstune_spell(tokens) #tokens
+#define lwstune_expand(tokens) lwstune_spell(tokens)
+__constant char lwstune_text[] = ""
+{lines};
+__kernel void lwstune_probe(__global char *lwstune_out) {{
+    for (int lwstune_n = 0; lwstune_n < sizeof(lwstune_text) && lwstune_n < {limit}; lwstune_n++)
+        lwstune_out[lwstune_n] = lwstune_text[lwstune_n];
+}}
+"""
+# These are operators, and an error without their operands.
+_OPERATORS = ("__has_", "__is_", "__building_module", "_Pragma")
+
+_known: dict[tuple[DeviceKey, tuple[str, ...]], dict[str, str | None]] = {}
+_queues: dict[DeviceKey, cl.CommandQueue] = {}
+
+
+def parse(device: Device | cl.CommandQueue, variant: Variant) -> Program:
+    """Raises Untouched, with the reason, for a source that cannot be followed.
+
+    A queue only spares making another context on its device. Nothing is enqueued on it.
+    """
+    context = device.context if isinstance(device, cl.CommandQueue) else None
+    key = Device.of(device.device).key if isinstance(device, cl.CommandQueue) else device.key
+    if isinstance(device, cl.CommandQueue) and key not in _queues:
+        _queues[key] = cl.CommandQueue(context, device.device)
+    found = _parse(key, variant._replace(entry=""))
+    if isinstance(found, str):
+        raise Untouched(found)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _parse(key: DeviceKey, variant: Variant) -> Program | str:
+    from lwstune.clsource import parse  # pcpp loads only where a source is parsed
+
+    try:
+        return parse.parse(variant, partial(_macros, key, split_options(variant.source.flags)[1]))
+    except Untouched as reason:
+        return str(reason)
+
+
+def _macros(key: DeviceKey, options: tuple[str, ...], names: frozenset[str]) -> Mapping[str, str | None]:
+    known = _known.setdefault((key, options), {})
+    if missing := sorted(names - known.keys()):
+        if key not in _queues:
+            _queues[key] = cl.CommandQueue(cl.Context([device_at(Address(key))]))
+        known.update(zip(missing, _probe(_queues[key], options, missing), strict=True))
+    return known
+
+
+def _probe(queue: cl.CommandQueue, options: Sequence[str], names: Sequence[str]) -> list[str | None]:
+    """Has a kernel write out a line for each name: its expansion in parentheses, or nothing if it is no macro."""
+    lines = "".join(
+        f'#ifdef {name}\nlwstune_expand(({1 if name.startswith(_OPERATORS) else name}))\n#endif\n"\\n"\n'
+        for name in names
+    )
+    text = _PROBE.format(lines=lines, limit=_LONGEST_VALUES)
+    written = np.zeros(_LONGEST_VALUES, np.uint8)
+    try:
+        kernel = kernel_of(compile_text(queue, text, Source.of("", options)), "lwstune_probe")
+        buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=written)
+        kernel.set_arg(0, buffer)
+        cl.enqueue_nd_range_kernel(queue, kernel, (1,), None)
+        cl.enqueue_copy(queue, written, buffer)
+    except (cl.Error, KernelError) as error:
+        raise Untouched(f"the device's macros could not be read: {error}") from None
+    values = written.tobytes().partition(b"\0")[0].decode(errors="replace").split("\n")[:-1]
+    if len(values) != len(names):
+        raise Untouched("the device's macros could not be read")
+    return [value or None for value in values]
