@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ def required_size_words(source: Source, entry: str) -> tuple[str, str, str] | No
     for start in (index for index, token in enumerate(code) if token == "reqd_work_group_size"):
         end = next((index for index in range(start, len(code)) if code[index] in (";", "{", "}")), len(code))
         head = code[start:end]
-        if head[1:8:2] == ("(", ",", ",", ")") and (entry, "(") in zip(head, head[1:], strict=False):
+        if head[1:8:2] == ("(", ",", ",", ")") and (entry, "(") in pairwise(head):
             return head[2], head[4], head[6]
     return None
 
