@@ -52,7 +52,7 @@ class Type(NamedTuple):
 class Variable(NamedTuple):
     name: str
     type: Type
-    index: int  # where its name stands
+    position: int  # where its name stands
     initializer: Tokens
 
 
@@ -74,7 +74,7 @@ def starts_type(token: str, typedefs: Typedefs) -> bool:
 
 def type_of(tokens: Sequence[str], typedefs: Typedefs) -> Type:
     """`tokens` is a type's name, as in a cast."""
-    found, words, tagged = Type(), [], False
+    found, words, tagged = Type(), list[str](), False
     plain = without_attributes(tokens)
     for token in (plain[index] for index in outermost(plain)):
         if token == "*":

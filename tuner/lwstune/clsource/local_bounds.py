@@ -65,7 +65,7 @@ def _checked(function: Function, typedefs: Typedefs, notes: Mapping[int, str]) -
     local = {each.name for each in named if each.type.space == "local" and each.type.pointer != each.type.array}
     local -= {each.name for each in named if each.type.space != "local"}
     added = {index: tokenize(note) for index, note in notes.items()}
-    for index in set(uses(body, local)) - {each.index for each in declared}:
+    for index in set(uses(body, local)) - {each.position for each in declared}:
         access = _access(body, index)
         if access:
             text = " ".join(access)

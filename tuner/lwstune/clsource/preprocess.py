@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -159,7 +160,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         operand = "".join(token.value for token in tokens)
         name = header_name(operand) or ""
         beside = [Path(self.source).parent] if self.source and operand[0] == '"' else []
-        paths = [str((folder / name).resolve()) for folder in (*beside, *self._source.folders, Path())]
+        places = [(folder / name).absolute() for folder in (*beside, *self._source.folders)]
+        paths = [path for place in places for path in (os.path.normpath(place), os.path.realpath(place))]
         headers = dict(self._source.headers)
         path = next((path for path in paths if path in headers), None)
         if path is None:

@@ -41,10 +41,10 @@ def parse(device: Device | cl.CommandQueue, variant: Variant) -> Program:
 
     A queue only spares making another context on its device. Nothing is enqueued on it.
     """
-    context = device.context if isinstance(device, cl.CommandQueue) else None
-    key = Device.of(device.device).key if isinstance(device, cl.CommandQueue) else device.key
-    if isinstance(device, cl.CommandQueue) and key not in _queues:
-        _queues[key] = cl.CommandQueue(context, device.device)
+    if isinstance(device, Device):
+        key = device.key
+    elif (key := Device.of(device.device).key) not in _queues:
+        _queues[key] = cl.CommandQueue(device.context, device.device)
     found = _parse(key, variant._replace(entry=""))
     if isinstance(found, str):
         raise Untouched(found)
