@@ -7,9 +7,23 @@ import sys
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lwstune.errors import InputError
+
+if TYPE_CHECKING:
+    from optuna.samplers import BaseSampler
+
+# The class in `optuna.samplers` for each name; "default" is lwstune's own.
+SAMPLERS = {
+    "default": "",
+    "tpe": "TPESampler",
+    "random": "RandomSampler",
+    "nsga2": "NSGAIISampler",
+    "qmc": "QMCSampler",
+    "cmaes": "CmaEsSampler",
+    "gp": "GPSampler",
+}
 
 
 class Mode(StrEnum):
@@ -31,6 +45,7 @@ class TuneOptions:
     timeout: float | None = None
     seed: int = 0
     force: bool = False
+    sampler: BaseSampler | str | None = None
 
     def __post_init__(self) -> None:
         if self.mode not in list(Mode):
@@ -40,6 +55,7 @@ class TuneOptions:
         _require("timeout", self.timeout, Real, "a number of seconds above 0")
         if not isinstance(self.seed, Integral):
             raise InputError(f"seed is {self.seed!r}; give a whole number")
+        require_sampler(self.sampler)
 
     @property
     def most_trials(self) -> int:
@@ -48,6 +64,15 @@ class TuneOptions:
     def is_covered_by(self, finished_mode: str) -> bool:
         order: list[str] = list(Mode)
         return finished_mode in order[order.index(self.mode) :]
+
+
+def require_sampler(sampler: object) -> None:
+    # Whoever has made a sampler has imported Optuna, which is too slow to import just for this check.
+    kind = getattr(sys.modules.get("optuna.samplers"), "BaseSampler", ())
+    if not (sampler is None or isinstance(sampler, kind) or (isinstance(sampler, str) and sampler.lower() in SAMPLERS)):
+        raise InputError(
+            f"sampler is {sampler!r}; give an Optuna sampler, such as TPESampler(), or one of {', '.join(SAMPLERS)}"
+        )
 
 
 def _require(name: str, value: Any, kind: type, remedy: str) -> None:

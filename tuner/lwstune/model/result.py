@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from lwstune.model.config import Config, Size, Value
+from lwstune.model.counts import Counts as Counts
 
 
 class Status(StrEnum):
@@ -55,6 +56,7 @@ class Result:
     default: Config
     default_time_us: float
     trials: int = 0
+    counts: Counts = field(default_factory=Counts, compare=False, repr=False)
 
     @property
     def local_size(self) -> Size | None:
@@ -68,5 +70,10 @@ class Result:
     def speedup(self) -> float:
         return self.default_time_us / self.time_us
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
         return f"{self.config_id}: {self.config}, {self.time_us:.1f} us, {self.speedup:.2f}x the default"
+
+    def __str__(self) -> str:
+        details = [f"configs: {self.counts}", *self.counts.notes()] if self.counts else []
+        return "\n  ".join([self.headline, *details])

@@ -1,99 +1,236 @@
-"""An enumerated search space, held as a table of small integers so that millions of configs fit."""
+"""The configs that a search may choose from. A large space is sampled, and never enumerated."""
 
 from __future__ import annotations
 
 import hashlib
+import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value
+from lwstune.model.constraints import Constraint
 from lwstune.model.device import Device
+from lwstune.model.grid import Codes, Grid, Memo, Walk
 
 MAX_CONFIGS = 4_000_000
+# Sizes before constraints: of a space that is enumerated, and of one that is walked to its end to find a valid config.
+_ENUMERATED, _WALKED = 2**15, 2**18
+# A larger space is drawn from, a batch at a time, until this many valid configs are found.
+_ENOUGH, _BATCH, _MOST_DRAWS = 512, 2**12, 2**14
+_QUICK_STEPS, _FINGERPRINTED = 5000, 512
+# A walk that meets this many refusals in a row is taken to have found all that it can.
+_HOPELESS_STEPS = 2**20
+
+
+class Census(NamedTuple):
+    """If it is not `complete`, `rows` are a sample of the valid configs and the counts are estimates."""
+
+    rows: Codes
+    complete: bool
+    valid: int
+    excluded: Mapping[str, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Row `r` has the local size `local_sizes[codes[r, 0]]`; its other columns index the values of `params`."""
+    """Each local size with each combination of values, where the constraints hold. They are checked in order."""
 
-    local_sizes: Sequence[Size]
+    local_sizes: Sequence[Size | None]
     params: Mapping[str, Sequence[Value]]
-    codes: NDArray[np.int32]
-    # Work-items launched over work-items needed, for each row, where the problem knows it.
-    waste: NDArray[np.float32] | None = None
+    constraints: Sequence[Constraint] = ()
+    # Work-items launched over work-items needed, for a valid config, where the problem knows it.
+    waste: Callable[[Config], float] | None = None
+    # A space that was given as a list has these configs and no constraints. Its author may say what was left out.
+    listed: Codes | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        configs: Iterable[Config],
+        waste: Callable[[Config], float] | None = None,
+        excluded: Mapping[str, int] | None = None,
+    ) -> Space:
+        """The space of these configs, which all have the same parameter names."""
+        unique = list(dict.fromkeys(configs))
+        sizes = sorted({config.local_size for config in unique}, key=lambda size: size or ())
+        params = {name: sorted({config[name] for config in unique}) for each in unique[:1] for name in each.params}
+        grid = Grid(sizes, params)
+        rows = np.array(list(map(grid.codes, unique)), np.int32).reshape(-1, len(grid.shape))
+        return cls(sizes, params, (), waste, rows, excluded or {})
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.local_sizes, self.params)
+
+    @property
+    def size(self) -> int:
+        """The count of configs before constraints."""
+        return self.grid.size if self.listed is None else len(self.listed)
+
+    def __iter__(self) -> Iterator[Config]:
+        return map(self.grid.config, self.walk())
+
+    def __contains__(self, config: Config) -> bool:
+        codes = self.grid.codes(config)
+        if codes is None or self.listed is None:
+            return codes is not None and self.refusal(config) is None
+        return bool((self.listed == codes).all(axis=1).any())
+
+    def walk(self) -> Iterator[list[int]]:
+        """The codes of the valid configs. Those with the same parameters come together."""
+        if self.listed is not None:
+            yield from self.listed[np.lexsort(np.roll(self.listed, -1, axis=1).T[::-1])].tolist()
+            return
+        refusals = 0
+        for codes in Walk(self.grid, self.constraints):
+            refusals = 0 if codes else refusals + 1
+            if codes:
+                yield codes
+            elif refusals > _HOPELESS_STEPS:
+                return
+
+    def refusal(self, config: Config) -> str | None:
+        """The reason of the first constraint that the config breaks."""
+        return next((each.reason for each in self.constraints if not each.holds(config)), None)
+
+    def first(self, subject: str = "the kernel") -> Config:
+        """The first valid config in the order of the values, or any valid one if that takes too long to find."""
+        if self.listed is not None and len(self.listed):
+            return self.grid.config(self.listed[0].tolist())
+        walk = Walk(self.grid, self.constraints)
+        steps = None if self.size <= _WALKED else _QUICK_STEPS
+        if codes := next(filter(None, itertools.islice(walk, steps)), None):
+            return self.grid.config(codes)
+        if not walk.ended and len(rows := self._drawn.rows):
+            return self.grid.config(rows[0].tolist())
+        reasons = ", or ".join([*walk.reasons, *self.left_out]) or "there is no local size or no value to choose"
+        if walk.ended:
+            raise InputError(f"no config of {subject} is allowed: for every one, {reasons}")
+        raise InputError(
+            f"no config of {subject} was found that is allowed: for each of the {_QUICK_STEPS + _MOST_DRAWS:,} tried, "
+            f"{reasons}. If there is one, list its values first, or split `where` into a list of small conditions"
+        )
+
+    def variants(self, limit: int) -> list[Config] | None:
+        """One valid config for each combination of parameters; None if there are more than `limit`, or may be."""
+        if self.listed is not None:
+            rows = self.listed[np.sort(np.unique(self.grid.keys(self.listed, slice(1, None)), return_index=True)[1])]
+            return list(map(self.grid.config, rows.tolist())) if len(rows) <= limit else None
+        walk = Walk(self.grid, self.constraints, one_local_size=True)
+        found = list(itertools.islice(filter(None, itertools.islice(walk, _QUICK_STEPS)), limit + 1))
+        return list(map(self.grid.config, found)) if walk.ended else None
+
+    def digest(self) -> str:
+        """Of the values, the text or code of the constraints, and their verdicts on a fixed sample."""
+        if self.listed is not None:
+            verdicts = self.listed.tobytes()
+        elif self.size <= _FINGERPRINTED:
+            verdicts = self.allows(self.grid.every()).tobytes()
+        else:
+            verdicts = self.allows(self.grid.draw(_FINGERPRINTED, np.random.default_rng(0))).tobytes()
+        values = list(self.local_sizes), {name: list(values) for name, values in self.params.items()}
+        fingerprints = "".join(each.fingerprint for each in self.constraints)
+        return hashlib.sha256(f"{values!r}{fingerprints}".encode() + verdicts).hexdigest()[:20]
+
+    def allows(self, codes: Codes) -> NDArray[np.bool_]:
+        return np.asarray(self._broken(codes) < 0)
+
+    def waste_of(self, codes: Codes) -> NDArray[np.float64] | None:
+        if isinstance(self.waste, np.ndarray):
+            keys = self.grid.keys(self.codes)
+            order = np.argsort(keys)
+            return self.waste[order[keys[order].searchsorted(self.grid.keys(codes))]]
+        return self._waste(codes) if self._waste else None
+
+    @cached_property
+    def census(self) -> Census:
+        if self.listed is not None:
+            return Census(self.listed, True, len(self.listed), self.left_out)
+        if self.size <= _ENUMERATED:
+            return self._counted(self.grid.every(), complete=True)
+        if len((drawn := self._drawn).rows):
+            return drawn
+        found = list(filter(None, itertools.islice(Walk(self.grid, self.constraints), _QUICK_STEPS)))
+        rows = np.array(found or list(itertools.islice(self.walk(), 1)), np.int32).reshape(-1, len(self.grid.shape))
+        return drawn._replace(rows=rows, valid=len(rows))
+
+    @cached_property
+    def _drawn(self) -> Census:
+        codes = self.grid.draw(_MOST_DRAWS, np.random.default_rng(0))
+        for count in range(_BATCH, _MOST_DRAWS + 1, _BATCH):
+            if len((census := self._counted(codes[:count], complete=False)).rows) >= _ENOUGH:
+                break
+        return census
+
+    def _counted(self, codes: Codes, *, complete: bool) -> Census:
+        broken, excluded = self._broken(codes), Counter[str]()
+        valid, *counts = np.bincount(broken + 1, minlength=len(self.constraints) + 1).tolist()
+        for constraint, count in zip(self.constraints, counts, strict=True):
+            excluded[constraint.reason] += count * self.size // max(len(codes), 1)
+        return Census(codes[broken < 0], complete, valid * self.size // max(len(codes), 1), dict(+excluded))
+
+    def _broken(self, codes: Codes) -> NDArray[np.intp]:
+        """The index of the first constraint that each config breaks, or -1."""
+        broken, alive = np.full(len(codes), -1), np.arange(len(codes))
+        for index, holds in enumerate(self._checks):
+            kept = holds(codes[alive])
+            broken[alive[~kept]], alive = index, alive[kept]
+        return broken
+
+    @cached_property
+    def _checks(self) -> list[Memo]:
+        return [Memo(self.grid, each.holds, bool) for each in self.constraints]
+
+    @cached_property
+    def _waste(self) -> Memo | None:
+        return Memo(self.grid, self.waste, float) if self.waste else None
+
+    # What follows serves callers that still work on rows.
+    def __post_init__(self) -> None:
+        if isinstance(self.constraints, np.ndarray):
+            self.__dict__.update(listed=self.constraints, constraints=())
 
     @classmethod
     def product(cls, local_sizes: Sequence[Size], params: Mapping[str, Sequence[Value]]) -> Space:
-        shape = (len(local_sizes), *map(len, params.values()))
-        if math.prod(shape) > MAX_CONFIGS:
-            raise InputError(
-                f"the space has {math.prod(shape):,} configs before constraints, and the limit is {MAX_CONFIGS:,}; "
-                "list fewer parameter values or local sizes"
-            )
-        codes = np.empty((math.prod(shape), len(shape)), np.int32, order="F")
-        for column, count in enumerate(shape):
-            codes[:, column] = np.tile(
-                np.arange(count).repeat(math.prod(shape[column + 1 :])), math.prod(shape[:column])
-            )
-        return cls(local_sizes, params, codes)
+        if Grid(local_sizes, params).size > MAX_CONFIGS:
+            raise InputError(f"the space has more than {MAX_CONFIGS:,} configs before constraints")
+        return cls(local_sizes, params, listed=Grid(local_sizes, params).every())
 
-    @classmethod
-    def of(cls, configs: Iterable[Config]) -> Space:
-        """The space of these configs, which all have a local size and the same parameter names."""
-        unique = list(dict.fromkeys(configs))
-        sizes = {size: code for code, size in enumerate(sorted({config.local_size or () for config in unique}))}
-        params = {name: sorted({config[name] for config in unique}) for name in unique[0].params}
-        rows = [
-            [sizes[config.local_size or ()], *(values.index(config[name]) for name, values in params.items())]
-            for config in unique
-        ]
-        return cls(list(sizes), params, np.array(rows, np.int32))
+    @property
+    def codes(self) -> Codes:
+        return self.census.rows
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, row: int) -> Config:
-        size, *codes = self.codes[row].tolist()
-        chosen = {name: values[code] for (name, values), code in zip(self.params.items(), codes, strict=True)}
-        return Config(self.local_sizes[size], chosen)
+        return self.grid.config(self.codes[row].tolist())
 
     @cached_property
     def combinations(self) -> NDArray[np.int64]:
-        """Rows with one number here have the same parameters."""
-        numbers = np.zeros(len(self), np.int64)
-        for column, values in enumerate(self.params.values(), 1):
-            numbers = numbers * len(values) + self.codes[:, column]
-        return numbers
+        return self.grid.keys(self.codes, slice(1, None))
 
     @cached_property
     def first_rows(self) -> NDArray[np.intp]:
-        """One row for each combination of parameters."""
-        return np.unique(self.combinations, return_index=True)[1]
+        return np.sort(np.unique(self.combinations, return_index=True)[1])
 
     def row_of(self, config: Config) -> int | None:
-        if config.params.keys() != self.params.keys():
-            return None
-        columns: list[tuple[Sequence[Any], Any]] = [(self.local_sizes, config.local_size)]
-        columns += [(values, config[name]) for name, values in self.params.items()]
-        if any(value not in values for values, value in columns):
-            return None
-        rows = np.flatnonzero(self.codes[:, 0] == columns[0][0].index(config.local_size))
-        rows = rows[(self.codes[rows] == [values.index(value) for values, value in columns]).all(axis=1)]
+        codes = self.grid.codes(config)
+        rows = np.flatnonzero((self.codes == codes).all(axis=1)) if codes else ()
         return int(rows[0]) if len(rows) else None
 
     def filtered(self, keep: NDArray[np.bool_]) -> Space:
-        return replace(self, codes=self.codes[keep], waste=None if self.waste is None else self.waste[keep])
-
-    def digest(self) -> str:
-        listed = repr((list(self.local_sizes), {name: list(values) for name, values in self.params.items()}))
-        return hashlib.sha256(listed.encode() + self.codes.tobytes()).hexdigest()[:20]
+        waste: Any = self.waste
+        return replace(self, listed=self.codes[keep], waste=None if waste is None else waste[keep])
 
 
 def fits(local_size: Size, device: Device) -> bool:

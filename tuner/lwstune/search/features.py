@@ -110,8 +110,8 @@ class Features:
             expected += _ALL_IDLE * idle
         if len(self._work) > 1:
             place.append(self._work_scale * (_doublings(self._work, codes) - self._work_middle))
-        if self._space.waste is not None:
-            wasted = 1 - 1 / np.maximum(self._space.waste[rows], 1)
+        if (waste := self._space.waste_of(codes)) is not None:
+            wasted = 1 - 1 / np.maximum(waste, 1)
             place.append(wasted)
             expected += _ALL_WASTED * wasted
         place.append(_EXPECTED * expected)

@@ -1,0 +1,99 @@
+"""The conditions that a config must meet, each with the reason that is shown when it does not."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from lwstune.errors import InputError
+from lwstune.model.config import Config, on_three_axes
+from lwstune.model.expression import Expression
+
+LOCAL_NAMES = ("local_x", "local_y", "local_z")
+
+View = Callable[[Config], Any]
+Condition = str | Callable[[Any], object]
+Where = Condition | Sequence[Condition] | None
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`holds` must give the same answer whenever the parts of the config that it reads are the same."""
+
+    reason: str
+    holds: Callable[[Config], object]
+    # Changes when the user edits the condition, so that a finished search is taken up again.
+    fingerprint: str = ""
+
+
+class _Names:
+    """What a string sees of a config. Parameters come first, since a kernel may have its own `local_x`."""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._config.params:
+            return self._config.params[name]
+        if name in LOCAL_NAMES:
+            return on_three_axes(self._config.local_size)[LOCAL_NAMES.index(name)]
+        try:
+            return getattr(self._config, name)
+        except AttributeError:
+            raise KeyError(name) from None
+
+
+@dataclass(frozen=True)
+class _Check:
+    condition: Callable[[Any], object]
+    view: View | None
+
+    def __call__(self, config: Config) -> object:
+        seen = self.view(config) if self.view else config
+        return self.condition(_Names(seen) if isinstance(self.condition, Expression) else seen)
+
+
+def constraints_of(where: Where, names: Collection[str], view: View | None = None) -> list[Constraint]:
+    """A user's `where`. Strings may use `names` and the local size; `view` gives what they see of a config."""
+    conditions = [] if where is None else list(where) if isinstance(where, list | tuple) else [where]
+    constraints = []
+    for index, condition in enumerate(conditions):
+        if isinstance(condition, str):
+            for clause in _checked(Expression(condition), names).clauses():
+                text = " ".join(clause.text.split())
+                constraints.append(Constraint(f"`{text}` is false", _Check(clause, view), text))
+        elif callable(condition):
+            label = _label(condition, f"where[{index}]" if len(conditions) > 1 else "where")
+            code = getattr(inspect.unwrap(condition), "__code__", None)
+            constraints.append(Constraint(f"{label} is false", _Check(condition, view), repr(list(_parts(code)))))
+        else:
+            raise InputError(f"where holds {condition!r}; give a function of the config, a string, or a list of them")
+    return constraints
+
+
+def _checked(expression: Expression, names: Collection[str]) -> Expression:
+    known = [*names, *LOCAL_NAMES, "local_size"]
+    if unknown := sorted(expression.names.difference(known)):
+        raise InputError(f"where has {expression.text!r}, but there is no {unknown[0]}; use {', '.join(known)}")
+    return expression
+
+
+def _label(function: Callable[..., object], place: str) -> str:
+    name, code = getattr(function, "__name__", ""), getattr(function, "__code__", None)
+    if name.isidentifier():
+        return f"{name}()"
+    return f"{place} ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else place
+
+
+def _parts(constant: object) -> Iterator[object]:
+    """What a function's code does, without its place in the file and in the same order in every process."""
+    if isinstance(constant, CodeType):
+        yield constant.co_code, constant.co_names
+        for each in constant.co_consts:
+            yield from _parts(each)
+    else:
+        yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
