@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,3 +59,5 @@ class Data:
     complete: bool = False
     rtol: float | None = None  # None: suited to the type. Zero for both: bit for bit.
     atol: float | None = None
+    # In place of the tolerance: takes a region's number and its expected and actual contents. It runs in the parent.
+    verify: Callable[[int, Bytes, Bytes], bool] | None = None

@@ -29,6 +29,14 @@ class Local(NamedTuple):
     nbytes: int
 
 
+class Scratch(NamedTuple):
+    """A temporary buffer of a pipeline. The launches of one config that name the same number share it."""
+
+    number: int
+    nbytes: int
+    dtype: str  # NumPy's code, such as "f4"
+
+
 class Sampler(NamedTuple):
     normalized_coords: bool
     addressing_mode: int
@@ -36,7 +44,7 @@ class Sampler(NamedTuple):
 
 
 # Bytes are a scalar, vector or struct passed by value; None is a null pointer.
-Argument = Memory | Local | Sampler | bytes | None
+Argument = Memory | Scratch | Local | Sampler | bytes | None
 
 
 class Launch(NamedTuple):

@@ -6,6 +6,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from lwstune.model.launch import Variant
 from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
+from lwstune.opencl.shared_memory import shared
 from lwstune.tuning.builders import Builders
 from lwstune.tuning.worker_process import Worker
 from lwstune.worker.canary_buffer import GUARD_BYTES
@@ -66,6 +68,7 @@ class TrialRunner:
         self._programs: dict[Variant, list[Variant]] = {}
         self._deadly_probes: set[int | None] = set()
         self._loaded = False
+        self.default_us = 0.0  # known once the data is loaded
         self._launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
 
     def twin(self, worker: Worker) -> TrialRunner:
@@ -139,7 +142,14 @@ class TrialRunner:
 
     @cached_property
     def _data(self) -> Data:
-        return self._problem.data()
+        data = self._problem.data()
+        regions = [
+            replace(
+                each, initial=shared(each.initial), expected=None if each.expected is None else shared(each.expected)
+            )
+            for each in data.regions
+        ]
+        return replace(data, regions=tuple(regions))
 
     @contextmanager
     def _noting_death(self) -> Iterator[None]:
@@ -201,6 +211,7 @@ class TrialRunner:
                 self._loaded = False
                 return
             raise self.refusal(failure.status, failure.message) from None
+        self.default_us = baseline.time_us
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
         self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
         for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:

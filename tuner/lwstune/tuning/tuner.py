@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from typing import Protocol
 
@@ -14,6 +15,7 @@ import pyopencl as cl
 
 from lwstune.errors import InputError
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.launch import launch_digest
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.problem import Identity, Problem
 from lwstune.model.record import REFERENCED, Conclusion, History, Record
@@ -24,6 +26,8 @@ from lwstune.tuning.ahead import build_ahead
 from lwstune.tuning.builders import Builders
 from lwstune.tuning.crew import Crew, crew_size
 from lwstune.tuning.device_lock import turn
+from lwstune.tuning.evidence import evidence_for, is_current
+from lwstune.tuning.finalists import Finals, is_late
 from lwstune.tuning.trial_runner import TrialRunner, require_room
 from lwstune.tuning.worker_process import Worker
 
@@ -87,6 +91,8 @@ class Tuner:
             history = self._books.history(device.key, identity)
             holder = history.conclusion
             restart = effort.force or history.checks != checks
+            if holder and holder.evidence and not is_current(problem, device, holder):
+                restart = True
             if holder and not restart and (REFERENCED in checks or holder.result.default.params != default.params):
                 restart = not _still_right(problem, device, bench, history)
             unchanged = holder is not None and not restart and holder.space == searched
@@ -108,7 +114,7 @@ class Tuner:
             crew = Crew(bench, self.worker.colleagues(size - 1), most, runs_ahead=not effort.budget)
             explorer = Explorer(problem, space, device, bench, crew, build_ahead(bench, problem, device, effort))
             default = bench.fit_default()
-            session = SearchLoop(bench, crew, explorer, default, effort, deadline, journal.add)
+            session = SearchLoop(bench, crew, explorer, default, effort, partial(is_late, bench, deadline), journal.add)
             trials = () if restart else history.trials
             known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
             # `effort.trials` counts those of the same search, which an interrupted or narrower run began.
@@ -116,12 +122,19 @@ class Tuner:
             conclusion = None
             try:
                 mode = session.search(known, history.guesses, effort.most_trials - (spent if effort.trials else 0))
-                finalists = session.finalists(holder)
+                finalists = Finals(bench, default, session.trials, deadline, journal.add).finalists(
+                    holder and holder.result.config
+                )
                 times = {config: median(samples) for config, samples in finalists}
                 winner = finalists[0].config
                 result = Result(identity.config_id, winner, times[winner], default, times[default], session.count)
                 conclusion = Conclusion(
-                    result, tuple(finalists), searched, mode or (holder.mode if holder and unchanged else "")
+                    result,
+                    tuple(finalists),
+                    searched,
+                    mode or (holder.mode if holder and unchanged else ""),
+                    (evidence_for(problem, device, winner, times[winner]),),
+                    launch_digest(problem.launches(default, device)),
                 )
             finally:
                 journal.save(conclusion)

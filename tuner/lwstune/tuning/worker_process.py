@@ -22,9 +22,9 @@ from typing import IO, Any, cast
 from lwstune.errors import DeviceError, KernelError
 from lwstune.model.launch import Variant
 from lwstune.model.result import Status
+from lwstune.opencl import shared_memory
 from lwstune.opencl.devices import Address
-from lwstune.worker import watchdog
-from lwstune.worker.channel import Channel, shared_file
+from lwstune.worker import channel, watchdog
 from lwstune.worker.messages import TrialFailed
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from lwstune.worker.service import main; main()"
@@ -34,6 +34,7 @@ _ENVIRONMENT = {
     "CUDA_DEVICE_MAX_CONNECTIONS": "1",  # enough for one queue, and the context is made in half the time
     "PYTHONWARNINGS": "ignore",
 }
+_LAYER_VARIABLES = ("LWSTUNE_LAYER", "LWSTUNE_RUN", "LWSTUNE_CAPTURE")
 _IDLE_SECONDS, _BUILDER_IDLE_SECONDS = 60.0, 3.0
 _PIPE_BYTES = 2**20
 
@@ -41,14 +42,14 @@ _PIPE_BYTES = 2**20
 class _Process:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        shared = shared_file()
+        shared = shared_memory.descriptor()
         self.child = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, "" if shared is None else str(shared), *_module_path()],
+            [sys.executable, "-c", _BOOT, str(shared or -1), *_module_path()],
             pass_fds=() if shared is None else (shared,),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**os.environ, **_ENVIRONMENT},
+            env=_environment(),
             # Ctrl-C is for the parent to handle.
             start_new_session=True,
         )
@@ -59,12 +60,12 @@ class _Process:
             with suppress(OSError):
                 fcntl.fcntl(requests, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.stop = weakref.finalize(self, _kill, self.child, os.getpid(), requests, self._replies, self._log)
-        self._channel = Channel(requests, shared)
+        self._requests = requests
 
     def send(self, method: str, *arguments: Any) -> None:
         # If the worker has died, `receive` says why.
         with suppress(OSError):
-            self._channel.send((method, arguments))
+            channel.send(self._requests, (method, arguments))
 
     def receive(self) -> Any:
         try:
@@ -82,6 +83,14 @@ class _Process:
             return TrialFailed(Status.TIMEOUT, "it did not end in time", fatal=True)
         ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         return TrialFailed(Status.CRASH, f"the process died ({ending})\n{log[-2000:]}".strip(), fatal=True)
+
+
+def _environment() -> dict[str, str]:
+    """Without lwstune's OpenCL layer, which would record the trials or apply stored winners to them."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_LAYER_VARIABLES)}
+    for name in kept.keys() & {"OPENCL_LAYERS", "LD_PRELOAD"}:
+        kept[name] = os.pathsep.join(path for path in kept[name].split(os.pathsep) if "lwstune" not in Path(path).name)
+    return {name: value for name, value in kept.items() if value or name != "OPENCL_LAYERS"} | _ENVIRONMENT
 
 
 def _module_path() -> list[str]:
@@ -205,6 +214,7 @@ class Worker:
         with self._lock:
             if self._idle is threading.current_thread():
                 self.stop()
+                shared_memory.release_spare()
 
     def _started(self) -> _Process:
         if self._process is None:

@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import pyopencl as cl
 
@@ -20,8 +20,8 @@ from lwstune.model.launch import Variant
 from lwstune.model.result import Status
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
-from lwstune.worker import expected_output, watchdog
-from lwstune.worker.channel import Call, Channel
+from lwstune.worker import channel, expected_output, watchdog
+from lwstune.worker.channel import Call
 from lwstune.worker.instruments import Instruments
 from lwstune.worker.messages import Baseline, Timing, TrialFailed
 from lwstune.worker.output_checker import Launches, OutputChecker
@@ -147,18 +147,22 @@ class Service:
 
 def main() -> NoReturn:
     watchdog.enable()
-    requests = Channel(os.fdopen(os.dup(0), "rb"), int(sys.argv[1]) if sys.argv[1] else None)
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # On Windows a library that loads asks about standard input, and hangs if another thread is reading it.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # A kernel's printf must reach neither the replies nor the user's terminal.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
     threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
     service = Service()
     try:
+        # The first call loads the drivers, and nothing is read meanwhile.
+        reply = _answer(service, *channel.receive(requests, int(sys.argv[1])))
+        threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
         while True:
-            pickle.dump(_answer(service, *calls.get()), replies)
+            pickle.dump(reply, replies)
             replies.flush()
+            reply = _answer(service, *calls.get())
     finally:
         # An orderly exit would wait for the driver, which may be stuck.
         traceback.print_exc()
@@ -174,10 +178,10 @@ def _answer(service: Service, method: str, arguments: tuple[Any, ...]) -> Any:
         return TrialFailed(Status.CRASH, f"the device failed: {error or 'out of memory'}", fatal=True)
 
 
-def _receive(requests: Channel, calls: queue.SimpleQueue[Call]) -> NoReturn:
+def _receive(requests: IO[bytes], calls: queue.SimpleQueue[Call]) -> NoReturn:
     try:
         while True:
-            calls.put(requests.receive())
+            calls.put(channel.receive(requests, int(sys.argv[1])))
     finally:
         traceback.print_exc()
         os._exit(3)
