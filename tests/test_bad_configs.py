@@ -5,6 +5,7 @@ import pytest
 
 import lwstune
 from faulty import N, arrays, kernel, require_cpu, statuses
+from lwstune.tuning.trial_runner import TrialRunner
 
 PASSED = {"ok", "pruned"}
 HANG = "while (((volatile __global float *)src)[0] > 0) dst[i]++;"
@@ -221,8 +222,8 @@ def test_verdicts_do_not_outlive_a_wrong_default_or_reference(queue, db):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"crew._START_SECONDS": -1},
-        {"crew._CHEAP_SECONDS": 60, "crew._START_SECONDS": 1e9, "trial_runner._SHORT_ON_CPU_US": 1e3},
+        {"compile_pool._START_SECONDS": -1},
+        {"compile_pool._CHEAP_SECONDS": 60, "compile_pool._START_SECONDS": 1e9, "trial_runner._SHORT_ON_CPU_US": 1e3},
     ],
     ids=["side by side, as on a CPU", "batched and held, as on a GPU"],
 )
@@ -230,8 +231,14 @@ def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, set
     require_cpu(queue)
     for name, value in settings.items():
         monkeypatch.setattr(f"lwstune.tuning.{name}", value)
+    batches, twins, measure, twin = [], [], TrialRunner.measure, TrialRunner.twin
+    monkeypatch.setattr(TrialRunner, "measure", lambda *given: batches.append(len(given[1])) or measure(*given))
+    monkeypatch.setattr(TrialRunner, "twin", lambda *given: twins.append(given) or twin(*given))
     fault = f"if (BAD % 3 == 1) return; if (BAD == 5) dst[n] = 0; if (BAD == 8) {CRASH}"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(18)), N, *arrays(queue), mode="exhaustive")
     failed = {value: status for value, status in statuses(db).items() if status not in PASSED}
     assert failed == {**dict.fromkeys(range(1, 18, 3), "wrong"), 5: "out_of_bounds", 8: "crash"}
     assert len(lwstune.trials(db)) == 18
+    side_by_side = settings["compile_pool._START_SECONDS"] < 0
+    assert bool(twins) == (side_by_side and queue.device.max_compute_units > 1)
+    assert side_by_side or max(batches) > 1

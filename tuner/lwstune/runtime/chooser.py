@@ -88,7 +88,7 @@ class Chooser:
     def tune(self, problem: Problem, effort: TuneOptions, checks: str = "") -> Result:
         if self._tuner is None:
             if effort.force or self._exact(problem) is None:
-                from lwstune.tuning.ahead import warm_up
+                from lwstune.tuning.compile_pool import warm_up
 
                 warm_up(self._queue.device, problem, effort)
             from lwstune.store.store import Store

@@ -23,7 +23,7 @@ logging.getLogger("filelock").addFilter(lambda record: "lwstune-" not in record.
 
 
 @contextmanager
-def turn(device: cl.Device, waits: bool = True) -> Iterator[None]:
+def device_lock(device: cl.Device, waits: bool = True) -> Iterator[None]:
     """Sole use of the device among processes. Unless it `waits`, it raises TimeoutError if another has it."""
     name = digest_of(hardware_id(device), str(getattr(os, "getuid", str)()))
     lock = FileLock(Path(tempfile.gettempdir()) / f"lwstune-{name}.lock")

@@ -19,7 +19,9 @@ def is_current(problem: Problem, device: Device, conclusion: Conclusion) -> bool
     """Whether the stored configs, the default among them, still resolve to the launches that were checked."""
     checked = {each.config: launch_digest(each.launches) for each in conclusion.evidence}
     checked[conclusion.result.default] = conclusion.default_digest
+    default = problem.default(device)
     return bool(conclusion.evidence) and all(
-        problem.adapt(config, device) == config and launch_digest(problem.launches(config, device)) == digest
+        (config == default or problem.adapt(config, device) == config)
+        and launch_digest(problem.launches(config, device)) == digest
         for config, digest in checked.items()
     )

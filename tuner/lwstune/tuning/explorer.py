@@ -16,7 +16,7 @@ from lwstune.model.problem import Problem
 from lwstune.model.result import Status, Trial
 from lwstune.model.space import Space
 from lwstune.search.search import Hints, Search
-from lwstune.tuning.crew import Crew
+from lwstune.tuning.compile_pool import CompilePool
 from lwstune.tuning.trial_runner import TrialRunner
 
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
@@ -28,18 +28,16 @@ _DEATHS = 3
 
 
 class Explorer:
-    def __init__(
-        self, problem: Problem, space: Space, device: Device, bench: TrialRunner, crew: Crew, built: bool
-    ) -> None:
-        self._problem, self._space, self._device, self._bench = problem, space, device, bench
-        self._crew, self._all_built = crew, built
+    def __init__(self, problem: Problem, space: Space, device: Device, runner: TrialRunner, pool: CompilePool) -> None:
+        self._problem, self._space, self._device, self._runner = problem, space, device, runner
+        self._pool, self._all_built = pool, pool.all_built
         self._open = np.ones(len(space), bool)
         self._group_sizes = np.array([math.prod(size) for size in space.local_sizes])[space.codes[:, 0]]
         self._combination = space.combinations
         self._deaths: Counter[int] = Counter()
         self._passing: set[int] = set()
         self._planned: list[int] = []
-        self._batch = _BATCH_WHEN_BUILT if built else max(_BATCH_WHEN_BUILDING, len(bench.builders.ready()))
+        self._batch = _BATCH_WHEN_BUILT if pool.all_built else max(_BATCH_WHEN_BUILDING, pool.compilers)
 
     @property
     def left(self) -> int:
@@ -72,7 +70,7 @@ class Explorer:
 
     def plan(self) -> None:
         """Chooses the next batch, even before this one's times are in."""
-        self._planned = self._planned or self._search.ask(max(self._batch, self._crew.batch))
+        self._planned = self._planned or self._search.ask(max(self._batch, self._pool.batch))
 
     def remaining(self) -> list[int]:
         """A batch of the open rows, in the order that needs the fewest builds."""
@@ -84,9 +82,9 @@ class Explorer:
     def admit(self, rows: Sequence[int]) -> Iterator[tuple[int, Config]]:
         """Builds what the rows need, and gives those that their kernels allow, with their configs."""
         batch = list(self._configs(rows))
-        self._crew.prepare([config for _, config in batch])
+        self._pool.prepare([config for _, config in batch])
         for row, config in batch:
-            limits = self._bench.limits(config)
+            limits = self._runner.limits(config)
             if limits and not limits.allow(config.local_size):
                 self._exclude(self._alike(row) & (self._group_sizes > limits.max_group_size))
             elif limits and limits.required and config.local_size:

@@ -9,7 +9,7 @@ from lwstune.model.config import Config
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
 from lwstune.search.stopping import Overtime
-from lwstune.tuning.crew import Crew
+from lwstune.tuning.compile_pool import CompilePool
 from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.trial_runner import TrialRunner
 
@@ -21,16 +21,22 @@ class SearchLoop:
 
     def __init__(
         self,
-        bench: TrialRunner,
-        crew: Crew,
+        runner: TrialRunner,
+        pool: CompilePool,
         explorer: Explorer,
         default: Config,
-        effort: TuneOptions,
+        options: TuneOptions,
         is_late: Callable[[float], bool],
         keep: Callable[[Trial], None],
     ) -> None:
-        self._crew = crew
-        self._bench, self._explorer, self._default, self._effort, self._keep = bench, explorer, default, effort, keep
+        self._pool = pool
+        self._runner, self._explorer, self._default, self._options, self._keep = (
+            runner,
+            explorer,
+            default,
+            options,
+            keep,
+        )
         self._is_late = is_late
         self.trials: dict[Config, Trial] = {}
         self._best_us = math.inf
@@ -38,17 +44,17 @@ class SearchLoop:
 
     def search(self, known: Sequence[Trial], guesses: Sequence[Config], allowed: int) -> str:
         """Measures at most `allowed` new configs. Gives the mode that it completed; none if a limit cut it short."""
-        explorer, mode = self._explorer, self._effort.mode
+        explorer, mode = self._explorer, self._options.mode
         self.trials = {trial.config: trial for trial in known}
         self._best_us = min((trial.time_us for trial in known if trial.time_us), default=math.inf)
         if self._default not in self.trials or not self.trials[self._default].passed:
-            self._add(self._required(self._bench.measure([self._default], math.inf)[0]))
-        limits = self._bench.limits(self._default)
+            self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
+        limits = self._runner.limits(self._default)
         explorer.begin(
-            list(self.trials.values()), guesses, limits.preferred_multiple if limits else 1, self._effort.seed
+            list(self.trials.values()), guesses, limits.preferred_multiple if limits else 1, self._options.seed
         )
         overtime = Overtime()
-        stops_early = self._effort.trials is None and mode != Mode.EXHAUSTIVE
+        stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE
         while explorer.left and self.count < allowed and not self._out_of_time():
             if stops_early and overtime.is_over(explorer.settled(), self.count):
                 return str(mode)
@@ -57,7 +63,7 @@ class SearchLoop:
             rows = explorer.remaining() if sweeps else explorer.suggested(allowed - self.count)
             for row, config in explorer.admit(rows):
                 if config not in self.trials:
-                    self._add(self._crew.measure(config, self._best_us, None if sweeps else explorer.plan))
+                    self._add(self._pool.measure(config, self._best_us, None if sweeps else explorer.plan))
                 explorer.tell(row, self.trials[config])
                 if self._out_of_time():
                     break
@@ -67,7 +73,7 @@ class SearchLoop:
 
     def _required(self, trial: Trial) -> Trial:
         if not trial.passed:
-            raise self._bench.refusal(trial.status, trial.message)
+            raise self._runner.refusal(trial.status, trial.message)
         return trial
 
     def _add(self, trial: Trial) -> None:

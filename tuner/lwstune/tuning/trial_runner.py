@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lwstune.errors import InputError, KernelError, TuningError
 from lwstune.model.config import Config
@@ -19,10 +19,12 @@ from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
-from lwstune.tuning.builders import Builders
 from lwstune.tuning.worker_process import Worker
 from lwstune.worker.canary_buffer import GUARD_BYTES
 from lwstune.worker.messages import Baseline, Timing, TrialFailed
+
+if TYPE_CHECKING:
+    from lwstune.tuning.compile_pool import Compilers
 
 _DEFAULT_CONFIG_SECONDS = 60.0
 _FIRST_LAUNCH_SECONDS = 2.5
@@ -51,20 +53,19 @@ class TrialRunner:
     def __init__(
         self,
         worker: Worker,
-        builders: Builders,
+        compilers: Compilers,
         problem: Problem,
         device: Device,
-        default: Config,
         timeout: float | None,
     ) -> None:
-        self.worker, self._problem, self._device, self._default = worker, problem, device, default
-        self.builders, self._timeout = builders, timeout
+        self.worker, self.problem, self.device, self.default = worker, problem, device, problem.default(device)
+        self._compilers, self._timeout = compilers, timeout
         self.short_us = _SHORT_ON_CPU_US if device.kind == "cpu" else _SHORT_US
         self._seconds = self._first_seconds = (
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
         self._built: dict[Variant, Limits | TrialFailed] = {}
-        # Twins build the same programs as the first bench, so that the driver's cache serves them all.
+        # Twins build the same programs as the first runner, so that the driver's cache serves them all.
         self._programs: dict[Variant, list[Variant]] = {}
         self._deadly_probes: set[int | None] = set()
         self._loaded = False
@@ -79,9 +80,9 @@ class TrialRunner:
 
     def fit_default(self) -> Config:
         """The default, with a smaller group if its built kernel allows less than the device does."""
-        while (limits := self.limits(self._default)) and not limits.allow(self._default.local_size):
-            self._default = shrink(self._problem, self._default, self._device, limits.max_group_size)
-        return self._default
+        while (limits := self.limits(self.default)) and not limits.allow(self.default.local_size):
+            self.default = shrink(self.problem, self.default, self.device, limits.max_group_size)
+        return self.default
 
     def variants(self, configs: Iterable[Config]) -> list[Variant]:
         return list(dict.fromkeys(launch.variant for config in configs for launch in self._launches(config)))
@@ -93,7 +94,7 @@ class TrialRunner:
         self._programs |= dict.fromkeys(new, new)
         if len(new) > 1:
             with self._noting_death():
-                self.builders.build(self.worker, new)
+                self._compilers.build(self.worker, new)
         for variant in missing:
             self._build([each for each in self._programs[variant] if each not in self._built])
 
@@ -130,9 +131,9 @@ class TrialRunner:
         """The error for a default that fails."""
         kind = KernelError if status in (Status.BUILD_ERROR, Status.LAUNCH_ERROR) else TuningError
         remedy = "; if it is only slow, pass a larger timeout" if status == Status.TIMEOUT else ""
-        config_id = self._problem.identity.config_id
+        config_id = self.problem.identity.config_id
         return kind(
-            f"cannot tune {config_id}: its default config ({self._default}) fails with {status}: {message}{remedy}"
+            f"cannot tune {config_id}: its default config ({self.default}) fails with {status}: {message}{remedy}"
         )
 
     def close(self) -> None:
@@ -142,7 +143,7 @@ class TrialRunner:
 
     @cached_property
     def _data(self) -> Data:
-        data = self._problem.data()
+        data = self.problem.data()
         regions = [
             replace(
                 each, initial=shared(each.initial), expected=None if each.expected is None else shared(each.expected)
@@ -200,14 +201,14 @@ class TrialRunner:
 
     def _load(self) -> None:
         """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
-        default = self._launches(self._default)
+        default = self._launches(self.default)
         try:
-            self._require_built(self._default)
+            self._require_built(self.default)
             self._loaded = True
             baseline: Baseline = self._call("load", self._data, default, self.short_us, self._first_seconds)
         except TrialFailed as failure:
-            # The builders' contexts may have taken the memory that it needs.
-            if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self.builders.stop():
+            # The compilers' contexts may have taken the memory that it needs.
+            if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self._compilers.stop():
                 self._loaded = False
                 return
             raise self.refusal(failure.status, failure.message) from None

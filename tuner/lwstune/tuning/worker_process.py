@@ -34,8 +34,9 @@ _ENVIRONMENT = {
     "CUDA_DEVICE_MAX_CONNECTIONS": "1",  # enough for one queue, and the context is made in half the time
     "PYTHONWARNINGS": "ignore",
 }
-_LAYER_VARIABLES = ("LWSTUNE_LAYER", "LWSTUNE_RUN", "LWSTUNE_CAPTURE")
-_IDLE_SECONDS, _BUILDER_IDLE_SECONDS = 60.0, 3.0
+_LAYER_VARIABLES = ("LWSTUNE_LAYER", "LWSTUNE_RUN")
+_LAYER_PATHS = {"OPENCL_LAYERS", "OCL_ICD_FILENAMES"}
+_IDLE_SECONDS, _COMPILER_IDLE_SECONDS = 60.0, 3.0
 _PIPE_BYTES = 2**20
 
 
@@ -88,9 +89,9 @@ class _Process:
 def _environment() -> dict[str, str]:
     """Without lwstune's OpenCL layer, which would record the trials or apply stored winners to them."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_LAYER_VARIABLES)}
-    for name in kept.keys() & {"OPENCL_LAYERS", "LD_PRELOAD"}:
-        kept[name] = os.pathsep.join(path for path in kept[name].split(os.pathsep) if "lwstune" not in Path(path).name)
-    return {name: value for name, value in kept.items() if value or name != "OPENCL_LAYERS"} | _ENVIRONMENT
+    for name in kept.keys() & _LAYER_PATHS:
+        kept[name] = os.pathsep.join(path for path in kept[name].split(os.pathsep) if "lwstune_layer" not in path)
+    return {name: value for name, value in kept.items() if value or name not in _LAYER_PATHS} | _ENVIRONMENT
 
 
 def _module_path() -> list[str]:
@@ -205,7 +206,7 @@ class Worker:
         if self._idle:
             self._idle.cancel()
         if self.running:
-            seconds = _BUILDER_IDLE_SECONDS if self._builds_only else _IDLE_SECONDS
+            seconds = _COMPILER_IDLE_SECONDS if self._builds_only else _IDLE_SECONDS
             self._idle = threading.Timer(seconds, self._stop_if_idle)
             self._idle.daemon = True
             self._idle.start()

@@ -14,28 +14,30 @@ from lwstune.model.device import Device
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
 from lwstune.opencl.programs import Programs
-from lwstune.tuning import ahead, builders, room
-from lwstune.tuning.device_lock import turn
+from lwstune.tuning import compile_pool, compiler_capacity
+from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.worker_process import Worker
 from lwstune.user.describe import describe
 
 
 @pytest.fixture
-def two_builders(queue, monkeypatch):
-    monkeypatch.setattr(builders, "room_for_builders", lambda _: 2)
-    monkeypatch.setattr(builders, "_VARIANTS_EACH", 1)
-    monkeypatch.setattr(builders, "_UNCACHED_BATCHES", 99)
-    monkeypatch.setattr("lwstune.tuning.ahead._FEW_VARIANTS", 2)
-    shared = builders.Builders.shared(queue.device)
+def two_compilers(queue, monkeypatch):
+    monkeypatch.setattr(compile_pool, "compiler_capacity", lambda _: 2)
+    monkeypatch.setattr(compile_pool, "_VARIANTS_EACH", 1)
+    monkeypatch.setattr(compile_pool, "_UNCACHED_BATCHES", 99)
+    monkeypatch.setattr("lwstune.tuning.compile_pool._FEW_VARIANTS", 2)
+    shared = compile_pool.Compilers.shared(queue.device)
     shared.stop()
     yield shared
     shared.stop()
 
 
-def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db, two_builders, monkeypatch):
+def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db, two_compilers, monkeypatch):
     require_cpu(queue)
-    shared_out, side_by_side = [], builders._side_by_side
-    monkeypatch.setattr(builders, "_side_by_side", lambda *given: shared_out.extend(given[1]) or side_by_side(*given))
+    shared_out, side_by_side = [], compile_pool._side_by_side
+    monkeypatch.setattr(
+        compile_pool, "_side_by_side", lambda *given: shared_out.extend(given[1]) or side_by_side(*given)
+    )
     fault = "\n#if BAD == 2\n#error\n#elif BAD == 3\n#pragma clang __debug crash\n#elif BAD == 4\nreturn;\n#endif\n"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(8)), N, *arrays(queue), mode="exhaustive")
     found = statuses(db)
@@ -45,26 +47,26 @@ def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db,
 
 
 @pytest.mark.parametrize("busy", [False, True])
-def test_a_warm_up_builds_on_a_free_device_and_leaves_errors_to_the_tuner(queue, db, two_builders, monkeypatch, busy):
+def test_a_warm_up_builds_on_a_free_device_and_leaves_errors_to_the_tuner(queue, db, two_compilers, monkeypatch, busy):
     as_gpu = replace(Device.of(queue.device), kind="gpu")
-    monkeypatch.setattr(ahead, "Device", SimpleNamespace(of=lambda _: as_gpu))
+    monkeypatch.setattr(compile_pool, "Device", SimpleNamespace(of=lambda _: as_gpu))
     worker, given = Worker.shared(address_of(queue.device)), arrays(queue)
     worker.stop()
     tuned = kernel("\n#if BAD == 3\n#error\n#endif\n", values=range(8))
     call = describe(queue, Programs(queue), tuned, N, given)
     before = set(threading.enumerate())
-    with turn(queue.device) if busy else nullcontext():
-        ahead.warm_up(queue.device, call, TuneOptions())
+    with device_lock(queue.device) if busy else nullcontext():
+        compile_pool.warm_up(queue.device, call, TuneOptions())
         for thread in set(threading.enumerate()) - before:
             if not isinstance(thread, threading.Timer):
                 thread.join()
     lacking = worker.lacking([call.variant({"BAD": value}) for value in range(8)])
-    assert (len(lacking), len(two_builders.ready())) == ((8, 0) if busy else (0, 2))
+    assert (len(lacking), len(two_compilers.ready())) == ((8, 0) if busy else (0, 2))
     lwstune.Runtime(queue, db).tune(tuned, N, *given, mode="exhaustive")
     assert statuses(db)[3] == "build_error"
 
 
-def test_builders_stop_soon_after_the_tuning(queue, db, two_builders):
+def test_compilers_stop_soon_after_the_tuning(queue, db, two_compilers):
     Worker.shared(address_of(queue.device)).require_health()
     before = set(psutil.Process().children())
     lwstune.Runtime(queue, db).tune(kernel("// unlike other tests'", values=range(4)), N, *arrays(queue))
@@ -84,11 +86,11 @@ def test_builders_stop_soon_after_the_tuning(queue, db, two_builders):
         ("0x18, [N/A]", 128, 0),
     ],
 )
-def test_builders_leave_most_memory_to_the_program(tmp_path, monkeypatch, printed, host_gib, count):
+def test_compilers_leave_most_memory_to_the_program(tmp_path, monkeypatch, printed, host_gib, count):
     card = SimpleNamespace(extensions="cl_nv_device_attribute_query", pci_bus_id_nv=0x18, max_compute_units=132)
     (tmp_path / "memory.max").write_text(f"{host_gib * 2**30}\n")
-    monkeypatch.setattr(room, "_QUERY", ["echo", printed])
-    monkeypatch.setattr(room, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    monkeypatch.setattr(compiler_capacity, "_QUERY", ["echo", printed])
+    monkeypatch.setattr(compiler_capacity, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
     monkeypatch.setattr("os.sysconf", lambda _: 2**20)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
-    assert room.room_for_builders(card) == count
+    assert compiler_capacity.compiler_capacity(card) == count

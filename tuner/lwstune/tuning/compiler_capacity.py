@@ -1,4 +1,4 @@
-"""How many builder processes a machine has room for. Each needs a core, host memory and a context on the card."""
+"""How many compiler processes a machine has room for. Each needs a core, host memory and a context on the card."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pyopencl as cl
 
-MOST_BUILDERS = 12
+MOST_COMPILERS = 12
 
-_FEWEST_BUILDERS = 2
+_FEWEST_COMPILERS = 2
 # A context reserves a stack for every thread that the card can hold: 525 MiB on the 132 units of an H200.
 _CONTEXT_MIB, _MIB_PER_UNIT = 128, 3
 _PROCESS_MIB = 300
@@ -21,13 +21,13 @@ _QUERY = ["nvidia-smi", "--query-gpu=pci.bus,memory.free", "--format=csv,noheade
 _CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
-def room_for_builders(device: cl.Device) -> int:
+def compiler_capacity(device: cl.Device) -> int:
     is_cached = "cl_nv_device_attribute_query" in device.extensions and os.environ.get("CUDA_CACHE_DISABLE") != "1"
     if sys.platform != "linux" or not is_cached:
         return 0
     contexts = _SHARE * _free_on_card_mib(device) / (_CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units)
-    count = int(min(MOST_BUILDERS, contexts, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
-    return count if count >= _FEWEST_BUILDERS else 0
+    count = int(min(MOST_COMPILERS, contexts, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
+    return count if count >= _FEWEST_COMPILERS else 0
 
 
 def _free_on_card_mib(device: cl.Device) -> int:

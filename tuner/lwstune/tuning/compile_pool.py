@@ -1,0 +1,257 @@
+"""Keeps a search from waiting for the compiler, or for the calls to its worker.
+
+- Few variants are built before the search, in one program.
+- NVIDIA's driver builds one program at a time in a process, but keeps every build in a cache on disk. So compiler
+  processes build shares of a batch side by side, and the worker then finds each share in the cache.
+- PoCL compiles for each local size at its first launch. So several workers check a batch side by side, and then each
+  times its own configs while the others rest.
+- A GPU's trial can be as short as a call to the worker, so there a whole batch is sent at once.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+
+import pyopencl as cl
+
+from lwstune.errors import DeviceError, Error
+from lwstune.model.config import Config
+from lwstune.model.device import Device
+from lwstune.model.launch import Variant
+from lwstune.model.options import TuneOptions
+from lwstune.model.problem import Problem
+from lwstune.model.result import Trial
+from lwstune.opencl.devices import address_of
+from lwstune.tuning.compiler_capacity import MOST_COMPILERS, compiler_capacity
+from lwstune.tuning.trial_runner import TrialRunner
+from lwstune.tuning.worker_process import Worker
+
+# Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
+_FEW_VARIANTS, _FEW_FOR_A_COMPILER, _FEW_COMBINATIONS = 20, 16, 128
+# Compilers repay their start on fewer variants if nothing waits for it.
+_FEW_AT_WARM_UP, _VARIANTS_EACH = 7, 3
+_UNCACHED_BATCHES, _CACHED_SECONDS = 2, 0.1
+_MOST_WORKERS = 6
+_MOST_BYTES = 2**24  # of a problem, since each further worker holds its own copies
+# Further workers start if, going by the first trials, those likely to come would compile for longer than a start.
+_START_SECONDS, _FIRST_TRIALS, _LIKELY_TRIALS = 1.0, 2, 30
+_CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
+_CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
+
+
+class Compilers:
+    """One device's compiler processes. They build only while nothing is timed, and stop soon after the tuning."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self._device = device
+        self._workers = [Worker(address_of(device), builds_only=True) for _ in range(MOST_COMPILERS)]
+        self._uncached = 0
+
+    @staticmethod
+    def shared(device: cl.Device) -> Compilers:
+        return _shared(device, os.getpid())
+
+    def start(self, variants: float) -> None:
+        """Starts as many as this many variants repay: the driver makes their contexts one at a time."""
+        wanted = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
+        if self._uncached < _UNCACHED_BATCHES and len(self._running()) < wanted:
+            for compiler in self._workers[: min(wanted, compiler_capacity(self._device))]:
+                compiler.start()
+
+    def ready(self) -> list[Worker]:
+        """Waits for those that are starting, since making a context disturbs the device."""
+        for compiler in self._running():
+            with suppress(DeviceError):
+                compiler.require_health()
+        return self._running()
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Keeps them from stopping as idle in the middle of a search."""
+        with ExitStack() as stack:
+            for compiler in self._workers:
+                stack.enter_context(compiler.reserved())
+            yield
+
+    def stop(self) -> bool:
+        """Frees their memory. Says whether any were running."""
+        running = self.ready()
+        for compiler in running:
+            compiler.stop()
+        return bool(running)
+
+    def build(self, worker: Worker, variants: list[Variant]) -> None:
+        """Gets into `worker` those that build. Whatever goes wrong is left for the worker's own build to report."""
+        compilers = self.ready()
+        lacking = worker.lacking(variants) if compilers else []
+        shares = [share for n in range(len(compilers)) if (share := lacking[n :: len(compilers)])]
+        if len(shares) < 2:
+            return
+        start = time.monotonic()
+        built = _side_by_side(compilers, shares)
+        worker.require_health()
+        middle = time.monotonic()
+        worker.calls("build", [(share,) for share in built])
+        # With a cache that cannot be written, the worker has built every share again.
+        slower = time.monotonic() - middle > max(middle - start, _CACHED_SECONDS)
+        self._uncached = self._uncached + 1 if slower else 0
+        if self._uncached >= _UNCACHED_BATCHES:
+            self.stop()
+
+    def _running(self) -> list[Worker]:
+        return [compiler for compiler in self._workers if compiler.running]
+
+
+class CompilePool:
+    """Stands in for `runner` during a search. It is only that runner until trials have proved costly or cheap."""
+
+    def __init__(self, runner: TrialRunner, compilers: Compilers, options: TuneOptions) -> None:
+        self._runner, self._compilers, self._options = runner, compilers, options
+        problem, device = runner.problem, runner.device
+        # A batch cannot stop in its middle, as a budget may need to. A GPU does not compile for each local size.
+        suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and not options.budget
+        self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
+        self.all_built = _build_if_few(runner, compilers, _one_of_each(problem, device), options, _FEW_VARIANTS)
+        self._trials = min(len(problem.space(device)), options.most_trials)
+        self._cheap, self._count, self._compiling_seconds = False, 0, 0.0
+        self._batch: list[Config] = []
+        self._measured: dict[Config, Trial] = {}
+        self._others: list[TrialRunner] = []
+        self._checked: dict[Config, tuple[TrialRunner, Trial]] = {}
+
+    @property
+    def batch(self) -> int:
+        """Two configs for each worker even out their compile times. Cheap trials cost less than choosing them."""
+        return _CHEAP_BATCH if self._cheap and self._count >= _CAREFUL_TRIALS else 2 * (1 + len(self._others))
+
+    @property
+    def compilers(self) -> int:
+        """How many variants can be built side by side."""
+        return len(self._compilers.ready())
+
+    def prepare(self, configs: Sequence[Config]) -> None:
+        self._runner.build(configs)
+        self._batch = list(configs)
+        self._measured.clear()  # what is left of the last batch was ruled out
+        if not self._others or len(configs) < 2:
+            return
+        waiting = deque(configs)
+        threads = [threading.Thread(target=self._help, args=(other, waiting), daemon=True) for other in self._others]
+        for thread in threads:
+            thread.start()
+        try:
+            self._check(self._runner, waiting)
+        finally:
+            waiting.clear()
+        for thread in threads:
+            thread.join()
+
+    def measure(self, config: Config, best_us: float, plan: Callable[[], None] | None = None) -> Trial:
+        """`plan` may be called while the worker measures, where that takes about as long and disturbs nothing."""
+        if not self._measured and self._needs_help() and config in self._batch:
+            self._others = [self._runner.twin(worker) for worker in self._workers]
+            self.prepare(self._batch[self._batch.index(config) :])
+        self._count += 1
+        if config in self._measured:
+            return self._measured.pop(config)
+        runner, checked = self._checked.pop(config, (self._runner, None))
+        if checked and not checked.passed:
+            return checked
+        runs_ahead = self._cheap and not self._options.budget and not checked and config in self._batch
+        batch = self._batch[self._batch.index(config) :] if runs_ahead else [config]
+        start = time.monotonic()
+        meanwhile = plan if len(batch) >= _CHEAP_BATCH and runner.short_us else None
+        trial, *further = runner.measure(batch, best_us, meanwhile)
+        seconds = (time.monotonic() - start) / (1 + len(further))
+        self._measured |= {each.config: each for each in further}
+        self._cheap = trial.passed and seconds < _CHEAP_SECONDS
+        self._compiling_seconds += max(seconds - 4 * sum(trial.samples_us) / 1e6, 0)
+        return trial
+
+    def close(self) -> None:
+        for other in self._others:
+            other.close()
+
+    def _needs_help(self) -> bool:
+        if self._others or not self._workers or self._count < _FIRST_TRIALS:
+            return False
+        return self._compiling_seconds / self._count * min(self._trials - self._count, _LIKELY_TRIALS) > _START_SECONDS
+
+    def _help(self, runner: TrialRunner, waiting: deque[Config]) -> None:
+        # A config that another worker cannot take is left to the first, which reports what is wrong.
+        with suppress(Error), runner.worker.reserved():
+            runner.worker.require_health()
+            self._check(runner, waiting)
+
+    def _check(self, runner: TrialRunner, waiting: deque[Config]) -> None:
+        while True:
+            try:
+                config = waiting.popleft()
+            except IndexError:
+                return
+            self._checked[config] = runner, runner.check(config)
+
+
+def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) -> None:
+    """Returns at once. The drivers load and build in other processes while the caller imports the tuning libraries."""
+    worker, device = Worker.shared(address_of(opencl_device)), Device.of(opencl_device)
+    is_cold = not worker.running
+    worker.start()
+    # On a CPU, building would only compete with the imports. A budget has to count all building.
+    if not is_cold or device.kind == "cpu" or options.budget:
+        return
+    from lwstune.tuning.device_lock import device_lock
+
+    compilers = Compilers.shared(opencl_device)
+    runner = TrialRunner(worker, compilers, problem, device, None)
+    configs = _one_of_each(problem, device)
+    runner.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
+
+    def prepare() -> None:
+        # The tuner will meet whatever goes wrong here, and report it or wait for the device.
+        with suppress(Exception), worker.reserved(), device_lock(opencl_device, waits=False), compilers.reserved():
+            _build_if_few(runner, compilers, configs, options, _FEW_AT_WARM_UP)
+
+    threading.Thread(target=prepare, daemon=True).start()
+
+
+def _one_of_each(problem: Problem, device: Device) -> list[Config]:
+    """The default and a config for each combination of parameters; none if there are too many."""
+    space = problem.space(device)
+    if len(space.first_rows) > _FEW_COMBINATIONS:
+        return []
+    return [problem.default(device), *filter(None, (problem.adapt(space[row], device) for row in space.first_rows))]
+
+
+def _build_if_few(
+    runner: TrialRunner, compilers: Compilers, configs: list[Config], options: TuneOptions, few_for_the_worker: int
+) -> bool:
+    """Says whether every variant is now built."""
+    count = len(runner.worker.lacking(runner.variants(configs))) if configs else math.inf
+    if (needed := min(count, options.most_trials)) > few_for_the_worker:
+        compilers.start(needed)
+    # A build is not cut short, so a budget waits for no more than a few.
+    shared_out = _FEW_FOR_A_COMPILER * len(compilers.ready()) * (not options.budget)
+    if count > min(max(_FEW_VARIANTS, shared_out), options.most_trials):
+        return False
+    runner.build(configs)
+    return True
+
+
+def _side_by_side(compilers: Sequence[Worker], shares: Sequence[list[Variant]]) -> list[list[Variant]]:
+    """Gives the shares that neither crashed nor hung the compiler."""
+    with ExitStack() as stack:
+        pending = [stack.enter_context(c.posted("build", [(s,)])) for c, s in zip(compilers, shares, strict=False)]
+        return [share for share, answers in zip(shares, pending, strict=True) if isinstance(answers()[0], list)]
+
+
+@cache
+def _shared(device: cl.Device, _owner: int) -> Compilers:
+    return Compilers(device)
