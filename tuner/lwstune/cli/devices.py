@@ -7,13 +7,15 @@ from lwstune.cli.options import Db, Json
 def devices(db: Db = None, as_json: Json = False) -> None:
     """List the OpenCL devices, and test each with a small kernel."""
     from lwstune.fleet.device_choice import ALL, candidates, faults_of
-    from lwstune.model.device import Device, DeviceKey
+    from lwstune.model.device import Device
+    from lwstune.store.codec import DEVICE_COLUMNS, parse_device
     from lwstune.store.file import locate, query
     from lwstune.store.listing import has_another_driver
 
     found = candidates(ALL)
-    counts = query(locate(db), "SELECT platform, device, driver, count(*) AS n FROM winners GROUP BY 1, 2, 3", {})
-    stored = {DeviceKey(row["platform"], row["device"], row["driver"]): row["n"] for row in counts}
+    key_columns = ", ".join(DEVICE_COLUMNS)
+    counts = query(locate(db), f"SELECT {key_columns}, count(*) AS n FROM winners GROUP BY {key_columns}", {})
+    stored = {parse_device(row): row["n"] for row in counts}
     faults = faults_of(found)
     rows = [
         {
@@ -22,7 +24,7 @@ def devices(db: Db = None, as_json: Json = False) -> None:
             "kind": Device.of(device).kind,
             "compute_units": device.max_compute_units,
             "memory_bytes": device.global_mem_size,
-            "results": stored.get(DeviceKey(*address.key[:3]), 0),
+            "results": stored.get(address.key, 0),
             "works": address not in faults,
             "fault": faults.get(address),
         }

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lwstune.model.config import Config
-from lwstune.model.device import Device
+from lwstune.model.device import Device, DeviceKey
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Identity
+from lwstune.model.problem import Identity, Scalar
 from lwstune.model.result import Finalist, Result, Trial
 
 # In `checks`: the caller gave a reference, which may be another one next time.
@@ -47,6 +47,9 @@ class History:
     superseded: bool = False  # another source or driver has been tuned since
     guesses: tuple[Config, ...] = ()  # winners of stale results, neighbouring shapes and other devices, best first
     bandwidth_known: bool = False
+    scalars: tuple[Scalar, ...] = ()  # at which `trials` and `conclusion` were measured
+    # Where there is no conclusion: the history at other scalars, if its winner's evidence covers these too.
+    covering: History | None = None
 
 
 @dataclass(frozen=True)
@@ -60,3 +63,24 @@ class Record:
     conclusion: Conclusion | None = None
     restart: bool = False  # these trials replace all earlier ones
     copy_gbps: float | None = None
+
+
+class KernelRun(NamedTuple):
+    """All the launches of one kernel in a run of a captured program. The times are their sums."""
+
+    kernel: str
+    device: DeviceKey
+    launches: int
+    default_time_us: float
+    time_us: float  # with the winners
+    outcome: str  # what won, or the reason for no gain
+    config_ids: tuple[str, ...] = ()
+
+
+class ProgramRun(NamedTuple):
+    """Where a captured program spent its device time. The store keeps the last run of each program on each device."""
+
+    program: str  # without its arguments, which may hold secrets
+    started_at: float
+    wall_seconds: float
+    kernels: tuple[KernelRun, ...]

@@ -1,4 +1,4 @@
-"""Stores the rows of an Arm Compute ProgramCache tuner file."""
+"""Stores the rows of an Arm Compute Library tuner file."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 
 import sqlalchemy as sa
 
+from lwstune.model.device import DeviceKey
 from lwstune.model.problem import Origin
 from lwstune.store import acl_file, codec, schema
 from lwstune.store.acl_file import TunerFile
@@ -24,7 +25,7 @@ def save(store: Store, file: TunerFile, device: str) -> int:
     """Stores the rows under the device of this name, and says how many replaced a different row."""
     now = time.time()
     with store.transaction() as connection:
-        named = {"platform": PLATFORM, "name": device, "driver": "", "kind": "gpu", "updated_at": now}
+        named = {**DeviceKey(PLATFORM, device, "")._asdict(), "kind": "gpu", "updated_at": now}
         device_id = upsert(connection, schema.devices, named)
         earlier = {
             row["config_id"]: codec.parse_config(row)

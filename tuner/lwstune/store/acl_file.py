@@ -1,4 +1,4 @@
-"""The text of Arm Compute ProgramCache's tuner files: an optional header, then rows of `key;x;y;z[;wbsm]`."""
+"""The text of Arm Compute Library's tuner files: an optional header, then rows of `key;x;y;z[;wbsm]`."""
 
 from __future__ import annotations
 

@@ -7,7 +7,33 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lwstune.model.config import Config, Size, size_text
+from lwstune.model.device import DeviceKey
+from lwstune.model.problem import Scalar
 from lwstune.model.result import Finalist, Result
+
+# Selects a device in the views `drivers` and `winners`, given the fields of its DeviceKey.
+ON_DEVICE = (
+    "platform = :platform AND device = :name AND driver = :driver"
+    " AND device_version = :version AND compute_units = :compute_units"
+)
+DEVICE_COLUMNS = ("platform", "device", "driver", "device_version", "compute_units")
+
+
+def dumps(value: object) -> str:
+    """JSON in which NumPy's numbers become Python's."""
+    return json.dumps(value, default=lambda number: number.item())
+
+
+def parse_device(row: Mapping[Any, Any]) -> DeviceKey:
+    return DeviceKey(*(row[name] for name in DEVICE_COLUMNS))
+
+
+def scalars_text(scalars: Iterable[Scalar]) -> str:
+    return dumps([(number, dtype, value.hex()) for number, dtype, value in scalars])
+
+
+def parse_scalars(text: str) -> tuple[Scalar, ...]:
+    return tuple(Scalar(number, dtype, bytes.fromhex(value)) for number, dtype, value in json.loads(text))
 
 
 def parse_size(text: str) -> Size | None:

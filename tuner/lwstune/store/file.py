@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path, PurePath
 from typing import Any
 
 from lwstune.errors import StoreError
+from lwstune.store.format1 import present_as_current
 
 APPLICATION_ID = int.from_bytes(b"LWST")
-FORMAT = 1  # the newest migration's number, kept in user_version
+FORMAT = 2  # the newest migration's number, kept in user_version
 BUSY_SECONDS = 60
 
 Database = str | os.PathLike[str] | None
@@ -30,6 +32,8 @@ _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "cannot be opened; check that it is a file, and the permissions of it and its folder",
     sqlite3.SQLITE_BUSY: f"has been locked for {BUSY_SECONDS} s; close the program that holds it and run again",
 }
+# Closing any descriptor of a file drops the whole process's locks on it, so no thread may connect in between.
+_creating = threading.Lock()
 
 
 def locate(db: Database) -> Path:
@@ -43,8 +47,18 @@ def locate(db: Database) -> Path:
     return platformdirs.user_data_path("lwstune") / "lwstune.db"
 
 
+def uri_of(path: PurePath) -> str:
+    """SQLite allows no host in a URI, so the server of a Windows network path becomes the start of the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else f"file:////{uri.removeprefix('file://')}"
+
+
 def connect(path: Path, mode: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+    """Mode "rwc" makes a missing file, for its owner alone. SQLite gives a journal the permissions of its file."""
+    with _creating, suppress(OSError):
+        if mode == "rwc":
+            os.close(os.open(os.path.realpath(path), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    return sqlite3.connect(f"{uri_of(path)}?mode={mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
 
 
 def explain(path: Path, error: BaseException) -> StoreError:
@@ -77,7 +91,7 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
-    """One consistent view of the database, or None where nothing is stored yet."""
+    """One consistent view of the database in the newest format, or None where nothing is stored yet."""
     try:
         if not path.exists():
             yield None
@@ -85,18 +99,22 @@ def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
         if not path.is_file():
             raise StoreError(f"{path} is not a file; name the database file itself")
         with closing(_open_to_read(path)) as connection:
-            yield connection if format_of(connection, path) else None
+            if (version := format_of(connection, path)) == 1:
+                present_as_current(connection)
+            yield connection if version else None
     except (sqlite3.Error, OSError) as error:
         raise explain(path, error) from error
 
 
 def query(path: Path, statement: str, parameters: Mapping[str, Any]) -> list[Row]:
     with reading(path) as connection:
-        if connection is None:
-            return []
-        cursor = connection.execute(statement, parameters)
-        names = [column[0] for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor]
+        return [] if connection is None else rows_of(connection, statement, parameters)
+
+
+def rows_of(connection: sqlite3.Connection, statement: str, parameters: Mapping[str, Any]) -> list[Row]:
+    cursor = connection.execute(statement, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor]
 
 
 def _open_to_read(path: Path, mode: str = "ro") -> sqlite3.Connection:

@@ -20,7 +20,7 @@ from lwstune.store.tables import Selection, read_tables
 REGRESSION = 1.10
 
 _FIRST = ["device", "kernel", "config_id", "local_size", "params", "time_us"]
-_LAST = ["driver", "platform", "origin", "digest", "problem_id"]
+_LAST = ["variant", "driver", "device_version", "compute_units", "platform", "origin", "digest", "problem_id"]
 _RESULT_COLUMNS = [
     *("default_time_us", "speedup", "gbps", "copy_gbps", "share_of_copy", "bytes_moved"),
     *("default_local_size", "default_params", "stale", "mode", "tuned_at"),

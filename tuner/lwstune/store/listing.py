@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from lwstune.model.device import DeviceKey
+from lwstune.model.device import DeviceKey, without_linux_version
+from lwstune.store.codec import parse_device
 from lwstune.store.file import Row, query
 from lwstune.store.winners import is_outdated_builtin
 
@@ -36,8 +37,10 @@ def figures(time_us: float | None, default_time_us: float | None, bytes_moved: f
 
 def has_another_driver(key: DeviceKey, installed: Collection[DeviceKey]) -> bool:
     """Whether the device is among the installed ones, but not under this driver."""
-    return key[:3] not in [each[:3] for each in installed] and any(
-        (each.platform, each.name) == (key.platform, key.name) for each in installed
+    return key not in installed and any(
+        (each.platform, each.name) == (key.platform, without_linux_version(key.name))
+        and key.compute_units in (0, each.compute_units)
+        for each in installed
     )
 
 
@@ -45,7 +48,8 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
     """Every matching result on every device. `stale` says that its source or driver has changed since."""
     rows = query(
         path,
-        "SELECT platform, device, driver, kernel, config_id, origin, digest, local_size, params, time_us,"
+        "SELECT platform, device, driver, device_version, compute_units, kernel,"
+        " config_id, origin, digest, local_size, params, time_us,"
         f" default_time_us, bytes_moved, superseded FROM winners WHERE {MATCHES} ORDER BY device, driver, config_id",
         {"pattern": loose(pattern)},
     )
@@ -53,6 +57,6 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
         superseded = bool(row.pop("superseded"))
         row["stale"] = is_outdated_builtin(row["origin"], row["kernel"], row.pop("digest")) or superseded
         if installed:
-            row["stale"] |= has_another_driver(DeviceKey(row["platform"], row["device"], row["driver"]), installed)
+            row["stale"] |= has_another_driver(parse_device(row), installed)
         row |= figures(row["time_us"], row["default_time_us"], row["bytes_moved"])
     return rows

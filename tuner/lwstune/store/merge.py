@@ -16,10 +16,14 @@ import sqlalchemy as sa
 
 from lwstune.errors import StoreError
 from lwstune.store import file, schema
-from lwstune.store.store import Store
+from lwstune.store.evidence import USED_SOURCES
+from lwstune.store.store import Store, delete_unused_sources
 
 _BATCH_ROWS = 10_000
-_JSON_COLUMNS = {"coordinates", "params", "samples_us", "default_params", "finalists"}
+_JSON_COLUMNS = {
+    *("coordinates", "scalars", "params", "samples_us", "default_params", "finalists", "counts", "fixed_scalars"),
+    *("evidence", "options", "headers", "description", "kernels"),
+}
 
 
 class Merged(NamedTuple):
@@ -46,6 +50,10 @@ def merge(db: file.Database, sources: Iterable[Path]) -> Merged:
                     problems = _merge_parents(source, target, schema.problems, devices)
                     results += _merge_children(source, target, schema.results, "tuned_at", problems)
                     trials += _merge_children(source, target, schema.trials, "measured_at", problems)
+                    results += _merge_children(source, target, schema.size_ranges, "tuned_at", devices)
+                    _merge_children(source, target, schema.program_runs, "started_at", devices)
+                    _merge_children(source, target, schema.kernel_sources, "options", None)
+        delete_unused_sources(target)
     return Merged(results, trials)
 
 
@@ -65,6 +73,7 @@ def _require_sound(source: sqlite3.Connection, path: Path) -> None:
         for table in schema.metadata.sorted_tables
         for name in _JSON_COLUMNS.intersection(table.columns.keys())
     ]
+    checks.append(f"{USED_SOURCES} EXCEPT SELECT digest FROM kernel_sources")
     if any(source.execute(check).fetchone() for check in checks):
         raise StoreError(f"{path} is damaged; restore it from a copy, or leave it out")
 
@@ -91,16 +100,25 @@ def _merge_parents(
 
 
 def _merge_children(
-    source: sqlite3.Connection, target: sa.Connection, table: sa.Table, moment: str, problem_ids: Mapping[int, int]
+    source: sqlite3.Connection,
+    target: sa.Connection,
+    table: sa.Table,
+    moment: str,
+    parent_ids: Mapping[int, int] | None,
 ) -> int:
-    """Merges results or trials. The newer row wins whole, and the content decides between rows of one moment."""
+    """Merges a table whose first column may be a parent's id.
+
+    The newer row wins whole, and the content decides between rows of one moment.
+    """
     names, key = table.columns.keys(), table.primary_key.columns.keys()
     rest = [name for name in names if name not in key]
     theirs, ours = (
         ", ".join(f"coalesce({side}.{name}, '')" for name in (moment, *rest)) for side in ("excluded", table.name)
     )
-    stored = source.execute(f"SELECT {', '.join(names)} FROM {table.name} ORDER BY rowid")
-    rows = ((problem_ids[number], *values) for number, *values in stored)
+    # Trials that the clock cannot tell apart are ordered by their rowids.
+    order = "rowid" if table is schema.trials else "1"
+    stored = source.execute(f"SELECT {', '.join(names)} FROM {table.name} ORDER BY {order}")
+    rows = stored if parent_ids is None else ((parent_ids[number], *values) for number, *values in stored)
     rules = {name: f"excluded.{name}" for name in rest}
     return _upsert(target, table, names, key, rules, f"({theirs}) > ({ours})", rows)
 

@@ -14,7 +14,9 @@ devices = Table(
     Column("kind", Text, nullable=False),
     Column("copy_gbps", Float),
     Column("updated_at", Float, nullable=False),
-    UniqueConstraint("platform", "name", "driver"),
+    Column("version", Text, nullable=False, server_default=""),
+    Column("compute_units", Integer, nullable=False, server_default="0"),
+    UniqueConstraint("platform", "name", "driver", "version", "compute_units"),
 )
 
 problems = Table(
@@ -31,8 +33,12 @@ problems = Table(
     Column("bytes_moved", Integer),
     Column("checks", Text, nullable=False),
     Column("updated_at", Float, nullable=False),
-    UniqueConstraint("config_id", "device_id", "digest"),
-    Index("neighbours", "device_id", "kernel", "digest", "scale"),
+    Column("variant", Text, nullable=False, server_default=""),
+    Column("scalars", Text, nullable=False, server_default="[]"),
+    Column("family", Text, nullable=False, server_default=""),
+    UniqueConstraint("config_id", "device_id", "variant", "digest", "scalars"),
+    Index("neighbours", "device_id", "kernel", "digest", "family", "scale"),
+    Index("versions", "config_id", "device_id", "variant", "updated_at"),
 )
 
 trials = Table(
@@ -62,4 +68,41 @@ results = Table(
     Column("space", Text, nullable=False),
     Column("mode", Text, nullable=False),
     Column("tuned_at", Float, nullable=False),
+    Column("counts", Text, nullable=False, server_default="{}"),
+    Column("default_digest", Text, nullable=False, server_default=""),
+    Column("fixed_scalars", Text),
+    Column("evidence", Text, nullable=False, server_default="[]"),
+)
+
+kernel_sources = Table(
+    "kernel_sources",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("options", Text, nullable=False),
+    Column("headers", Text, nullable=False),
+    Column("text", Text, nullable=False),
+)
+
+size_ranges = Table(
+    "size_ranges",
+    metadata,
+    Column("device_id", ForeignKey("devices.id"), primary_key=True),
+    Column("family", Text, primary_key=True),
+    Column("low", Text, primary_key=True),
+    Column("high", Text, primary_key=True),
+    Column("scalars", Text, primary_key=True),
+    Column("kernel", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("tuned_at", Float, nullable=False),
+    Column("description", Text, nullable=False),
+)
+
+program_runs = Table(
+    "program_runs",
+    metadata,
+    Column("device_id", ForeignKey("devices.id"), primary_key=True),
+    Column("program", Text, primary_key=True),
+    Column("started_at", Float, nullable=False),
+    Column("wall_seconds", Float, nullable=False),
+    Column("kernels", Text, nullable=False),
 )

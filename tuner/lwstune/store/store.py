@@ -1,4 +1,4 @@
-"""Writes to the database, and reads what a search needs to go on."""
+"""Writes to the database."""
 
 from __future__ import annotations
 
@@ -14,14 +14,16 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
 from lwstune.errors import InputError, StoreError
-from lwstune.model.device import DeviceKey
+from lwstune.model.config import Config, size_text
+from lwstune.model.device import Device, DeviceKey
 from lwstune.model.problem import Identity
-from lwstune.model.record import Conclusion, History, Record
-from lwstune.model.result import Status, Trial
+from lwstune.model.record import Conclusion, History, ProgramRun, Record
+from lwstune.model.result import Trial
+from lwstune.model.size_range import SizeRange
 from lwstune.resources import MIGRATIONS
-from lwstune.store import codec, file, schema
+from lwstune.store import codec, evidence, file, schema
+from lwstune.store.history import read_history
 from lwstune.store.listing import MATCHES, named
-from lwstune.store.winners import Winners
 
 # Alembic keeps the running migration in a global.
 _migrating = threading.Lock()
@@ -40,8 +42,6 @@ class Store:
         except OSError as error:
             raise StoreError(f"cannot make the folder of {self.path}: {error.strerror}; name another file") from error
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
-        with self.transaction():
-            pass
         with self.transaction() as connection:
             connection.exec_driver_sql(f"PRAGMA user_version = {file.FORMAT}")
             connection.rollback()
@@ -51,47 +51,32 @@ class Store:
         """All or nothing, with the write lock held from the start."""
         try:
             with self._engine.connect() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                raw = cast(sqlite3.Connection, connection.connection.driver_connection)
-                if file.format_of(raw, self.path) < file.FORMAT:
-                    _migrate(connection)
+                if self._begin(connection, foreign_keys=True) < file.FORMAT:
+                    connection.rollback()
+                    # A migration makes some tables anew, which must not delete the rows that refer to them.
+                    if self._begin(connection, foreign_keys=False) < file.FORMAT:
+                        _migrate(connection)
+                    connection.commit()
+                    self._begin(connection, foreign_keys=True)
                 yield connection
                 connection.commit()
         except (sa.exc.DBAPIError, sqlite3.Error) as error:
             raise file.explain(self.path, getattr(error, "orig", error)) from error
 
     def history(self, device: DeviceKey, identity: Identity) -> History:
-        guesses = tuple(Winners(self.path, device).guesses(identity))
-        key = {**device._asdict(), "config_id": identity.config_id, "digest": identity.digest}
-        with self.transaction() as connection:
-            known = connection.execute(_BANDWIDTH, key).scalar() is not None
-            problem = connection.execute(_PROBLEM, key).first()
-            if problem is None:
-                return History(guesses=guesses, bandwidth_known=known)
-            rows = connection.execute(_TRIALS, {"id": problem.id}).mappings()
-            trials = tuple(map(_parse_trial, rows))
-            winner = connection.execute(_WINNER, {"id": problem.id}).mappings().first()
-        if winner is None:
-            return History(problem.checks, trials, guesses=guesses, bandwidth_known=known)
-        finalists = codec.parse_finalists(winner["finalists"])
-        conclusion = Conclusion(codec.parse_result(winner), finalists, winner["space"], winner["mode"])
-        return History(problem.checks, trials, conclusion, bool(winner["superseded"]), guesses, known)
+        return read_history(self.path, device, identity)
 
     def save(self, record: Record) -> None:
         now = time.time()
         identity = record.identity
         with self.transaction() as connection:
-            device = dict(
-                zip(("platform", "name", "driver"), record.device.key, strict=False),
-                kind=record.device.kind,
-                updated_at=now,
-            )
-            if record.copy_gbps:
-                device["copy_gbps"] = record.copy_gbps
             problem = {
-                "device_id": upsert(connection, schema.devices, device),
+                "device_id": _save_device(connection, record.device, now, record.copy_gbps),
                 "config_id": identity.config_id,
                 "digest": identity.digest,
+                "variant": identity.variant,
+                "scalars": codec.scalars_text(identity.scalars),
+                "family": identity.family,
                 "kernel": identity.kernel,
                 "origin": identity.origin.value,
                 "scale": identity.coordinates[0] if identity.coordinates else None,
@@ -107,37 +92,73 @@ class Store:
                 results = schema.results
                 connection.execute(results.update().where(results.c.problem_id == problem_id).values(space="", mode=""))
             replace(connection, schema.trials, [_trial_row(problem_id, trial) for trial in record.trials])
-            if not all(trial.passed for trial in record.trials):
-                connection.execute(_DISQUALIFY, {"id": problem_id})
+            if failed := {trial.config for trial in record.trials if not trial.passed}:
+                _withdraw(connection, problem, failed)
             if record.conclusion:
+                replace(connection, schema.kernel_sources, evidence.source_rows(record.conclusion.evidence))
                 replace(connection, schema.results, [_result_row(problem_id, record.conclusion, now)])
 
+    def save_range(self, device: Device, size_range: SizeRange) -> None:
+        now = time.time()
+        row = {name: getattr(size_range, name) for name in ("family", "kernel", "digest")}
+        row |= {"low": size_text(size_range.low), "high": size_text(size_range.high), "tuned_at": now}
+        row |= {"scalars": codec.scalars_text(size_range.scalars), "description": size_range.to_json()}
+        with self.transaction() as connection:
+            replace(connection, schema.size_ranges, [{**row, "device_id": _save_device(connection, device, now)}])
+
+    def save_run(self, run: ProgramRun) -> None:
+        row = {"program": run.program, "started_at": run.started_at, "wall_seconds": run.wall_seconds}
+        with self.transaction() as connection:
+            for key in dict.fromkeys(kernel.device for kernel in run.kernels):
+                kernels = [each._asdict() for each in run.kernels if each.device == key]
+                for kernel in kernels:
+                    del kernel["device"]
+                device = {**key._asdict(), "kind": "", "updated_at": time.time()}
+                device_id = upsert(connection, schema.devices, device, unchanged=["kind"])
+                text = codec.dumps(kernels)
+                replace(connection, schema.program_runs, [{**row, "device_id": device_id, "kernels": text}])
+
     def forget(self, pattern: str, device: str | None = None) -> int:
-        """Deletes the matching problems with their trials and results, and says how many there were."""
-        problems, devices = schema.problems, schema.devices
+        """Deletes the matching problems and ranges with all that belongs to them, and says how many there were."""
+        devices = schema.devices
         if not pattern.isprintable():
             raise InputError(f"the pattern {pattern!r} is not plain text; copy the config_id from `lwstune show`")
         with self.transaction() as connection:
             names = named(connection.scalars(sa.select(devices.c.name)), device)
             if device is not None and (not device or len(names) > 1):
                 raise InputError(f"{device!r} does not name one device; give one of {names}")
-            on_device = problems.c.device_id.in_(sa.select(devices.c.id).where(devices.c.name.in_(names)))
+            ids = connection.scalars(sa.select(devices.c.id).where(devices.c.name.in_(names))).all()
+
+            def delete(table: str, condition: str) -> int:
+                statement = (
+                    f"DELETE FROM {table} WHERE device_id IN (SELECT value FROM json_each(:ids)) AND {condition}"
+                )
+                return connection.execute(sa.text(statement), {"ids": json.dumps(ids), "pattern": pattern}).rowcount
+
             # A config_id that looks like a glob means itself alone.
-            exact = connection.execute(problems.delete().where(on_device, problems.c.config_id == pattern)).rowcount
-            matching = problems.delete().where(on_device, sa.text(MATCHES))
-            return exact or connection.execute(matching, {"pattern": pattern}).rowcount
+            count = delete("problems", "config_id = :pattern")
+            count = count or delete("problems", MATCHES) + delete("size_ranges", "kernel GLOB :pattern")
+            count += delete("program_runs", "(program = :pattern OR program GLOB :pattern)")
+            delete("program_runs", _ALL_WINNERS_GONE)
+            delete_unused_sources(connection)
+            return count
+
+    def _begin(self, connection: sa.Connection, foreign_keys: bool) -> int:
+        """Takes the write lock, and gives the file's format."""
+        connection.exec_driver_sql(f"PRAGMA foreign_keys = {foreign_keys}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        return file.format_of(_driver_connection(connection), self.path)
 
     def _connect(self) -> sqlite3.Connection:
         # The rollback journal stays: a WAL database cannot be copied as one file or read in a read-only folder.
-        connection = file.connect(self.path, "rwc")
-        connection.execute("PRAGMA foreign_keys = ON")
-        return connection
+        return file.connect(self.path, "rwc")
 
 
-def upsert(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> int:
+def upsert(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any], unchanged: Sequence[str] = ()) -> int:
     """Adds or updates the row with this unique key, and gives its id."""
     key = next(constraint for constraint in table.constraints if isinstance(constraint, sa.UniqueConstraint))
-    connection.execute(insert(table).values(row).on_conflict_do_update(list(key.columns), set_=dict(row)))
+    changes = {name: value for name, value in row.items() if name not in unchanged}
+    connection.execute(insert(table).values(row).on_conflict_do_update(list(key.columns), set_=changes))
     found = sa.select(table.c.id).where(*(column == row[column.name] for column in key.columns))
     return int(connection.execute(found).scalar_one())
 
@@ -147,18 +168,49 @@ def replace(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[s
         connection.execute(table.insert().prefix_with("OR REPLACE"), rows)
 
 
-_BANDWIDTH = sa.text("SELECT copy_gbps FROM devices WHERE platform = :platform AND name = :name AND driver = :driver")
-_PROBLEM = sa.text(
-    "SELECT problems.id, checks FROM problems JOIN devices ON devices.id = device_id WHERE platform = :platform"
-    " AND name = :name AND driver = :driver AND config_id = :config_id AND digest = :digest"
+def delete_unused_sources(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"DELETE FROM kernel_sources WHERE digest NOT IN ({evidence.USED_SOURCES})")
+
+
+_RUN_CONFIG_IDS = "json_each(kernels) AS k, json_each(k.value, '$.config_ids') AS c"
+_ALL_WINNERS_GONE = (
+    f"EXISTS (SELECT 1 FROM {_RUN_CONFIG_IDS}) AND NOT EXISTS (SELECT 1 FROM {_RUN_CONFIG_IDS}, problems p"
+    " WHERE p.config_id = c.value AND p.device_id = program_runs.device_id)"
 )
-_TRIALS = sa.text("SELECT * FROM trials WHERE problem_id = :id ORDER BY measured_at")
-# A winner that has since failed must not serve, even if the search is interrupted before it finds another.
-_DISQUALIFY = sa.text(
-    "DELETE FROM results WHERE problem_id = :id AND (local_size, params) IN"
-    " (SELECT local_size, params FROM trials WHERE problem_id = :id AND time_us IS NULL)"
+_AT_ANY_SCALARS = (
+    "SELECT problem_id, scalars, local_size, params, evidence FROM problems JOIN results ON problem_id = id"
+    " WHERE device_id = :device_id AND config_id = :config_id AND variant = :variant AND digest = :digest"
 )
-_WINNER = sa.text("SELECT * FROM winners WHERE problem_id = :id")
+
+
+def _driver_connection(connection: sa.Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
+
+
+def _save_device(connection: sa.Connection, device: Device, now: float, copy_gbps: float | None = None) -> int:
+    row = {**device.key._asdict(), "kind": device.kind, "updated_at": now, "copy_gbps": copy_gbps}
+    return upsert(connection, schema.devices, row, unchanged=[] if copy_gbps else ["copy_gbps"])
+
+
+def _withdraw(connection: sa.Connection, problem: Mapping[str, Any], failed: set[Config]) -> None:
+    """A config that has failed on a call must not serve it, even if the search stops before it finds another."""
+    raw, scalars = _driver_connection(connection), codec.parse_scalars(problem["scalars"])
+    source_of = evidence.source_reader(raw)
+    for row in file.rows_of(raw, _AT_ANY_SCALARS, problem):
+        tuned, this_result = codec.parse_scalars(row["scalars"]), schema.results.c.problem_id == row["problem_id"]
+        if tuned == scalars and codec.parse_config(row) in failed:
+            connection.execute(schema.results.delete().where(this_result))
+            continue
+        before, after = evidence.parse_evidence(row["evidence"], source_of), []
+        for each in before:
+            if each.config not in failed or not evidence.covers(tuned, each.fixed_scalars, scalars):
+                after.append(each)
+            elif tuned != scalars:
+                after.append(each._replace(fixed_scalars=frozenset(scalar.number for scalar in tuned)))
+        if tuple(after) != before:
+            # The later date carries the change through a merge with an older copy of this file.
+            changes = {**evidence.evidence_columns(after), "tuned_at": problem["updated_at"]}
+            connection.execute(schema.results.update().where(this_result).values(changes))
 
 
 def _migrate(connection: sa.Connection) -> None:
@@ -185,11 +237,6 @@ def _trial_row(problem_id: int, trial: Trial) -> dict[str, Any]:
     }
 
 
-def _parse_trial(row: Mapping[Any, Any]) -> Trial:
-    samples = tuple(json.loads(row["samples_us"]))
-    return Trial(codec.parse_config(row), Status(row["status"]), samples, row["message"], row["measured_at"])
-
-
 def _result_row(problem_id: int, conclusion: Conclusion, now: float) -> dict[str, Any]:
     result = conclusion.result
     return {
@@ -202,4 +249,6 @@ def _result_row(problem_id: int, conclusion: Conclusion, now: float) -> dict[str
         "space": conclusion.space,
         "mode": conclusion.mode,
         "tuned_at": now,
+        "default_digest": conclusion.default_digest,
+        **evidence.evidence_columns(conclusion.evidence),
     }

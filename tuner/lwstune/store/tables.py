@@ -20,6 +20,8 @@ from lwstune.store.winners import is_outdated_builtin
 _PROBLEM_TYPES = {
     "problem_id": "int64",
     **dict.fromkeys(["device", "driver", "platform", "kernel", "config_id", "origin", "digest"], str),
+    **dict.fromkeys(["device_version", "variant", "scalars"], str),
+    "compute_units": "int64",
     "bytes_moved": "Int64",
     "copy_gbps": "float64",
     "updated_at": "float64",
@@ -42,7 +44,8 @@ _TRIAL_TYPES = {
 }
 _PROBLEMS = (
     "(SELECT p.id AS problem_id, d.name AS device, driver, platform, kernel, config_id, origin, digest, bytes_moved,"
-    " copy_gbps, p.updated_at FROM problems p JOIN devices d ON d.id = device_id)"
+    " version AS device_version, compute_units, variant, scalars, copy_gbps, p.updated_at"
+    " FROM problems p JOIN devices d ON d.id = device_id)"
 )
 _CHOSEN = "problem_id IN (SELECT value FROM json_each(:ids))"
 

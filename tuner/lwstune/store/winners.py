@@ -6,18 +6,43 @@ import json
 import math
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from lwstune.model.config import Config
-from lwstune.model.device import DeviceKey
-from lwstune.model.problem import Identity, Origin
+from lwstune.model.config import Config, size_text
+from lwstune.model.device import DeviceKey, without_linux_version
+from lwstune.model.problem import Identity, Origin, Scalar
+from lwstune.model.record import Evidence
 from lwstune.model.result import Result
 from lwstune.model.source import shipped_source
 from lwstune.resources import KERNELS
-from lwstune.store.codec import parse_config, parse_result
-from lwstune.store.file import Row, query
+from lwstune.store.codec import ON_DEVICE, parse_config, parse_device, parse_result, parse_scalars, scalars_text
+from lwstune.store.evidence import parse_evidence, source_reader
+from lwstune.store.file import Row, query, reading
 
-_ON_DEVICE = "platform = :platform AND device = :name AND driver = :driver AND origin != 'imported'"
+if TYPE_CHECKING:
+    from lwstune.model.size_range import SizeRange
+
 _NEIGHBOURS_EACH_SIDE = 128
+_SAME_CODE = "config_id = :config_id AND variant = :variant AND digest = :digest"
+
+
+class StoredResult(NamedTuple):
+    result: Result
+    scalars: tuple[Scalar, ...]  # at which it was tuned
+    evidence: tuple[Evidence, ...]
+    default_digest: str
+
+
+class StoredRule(NamedTuple):
+    """How the layer applies one config to a captured launch."""
+
+    device: DeviceKey
+    config_id: str
+    config: Config
+    time_us: float
+    default_time_us: float
+    rule: str
+    stale: bool
 
 
 @lru_cache(1024)
@@ -30,6 +55,25 @@ def is_outdated_builtin(origin: str, kernel: str, digest: str) -> bool:
     )
 
 
+def captured_rules(path: Path) -> list[StoredRule]:
+    """Those of all devices: the newest result's first, and each result's winner before its slower configs."""
+    rows = query(path, "SELECT * FROM winners WHERE origin = 'captured' ORDER BY tuned_at DESC", {})
+    return [
+        StoredRule(
+            parse_device(row),
+            row["config_id"],
+            parse_config(entry),
+            entry["time_us"],
+            row["default_time_us"],
+            entry["rule"],
+            bool(row["superseded"]),
+        )
+        for row in rows
+        for entry in json.loads(row["evidence"])
+        if entry["rule"]
+    ]
+
+
 class Winners:
     """The results of one device and driver."""
 
@@ -37,8 +81,22 @@ class Winners:
         self._path = path
         self._device = device._asdict()
 
+    def results(self, identity: Identity) -> list[StoredResult]:
+        """Those of this config_id, variant and digest, at whatever scalars they were tuned, the newest first."""
+        return self._with_evidence(self._select("*", f"{_SAME_CODE} ORDER BY tuned_at DESC", **_key(identity)))
+
+    def neighbours(self, identity: Identity, most: int = 8) -> list[StoredResult]:
+        """The results of the problems that share this one's kernel, digest and family, nearest first."""
+        return self._with_evidence(self._nearest_rows("*", identity)[:most])
+
+    def nearest(self, identity: Identity) -> list[Config]:
+        """The distinct winners of the same problems as in `neighbours`, nearest first."""
+        return _distinct_configs(self._nearest_rows("coordinates, local_size, params", identity))
+
     def exact(self, config_id: str, digest: str) -> Result | None:
-        rows = self._select("*", "config_id = :id AND digest = :digest", id=config_id, digest=digest)
+        """The last that was tuned, of whatever variant and scalars."""
+        condition = "config_id = :id AND digest = :digest ORDER BY updated_at DESC LIMIT 1"
+        rows = self._select("*", condition, id=config_id, digest=digest)
         return parse_result(rows[0]) if rows else None
 
     def latest(self, config_id: str) -> Result | None:
@@ -50,45 +108,95 @@ class Winners:
 
     def config_ids(self, identity: Identity) -> set[str]:
         """Those of this kernel's problems that have a result."""
-        rows = self._select(
-            "config_id", "kernel = :kernel AND digest = :digest", kernel=identity.kernel, digest=identity.digest
-        )
+        rows = self._select("config_id", "kernel = :kernel AND digest = :digest", **_key(identity))
         return {row["config_id"] for row in rows}
 
-    def nearest(self, identity: Identity) -> list[Config]:
-        """The winners of this kernel's other problems, nearest first."""
+    def ranges(self, family: str, digest: str) -> list[SizeRange]:
+        """The newest first."""
+        rows = self._ranges("description", "digest = :digest ORDER BY tuned_at DESC", family=family, digest=digest)
+        if not rows:
+            return []
+        from lwstune.model.size_range import SizeRange
+
+        return [SizeRange.from_json(row["description"]) for row in rows]
+
+    def tuned_since(self, family: str, size_range: SizeRange) -> set[str]:
+        """The config_ids of this family whose results are newer than the stored range."""
+        ends = {"low": size_text(size_range.low), "high": size_text(size_range.high)}
+        condition = "low = :low AND high = :high AND scalars = :scalars"
+        saved = self._ranges("tuned_at", condition, family=family, scalars=scalars_text(size_range.scalars), **ends)
+        values = {"kernel": size_range.kernel, "family": family, "since": saved[0]["tuned_at"] if saved else 0}
+        rows = self._select("config_id", "kernel = :kernel AND family = :family AND tuned_at > :since", **values)
+        return {row["config_id"] for row in rows}
+
+    def guesses(self, identity: Identity) -> list[Config]:
+        """First guesses for a search: this device's earlier winners, its neighbours, then other devices' winners."""
+        select = "SELECT device, coordinates, local_size, params FROM winners WHERE origin != 'imported' AND"
+        same_id = f"{select} config_id = :config_id ORDER BY variant = :variant DESC, updated_at DESC"
+        rows = query(self._path, same_id, _key(identity))
+        earlier, elsewhere = ([row for row in rows if self._is_here(row) == here] for here in (True, False))
+        near = self.nearest(identity)
+        if not (earlier or near):
+            # Results of format 1 have no family, and some config_ids were spelled differently then.
+            rows = query(self._path, f"{select} compute_units = 0 AND kernel = :kernel", _key(identity))
+            near = _distinct_configs(_by_distance(list(filter(self._is_here, rows)), identity))
+        return list(dict.fromkeys([*_distinct_configs(earlier)[:2], *near[:4], *_distinct_configs(elsewhere)[:2]]))
+
+    def _with_evidence(self, rows: list[Row]) -> list[StoredResult]:
+        if not rows:
+            return []
+        with reading(self._path) as connection:
+            if connection is None:
+                return []
+            source_of = source_reader(connection)
+            return [
+                StoredResult(
+                    parse_result(row),
+                    parse_scalars(row["scalars"]),
+                    parse_evidence(row["evidence"], source_of),
+                    row["default_digest"],
+                )
+                for row in rows
+            ]
+
+    def _is_here(self, row: Row) -> bool:
+        return bool(without_linux_version(row["device"]) == self._device["name"])
+
+    def _nearest_rows(self, columns: str, identity: Identity) -> list[Row]:
         if not identity.coordinates:
             return []
         rows = [
             row
             for side in ("scale >= :scale ORDER BY scale", "scale < :scale ORDER BY scale DESC")
             for row in self._select(
-                "coordinates, local_size, params",
-                f"kernel = :kernel AND digest = :digest AND {side} LIMIT {_NEIGHBOURS_EACH_SIDE}",
-                kernel=identity.kernel,
-                digest=identity.digest,
+                columns,
+                f"kernel = :kernel AND digest = :digest AND family = :family AND {side} LIMIT {_NEIGHBOURS_EACH_SIDE}",
                 scale=identity.coordinates[0],
+                **_key(identity),
             )
         ]
+        return _by_distance(rows, identity)
 
-        def distance(row: Row) -> float:
-            theirs = json.loads(row["coordinates"])
-            return math.dist(theirs, identity.coordinates) if len(theirs) == len(identity.coordinates) else math.inf
-
-        distinct = {(row["local_size"], row["params"]): row for row in sorted(rows, key=distance)}
-        return [parse_config(row) for row in distinct.values()]
-
-    def guesses(self, identity: Identity) -> list[Config]:
-        """First guesses for a search: this device's stale winners, its neighbours, then other devices' winners."""
-        rows = query(
-            self._path,
-            "SELECT local_size, params, device = :name AS here FROM winners"
-            " WHERE config_id = :id AND origin != 'imported' ORDER BY updated_at DESC",
-            {**self._device, "id": identity.config_id},
-        )
-        stale, elsewhere = ([parse_config(row) for row in rows if row["here"] == here] for here in (True, False))
-        return list(dict.fromkeys([*stale[:2], *self.nearest(identity)[:4], *elsewhere[:2]]))
+    def _ranges(self, columns: str, condition: str, **values: object) -> list[Row]:
+        source = f"size_ranges JOIN drivers USING (device_id) WHERE {ON_DEVICE} AND family = :family"
+        return query(self._path, f"SELECT {columns} FROM {source} AND {condition}", {**self._device, **values})
 
     def _select(self, columns: str, condition: str, **values: object) -> list[Row]:
-        statement = f"SELECT {columns} FROM winners WHERE {_ON_DEVICE} AND {condition}"
+        statement = f"SELECT {columns} FROM winners WHERE {ON_DEVICE} AND origin != 'imported' AND {condition}"
         return query(self._path, statement, {**self._device, **values})
+
+
+def _key(identity: Identity) -> dict[str, str]:
+    return {name: getattr(identity, name) for name in ("config_id", "variant", "digest", "kernel", "family")}
+
+
+def _by_distance(rows: list[Row], identity: Identity) -> list[Row]:
+    def distance(row: Row) -> float:
+        theirs = json.loads(row["coordinates"])
+        return math.dist(theirs, identity.coordinates) if len(theirs) == len(identity.coordinates) else math.inf
+
+    return sorted(rows, key=distance)
+
+
+def _distinct_configs(rows: list[Row]) -> list[Config]:
+    return list(map(parse_config, {(row["local_size"], row["params"]): row for row in rows}.values()))

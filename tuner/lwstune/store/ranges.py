@@ -1,0 +1,36 @@
+"""Lists the stored ranges of sizes, on all devices."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from lwstune.model.device import DeviceKey
+from lwstune.model.size_range import SizeRange
+from lwstune.store.codec import parse_device
+from lwstune.store.file import query
+from lwstune.store.listing import loose, named
+
+_RANGES = (
+    "SELECT r.rowid AS id, d.*, description, replaced OR EXISTS (SELECT 1 FROM size_ranges n WHERE"
+    " n.device_id = r.device_id AND n.family = r.family AND n.digest != r.digest AND n.tuned_at > r.tuned_at) AS stale"
+    " FROM size_ranges r JOIN drivers d USING (device_id) WHERE kernel = :pattern OR kernel GLOB :pattern"
+    " ORDER BY device, driver, kernel, tuned_at"
+)
+
+
+class StoredRange(NamedTuple):
+    id: int
+    device: DeviceKey
+    size_range: SizeRange
+    stale: bool
+
+
+def stored_ranges(path: Path, pattern: str | None = None, device: str | None = None) -> list[StoredRange]:
+    """`pattern` is part of a kernel's name or a glob, and `device` is a name or part of one."""
+    names = named((row["name"] for row in query(path, "SELECT name FROM devices", {})), device)
+    return [
+        StoredRange(row["id"], parse_device(row), SizeRange.from_json(row["description"]), bool(row["stale"]))
+        for row in query(path, _RANGES, {"pattern": loose(pattern)})
+        if row["device"] in names
+    ]
