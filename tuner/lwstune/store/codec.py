@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lwstune.model.config import Config, Size, size_text
+from lwstune.model.counts import Counts
 from lwstune.model.device import DeviceKey
 from lwstune.model.problem import Scalar
 from lwstune.model.result import Finalist, Result
@@ -53,7 +54,8 @@ def parse_config(row: Mapping[Any, Any], prefix: str = "") -> Config:
 
 def parse_result(row: Mapping[Any, Any]) -> Result:
     default = parse_config(row, "default_")
-    return Result(row["config_id"], parse_config(row), row["time_us"], default, row["default_time_us"])
+    counts = Counts.from_json(row["counts"])
+    return Result(row["config_id"], parse_config(row), row["time_us"], default, row["default_time_us"], counts=counts)
 
 
 def rounded(samples_us: Iterable[float]) -> list[float]:

@@ -249,6 +249,7 @@ def _result_row(problem_id: int, conclusion: Conclusion, now: float) -> dict[str
         "space": conclusion.space,
         "mode": conclusion.mode,
         "tuned_at": now,
+        "counts": result.counts.to_json(),
         "default_digest": conclusion.default_digest,
         **evidence.evidence_columns(conclusion.evidence),
     }
