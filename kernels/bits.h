@@ -1,18 +1,18 @@
 // The layout for GPUs that combines truth values on rows of any width. A work-item holds its word as Flags, and
-// locates stretches of lanes where the columns layout locates every lane.
+// locates runs of lanes where the columns layout locates every lane.
 
-// Sets the lanes from `lane` to the end of their stretch or of the word. Returns how many those are.
-INLINE uint load_stretch(const Grid *grid, const Operand *operand, __global const uchar *buffer, Target target,
+// Sets the lanes from `lane` to the end of their run or of the word. Returns how many those are.
+INLINE uint load_run(const Grid *grid, const Operand *operand, __global const uchar *buffer, Target target,
                          uint lane, const Index *ahead, int count, Flags *flags) {
-    const Stretch *stretch = &operand->stretch;
-    Index first = target.first + lane, column = modulo(first, stretch->row);
-    uint lanes = min(stretch->lanes.value - modulo(first, stretch->lanes), (Index)(target.high - lane));
-    uint bytes = stretch->bytes ? stretch->bytes : divide(column + lanes - 1, stretch->row) + 1;
-    Index at = offset_of(&operand->array, point_of(grid, first)) - column * operand->array.strides[0];
+    const BroadcastRun *run = &operand->run;
+    Index first = target.first + lane, column = modulo(first, run->row);
+    uint lanes = min(run->lanes.value - modulo(first, run->lanes), (Index)(target.high - lane));
+    uint bytes = run->bytes ? run->bytes : divide(column + lanes - 1, run->row) + 1;
+    Index at = offset_of_unit(grid, &operand->array, first) - column * operand->array.strides[0];
     // Only the last word's worth of a long row matters.
-    uint turn = lane - sub_sat(column, sub_sat(stretch->row.value, (Index)LANES));
-    Flags copies = stretch->copies, wanted = lowest_flags(lanes) << lane;
-    if (max(at + ahead[0], at + ahead[count - 1]) + LANES + LOAD <= stretch->end) {
+    uint turn = lane - sub_sat(column, sub_sat(run->row.value, (Index)LANES));
+    Flags copies = run->copies, wanted = lowest_flags(lanes) << lane;
+    if (max(at + ahead[0], at + ahead[count - 1]) + LANES + LOAD <= run->end) {
         #pragma unroll
         for (int n = 0; n < count; n++) {
             Flags loaded = (Flags)load_flags(buffer + (Index)(at - at % LOAD + ahead[n]), LANES + LOAD) >> at % LOAD;
@@ -20,16 +20,17 @@ INLINE uint load_stretch(const Grid *grid, const Operand *operand, __global cons
         }
         return lanes;
     }
-    Flags filled = lowest_flags(stretch->width) * copies;
+    Flags filled = lowest_flags(run->width) * copies;
+    // No `do` loops here: Mesa's rusticl 25 aborts on one that has a pragma.
     #pragma unroll 1
-    do {
+    for (; bytes; bytes--) {
         Flags placed = rotate(filled, turn) & wanted;
         #pragma unroll
         for (int n = 0; n < count; n++)
             if (buffer[(Index)(at + ahead[n])]) flags[n] |= placed;
-        at += stretch->stride;
-        filled <<= stretch->width;
-    } while (--bytes);
+        at += run->stride;
+        filled <<= run->width;
+    }
     return lanes;
 }
 
@@ -45,7 +46,7 @@ INLINE void load_operand(const Grid *grid, const Call *call, int number, Target 
         flags[n] = 0;
     }
     if (operand->mirrors && is_whole(target)) {
-        Index at = offset_of(&operand->array, point_of(grid, target.first));
+        Index at = offset_of_unit(grid, &operand->array, target.first);
         #pragma unroll
         for (int n = 0; n < count; n++) {
             Word word = load_bytes(VEC, buffer + (Index)(at + ahead[n]));
@@ -55,8 +56,7 @@ INLINE void load_operand(const Grid *grid, const Call *call, int number, Target 
     }
     uint lane = target.low;
     #pragma unroll 1
-    do lane += load_stretch(grid, operand, buffer, target, lane, ahead, count, flags);
-    while (lane < target.high);
+    while (lane < target.high) lane += load_run(grid, operand, buffer, target, lane, ahead, count, flags);
 }
 
 INLINE void store_steps(Target target, int step, int length, const Flags *results) {

@@ -2,9 +2,16 @@
 
 #define MAX_FETCHED_STEPS 32
 
+// Arrays of scalars, since Mesa's rusticl 25 miscompiles whole structs that are copied in an unrolled loop.
+typedef struct {
+    __global const uchar *from[LANES];
+    Offset pitch[LANES];
+    uint table[LANES];
+} Lanes;
+
 typedef struct {
     Target target;
-    Source lanes[OPERANDS][LANES];
+    Lanes lanes[OPERANDS];
     Word first[OPERANDS];  // at step 0, for an operand that stands still
     Word kept, constants;  // the bits that come from the loads, and the others
 } Column;
@@ -21,13 +28,13 @@ INLINE Word load_repeated(int size, __global const uchar *from) {
     return first_bytes(size, (Word)(*from * 0x01010101u));
 }
 
-INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step) {
+INLINE Word gather(const Call *call, const Lanes *lanes, bool repeats, int step) {
     Word word = 0;
     #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
-        Word unit = repeats ? load_repeated(UNIT, address_at(lanes[lane], step))
-                            : load_bytes(UNIT, address_at(lanes[lane], step));
-        word |= moved_to(lane * UNIT, OPERANDS == 1 ? result_of(call, UNIT, lanes[lane].table, unit, unit) : unit);
+        __global const uchar *from = lanes->from[lane] + (long)step * lanes->pitch[lane];
+        Word unit = repeats ? load_repeated(UNIT, from) : load_bytes(UNIT, from);
+        word |= moved_to(lane * UNIT, OPERANDS == 1 ? result_of(call, UNIT, lanes->table[lane], unit, unit) : unit);
     }
     return word;
 }
@@ -35,7 +42,7 @@ INLINE Word gather(const Call *call, const Source *lanes, bool repeats, int step
 #if OPERANDS == 2
 INLINE void load_operand(const Call *call, const Column *column, int number, int step, int count, Word *words) {
     const Operand *operand = &call->operands[number];
-    const Source *lanes = column->lanes[number];
+    const Lanes *lanes = &column->lanes[number];
     if (operand->array.pitch == 0) {
         #pragma unroll
         for (int n = 0; n < count; n++) words[n] = column->first[number];
@@ -64,7 +71,7 @@ INLINE void move_steps(const Call *call, const Column *column, int step, int cou
     for (int n = 0; n < count; n++) words[n] = 0;
     if (has_loads(column)) {
         #pragma unroll
-        for (int n = 0; n < count; n++) words[n] = gather(call, column->lanes[0], false, step + n);
+        for (int n = 0; n < count; n++) words[n] = gather(call, &column->lanes[0], false, step + n);
     }
     #pragma unroll
     for (int n = 0; n < count; n++) words[n] = (words[n] & column->kept) | column->constants;
@@ -94,12 +101,14 @@ INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, 
         Point point = lane_point(grid, column.target, lane);
         #pragma unroll
         for (int operand = 0; operand < OPERANDS; operand++) {
-            column.lanes[operand][lane] = locate(grid, call, operand, point);
-            room = min(room, column.lanes[operand][lane].room);
+            Source source = locate(grid, call, operand, &point);
+            column.lanes[operand].from[lane] = source.from;
+            column.lanes[operand].pitch[lane] = source.pitch;
+            column.lanes[operand].table[lane] = source.table;
+            room = min(room, source.room);
+            column.kept |= lane_mask(lane, !source.is_constant);
+            column.constants |= moved_to(lane * UNIT, source.is_constant ? load_constant(UNIT, source.value) : (Word)0);
         }
-        Source source = column.lanes[0][lane];
-        column.kept |= lane_mask(lane, !source.is_constant);
-        column.constants |= moved_to(lane * UNIT, source.is_constant ? load_constant(UNIT, source) : (Word)0);
     }
     int length = column_length(grid, column.target, room, wanted), step = 0;
     if (LANES > 1 && column.target.low >= column.target.high) return length;
@@ -108,11 +117,11 @@ INLINE int move_column(const Grid *grid, const Call *call, __global uchar *out, 
     #pragma unroll
     for (int number = 0; number < OPERANDS; number++) {
         const Operand *operand = &call->operands[number];
-        if (operand->array.pitch == 0) column.first[number] = gather(call, column.lanes[number], operand->repeats, 0);
+        if (operand->array.pitch == 0) column.first[number] = gather(call, &column.lanes[number], operand->repeats, 0);
     }
 #elif UNIT <= 2 && VEC >= 4
     if (length > BATCH && length <= MAX_FETCHED_STEPS && has_loads(&column))
-        fetch_steps(column.lanes[0][0], 0, length, 64 / VEC);
+        fetch_steps(column.lanes[0].from[0], column.lanes[0].pitch[0], 0, length, 64 / VEC);
 #endif
     #pragma unroll 1
     for (; step + BATCH <= length; step += BATCH) move_steps(call, &column, step, BATCH);

@@ -23,13 +23,14 @@ INLINE Index cell_offset(const Frame *frame, Cell cell) {
     return cell.row * frame->row_stride + cell.column * frame->cell_stride;
 }
 
-INLINE Source cell_source(const Grid *grid, const Frame *frame, __global const uchar *image, Point point, Cell cell) {
+INLINE Source cell_source(const Grid *grid, const Frame *frame, __global const uchar *image, const Point *point,
+                          Cell cell) {
     Source source = source_at(grid, image, &grid->out, point);
     cell.row = min(max(cell.row, frame->top), frame->top + frame->inner_height - 1);
     cell.column = min(max(cell.column, frame->left), frame->left + frame->inner_width - 1);
     source.from = image + (Index)(offset_of(&grid->out, point) + cell_offset(frame, cell));
     source.is_constant = !frame->replicate;
-    source.value = pattern_from(frame->pattern, point.at[0] * UNIT);
+    source.value = pattern_from(frame->pattern, point->at[0] * UNIT);
     return source;
 }
 
@@ -37,12 +38,12 @@ INLINE Source cell_source(const Grid *grid, const Frame *frame, __global const u
 #include "runs.h"
 
 // Fills rows that are all above, all beside or all below the inner part.
-INLINE void fill_band(const Grid *grid, const Frame *frame, __global uchar *image, Point point, Index rows,
+INLINE void fill_band(const Grid *grid, const Frame *frame, __global uchar *image, const Point *point, Index rows,
                       bool beside) {
     Index edges[4] = {0, frame->left, frame->left + frame->inner_width, frame->width.value};
     for (int part = 0; part < 3; part += beside ? 2 : 1) {
         if (edges[part] == edges[part + 1]) continue;
-        Cell cell = {point.at[1], edges[part]};
+        Cell cell = {point->at[1], edges[part]};
         Block block = {image + (Index)(offset_of(&grid->out, point) + cell_offset(frame, cell)),
                        (Offset)frame->row_stride,
                        (Offset)frame->cell_stride,
@@ -65,7 +66,7 @@ __kernel void fill_border(const Grid grid, const Frame frame, __local uint4 *scr
         Point point = point_of(&grid, row);
         Index at = point.at[1];
         rows = min(end - row, (at < frame.top ? frame.top : at < bottom ? bottom : frame.height) - at);
-        fill_band(&grid, &frame, image, point, rows, at >= frame.top && at < bottom);
+        fill_band(&grid, &frame, image, &point, rows, at >= frame.top && at < bottom);
     }
 }
 #else
@@ -90,12 +91,12 @@ INLINE Cell cell_of(const Frame *frame, Index number) {
     return cell;
 }
 
-INLINE Source locate(const Grid *grid, const Call *call, int operand, Point point) {
-    return cell_source(grid, call->frame, call->image, point, cell_of(call->frame, point.at[1]));
+INLINE Source locate(const Grid *grid, const Call *call, int operand, const Point *point) {
+    return cell_source(grid, call->frame, call->image, point, cell_of(call->frame, point->at[1]));
 }
 
-INLINE Index frame_offset(const Grid *grid, const Call *call, Point point) {
-    return offset_of(&grid->out, point) + cell_offset(call->frame, cell_of(call->frame, point.at[1]));
+INLINE Index frame_offset(const Grid *grid, const Call *call, const Point *point) {
+    return offset_of(&grid->out, point) + cell_offset(call->frame, cell_of(call->frame, point->at[1]));
 }
 
 #define OUTPUT_OFFSET frame_offset

@@ -9,7 +9,7 @@
 #define TILES 3
 #define ROWS 4
 #define BITS 5
-#define CANVAS 6
+#define ROW_BROADCAST 6
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -51,7 +51,7 @@ typedef struct {
 #elif LAYOUT == TILES
     Index rows, step_rows;
     Divisor tile_rows;
-#elif LAYOUT == CANVAS
+#elif LAYOUT == ROW_BROADCAST
     Index units, tile;  // in the output, and in a work-group's part of it
     Divisor entries;    // Flags that hold a plane's row
 #else
@@ -62,6 +62,7 @@ typedef struct {
 #endif
 } Grid;
 
+// Pass a Point by address. In an unrolled loop, Mesa's rusticl 25 drops some copies of a struct that has changed.
 typedef struct {
     Index number;
     Index at[AXES];
@@ -96,21 +97,26 @@ INLINE Point point_of(const Grid *grid, Index number) {
     return point;
 }
 
-INLINE Index offset_of(const Placement *array, Point point) {
+INLINE Index offset_of(const Placement *array, const Point *point) {
     Index offset = array->start;
     #pragma unroll
-    for (int axis = 0; axis < AXES; axis++) offset += point.at[axis] * array->strides[axis];
+    for (int axis = 0; axis < AXES; axis++) offset += point->at[axis] * array->strides[axis];
     return offset;
 }
 
+INLINE Index offset_of_unit(const Grid *grid, const Placement *array, Index number) {
+    Point point = point_of(grid, number);
+    return offset_of(array, &point);
+}
+
 // The unit at `point` of an array that spans the whole grid.
-INLINE Source source_at(const Grid *grid, __global const uchar *buffer, const Placement *array, Point point) {
+INLINE Source source_at(const Grid *grid, __global const uchar *buffer, const Placement *array, const Point *point) {
     Source source;
     source.from = buffer + offset_of(array, point);
     source.pitch = array->pitch;
-    source.room = grid->sweep.value - modulo(point.number, grid->sweep);
+    source.room = grid->sweep.value - modulo(point->number, grid->sweep);
     source.stride = array->strides[0];
-    source.run = grid->extents[0].value - point.at[0];
+    source.run = grid->extents[0].value - point->at[0];
     source.is_constant = false;
     source.value = 0;
     source.table = 0;

@@ -9,7 +9,7 @@ typedef ulong Bits;
 typedef uint Bits;
 #endif
 
-// Lanes that come from evenly spaced bytes of an operand. It mirrors operators/stretches.py.
+// Lanes that come from evenly spaced bytes of an operand. It mirrors operators/broadcast_runs.py.
 typedef struct {
     Divisor lanes;
     Divisor row;          // lanes that share a byte, or after which the same bytes come again
@@ -18,13 +18,13 @@ typedef struct {
     Index width;          // lanes that a byte fills, up to a word
     Index copies;         // a bit for each lane at which that row starts, or else one
     Index end;            // of the operand, if aligned loads can take its bytes, or else zero
-} Stretch;
+} BroadcastRun;
 
 typedef struct {
     Placement array;
     Index repeats;  // a unit is one byte, repeated
     Index mirrors;  // it is laid out and aligned as the output is, so a word is one load
-    Stretch stretch;
+    BroadcastRun run;
 } Operand;
 
 typedef struct {
@@ -38,7 +38,7 @@ typedef struct {
     Bits either;
 } Call;
 
-INLINE Source locate(const Grid *grid, const Call *call, int operand, Point point) {
+INLINE Source locate(const Grid *grid, const Call *call, int operand, const Point *point) {
     return source_at(grid, call->buffers[operand], &call->operands[operand].array, point);
 }
 

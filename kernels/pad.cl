@@ -19,25 +19,26 @@ typedef struct {
     __global const uchar *buffer;
 } Call;
 
-INLINE Source locate(const Grid *grid, const Call *call, int operand, Point point) {
+INLINE Source locate(const Grid *grid, const Call *call, int operand, const Point *point) {
     const Padding *padding = call->padding;
-    Point nearest = point;
+    Point nearest;
+    nearest.number = point->number;
     bool outside = false;
     #pragma unroll
     for (int axis = 0; axis < AXES; axis++) {
-        nearest.at[axis] = min(max(point.at[axis], padding->interior[axis].first), padding->interior[axis].last);
-        outside |= nearest.at[axis] != point.at[axis];
+        nearest.at[axis] = min(max(point->at[axis], padding->interior[axis].first), padding->interior[axis].last);
+        outside |= nearest.at[axis] != point->at[axis];
     }
-    Source source = source_at(grid, call->buffer, &padding->array, nearest);
+    Source source = source_at(grid, call->buffer, &padding->array, &nearest);
     source.is_constant = outside && !padding->replicate;
-    source.value = pattern_from(padding->pattern, point.number * UNIT);
+    source.value = pattern_from(padding->pattern, point->number * UNIT);
 
-    Index along = modulo(point.number, grid->sweep);
+    Index along = modulo(point->number, grid->sweep);
     if (along < padding->leave) source.room = (along < padding->enter ? padding->enter : padding->leave) - along;
     if (along < padding->enter || along >= padding->leave) source.pitch = 0;
 
     Interior row = padding->interior[0];
-    Index column = point.at[0];
+    Index column = point->at[0];
     source.run = (column < row.first ? row.first : column <= row.last ? row.last + 1 : grid->extents[0].value) - column;
     if (nearest.at[0] != column) source.stride = 0;
     return source;

@@ -51,12 +51,12 @@ INLINE void move_band(const Grid *grid, const Call *call, __global uchar *out, I
     for (; column < end_column; column += block.run) {
         for (Index row = first_row; row < end_row; row += block.rows) {
             Point point = point_of(grid, row * grid->step.value + column);
-            Source source = locate(grid, call, 0, point);
-            block.to = out + OUTPUT_OFFSET(grid, call, point);
+            Source source = locate(grid, call, 0, &point);
+            block.to = out + OUTPUT_OFFSET(grid, call, &point);
             block.run = min(source.run, end_column - column);
             block.rows = steps_within(grid, source.room, end_row - row);
 #if OPERANDS == 2
-            combine_block(call, block, source, locate(grid, call, 1, point));
+            combine_block(call, block, source, locate(grid, call, 1, &point));
 #elif REQUANTIZE
             requantize_block(block, source, call->tables + source.table);
 #else

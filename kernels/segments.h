@@ -27,9 +27,9 @@ typedef struct {
     __local const uchar *tables;
 } Call;
 
-INLINE Source locate(const Grid *grid, const Call *call, int operand, Point point) {
+INLINE Source locate(const Grid *grid, const Call *call, int operand, const Point *point) {
     const Segments *joined = call->joined;
-    Index along = modulo(point.number, joined->sweep);
+    Index along = modulo(point->number, joined->sweep);
     __global const uchar *buffer = call->buffers[0];
     int slot = 0;
     #pragma unroll

@@ -22,7 +22,7 @@ INLINE void move_units(const Call *call, Target target, Source source, int step,
     Word units[BATCH];
     #pragma unroll
     for (int n = 0; n < BATCH; n++)
-        units[n] = source.is_constant || step + n >= length ? load_constant(UNIT, source)
+        units[n] = source.is_constant || step + n >= length ? load_constant(UNIT, source.value)
                                                             : load_bytes(UNIT, address_at(source, step + n));
     #pragma unroll
     for (int n = 0; n < BATCH; n++)
@@ -34,16 +34,18 @@ INLINE void move_units(const Call *call, Target target, Source source, int step,
 INLINE Index move_straight(const Grid *grid, const Call *call, __global uchar *out, Index word) {
     for (Index left = grid->steps; left > 0 && word < grid->words;) {
         Target target = target_of(grid, call, out, word);
-        Source source = locate(grid, call, 0, lane_point(grid, target, 0));
+        Point point = lane_point(grid, target, 0);
+        Source source = locate(grid, call, 0, &point);
         int length = column_length(grid, target, source.room, left);
         fetch_edges(grid, target, length);
-        if (!source.is_constant) fetch_steps(source, 1, length, 2);
+        if (!source.is_constant) fetch_steps(source.from, source.pitch, 1, length, 2);
         if (!is_whole(target) || !is_straight(source)) return left;
         // A step along the innermost axis uses up the run.
         if (grid->step_axis == 0) length = steps_within(grid, max(source.run, (Index)REACH) - REACH + 1, length);
         #pragma unroll 1
         for (int step = 0; step < length; step++) {
-            Word loaded = source.is_constant ? load_constant(VEC, source) : load_shifted(address_at(source, step));
+            Word loaded =
+                source.is_constant ? load_constant(VEC, source.value) : load_shifted(address_at(source, step));
             store_bytes(VEC, target_at(target, step), result_of(call, VEC, source.table, loaded, 0));
         }
         left -= length;
@@ -55,7 +57,8 @@ INLINE Index move_straight(const Grid *grid, const Call *call, __global uchar *o
 INLINE void move_seam(const Grid *grid, const Call *call, __global uchar *out, Index word, int lane, Index left) {
     while (left > 0 && word < grid->words) {
         Target target = target_of(grid, call, out, word);
-        Source source = locate(grid, call, 0, lane_point(grid, target, lane));
+        Point point = lane_point(grid, target, lane);
+        Source source = locate(grid, call, 0, &point);
         int length = column_length(grid, target, source.room, left);
         target.to += lane * UNIT;
         if (lane >= target.low && lane < target.high) {

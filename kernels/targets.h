@@ -20,7 +20,8 @@ INLINE Index first_word(const Grid *grid, Index item) {
 
 INLINE Target target_of(const Grid *grid, const Call *call, __global uchar *out, Index word) {
     Index line = divide(word, grid->slots);
-    Index offset = OUTPUT_OFFSET(grid, call, point_of(grid, line * grid->line));
+    Point start = point_of(grid, line * grid->line);
+    Index offset = OUTPUT_OFFSET(grid, call, &start);
     Offset first = (word - line * grid->slots.value) * LANES - offset % VEC / UNIT;
     Target target;
     target.to = out + offset + (long)first * UNIT;

@@ -9,6 +9,15 @@
 
 typedef __global const uchar *Address;
 
+// The aliasing rules let a unit be read only from a vector of its own type.
+#if UNIT == 2
+typedef ushort8 Piece;
+#define AS_PIECE as_ushort8
+#else
+typedef uint4 Piece;
+#define AS_PIECE as_uint4
+#endif
+
 // The start of the scratch memory. The blocks follow it.
 typedef struct {
     Address firsts[SLOTS];   // each input's first row in the tile
@@ -80,8 +89,8 @@ INLINE void stage(const Grid *grid, const Call *call, Tile tile) {
         #pragma unroll
         for (int n = 0; n < BATCH; n++)
             if (slots[n] >= 0)
-                *(__local uint4 *)(tile.blocks + first + n * stride + slots[n] * PIECE) =
-                    result_of(call, PIECE, slots[n] * 256, pieces[n], 0);
+                *(__local Piece *)(tile.blocks + first + n * stride + slots[n] * PIECE) =
+                    AS_PIECE(result_of(call, PIECE, slots[n] * 256, pieces[n], 0));
     }
 }
 

@@ -1,6 +1,6 @@
 // Defines walk(grid, call, out, scratch) in the chosen layout. Include it after defining Call and locate().
 //
-// An operator with two operands also defines OPERANDS and COMBINE, and what bits.h and canvas.h use.
+// An operator with two operands also defines OPERANDS and COMBINE, and what bits.h and row_broadcast.h use.
 // One whose output is not a plain strided array defines OUTPUT_OFFSET.
 
 #ifndef OPERANDS
@@ -14,13 +14,13 @@
 #include "rows.h"
 #else
 #include "words.h"
-#if LAYOUT == BITS || LAYOUT == CANVAS
+#if LAYOUT == BITS || LAYOUT == ROW_BROADCAST
 #include "flags.h"
 #endif
 #if LAYOUT == TILES
 #include "tiles.h"
-#elif LAYOUT == CANVAS
-#include "canvas.h"
+#elif LAYOUT == ROW_BROADCAST
+#include "row_broadcast.h"
 #else
 #include "targets.h"
 #if LAYOUT == SHIFTS

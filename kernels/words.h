@@ -69,7 +69,7 @@ INLINE Word result_of(const Call *call, int size, uint table, Word a, Word b) {
 #endif
 }
 
-INLINE Word load_constant(int size, Source source) { return first_bytes(size, as_uint4((ulong2)(source.value))); }
+INLINE Word load_constant(int size, ulong value) { return first_bytes(size, as_uint4((ulong2)(value))); }
 
 INLINE __global const uchar *address_at(Source source, int step) { return source.from + (long)step * source.pitch; }
 
@@ -83,7 +83,7 @@ INLINE void fetch(__global const uchar *address) {
 }
 
 // Narrow loads keep too few bytes in flight. So `sharers` neighbours take turns to ask for steps to be cached.
-INLINE void fetch_steps(Source source, int first, int end, int sharers) {
+INLINE void fetch_steps(__global const uchar *from, Offset pitch, int first, int end, int sharers) {
     #pragma unroll 1
-    for (int step = first + get_local_id(0) % sharers; step < end; step += sharers) fetch(address_at(source, step));
+    for (int step = first + get_local_id(0) % sharers; step < end; step += sharers) fetch(from + (long)step * pitch);
 }

@@ -1,4 +1,4 @@
-"""Arm Compute ProgramCache's tuner files."""
+"""Arm Compute Library's tuner files."""
 
 import json
 from dataclasses import replace

@@ -59,7 +59,7 @@ def test_the_default_and_every_config_in_the_space(runtime, queue, on_gpu, opera
     for seed in range(200, 202 if on_gpu else 201):
         case = random_case(operator, seed, elements=500_000 if on_gpu else 100_000)
         space = case.plan().space(Device.of(queue.device))
-        for config in (None, *(space[row] for row in range(len(space)))):
+        for config in (None, *space):
             check(runtime, case, config)
 
 

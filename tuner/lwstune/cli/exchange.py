@@ -18,7 +18,7 @@ def import_file(
     ] = None,
     db: Db = None,
 ) -> None:
-    """Store the rows of an Arm Compute ProgramCache tuner file."""
+    """Store the rows of an Arm Compute Library tuner file."""
     from lwstune.store import acl, acl_file
     from lwstune.store.store import Store
     from lwstune.store.text_file import read_lines

@@ -1,4 +1,4 @@
-"""An Arm Compute ProgramCache tuner file."""
+"""An Arm Compute Library tuner file."""
 
 from __future__ import annotations
 

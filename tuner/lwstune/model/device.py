@@ -66,6 +66,7 @@ class Device:
     max_allocation: int
     max_parameter_size: int
     address_bits: int
+    little_endian: bool = True
 
     @property
     def name(self) -> str:
@@ -84,4 +85,5 @@ class Device:
             max_allocation=device.max_mem_alloc_size,
             max_parameter_size=device.max_parameter_size,
             address_bits=device.address_bits,
+            little_endian=bool(device.endian_little),
         )

@@ -81,12 +81,12 @@ class Concatenate(Segments):
         for most in (*_SLOTS[::-1], 1):
             if self.requantization and most > 1 and most * TABLE_BYTES > device.local_memory:
                 continue
-            launches = self._launches_of(most, config)
+            launches = self._launches_of(most, config, device)
             if all(_parameter_bytes(launch, device) <= device.max_parameter_size for launch in launches):
                 break
         return launches
 
-    def _launches_of(self, most: int, config: Config) -> tuple[Launch, ...]:
+    def _launches_of(self, most: int, config: Config, device: Device) -> tuple[Launch, ...]:
         launches, start = [], 0
         for first in range(0, len(self._present), most):
             numbers = self._present[first : first + most]
@@ -96,7 +96,7 @@ class Concatenate(Segments):
                 self.work if whole else Bytes.of(*self._joined(numbers, self.output.window(self.axis, start, length)))
             )
             slots = min(most, next(slots for slots in _SLOTS if slots >= len(numbers)))
-            launches.append(self._launch(work, numbers, slots, config))
+            launches.append(self._launch(work, numbers, slots, config, device))
             start += length
         return tuple(launches)
 

@@ -1,7 +1,7 @@
 """The configs of the built-in operators: which are valid, which are worth a trial, and the default.
 
-A config has a one-dimensional local size and three parameters. LAYOUT names the header in kernels/ that shares out
-the work, VEC is the bytes in one store, and a work-item makes about STEPS stores.
+A config has a one-dimensional local size and three parameters. LAYOUT says how the work is shared out (see
+kernels/walk.h), VEC is the bytes in one store, and a work-item makes about STEPS stores.
 """
 
 from __future__ import annotations
@@ -16,16 +16,17 @@ from lwstune.model.space import Space
 from lwstune.operators.grid import MAX_UNIT
 from lwstune.operators.schedule import (
     BITS,
-    CANVAS,
     COLUMNS,
     LAYOUTS,
-    MAX_TILE_BYTES,
+    ROW_BROADCAST,
     ROWS,
     SECTOR,
     SHIFTS,
+    SPARE_LOCAL_BYTES,
     STREAMS,
     TILE_WORD,
     TILES,
+    tile_bytes,
 )
 from lwstune.operators.traits import Traits
 
@@ -33,15 +34,13 @@ Shape = tuple[str, int, int]  # LAYOUT, VEC and STEPS
 
 _MAX_ROW_STEPS, _MAX_STEPS = 2**16, 256
 _COLUMN_STEPS = (1, 2, 4, 8, 12, 16, 24, 32, 64)
-# Local memory beside a layout's own: requantization tables, and what the driver keeps for itself.
-_SPARE_LOCAL_BYTES = 8192
-_MAX_CANVAS_BYTES = 16 * 1024
+_MAX_ROW_BROADCAST_BYTES = 16 * 1024
 # Work-items that one compute unit of a GPU needs, to hide the wait for memory.
 _BUSY_ITEMS = 512
 # Shorter runs have too many seams for the shifts layout, and shorter lines are mostly partial sectors.
 _LONG = 192
-# Longer rows leave a tile too few steps, and shorter ones take the canvas layout too many loads.
-_MAX_TILE_ROW, _MIN_CANVAS_ROW = 640, 7
+# Longer rows leave a tile too few steps, and shorter ones take the row broadcast layout too many loads.
+_MAX_TILE_ROW, _MIN_BROADCAST_ROW = 640, 7
 # An output that would fit a CPU's caches is better left in them.
 _STREAMED_BYTES, _STREAMED_RUN = 2**24, 2048
 
@@ -55,6 +54,12 @@ def default(traits: Traits, device: Device) -> Config:
     while steps > (1 if vector == 1 else 4) and not _fills(device, traits, vector * steps):
         steps //= 2
     return _fitted(local, (layout, vector, steps), traits, device)
+
+
+def fallbacks(traits: Traits, device: Device) -> list[Config]:
+    """For a driver that miscompiles a config. The later ones are plainer and slower."""
+    plain = ((64, (COLUMNS, traits.unit, 4)), (64, (COLUMNS, 1, 8)), (1, (ROWS, MAX_UNIT, 64)))
+    return [default(traits, device), *(_fitted(local, shape, traits, device) for local, shape in plain)]
 
 
 def _fills(device: Device, traits: Traits, item_bytes: int) -> bool:
@@ -74,8 +79,8 @@ def _gpu_default(traits: Traits, device: Device) -> tuple[int, Shape]:
         steps = 16 if unit == 1 else 4
         return 512, (COLUMNS, unit, steps if traits.line < 2 * SECTOR else 2 * steps)
     if BITS in traits.layouts:
-        if _runs(CANVAS, traits, device) and traits.row >= _MIN_CANVAS_ROW:
-            return 128, (CANVAS, MAX_UNIT, 12)
+        if _runs(ROW_BROADCAST, traits, device) and traits.row >= _MIN_BROADCAST_ROW:
+            return 128, (ROW_BROADCAST, MAX_UNIT, 12)
         return (128, (BITS, MAX_UNIT, 16)) if traits.broadcasts == 2 else (64, (BITS, MAX_UNIT, 4))
     if _runs(TILES, traits, device) and traits.row <= _MAX_TILE_ROW and (unit < 4 or many):
         is_light = traits.row <= 128 and not many and not traits.requantizes
@@ -146,7 +151,7 @@ def _gpu_shapes(traits: Traits) -> Iterator[Shape]:
         (SHIFTS, MAX_UNIT, (1, 2, 3, 4, 6, 8), traits.run >= _LONG // 3),
         (TILES, TILE_WORD, (4, 8, 16, 32, 64), unit < 4 or traits.inputs > 4),
         (BITS, MAX_UNIT, (1, 2, 4, 8, 16, 32, 64), traits.line >= MAX_UNIT),
-        (CANVAS, MAX_UNIT, (2, 6, 12, 16, 24, 32), True),
+        (ROW_BROADCAST, MAX_UNIT, (2, 6, 12, 16, 24, 32), True),
     ):
         if layout in traits.layouts and is_worth_it:
             yield from ((layout, vector, steps) for steps in counts)
@@ -187,5 +192,7 @@ def _fitted(local: int, shape: Shape, traits: Traits, device: Device) -> Config:
 
 
 def _runs(layout: str, traits: Traits, device: Device) -> bool:
-    scratch = {TILES: MAX_TILE_BYTES, CANVAS: _MAX_CANVAS_BYTES, SHIFTS: 4 * device.max_group_size}.get(layout)
-    return layout in traits.layouts and (scratch is None or scratch + _SPARE_LOCAL_BYTES <= device.local_memory)
+    if layout == TILES:
+        return TILES in traits.layouts and 16 * traits.row <= tile_bytes(device)
+    scratch = {ROW_BROADCAST: _MAX_ROW_BROADCAST_BYTES, SHIFTS: 4 * device.max_group_size}.get(layout)
+    return layout in traits.layouts and (scratch is None or scratch + SPARE_LOCAL_BYTES <= device.local_memory)

@@ -42,7 +42,7 @@ class Copy(Segments):
         return Bytes.of(views, sorted(axes_of(views), key=lambda axis: abs(axis.strides[-1])))
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        return (self._launch(self.work, [0], 1, config),)
+        return (self._launch(self.work, [0], 1, config, device),)
 
 
 def plan(inputs: tuple[View, ...], out: View | None, quant: Any = None, out_quant: Any = None) -> Copy:

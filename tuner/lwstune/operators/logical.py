@@ -16,11 +16,11 @@ from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
 from lwstune.operators import naming
+from lwstune.operators.broadcast_runs import broadcast_run_fields
 from lwstune.operators.checks import TYPE_NAMES, common_type, output_view
 from lwstune.operators.grid import Bytes, axes_of
 from lwstune.operators.operation import Operation, local_size, scheduled
-from lwstune.operators.schedule import BITS, CANVAS
-from lwstune.operators.stretches import stretch_fields
+from lwstune.operators.schedule import BITS, ROW_BROADCAST
 from lwstune.operators.traits import row_operand
 from lwstune.operators.view import View
 
@@ -62,9 +62,9 @@ class Logical(Operation):
         return np.where(noise % 3, noise, np.uint8(0))
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        schedule = scheduled(self.work, config)
+        schedule = scheduled(self.work, config, device)
         operands = [0, 1]
-        if schedule.layout == CANVAS and row_operand(self.work) == 1:
+        if schedule.layout == ROW_BROADCAST and row_operand(self.work) == 1:
             operands.reverse()
         fields = []
         for operand in operands:
@@ -72,7 +72,12 @@ class Logical(Operation):
             repeats = self.work.axes[0].strides[operand] == 0
             aligned = ((view.offset - self.output.offset) | view.skew) % schedule.vector == 0
             mirrors = aligned and all(axis.strides[operand] == axis.strides[-1] for axis in self.work.axes)
-            fields += [*schedule.placement(operand), repeats, mirrors, *stretch_fields(schedule, operand, mirrors)]
+            fields += [
+                *schedule.placement(operand),
+                repeats,
+                mirrors,
+                *broadcast_run_fields(schedule, operand, mirrors),
+            ]
         fields.append(-1 if self.operation == "or" else 0)
         # With little to load, registers are better spent on sharing one look at the geometry among more steps.
         defines = {"BATCH": 8} if schedule.layout == BITS and self.traits.broadcasts == 2 else {}

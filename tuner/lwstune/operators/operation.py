@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,18 +13,19 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lwstune.errors import DeviceError
 from lwstune.model.config import Config
 from lwstune.model.data import Binding, Data, Region
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Identity, Origin
+from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.model.source import shipped_source
 from lwstune.model.space import Space
 from lwstune.operators import configs
 from lwstune.operators.grid import MAX_UNIT, Bytes
 from lwstune.operators.schedule import (
     BITS,
-    CANVAS,
+    ROW_BROADCAST,
     ROWS,
     SHIFTS,
     STREAMS,
@@ -31,10 +33,11 @@ from lwstune.operators.schedule import (
     TILES,
     Schedule,
     by_bits,
-    by_canvas,
     by_columns,
+    by_row_broadcast,
     by_rows,
     by_tiles,
+    tile_bytes,
 )
 from lwstune.operators.traits import NO_WORK, Traits
 from lwstune.operators.view import View
@@ -92,6 +95,10 @@ class Operation(ABC):
         digest = shipped_source(self.kernel).digest
         return Identity(self.name(), self.kernel, digest, Origin.BUILTIN, coordinates, moved)
 
+    def with_scalars(self, scalars: Sequence[Scalar]) -> Operation:
+        """A built-in has none."""
+        return self
+
     def default(self, device: Device) -> Config:
         return configs.default(self.traits, device)
 
@@ -108,6 +115,10 @@ class Operation(ABC):
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         if not self.bytes_moved:
             return ()
+        if not (device.little_endian and sys.byteorder == "little"):
+            raise DeviceError(
+                f"{device.name} or its host is big-endian; the built-in operators need little-endian ones"
+            )
         return self._launches(configs.require(config, self.traits, device), device)
 
     @property
@@ -132,7 +143,7 @@ class Operation(ABC):
         np.invert(answer, out=out)
 
 
-def scheduled(work: Bytes, config: Config) -> Schedule:
+def scheduled(work: Bytes, config: Config, device: Device) -> Schedule:
     """Shares out `work` as `config` asks, in words as wide as its alignment allows."""
     if config["LAYOUT"] in (ROWS, STREAMS):
         grid = work.grid(work.views[-1].dtype.itemsize)
@@ -141,9 +152,9 @@ def scheduled(work: Bytes, config: Config) -> Schedule:
     steps, group = config["STEPS"], local_size(config)[0]
     layout = config["LAYOUT"] if config["LAYOUT"] in traits.layouts else None
     if layout == TILES:
-        return by_tiles(work.grid(min(traits.unit, TILE_WORD)), steps, group)
-    if layout == CANVAS:
-        return by_canvas(work.grid(1), steps, group)
+        return by_tiles(work.grid(min(traits.unit, TILE_WORD)), steps, group, tile_bytes(device))
+    if layout == ROW_BROADCAST:
+        return by_row_broadcast(work.grid(1), steps, group)
     if layout == BITS:
         return by_bits(work.grid(1), steps, group, reads_little=traits.broadcasts == 2)
     if layout == SHIFTS:

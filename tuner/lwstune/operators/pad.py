@@ -68,7 +68,7 @@ class Pad(Operation):
         return axes
 
     def _launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        schedule = scheduled(self.work, config)
+        schedule = scheduled(self.work, config, device)
         axes = schedule.grid.axes
         spans = [axis.cuts or (0, axis.extent) for axis in axes]
         if not self.inputs[0].size:

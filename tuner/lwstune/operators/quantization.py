@@ -31,7 +31,7 @@ class Requantization(NamedTuple):
     output: Quantization
 
     def table(self, number: int, dtype: np.dtype[Any]) -> NDArray[np.uint8]:
-        """The answer for each byte of one input, by Arm Compute ProgramCache's formula."""
+        """The answer for each byte of one input, by Arm Compute Library's formula."""
         scale, zero_point = map(np.float32, self.inputs[number])
         out_scale, out_zero_point = map(np.float32, self.output)
         levels = np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32)

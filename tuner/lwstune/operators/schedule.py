@@ -8,16 +8,21 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lwstune.model.config import Size, Value
+from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Local, Memory, Variant, round_up
 from lwstune.model.source import shipped_source
 from lwstune.operators.grid import MAX_UNIT, Axis, Grid
 
-COLUMNS, SHIFTS, TILES, ROWS, BITS, CANVAS = LAYOUTS = "columns", "shifts", "tiles", "rows", "bits", "canvas"
+# These are the values of LAYOUT in stored and pinned configs.
+LAYOUTS = "columns", "shifts", "tiles", "rows", "bits", "canvas"
+COLUMNS, SHIFTS, TILES, ROWS, BITS, ROW_BROADCAST = LAYOUTS
 STREAMS = "streams"  # the rows layout's kernel, told to store past the caches
 TILE_WORD = 4
-MAX_TILE_BYTES = 32 * 1024
-MAX_CANVAS_LANES = 64 * 1024
-BRUSH = 32  # lanes that the canvas layout paints at once
+MAX_TILE_BYTES = 32 * 1024  # larger tiles would leave a compute unit too few work-groups
+# Local memory beside a layout's own: requantization tables, and what the driver keeps for itself.
+SPARE_LOCAL_BYTES = 8192
+MAX_ROW_BROADCAST_LANES = 64 * 1024
+FLAG_LANES = 32  # lanes that the row broadcast layout combines at once
 FLAG_LOAD = 8  # bytes in an aligned load of truth values
 SECTOR = 32  # bytes that a GPU's memory writes at once
 
@@ -126,15 +131,21 @@ def by_bits(grid: Grid, steps: int, group: int, reads_little: bool) -> Schedule:
     return by_columns(grid._replace(first_step_axis=next(suitable, 0)), MAX_UNIT, steps, group, BITS)
 
 
-def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
+def tile_bytes(device: Device) -> int:
+    """The local memory that the tiles layout may fill with rows, or 0 where there is too little."""
+    room = min(device.local_memory - SPARE_LOCAL_BYTES, MAX_TILE_BYTES)
+    return room if room >= _MAX_ALIGNED_TILE_STEP else 0
+
+
+def by_tiles(grid: Grid, steps: int, group: int, room: int) -> Schedule:
     """A work-group takes a multiple of 16 rows, which makes about `steps` words for each work-item."""
     grid = _padded(grid)
     row_bytes, rows = grid.axes[0].extent * grid.unit, grid.axes[1].extent
     alignment = SECTOR if math.lcm(row_bytes, SECTOR) <= _MAX_ALIGNED_TILE_STEP else TILE_WORD
     period = alignment // math.gcd(row_bytes, alignment)
-    stride = period * max(min(group * TILE_WORD, MAX_TILE_BYTES // 16) // (period * row_bytes), 1)
+    stride = period * max(min(group * TILE_WORD, room // 16) // (period * row_bytes), 1)
     least = 16 // math.gcd(stride, 16)
-    steps = least * max(min(steps, MAX_TILE_BYTES // (stride * row_bytes)) // least, 1)
+    steps = least * max(min(steps, room // (stride * row_bytes)) // least, 1)
     items = ceil_div(rows, stride * steps) * group
     bits = _index_bits(grid, items)
     tail = [rows, stride, *_divisor(stride * steps, bits)]
@@ -144,22 +155,22 @@ def by_tiles(grid: Grid, steps: int, group: int) -> Schedule:
     )
 
 
-def by_canvas(grid: Grid, steps: int, group: int) -> Schedule:
+def by_row_broadcast(grid: Grid, steps: int, group: int) -> Schedule:
     """A work-group takes a tile of the dense output, which makes about `steps` words for each work-item."""
     grid = _padded(grid)
-    tile = min(ceil_div(group * steps * MAX_UNIT, BRUSH) * BRUSH, MAX_CANVAS_LANES)
-    items = ceil_div(grid.units + grid.views[-1].offset % BRUSH, tile) * group
+    tile = min(ceil_div(group * steps * MAX_UNIT, FLAG_LANES) * FLAG_LANES, MAX_ROW_BROADCAST_LANES)
+    items = ceil_div(grid.units + grid.views[-1].offset % FLAG_LANES, tile) * group
     bits = _index_bits(grid, max(items, grid.units + tile))
-    entries, planes = ceil_div(grid.axes[0].extent, BRUSH) + 1, tile // grid.slab(2) + 2
+    entries, planes = ceil_div(grid.axes[0].extent, FLAG_LANES) + 1, tile // grid.slab(2) + 2
     tail = [grid.units, tile, *_divisor(entries, bits)]
-    scratch = 4 * (tile // BRUSH + entries * planes)
-    return Schedule(grid, CANVAS, MAX_UNIT, 1, 1, steps, group, items, bits, tail, scratch)
+    scratch = 4 * (tile // FLAG_LANES + entries * planes)
+    return Schedule(grid, ROW_BROADCAST, MAX_UNIT, 1, 1, steps, group, items, bits, tail, scratch)
 
 
-def by_rows(grid: Grid, vector: int, tile_bytes: int, streams: bool = False) -> Schedule:
-    """A work-item takes a tile of about `tile_bytes`: several rows, or a part of one."""
+def by_rows(grid: Grid, vector: int, item_bytes: int, streams: bool = False) -> Schedule:
+    """A work-item takes a tile of about `item_bytes`: several rows, or a part of one."""
     grid = _padded(grid)
-    tile = max(tile_bytes // grid.unit, ceil_div(grid.units, _MAX_ITEMS))
+    tile = max(item_bytes // grid.unit, ceil_div(grid.units, _MAX_ITEMS))
     step_axis = grid.first_step_axis or max(
         range(1, len(grid.axes)), key=lambda axis: min(grid.axes[axis].extent, tile // grid.slab(axis))
     )

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.model.config import Config
+from lwstune.model.device import Device
 from lwstune.model.launch import Launch
 from lwstune.operators.grid import Bytes
 from lwstune.operators.operation import Operation, local_size, scheduled
@@ -41,9 +42,9 @@ class Segments(Operation):
         else:
             out[...] = self.requantization.table(number, self.output.dtype)[source]
 
-    def _launch(self, work: Bytes, numbers: Sequence[int], slots: int, config: Config) -> Launch:
+    def _launch(self, work: Bytes, numbers: Sequence[int], slots: int, config: Config, device: Device) -> Launch:
         """One launch for the inputs with these numbers, by a kernel that has `slots` of them."""
-        schedule = scheduled(work, config)
+        schedule = scheduled(work, config, device)
         grid = schedule.grid
         joined = next((number for number, axis in enumerate(grid.axes) if axis.cuts), 0)
         slab, axis = grid.slab(joined), grid.axes[joined]

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lwstune.operators.grid import MAX_UNIT, Bytes
-from lwstune.operators.schedule import BITS, CANVAS, COLUMNS, MAX_TILE_BYTES, ROWS, SHIFTS, TILES, ceil_div
+from lwstune.operators.schedule import BITS, COLUMNS, MAX_TILE_BYTES, ROW_BROADCAST, ROWS, SHIFTS, TILES, ceil_div
 
 _MAX_LANES = 8
-# These bound the rows that the canvas layout keeps in local memory.
-_MAX_CANVAS_ROW, _MIN_CANVAS_PLANE = 8192, 256
+# These bound the rows that the row broadcast layout keeps in local memory.
+_MAX_BROADCAST_ROW, _MIN_BROADCAST_PLANE = 8192, 256
 
 
 class Traits(NamedTuple):
@@ -20,8 +20,8 @@ class Traits(NamedTuple):
     written: int
     unit: int  # the widest access that is aligned in every array
     widest_word: int  # the widest store that the columns layout can gather
-    run: int  # the mean stretch of output that has one source
-    line: int  # a contiguous stretch of output
+    run: int  # the mean run of output that has one source
+    line: int  # a contiguous run of output
     inputs: int
     broadcasts: int = 0  # how many inputs do
     layouts: tuple[str, ...] = (COLUMNS, ROWS)  # that can move it
@@ -38,7 +38,7 @@ class Traits(NamedTuple):
         layouts = [COLUMNS, ROWS]
         if work.truths:
             if not work.views[-1].skew:
-                layouts += [BITS] if row_operand(work) is None else [BITS, CANVAS]
+                layouts += [BITS] if row_operand(work) is None else [BITS, ROW_BROADCAST]
         # Aligned loads may start below a run, and so below a skewed buffer.
         elif unit < 4 and line >= MAX_UNIT and not any(view.skew for view in work.views):
             layouts.append(SHIFTS)
@@ -65,12 +65,12 @@ NO_WORK = Traits(1, 1, 1, 1, 1, 1)
 
 
 def row_operand(work: Bytes) -> int | None:
-    """Which of two inputs has one row for each of several planes, if the canvas layout can combine them."""
+    """Which of two inputs has one row for each of several planes, if the row broadcast layout can combine them."""
     grid = work.grid(1)
     if len(grid.axes) < 3 or grid.line < grid.units:
         return None
     columns, rows, *_ = grid.axes
-    if columns.extent > _MAX_CANVAS_ROW or grid.slab(2) < _MIN_CANVAS_PLANE:
+    if columns.extent > _MAX_BROADCAST_ROW or grid.slab(2) < _MIN_BROADCAST_PLANE:
         return None
     for number, other in ((0, 1), (1, 0)):
         stride = columns.strides[other]

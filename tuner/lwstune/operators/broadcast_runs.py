@@ -1,22 +1,22 @@
-"""How the bits and canvas layouts read an operand of a logical operator. It mirrors Stretch in kernels/logical.cl."""
+"""How the bits and row broadcast layouts read a logical operand. It mirrors BroadcastRun in kernels/logical.cl."""
 
 from __future__ import annotations
 
 from lwstune.operators.grid import MAX_UNIT, Axis, merged
-from lwstune.operators.schedule import CANVAS, FLAG_LOAD, Schedule
+from lwstune.operators.schedule import FLAG_LOAD, ROW_BROADCAST, Schedule
 
 # Up to this many bytes are cheaper to load one by one.
 _FEW_BYTES = 5
 
 
-def stretch_fields(schedule: Schedule, operand: int, mirrors: bool) -> list[int]:
-    """An operand merges its axes by itself, which makes stretches long: a word seldom has more than two."""
+def broadcast_run_fields(schedule: Schedule, operand: int, mirrors: bool) -> list[int]:
+    """An operand merges its axes by itself, which makes runs long: a word seldom has more than two."""
     view = schedule.grid.views[operand]
     own = merged(Axis(axis.extent, (axis.strides[operand],)) for axis in schedule.grid.axes)
     columns, rows, *_ = *own, Axis(1, (0,)), Axis(1, (0,))
     length, (stride,), (row_stride,) = columns.extent, columns.strides, rows.strides
     lanes, row, count, width, copies = length, 1, 0, 1, 1
-    if schedule.layout == CANVAS:
+    if schedule.layout == ROW_BROADCAST:
         stride = stride or schedule.grid.axes[1].strides[operand]
         is_aligned = columns.strides == (1,)
     else:
