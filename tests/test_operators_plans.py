@@ -94,7 +94,7 @@ def test_every_config_is_valid_and_survives_adapting(operator):
         for config in (
             operation.default(device),
             operation.adapt(foreign, device),
-            *map(space.__getitem__, range(len(space))),
+            *space,
         ):
             assert fits(config.local_size, device)
             assert operation.adapt(config, device) == config
@@ -169,7 +169,7 @@ def test_tuning_needs_few_builds(operator):
     for seed in range(20):
         operation = random_case(operator, seed, elements=200_000).plan()
         space = operation.space(GPU)
-        configs = (operation.default(GPU), *map(space.__getitem__, range(len(space))))
+        configs = (operation.default(GPU), *space)
         assert len({(config["LAYOUT"], config["VEC"]) for config in configs}) <= 6
 
 
