@@ -12,13 +12,14 @@ from lwstune.model.config import Config
 from lwstune.model.launch import launch_digest
 from lwstune.model.problem import Origin
 from lwstune.model.result import Status, Trial
+from lwstune.store.captured import captured_rules, stored_runs
 from lwstune.store.file import query, uri_of
 from lwstune.store.listing import listing
 from lwstune.store.merge import merge
 from lwstune.store.ranges import stored_ranges
 from lwstune.store.store import Store
 from lwstune.store.subset import copy_winners
-from lwstune.store.winners import Winners, captured_rules
+from lwstune.store.winners import Winners
 from records import checked, device, program_run, record, scalars, size_range
 
 
@@ -99,6 +100,8 @@ def test_the_rules_of_captured_launches_come_winner_first(db):
         (Config((8, 4), {"VEC": 4}), '{"rank": 0}'),
         (Config((4, 4), {"VEC": 2}), '{"rank": 1}'),
     ]
+    assert captured_rules(db, "test gpu", "blur_*", ["blur_64"]) == captured_rules(db)
+    assert captured_rules(db, "board") == captured_rules(db, pattern="pad") == captured_rules(db, config_ids=[]) == []
 
 
 def test_a_range_is_found_until_its_source_changes_and_yields_to_later_results(db):
@@ -129,9 +132,7 @@ def test_merging_carries_every_table(full, tmp_path):
         merge(merged, [full])
     assert Winners(merged, device().key).results(checked().identity)[0].evidence == checked().conclusion.evidence
     assert Winners(merged, device().key).ranges("f", "d1") == [size_range()]
-    assert query(merged, "SELECT device, program FROM program_runs JOIN drivers USING (device_id)", {}) == [
-        {"device": "Test GPU", "program": "app"}
-    ]
+    assert stored_runs(merged) == [program_run()]
 
 
 def test_a_copy_of_winners_holds_their_sources_and_no_others(full, tmp_path):

@@ -1,17 +1,23 @@
 """`lwstune show` and `lwstune forget`."""
 
 import json
+from collections import Counter
 from functools import cache
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.options import Db, Json
+from lwstune.cli.options import Db, Json, OnDevice
 from lwstune.cli.output import counted
-from lwstune.store.codec import parse_size
-from lwstune.store.file import locate
-from lwstune.store.listing import listing
+from lwstune.errors import InputError
+from lwstune.model.config import size_text
+from lwstune.store.codec import DEVICE_COLUMNS, parse_config, parse_size, scalars_text
+from lwstune.store.file import Row, locate
+from lwstune.store.labels import scalars_label
+from lwstune.store.listing import device_names, listing
+from lwstune.store.ranges import StoredRange, stored_ranges
 
 
 def show(
@@ -19,6 +25,8 @@ def show(
     check_drivers: Annotated[
         bool, typer.Option("--check-drivers", help="Also mark results of drivers that this machine has replaced.")
     ] = False,
+    source: Annotated[bool, typer.Option("--source", help="Print the winning kernel of this config_id.")] = False,
+    device: OnDevice = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -30,16 +38,87 @@ def show(
 
         installed = [address.key for address in all_devices()]
     rows, size_of, params_of = listing(path, pattern, installed), cache(parse_size), cache(json.loads)
+    devices = device_names(path, device)
+    rows = [row for row in rows if row["device"] in devices]
+    if source:
+        _print_source(path, pattern, rows)
+        return
     for row in rows:
         row.update(local_size=size_of(row["local_size"]), params=params_of(row["params"]))
+        del row["problem_id"], row["updated_at"]
     if as_json:
         output.print_json(rows)
-    elif rows:
-        output.print_results(rows)
-    elif pattern:
-        output.say(f"No result in {path} matches {pattern!r}.")
-    else:
-        output.say(f"No results in {path} yet. Run `lwstune tune` to make some.")
+        return
+    ranges = stored_ranges(path, pattern, device)
+    _add_notes(rows)
+    output.print_results(rows)
+    if ranges:
+        _print_ranges(ranges)
+    if guesses := sum(row["guess_only"] for row in rows):
+        output.say(
+            f"An older lwstune stored {counted(guesses, 'result')} without evidence of the calls that each is right "
+            "for. Such a result no longer launches; tune its problem again, and it serves as the first guess."
+        )
+    if not (rows or ranges):
+        wanted = " on ".join(repr(each) for each in (pattern, device) if each)
+        nothing = f"No results in {path} yet. Run `lwstune tune` to make some."
+        output.say(f"No result in {path} matches {wanted}." if wanted else nothing)
+
+
+def _add_notes(rows: list[Row]) -> None:
+    """Says which calls each result is for. Free scalars are named only where nothing else tells two rows apart."""
+
+    def key(row: Row) -> tuple[object, ...]:
+        return tuple(row[name] for name in (*DEVICE_COLUMNS, "config_id", "variant", "fixed_scalars", "stale"))
+
+    alike = Counter(map(key, rows))
+    for row in rows:
+        notes = [
+            row["stale"] and "stale",
+            row["guess_only"] and "guess only",
+            row["variant"],
+            row["fixed_scalars"] and f"only for {row['fixed_scalars']}",
+            alike[key(row)] > 1 and row["scalars"] != row["fixed_scalars"] and f"tuned at {row['scalars']}",
+        ]
+        row["note"] = "; ".join(filter(None, notes))
+
+
+def _print_ranges(ranges: list[StoredRange]) -> None:
+    cells = []
+    for _, device, each, stale in ranges:
+        fixed = scalars_label(scalars_text(each.scalars))
+        note = "; ".join(filter(None, ["stale" * stale, " ".join(each.options), fixed and f"only for {fixed}"]))
+        numbers = [f"{each.speedup:.2f}x", str(len(each.configs)), str(len(each.measured))]
+        cells.append([each.kernel, size_text(each.low), size_text(each.high), *numbers, device.name, note])
+    headings = ["kernel", "from", "to", "speed-up", "configs", "sizes timed", "device", ""]
+    output.print_table("Ranges of sizes", headings, cells, range(3, 6))
+
+
+def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
+    from lwstune.store.evidence import read_evidence
+    from lwstune.store.winning_source import winning_source
+
+    rows = [row for row in rows if row["config_id"] == config_id] or rows
+    matching = list(dict.fromkeys(row["config_id"] for row in rows))
+    if not matching:
+        raise InputError(f"no result in {path} matches; `lwstune show` lists the config_ids and devices")
+    if len(matching) > 1:
+        raise InputError(f"{len(matching):,} config_ids match, such as {matching[0]!r}; give --source a whole one")
+    row = max(rows, key=lambda each: (not each["stale"], each["updated_at"]))
+    if not (evidence := read_evidence(path, [row["problem_id"]]).get(row["problem_id"])):
+        raise InputError(
+            f"{row['config_id']} was imported or stored by an older lwstune, with no source; tune it again"
+        )
+    about = [
+        f"{row['config_id']} on {row['device']}" + f" ({row['variant']})" * bool(row["variant"]),
+        f"{parse_config(row)}: {row['time_us']:.1f} us, against {row['default_time_us']:.1f} us for the default.",
+        "It was checked only at these sizes" + f", and needs {row['fixed_scalars']}" * bool(row["fixed_scalars"]) + ".",
+    ]
+    print(winning_source(about, evidence[0].launches), end="")
+    if row["stale"]:
+        output.say("This result is stale: its source or driver has changed since.")
+    if len(rows) > 1:
+        output.say(f"This is the latest of {len(rows):,} results with this config_id; --device chooses a device.")
 
 
 def forget(
@@ -49,7 +128,7 @@ def forget(
     ] = None,
     db: Db = None,
 ) -> None:
-    """Delete results and their trials."""
+    """Delete results with their trials, and a kernel's ranges of sizes."""
     from lwstune.store.store import Store
 
     path = locate(db)

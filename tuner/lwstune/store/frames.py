@@ -20,12 +20,17 @@ from lwstune.store.tables import Selection, read_tables
 REGRESSION = 1.10
 
 _FIRST = ["device", "kernel", "config_id", "local_size", "params", "time_us"]
-_LAST = ["variant", "driver", "device_version", "compute_units", "platform", "origin", "digest", "problem_id"]
+_LAST = [
+    *("clock", "variant", "scalars", "driver", "device_version", "compute_units", "platform", "origin", "digest"),
+    "problem_id",
+]
 _RESULT_COLUMNS = [
     *("default_time_us", "speedup", "gbps", "copy_gbps", "share_of_copy", "bytes_moved"),
-    *("default_local_size", "default_params", "stale", "mode", "tuned_at"),
+    *("default_local_size", "default_params", "stale", "guess_only", "fixed_scalars", "mode", "tuned_at"),
 ]
 _TRIAL_COLUMNS = ["status", "number", "samples_us", "message", "measured_at"]
+_DEVICE = ["platform", "device"]
+_COMPARED = ["driver", "platform", "compute_units", "variant", "scalars", "stale", "tuned_at"]
 
 Side = pd.DataFrame | str | os.PathLike[str]
 
@@ -66,14 +71,19 @@ def compare(a: Side, b: Side, db: Database = None) -> pd.DataFrame:
     """The config_ids that both sides have timed, side by side. `speedup` is above 1 where `b` is faster.
 
     A side is a database's path, the name of a device in `db`, or a frame from `results`. Where a side holds several
-    devices, each device is compared with itself.
+    devices, each device is compared with itself, and where it holds several variants or scalars, each with its like.
     """
-    sides = [newest(_side(side, db).dropna(subset="time_us"), ["platform", "device"]) for side in (a, b)]
-    several = any(len(side[["platform", "device"]].drop_duplicates()) > 1 for side in sides)
-    shown = ["device", "driver", "local_size", "params", "time_us", "stale"]
-    keys = ["config_id", "pairing"]
-    left, right = (side.assign(pairing=side.platform + "\n" + side.device if several else "") for side in sides)
+    sides = [_side(side, db).dropna(subset="time_us") for side in (a, b)]
+    chips = [side[[*_DEVICE, "compute_units"]].query("compute_units > 0").drop_duplicates() for side in sides]
+    # Results of format 1 have no compute units, so those count only where one name stands for several chips.
+    device = [*_DEVICE, "compute_units"] if any(each.duplicated(_DEVICE).any() for each in chips) else _DEVICE
+    several = any(len(side[device].drop_duplicates()) > 1 for side in sides)
+    shown = ["device", "driver", "variant", "scalars", "local_size", "params", "time_us", "stale"]
+    keys = ["config_id", *(f"same_{name}" for name in device if several)]
+    left, right = (_current(side, device).assign(**{f"same_{name}": side[name] for name in device}) for side in sides)
     pairs = left[[*keys, "kernel", *shown]].merge(right[[*keys, *shown]], on=keys, suffixes=("_a", "_b"))
+    alike = (pairs.variant_a == pairs.variant_b) & (pairs.scalars_a == pairs.scalars_b)
+    pairs = pairs[alike | ~pairs.duplicated(keys, keep=False)]
     pairs = pairs.assign(
         speedup=pairs.time_us_a / pairs.time_us_b,
         regression=pairs.time_us_b > pairs.time_us_a * REGRESSION,
@@ -90,14 +100,20 @@ def newest(frame: pd.DataFrame, within: list[str]) -> pd.DataFrame:
     return ordered.drop_duplicates([*within, "config_id"], keep="last").sort_index()
 
 
+def _current(frame: pd.DataFrame, device: list[str]) -> pd.DataFrame:
+    """A config_id's stale results count only where it has no other."""
+    only_stale = frame.groupby([*device, "config_id"]).stale.transform("all")
+    return newest(frame[only_stale | ~frame.stale], [*device, "variant", "scalars"])
+
+
 def result_columns(stored: pd.DataFrame) -> pd.DataFrame:
     """The documented columns, but with configs still spelled as they are stored."""
-    return _with_flat_configs(stored.assign(tuned_at=_moments(stored.tuned_at)), _RESULT_COLUMNS)
+    return _with_flat_configs(stored.assign(tuned_at=_moments(stored.tuned_at), clock="final"), _RESULT_COLUMNS)
 
 
 def trial_columns(stored: pd.DataFrame) -> pd.DataFrame:
     """The documented columns, but with configs and samples still spelled as they are stored."""
-    return _with_flat_configs(stored.assign(measured_at=_moments(stored.measured_at)), _TRIAL_COLUMNS)
+    return _with_flat_configs(stored.assign(measured_at=_moments(stored.measured_at), clock="search"), _TRIAL_COLUMNS)
 
 
 def typed_results(columns: pd.DataFrame) -> pd.DataFrame:
@@ -112,9 +128,9 @@ def each_distinct(column: pd.Series[Any], convert: Callable[[Any], Any], missing
 
 def _side(side: Side, db: Database) -> pd.DataFrame:
     if isinstance(side, pd.DataFrame):
-        if missing := [name for name in [*_FIRST, "driver", "platform", "stale", "tuned_at"] if name not in side]:
+        if missing := [name for name in [*_FIRST, *_COMPARED] if name not in side]:
             raise InputError(f"the frame lacks {', '.join(missing)}; pass rows of lwstune.results() with all columns")
-        return side
+        return side.reset_index(drop=True)
     if not isinstance(side, str | os.PathLike) or not side:
         raise InputError(f"cannot compare {side!r:.200}; give a database's path, a device's name or a results frame")
     if os.path.isfile(locate(side)):  # noqa: PTH113 - Path's raises on a name that is too long

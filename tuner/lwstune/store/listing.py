@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from lwstune.model.device import DeviceKey, without_linux_version
+from lwstune.model.problem import Origin
 from lwstune.store.codec import parse_device
 from lwstune.store.file import Row, query
+from lwstune.store.labels import scalars_label
 from lwstune.store.winners import is_outdated_builtin
 
 # What a pattern selects: a config_id, or a glob over config_ids or kernel names.
@@ -27,6 +29,10 @@ def named(names: Iterable[str], wanted: str | None) -> list[str]:
     return [name for name in containing if wanted and name.casefold() == word] or containing
 
 
+def device_names(path: Path, wanted: str | None) -> list[str]:
+    return named((row["name"] for row in query(path, "SELECT name FROM devices", {})), wanted)
+
+
 def figures(time_us: float | None, default_time_us: float | None, bytes_moved: float | None) -> dict[str, float | None]:
     """A result's speed-up and GB/s, where they are known."""
     return {
@@ -44,13 +50,19 @@ def has_another_driver(key: DeviceKey, installed: Collection[DeviceKey]) -> bool
     )
 
 
+def is_guess_only(origin: str, compute_units: int) -> bool:
+    """Whether a result was stored in format 1, so that nothing is known of the calls on which it is right."""
+    return not compute_units and origin != Origin.IMPORTED
+
+
 def listing(path: Path, pattern: str | None = None, installed: Collection[DeviceKey] = ()) -> list[Row]:
     """Every matching result on every device. `stale` says that its source or driver has changed since."""
     rows = query(
         path,
-        "SELECT platform, device, driver, device_version, compute_units, kernel,"
-        " config_id, origin, digest, local_size, params, time_us,"
-        f" default_time_us, bytes_moved, superseded FROM winners WHERE {MATCHES} ORDER BY device, driver, config_id",
+        "SELECT platform, device, driver, device_version, compute_units, kernel, config_id, variant, scalars,"
+        " fixed_scalars, origin, digest, local_size, params, time_us, default_time_us, bytes_moved, superseded,"
+        f" problem_id, updated_at FROM winners WHERE {MATCHES}"
+        " ORDER BY device, driver, compute_units, config_id, variant, updated_at",
         {"pattern": loose(pattern)},
     )
     for row in rows:
@@ -58,5 +70,8 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
         row["stale"] = is_outdated_builtin(row["origin"], row["kernel"], row.pop("digest")) or superseded
         if installed:
             row["stale"] |= has_another_driver(parse_device(row), installed)
+        row["guess_only"] = is_guess_only(row["origin"], row["compute_units"])
+        row["fixed_scalars"] = scalars_label(row["scalars"], row["fixed_scalars"])
+        row["scalars"] = scalars_label(row["scalars"])
         row |= figures(row["time_us"], row["default_time_us"], row["bytes_moved"])
     return rows

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.model.device import DeviceKey
-from lwstune.model.size_range import SizeRange
 from lwstune.store.codec import parse_device
 from lwstune.store.file import query
-from lwstune.store.listing import loose, named
+from lwstune.store.listing import device_names, loose
+
+if TYPE_CHECKING:
+    from lwstune.model.size_range import SizeRange
 
 _RANGES = (
     "SELECT r.rowid AS id, d.*, description, replaced OR EXISTS (SELECT 1 FROM size_ranges n WHERE"
@@ -28,9 +30,13 @@ class StoredRange(NamedTuple):
 
 def stored_ranges(path: Path, pattern: str | None = None, device: str | None = None) -> list[StoredRange]:
     """`pattern` is part of a kernel's name or a glob, and `device` is a name or part of one."""
-    names = named((row["name"] for row in query(path, "SELECT name FROM devices", {})), device)
+    if not (rows := query(path, _RANGES, {"pattern": loose(pattern)})):
+        return []
+    from lwstune.model.size_range import SizeRange
+
+    names = device_names(path, device)
     return [
         StoredRange(row["id"], parse_device(row), SizeRange.from_json(row["description"]), bool(row["stale"]))
-        for row in query(path, _RANGES, {"pattern": loose(pattern)})
+        for row in rows
         if row["device"] in names
     ]

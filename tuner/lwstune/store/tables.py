@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,8 @@ import pandas as pd
 from lwstune.errors import InputError
 from lwstune.model.result import Status
 from lwstune.store.file import Database, locate, reading
-from lwstune.store.listing import MATCHES, figures, loose, named
+from lwstune.store.labels import scalars_label
+from lwstune.store.listing import MATCHES, figures, is_guess_only, loose, named
 from lwstune.store.winners import is_outdated_builtin
 
 _PROBLEM_TYPES = {
@@ -29,6 +30,7 @@ _PROBLEM_TYPES = {
 _RESULT_TYPES = {
     "problem_id": "int64",
     **dict.fromkeys(["local_size", "params", "default_local_size", "default_params", "finalists"], object),
+    **dict.fromkeys(["scalars", "fixed_scalars", "counts"], object),
     **dict.fromkeys(["time_us", "default_time_us", "tuned_at"], "float64"),
     "mode": str,
     "superseded": bool,
@@ -76,11 +78,15 @@ class Tables:
         problems = problems[problems.driver.isin(named(devices.driver, selection.driver))]
         if selection.kernel is not None:
             problems = problems[problems.kernel == selection.kernel]
-        self.problems = problems.sort_values(["device", "driver", "config_id", "updated_at"], ignore_index=True)
+        order = ["device", "driver", "compute_units", "config_id", "variant", "updated_at"]
+        problems = problems.sort_values(order, ignore_index=True)
+        self.problems = problems.assign(scalars=_texts(map(scalars_label, problems.scalars.tolist())))
         self._ids = json.dumps(self.problems.problem_id.tolist())
 
     def results(self) -> pd.DataFrame:
-        frame = self.problems.merge(self._read(_RESULT_TYPES, f"winners WHERE {_CHOSEN}", ids=self._ids))
+        stored = self._read(_RESULT_TYPES, f"winners WHERE {_CHOSEN}", ids=self._ids)
+        fixed = _texts(map(scalars_label, stored.pop("scalars").tolist(), stored.fixed_scalars.tolist()))
+        frame = self.problems.merge(stored.assign(fixed_scalars=fixed))
         measured = (frame[name].astype("float64").tolist() for name in ("time_us", "default_time_us", "bytes_moved"))
         worked_out = pd.DataFrame(list(map(figures, *measured)), columns=["speedup", "gbps"], dtype="float64")
         return frame.drop(columns="superseded").assign(
@@ -88,6 +94,7 @@ class Tables:
             gbps=worked_out.gbps,
             share_of_copy=worked_out.gbps / frame.copy_gbps,
             stale=frame.superseded | outdated_builtins(frame),
+            guess_only=pd.Series(map(is_guess_only, frame.origin.tolist(), frame.compute_units.tolist()), dtype=bool),
         )
 
     def trials(self, *, samples: bool = True) -> pd.DataFrame:
@@ -108,6 +115,10 @@ class Tables:
 def read_tables(db: Database, selection: Selection) -> Iterator[Tables]:
     with reading(locate(db)) as connection:
         yield Tables(connection, selection)
+
+
+def _texts(values: Iterable[str]) -> pd.Series[str]:
+    return pd.Series(values, dtype=object).astype(str)
 
 
 def outdated_builtins(problems: pd.DataFrame) -> pd.Series[bool]:

@@ -15,7 +15,7 @@ from lwstune.model.record import Evidence
 from lwstune.model.result import Result
 from lwstune.model.source import shipped_source
 from lwstune.resources import KERNELS
-from lwstune.store.codec import ON_DEVICE, parse_config, parse_device, parse_result, parse_scalars, scalars_text
+from lwstune.store.codec import ON_DEVICE, parse_config, parse_result, parse_scalars, scalars_text
 from lwstune.store.evidence import parse_evidence, source_reader
 from lwstune.store.file import Row, query, reading
 
@@ -33,18 +33,6 @@ class StoredResult(NamedTuple):
     default_digest: str
 
 
-class StoredRule(NamedTuple):
-    """How the layer applies one config to a captured launch."""
-
-    device: DeviceKey
-    config_id: str
-    config: Config
-    time_us: float
-    default_time_us: float
-    rule: str
-    stale: bool
-
-
 @lru_cache(1024)
 def is_outdated_builtin(origin: str, kernel: str, digest: str) -> bool:
     """Whether a result was measured on another version of a shipped kernel."""
@@ -53,25 +41,6 @@ def is_outdated_builtin(origin: str, kernel: str, digest: str) -> bool:
     return (
         not (kernel.isidentifier() and (KERNELS / f"{kernel}.cl").exists()) or shipped_source(kernel).digest != digest
     )
-
-
-def captured_rules(path: Path) -> list[StoredRule]:
-    """Those of all devices: the newest result's first, and each result's winner before its slower configs."""
-    rows = query(path, "SELECT * FROM winners WHERE origin = 'captured' ORDER BY tuned_at DESC", {})
-    return [
-        StoredRule(
-            parse_device(row),
-            row["config_id"],
-            parse_config(entry),
-            entry["time_us"],
-            row["default_time_us"],
-            entry["rule"],
-            bool(row["superseded"]),
-        )
-        for row in rows
-        for entry in json.loads(row["evidence"])
-        if entry["rule"]
-    ]
 
 
 class Winners:

@@ -1,0 +1,76 @@
+"""Reads what is stored of captured programs: the layer's rules, and each program's last run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from lwstune.model.config import Config
+from lwstune.model.device import DeviceKey
+from lwstune.model.record import KernelRun, ProgramRun
+from lwstune.store.codec import parse_config, parse_device
+from lwstune.store.file import query
+from lwstune.store.listing import MATCHES, device_names, loose
+
+
+class StoredRule(NamedTuple):
+    """How the layer applies one config to a captured launch."""
+
+    device: DeviceKey
+    config_id: str
+    config: Config
+    time_us: float
+    default_time_us: float
+    rule: str
+    stale: bool
+    finished: bool  # no limit cut its search short
+
+
+def captured_rules(
+    path: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
+) -> list[StoredRule]:
+    """The newest result's come first, and each result's winner before its slower configs."""
+    listed = "true" if config_ids is None else "config_id IN (SELECT value FROM json_each(:config_ids))"
+    rows = query(
+        path,
+        f"SELECT * FROM winners WHERE origin = 'captured' AND {listed} AND {MATCHES} ORDER BY tuned_at DESC",
+        {"pattern": loose(pattern), "config_ids": json.dumps(list(config_ids or ()))},
+    )
+    names = device_names(path, device)
+    return [
+        StoredRule(
+            parse_device(row),
+            row["config_id"],
+            parse_config(entry),
+            entry["time_us"],
+            row["default_time_us"],
+            entry["rule"],
+            bool(row["superseded"]),
+            bool(row["mode"]),
+        )
+        for row in rows
+        if row["device"] in names
+        for entry in json.loads(row["evidence"])
+        if entry["rule"]
+    ]
+
+
+def stored_runs(path: Path, device: str | None = None) -> list[ProgramRun]:
+    """The newest first. A program that used several devices has a run for each."""
+    rows = query(path, "SELECT * FROM program_runs JOIN drivers USING (device_id) ORDER BY started_at DESC", {})
+    names = device_names(path, device)
+    return [
+        ProgramRun(
+            row["program"],
+            row["started_at"],
+            row["wall_seconds"],
+            tuple(
+                KernelRun(**kernel | {"device": parse_device(row), "config_ids": tuple(kernel["config_ids"])})
+                for kernel in json.loads(row["kernels"])
+            ),
+        )
+        for row in rows
+        if row["device"] in names
+    ]

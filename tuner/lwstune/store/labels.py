@@ -1,0 +1,39 @@
+"""Spells the stored scalars for people."""
+
+from __future__ import annotations
+
+import json
+import struct
+from functools import lru_cache
+
+from lwstune.model.problem import Scalar
+from lwstune.store.codec import parse_scalars
+
+_FLOAT_FORMATS = {"f2": "e", "f4": "f", "f8": "d"}
+
+
+@lru_cache(4096)
+def scalars_label(scalars: str, only: str | None = None) -> str:
+    """Such as "arg2=3 arg3=0.5", from the column `scalars`. `only` lists the numbers to keep, in JSON."""
+    kept = [each for each in parse_scalars(scalars) if only is None or each.number in json.loads(only)]
+    return " ".join(f"arg{each.number}={_value_text(each)}" for each in kept)
+
+
+def _value_text(scalar: Scalar) -> str:
+    _, dtype, value = scalar
+    if dtype[1:] != str(len(value)):
+        return f"0x{value.hex()}"
+    if dtype[0] in "iub":
+        return str(int.from_bytes(value, "little", signed=dtype[0] == "i"))
+    if not (layout := _FLOAT_FORMATS.get(dtype)):
+        return f"0x{value.hex()}"
+    (number,) = struct.unpack(f"<{layout}", value)
+    # The fewest digits that name this very value. Rounding up may overflow a narrow type.
+    for digits in range(1, 18):
+        shorter = float(f"{number:.{digits}g}")
+        try:
+            if struct.pack(f"<{layout}", shorter) == value:
+                return repr(shorter)
+        except OverflowError:
+            continue
+    return repr(number)
