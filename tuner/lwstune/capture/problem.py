@@ -3,85 +3,154 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lwstune.capture.guard import LARGEST_EXTENT, PROLOGUE, Guard
+from lwstune.clsource.combine import text_of
+from lwstune.clsource.rewriter import Rewriter, fallbacks, unchanged
+from lwstune.clsource.tokens import Untouched
+from lwstune.clsource.twin import LARGEST_EXTENT
+from lwstune.errors import TuningError
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.device import Device
-from lwstune.model.launch import Argument, Launch, Variant, round_up
-from lwstune.model.local_sizes import candidates
-from lwstune.model.problem import Identity, Origin
-from lwstune.model.source import digest_of
-from lwstune.model.space import Space, fits
+from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
+from lwstune.model.problem import Identity, Origin, Scalar
+from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.source import Source, digest_of, read_source
+from lwstune.model.space import Space
+from lwstune.opencl.front_end import parse
 
 if TYPE_CHECKING:
-    from lwstune.model.data import Data
+    from lwstune.model.data import Binding, Data
 
-DRIVERS_CHOICE = Config(None, {"guard": 0})
-
-# Extents that are multiples of this have good divisors, and a guard would only cost a build.
-_ROUND = 16
-_MOST_WASTE = 1.5
+# A winner that assumes nothing about the size serves sizes up to this many times smaller or larger, on each axis.
+_NEIGHBOURING = 2
 
 
 @dataclass(frozen=True)
 class CapturedLaunch:
-    """The fields from `arguments` on are needed only for tuning."""
-
     variant: Variant
-    guard: Guard | None
     size: Size
-    in_place: bool  # one buffer is passed twice
-    arguments: tuple[Argument, ...] = ()
+    local_size: Size | None = None  # the program's
     offset: Size | None = None
+    arguments: tuple[Argument, ...] = ()
+    bindings: tuple[Binding, ...] = ()
     allocations: tuple[int, ...] = ()
     snapshot: Callable[[], Data] | None = None
+    varying: frozenset[int] = frozenset()  # the scalar arguments whose values changed
+    size_varies: bool = False  # the kernel runs at so many sizes that a build for each would not repay
+    _rewriters: dict[Device, Rewriter] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_rewriters": {}}
 
     @cached_property
     def identity(self) -> Identity:
         name = self.variant.entry
-        digest = digest_of(self.variant.source.digest, name, PROLOGUE)
+        digest = digest_of(self.variant.source.digest, name)
+        memory = [(n, self.bindings[each.number]) for n, each in enumerate(self.arguments) if isinstance(each, Memory)]
+        regions = [binding.region for _, binding in memory]
+        shared = [(n, regions.index(b.region), b.origin) for n, b in memory if regions.count(b.region) > 1 or b.origin]
+        fixed = [each for each in self.arguments if isinstance(each, Local | Sampler)]
         # Programs build one kernel with many options, and none of those builds supersedes another.
-        config_id = f"{name}_{size_text(self.size)}{'_inplace' * self.in_place}_{digest[:8]}"
+        family = digest_of(digest, repr((self.local_size, self.offset, shared, fixed)))
+        config_id = f"{name}_{size_text(self.size)}{'_inplace' * (len(set(regions)) < len(regions))}_{family[:8]}"
+        scalars = [each for n, each in enumerate(self.arguments) if isinstance(each, bytes) and n not in self.varying]
         logs = [math.log2(extent) for extent in self.size]
-        return Identity(config_id, name, digest, Origin.CAPTURED, (sum(logs), *logs))
+        # A rewrite is right at any value of a scalar that it does not compile in, so none has to be probed.
+        variant = digest_of(*(each.hex() for each in scalars))
+        return Identity(config_id, name, digest, Origin.CAPTURED, (sum(logs), *logs), variant=variant, family=family)
+
+    def with_scalars(self, scalars: Sequence[Scalar]) -> CapturedLaunch:
+        return self
+
+    def refusal(self, device: Device) -> str | None:
+        """Why the launch cannot be tuned, if so."""
+        try:
+            self._rewriter(device)
+        except TuningError as error:
+            return str(error)
+        return None
 
     def default(self, device: Device) -> Config:
-        return DRIVERS_CHOICE
+        return unchanged(self.size, self.local_size)
 
     def space(self, device: Device) -> Space:
-        local_sizes = candidates(self.size, False, device)
-        if any(extent % _ROUND for extent in self.size if extent > 1):
-            local_sizes += [each for each in candidates(self.size, True, device) if self._waste(each) <= _MOST_WASTE]
-        space = Space.of(filter(None, (self.adapt(Config(each), device) for each in local_sizes)))
-        waste = np.array([self._waste(each) for each in space.local_sizes], np.float32)
-        return replace(space, waste=waste[space.codes[:, 0]])
+        return self._rewriter(device).space()
 
     def adapt(self, config: Config, device: Device) -> Config | None:
-        local_size = config.local_size
-        if local_size is None:
-            return DRIVERS_CHOICE
-        if len(local_size) != len(self.size) or min(local_size) < 1 or not fits(local_size, device):
-            return None
-        guarded = round_up(self.size, local_size) != self.size
-        if guarded and (self.guard is None or max(self.size) > LARGEST_EXTENT):
-            return None
-        return Config(local_size, {"guard": int(guarded)})
+        return self._rewriter(device).adapt(config)
+
+    def fallbacks(self, config: Config) -> list[Config]:
+        return fallbacks(config)
 
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        variant, arguments = self.variant, self.arguments
-        if self.guard and config["guard"]:
-            variant, arguments = self.guard.variant(self.size), (*arguments, *self.guard.arguments(self.size))
-        return (Launch(variant, round_up(self.size, config.local_size), config.local_size, arguments, self.offset),)
+        if config["rewritten"]:
+            return (self._rewriter(device).rewrite(config).launch,)
+        if _headers_unchanged(self.variant.source):
+            return (self._launch,)
+        return (self._launch._replace(variant=parse(device, self.variant).variant(self.variant.entry)),)
 
     def data(self) -> Data:
         assert self.snapshot, "a launch that is to be tuned has a snapshot"
         return self.snapshot()
 
-    def _waste(self, local_size: Size) -> float:
-        return math.prod(round_up(self.size, local_size)) / math.prod(self.size)
+    def rule(self, config: Config, device: Device) -> Rule:
+        """How the layer applies a config. The default's rule leaves launches of this size as they are."""
+        low = high = self.size
+        known: dict[str, Any] = {"offset": self.offset, "local_size": self.local_size}
+        action = Action()
+        if config["rewritten"]:
+            launch, facts, tile = self._rewriter(device).rewrite(config)
+            same_range = launch.global_size == self.size and launch.local_size == self.local_size
+            # A loop's global size says nothing of its work, so other sizes are no neighbours of it.
+            if not facts.size and (tile or same_range):
+                low = tuple(-(-extent // _NEIGHBOURING) for extent in self.size)
+                high = tuple(max(min(extent * _NEIGHBOURING, LARGEST_EXTENT), extent) for extent in self.size)
+            buffers = [n for n, each in enumerate(self.arguments) if isinstance(each, Memory)]
+            # The layer cannot tell a null pointer from a number, so it has to stay null.
+            pinned = sorted({*facts.values, *self._rewriter(device).null_pointers})
+            known |= {
+                "multiple": facts.local_size,
+                "scalars": tuple((n, self.arguments[n]) for n in pinned),
+                "buffers": tuple(buffers),
+                "alignment": facts.alignment,
+                "aliases": None if facts.buffers is None else _pairs(facts.buffers),
+            }
+            twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
+            if tile:
+                action = Action(twin, launch.local_size, tile.items, append_size=not facts.size)
+            else:
+                action = Action(twin) if same_range else Action(twin, launch.local_size, None, launch.global_size)
+        when = Conditions(device.key, self.variant.source.digest, self.variant.entry, low, high, **known)
+        return Rule(self.identity.config_id, when, action)
+
+    @property
+    def _launch(self) -> Launch:
+        return Launch(self.variant, self.size, self.local_size, self.arguments, self.offset)
+
+    def _rewriter(self, device: Device) -> Rewriter:
+        if device not in self._rewriters:
+            try:
+                program = parse(device, self.variant)
+                self._rewriters[device] = Rewriter(
+                    program, self._launch, self.bindings, device, self.varying, constants=not self.size_varies
+                )
+            except Untouched as reason:
+                raise TuningError(str(reason)) from None
+        return self._rewriters[device]
+
+
+def _pairs(groups: Sequence[Sequence[int]]) -> tuple[tuple[int, int], ...]:
+    return tuple((later, first) for first, *others in groups for later in others)
+
+
+def _headers_unchanged(source: Source) -> bool:
+    """If so, the compiler can read the source itself, which also checks our preprocessor against its own."""
+    with suppress(OSError):
+        return all(read_source(Path(path)) == text for path, text in source.headers)
+    return False

@@ -29,7 +29,9 @@ def parameters_of(program: Program, entry: str) -> tuple[Parameter, ...]:
     found = []
     for name, type_, _, _ in (parameter(tokens, typedefs) for tokens in kernel.parameters):
         if type_.pointer:
-            read_only = type_.const or type_.space == "constant" or bool(type_.dtype and _only_read(kernel, name))
+            read_only = (
+                type_.const or type_.space == "constant" or bool(type_.dtype and only_read(kernel.body or (), name))
+            )
         else:
             read_only = type_.name.startswith("image") and type_.access in ("", "read_only")
         casts = _casts(program, kernel, name, typedefs, set()) if type_.pointer and type_.name in _BYTES else ()
@@ -37,8 +39,8 @@ def parameters_of(program: Program, entry: str) -> tuple[Parameter, ...]:
     return tuple(found)
 
 
-def _only_read(function: Function, pointer: str) -> bool:
-    body = function.body or ()
+def only_read(body: Tokens, pointer: str) -> bool:
+    """Whether every use of a pointer to numbers plainly reads through it."""
     loads = [(n, closing(body, n + 1)) for n, t in enumerate(body) if t.startswith("vload") and body[n + 1] == "("]
     for index in uses(body, [pointer]):
         if body[index + 1] == "[":

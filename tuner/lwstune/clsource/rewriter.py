@@ -1,0 +1,205 @@
+"""The rewrites of one launch, as configs that a search can choose from."""
+
+from __future__ import annotations
+
+import math
+import struct
+import sys
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from lwstune.clsource.geometry import WIDE_INTEGERS
+from lwstune.clsource.grid_stride import GridStride, grid_stride
+from lwstune.clsource.parameters import parameters_of
+from lwstune.clsource.program import Program
+from lwstune.clsource.safety import safety_of
+from lwstune.clsource.tiles import local_sizes_for, tiles_for, waste, work_items
+from lwstune.clsource.tokens import Untouched
+from lwstune.clsource.twin import LARGEST_EXTENT, STRIDE, Facts, Tile, reshaped, specialised
+from lwstune.model.config import Config, Size, Value, size_text
+from lwstune.model.data import Binding
+from lwstune.model.device import Device
+from lwstune.model.launch import Launch, Memory, Variant, round_up
+from lwstune.model.rule import overlap
+from lwstune.model.space import Space, fits
+
+_ITEMS = ("items_x", "items_y", "items_z")
+PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
+
+_ALIGNMENT = 16  # bytes: the widest load
+_MOST_UNROLLED_TOKENS = 40_000
+
+
+class Rewrite(NamedTuple):
+    """What a config launches, and what that takes for granted."""
+
+    launch: Launch
+    facts: Facts
+    tile: Tile | None  # None if the global size is the original's, or does not follow from it
+
+
+def unchanged(size: Size, local_size: Size | None) -> Config:
+    """The config of the launch as it is."""
+    return Config(local_size, {**_params(Tile((1,) * len(size)), constants=False), "rewritten": 0})
+
+
+def fallbacks(config: Config) -> list[Config]:
+    """The same config for launches whose size or scalars differ."""
+    return [Config(config.local_size, {**config.params, "constants": 0})] if config["constants"] else []
+
+
+def describe(config: Config) -> str:
+    if not config.params.get("rewritten"):
+        return "unchanged"
+    items = _tile_of(config).items
+    parts = [f"local size {size_text(config.local_size)}"] if config.local_size else []
+    if math.prod(items) > 1:
+        parts.append(f"{size_text(items)} {'strided ' * config['strided']}elements a work-item")
+    return ", ".join([*parts, "constants compiled in" if config["constants"] else "for any size"])
+
+
+class Rewriter:
+    """Raises Untouched, with the reason, for a launch that has no rewrites.
+
+    `bindings[n]` is what `Memory(n)` means. `varying` has the indexes of the arguments that must not be compiled in.
+    Without `constants`, every rewrite serves other sizes and scalars too.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        launch: Launch,
+        bindings: Sequence[Binding],
+        device: Device,
+        varying: Set[int] = frozenset(),
+        *,
+        constants: bool = True,
+    ) -> None:
+        self._launch, self._device, self._constants = launch, device, constants
+        self._entry, self._size = launch.variant.entry, launch.global_size
+        self._program = program.reachable(self._entry)
+        safety = safety_of(self._program)
+        self.null_pointers: list[int] = []  # the arguments that are one, given as bytes
+        integers = self._integers()
+        self._values = {index: value for index, value in integers.items() if index not in varying}
+        bound = {n: bindings[given.number] for n, given in enumerate(launch.arguments) if isinstance(given, Memory)}
+        aligned = all(binding.origin % _ALIGNMENT == 0 for binding in bound.values())
+        self._uniform = round_up(self._size, launch.local_size) == self._size
+        self._facts = Facts(
+            launch.local_size if self._uniform else None,
+            launch.global_offset,
+            buffers=_buffers(bound),
+            alignment=_ALIGNMENT if aligned else 1,
+        )
+        self._loop = None if safety.cooperates else self._grid_stride(integers)
+        if self._loop:
+            kernel, self._size = self._program.kernel(self._entry), (integers[self._loop.limit],)
+            items = tuple(self._loop.kernel if item is kernel else item for item in self._program.items)
+            self._program = replace(self._program, items=items)
+        self.keeps_shape = safety.cooperates  # why the global and local sizes cannot change; empty if they can
+        if not (self.keeps_shape or self._loop) and safety.sees_groups and not self._facts.local_size:
+            self.keeps_shape = "it reads group or local ids, and only the driver knows its groups' sizes"
+        if not self.keeps_shape and max(self._size) > LARGEST_EXTENT:
+            self.keeps_shape = "its global size is too large"
+        self._twins: dict[tuple[Tile, bool], Variant] = {}
+
+    def space(self) -> Space:
+        return Space.of(self.configs(), self.waste)
+
+    def configs(self) -> list[Config]:
+        levels = (True, False) if self._constants else (False,)
+        if self.keeps_shape:
+            return [Config(self._launch.local_size, _params(Tile((1,) * len(self._size)), each)) for each in levels]
+        tokens = sum(len(function.body or ()) for function in self._program.functions)
+        tiles = tiles_for(self._size, self._device)
+        tiles = [
+            tile for tile in tiles if min(math.prod(tile.items), 16) * tokens <= max(_MOST_UNROLLED_TOKENS, tokens)
+        ]
+        # Constants seldom do harm, so few tiles are tried without them, for where they change the rounding.
+        pairs = [(tile, levels[0]) for tile in tiles] + [(tile, False) for tile in tiles[:3:2] if self._constants]
+        return [
+            Config(local_size, _params(tile, constants))
+            for tile, constants in pairs
+            for local_size in local_sizes_for(self._size, tile, self._device)
+        ]
+
+    def waste(self, config: Config) -> float:
+        return 1.0 if self.keeps_shape else waste(self._size, _tile_of(config), config.local_size or ())
+
+    def adapt(self, config: Config) -> Config | None:
+        """`config` if it is valid here, or else None."""
+        default = unchanged(self._size, self._launch.local_size)
+        if config.params.keys() != default.params.keys():
+            return None
+        if not config["rewritten"]:
+            return default
+        tile, local_size = _tile_of(config), config.local_size
+        if config["constants"] and not self._constants:
+            config = Config(local_size, {**config.params, "constants": 0})
+        if self.keeps_shape:
+            return Config(self._launch.local_size, _params(_tile_of(default), bool(config["constants"])))
+        valid = local_size and len(local_size) == len(self._size) and min(*local_size, *tile.items) > 0
+        if not (local_size and valid and fits(local_size, self._device)) or (tile.strided and local_size[0] % STRIDE):
+            return None
+        return config if math.prod(tile.items) * math.prod(local_size) <= LARGEST_EXTENT // 4 else None
+
+    def rewrite(self, config: Config) -> Rewrite:
+        """`config` is a valid one other than `unchanged`."""
+        tile, constants, launch = _tile_of(config), bool(config["constants"]), self._launch
+        offsets = self._loop.offsets if self._loop else ()
+        values = {index: value for index, value in self._values.items() if constants or index in offsets}
+        limit = self._loop.limit if self._loop and self._loop.limit not in values else None
+        knows_size = constants and limit is None and (self._uniform or not self.keeps_shape)
+        facts = replace(self._facts, values=values, size=self._size if knows_size else None)
+        if (tile, constants) not in self._twins:
+            self._twins[tile, constants] = (
+                specialised(self._program, self._entry, facts)
+                if self.keeps_shape
+                else reshaped(self._program, self._entry, facts, tile, limit)
+            )
+        twin = self._twins[tile, constants]
+        if self.keeps_shape:
+            return Rewrite(launch._replace(variant=twin), facts, None)
+        appended = () if facts.size or self._loop else tuple(struct.pack("I", extent) for extent in self._size)
+        size = round_up(work_items(self._size, tile), config.local_size)
+        launch = Launch(twin, size, config.local_size, (*launch.arguments, *appended))
+        return Rewrite(launch, facts, None if self._loop else tile)
+
+    def _integers(self) -> dict[int, int]:
+        parameters, arguments = parameters_of(self._program, self._entry), self._launch.arguments
+        if len(parameters) != len(arguments):
+            raise Untouched(f"it was given {len(arguments)} arguments, and its source declares {len(parameters)}")
+        found = {}
+        for index, ((name, type_, _, _), given) in enumerate(zip(parameters, arguments, strict=True)):
+            if not isinstance(given, bytes):
+                continue
+            if type_.pointer or type_.name.startswith(("image", "sampler_t", "queue_t")):
+                if any(given):
+                    raise Untouched(f"its argument {name} is memory or a handle that lwstune cannot copy")
+                self.null_pointers.append(index)
+            elif type_.is_integer and type_.name in WIDE_INTEGERS and str(len(given)) in (type_.dtype or ""):
+                found[index] = int.from_bytes(given, sys.byteorder, signed=type_.name[0] != "u")
+        return found
+
+    def _grid_stride(self, integers: dict[int, int]) -> GridStride | None:
+        buffers, offset = self._facts.buffers, self._launch.global_offset
+        if len(self._size) > 1 or buffers is None or any(offset or ()) or not self._uniform:
+            return None
+        loop = grid_stride(self._program, self._entry, self._values, buffers)
+        return loop if loop and 0 < integers.get(loop.limit, 0) <= LARGEST_EXTENT else None
+
+
+def _buffers(bound: dict[int, Binding]) -> list[list[int]] | None:
+    groups = {binding: [index for index in bound if bound[index] == binding] for binding in bound.values()}
+    return None if any(overlap(*pair) for pair in combinations(groups, 2)) else list(groups.values())
+
+
+def _params(tile: Tile, constants: bool) -> dict[str, Value]:
+    items = dict(zip(_ITEMS, tile.items, strict=False))
+    return {"rewritten": 1, "constants": int(constants), "strided": int(tile.strided), **items}
+
+
+def _tile_of(config: Config) -> Tile:
+    return Tile(tuple(config[name] for name in _ITEMS if name in config.params), bool(config["strided"]))
