@@ -115,7 +115,7 @@ def _own_elements(
     for name in (name for name in outer if name in pointers and name not in names):
         initializer = outer[name].initializer
         made_from[name] = {initializer[n] for n in uses(initializer, pointers)}
-        if len(made_from[name]) != 1 or not made_from[name] <= set(names):
+        if len(uses(initializer, pointers)) != 1 or not made_from[name] <= set(names):
             return None
     # A value that is read before the loop may be one that some round writes.
     if any(uses(each.initializer, pointers) for name, each in outer.items() if name not in pointers):

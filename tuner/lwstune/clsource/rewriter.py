@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from lwstune.clsource.geometry import WIDE_INTEGERS
+from lwstune.clsource.geometry import LOCAL_GEOMETRY, WIDE_INTEGERS
 from lwstune.clsource.grid_stride import GridStride, grid_stride
 from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.program import Program
@@ -99,8 +99,9 @@ class Rewriter:
             items = tuple(self._loop.kernel if item is kernel else item for item in self._program.items)
             self._program = replace(self._program, items=items)
         self.keeps_shape = safety.cooperates  # why the global and local sizes cannot change; empty if they can
-        if not (self.keeps_shape or self._loop) and safety.sees_groups and not self._facts.local_size:
-            self.keeps_shape = "it reads group or local ids, and only the driver knows its groups' sizes"
+        sees_groups = safety.sees_groups if self._uniform else self._program.callers_of(LOCAL_GEOMETRY)
+        if not (self.keeps_shape or self._loop) and sees_groups and not self._facts.local_size:
+            self.keeps_shape = "it reads group or local ids, and its groups have no one known size"
         if not self.keeps_shape and max(self._size) > LARGEST_EXTENT:
             self.keeps_shape = "its global size is too large"
         self._twins: dict[tuple[Tile, bool], Variant] = {}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from lwstune.clsource.declarations import Typedefs, Variable, parameter, type_of, typedefs_of, variables
 from lwstune.clsource.geometry import WIDE_INTEGERS
@@ -30,7 +31,8 @@ _TAKES_ADDRESSES = ("vload", "vstore", "read_image", "write_image", "sizeof", "v
 _ZERO = ("+", "lwstune_zero", "(", ")")
 
 
-def hide_from_floats(program: Program, entry: str, constants: Iterable[str]) -> Program:
+@lru_cache(maxsize=8)
+def hide_from_floats(program: Program, entry: str, constants: tuple[str, ...]) -> Program:
     """`constants` are the kernel's parameters and the functions whose values the compiler is about to learn."""
     typedefs = typedefs_of(program)
     scopes = {function: _Scope(program, function, typedefs) for function in program.functions}
@@ -102,7 +104,7 @@ class _Scope:
                     break
             while not (body[end] in _BOUNDS or body[end] in CLOSING or body[end] == ","):
                 end = closing(body, end) + 1 if body[end] in OPENING else end + 1
-            if any(self._is_float(n) for n in range(start, end) if n in self._values(start, end)):
+            if any(self._is_float(n) for n in self._values(start, end)):
                 return True
             if body[start - 1] not in ("(", ",") or body[end] not in (")", ","):
                 return False
@@ -137,6 +139,8 @@ class _Scope:
         token, body = self.body[index], self.body
         if token[0].isdigit() or (token[0] == "." and len(token) > 1):
             return "." in token or ("p" if token[:2].lower() == "0x" else "e") in token.lower()
+        if not token.isidentifier():
+            return False
         if token in self.floats and body[index - 1] not in (".", "->"):
             type_ = self.floats[token]
             return not (type_.pointer or type_.array) or body[index + 1] == "["

@@ -22,14 +22,6 @@ STRIDE = 32
 LARGEST_EXTENT = 2**30
 
 _UNROLLED = 32  # elements; a larger tile stays a loop, which a CPU's compiler vectorises
-_ASSUME = """\
-#undef lwstune_assume
-#ifdef __clang__
-#define lwstune_assume(fact) __builtin_assume(fact)
-#else
-#define lwstune_assume(fact)
-#endif
-"""
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ class Tile(NamedTuple):
 def specialised(program: Program, entry: str, facts: Facts) -> Variant:
     """A twin for the original's own global size, local size and offset."""
     functions = constant_functions(facts.size, facts.local_size)
-    program = hide_from_floats(program, entry, [*functions, *_constant_names(program, entry, facts)])
+    program = hide_from_floats(program, entry, (*functions, *_constant_names(program, entry, facts)))
     program, called = _redirected(program, frozenset(functions))
     kernel = program.kernel(entry)
     # A compiler may move accesses through a restrict pointer past a barrier, so other work-items must not write there.
@@ -67,7 +59,7 @@ def specialised(program: Program, entry: str, facts: Facts) -> Variant:
     body = ("{", *tokenize(prologue), *(kernel.body or ())[1:])
     twin = replace(kernel, specifiers=specifiers, parameters=parameters, body=body)
     program = replace(program, items=tuple(twin if item is kernel else item for item in program.items))
-    before = _ASSUME + _zero(program) + "".join(functions[name] for name in sorted(called))
+    before = _zero(program) + "".join(functions[name] for name in sorted(called))
     return program.variant(entry, before)
 
 
@@ -92,14 +84,14 @@ def reshaped(program: Program, entry: str, facts: Facts, tile: Tile, limit: int 
 
     constant = {"get_local_size", "get_enqueued_local_size", "get_global_offset"}
     constant |= {"get_global_size", "get_num_groups"} if facts.size else set()
-    program = hide_from_floats(program, entry, [*constant, *_constant_names(program, entry, facts)])
+    program = hide_from_floats(program, entry, (*sorted(constant), *_constant_names(program, entry, facts)))
     program, called = _redirected(_as_helpers(program, entry), GEOMETRY)
     taking = {f"lwstune_{name}" for name in called}
     taking |= program.callers_of(taking) | {"lwstune_body"}
     program = program.with_leading_parameter(taking, ("lwstune_item", "lwstune_self"))
     functions = reshaped_functions(called, facts.local_size or (1,) * len(axes), facts.offset)
     item = f"typedef struct {{ {index} x, y, z, size_x, size_y, size_z; }} lwstune_item;\n"
-    return program.variant(entry, _ASSUME + _zero(program) + item + "".join(functions), f"\n{render(twin.tokens)}")
+    return program.variant(entry, _zero(program) + item + "".join(functions), f"\n{render(twin.tokens)}")
 
 
 def _constant_names(program: Program, entry: str, facts: Facts) -> list[str]:
@@ -172,10 +164,9 @@ def _entrance(
         # Arguments that are one buffer go through one pointer, so that the compiler sees how they overlap.
         first, *others = sorted(group, key=lambda index: declared[index].type.const)
         tokens, (name, _, position, _) = kernel.parameters[first], declared[first]
-        if may_restrict.issuperset(group) and RESTRICT.isdisjoint(tokens):
-            parameters[first] = (*tokens[:position], "restrict", *tokens[position:])
-        if facts.alignment > 1:
-            lines.append(f"lwstune_assume(((size_t){name} & {facts.alignment - 1}) == 0);")
+        restrict = ["restrict"] if may_restrict.issuperset(group) and RESTRICT.isdisjoint(tokens) else []
+        aligned = tokenize(f"__attribute__((align_value({facts.alignment})))") if facts.alignment > 1 else []
+        parameters[first] = (*tokens[:position], *restrict, *tokens[position:], *aligned)
         for index in others:
             redeclare(index, name)
     return tuple(parameters), "".join(lines)

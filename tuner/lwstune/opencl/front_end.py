@@ -33,7 +33,7 @@ __kernel void lwstune_probe(__global char *lwstune_out) {{
 _OPERATORS = ("__has_", "__is_", "__building_module", "_Pragma")
 
 _known: dict[tuple[DeviceKey, tuple[str, ...]], dict[str, str | None]] = {}
-_queues: dict[DeviceKey, cl.CommandQueue] = {}
+_contexts: dict[DeviceKey, tuple[cl.Context, cl.Device]] = {}
 
 
 def parse(device: Device | cl.CommandQueue, variant: Variant) -> Program:
@@ -43,8 +43,9 @@ def parse(device: Device | cl.CommandQueue, variant: Variant) -> Program:
     """
     if isinstance(device, Device):
         key = device.key
-    elif (key := Device.of(device.device).key) not in _queues:
-        _queues[key] = cl.CommandQueue(device.context, device.device)
+    else:
+        key = Device.of(device.device).key
+        _contexts[key] = device.context, device.device
     found = _parse(key, variant._replace(entry=""))
     if isinstance(found, str):
         raise Untouched(found)
@@ -64,9 +65,10 @@ def _parse(key: DeviceKey, variant: Variant) -> Program | str:
 def _macros(key: DeviceKey, options: tuple[str, ...], names: frozenset[str]) -> Mapping[str, str | None]:
     known = _known.setdefault((key, options), {})
     if missing := sorted(names - known.keys()):
-        if key not in _queues:
-            _queues[key] = cl.CommandQueue(cl.Context([device_at(Address(key))]))
-        known.update(zip(missing, _probe(_queues[key], options, missing), strict=True))
+        if key not in _contexts:
+            device = device_at(Address(key))
+            _contexts[key] = cl.Context([device]), device
+        known.update(zip(missing, _probe(cl.CommandQueue(*_contexts[key]), options, missing), strict=True))
     return known
 
 

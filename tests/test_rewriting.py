@@ -1,0 +1,217 @@
+"""A rewritten kernel gives the original's output, bit for bit, on every launch that its rule lets through."""
+
+import pickle
+import shutil
+import struct
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from lwstune.clsource.rewriter import describe
+from lwstune.model.config import Config
+from lwstune.model.data import Binding
+from lwstune.model.device import Device
+from lwstune.model.launch import Local, Memory
+from lwstune.worker.program_cache import ProgramCache
+from rewrites import captured, check_rewrites, integer, outputs, random_launch
+
+TWO = (Memory(0), Memory(1))
+HEAD = "kernel void k(global const float *a, global float *b)"
+
+
+@pytest.fixture
+def device(queue):
+    return replace(Device.of(queue.device), kind="gpu")
+
+
+def is_reshaped(problem, device):
+    return len({config.local_size for config in problem.space(device)}) > 1
+
+
+def config_of(local_size, *items, constants=1):
+    named = dict(zip(("items_x", "items_y"), items, strict=False))
+    return Config(local_size, {"rewritten": 1, "constants": constants, "strided": 0, **named})
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_kernels(queue, device, seed):
+    assert check_rewrites(queue, random_launch(seed), seed)
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="oclgrind is not installed")
+def test_random_kernels_under_oclgrind(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    log, script = tmp_path / "log", Path(__file__).with_name("rewrites.py")
+    command = ["oclgrind", "--data-races", "--uniform-writes", "--log", log, sys.executable, script]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "checked\n"
+    assert log.read_text() == ""
+
+
+def test_a_helper_that_a_macro_makes_sees_the_original_size(queue, device):
+    text = f"""#define INDEXER(name, value) int name(int x) {{ return value; }}
+    INDEXER(wrap, x % get_global_size(0))
+    {HEAD} {{ b[get_global_id(0)] = a[wrap(get_global_id(0) + 1)]; }}"""
+    problem = captured(text, (1021,), TWO)
+    assert is_reshaped(problem, device)
+    check_rewrites(queue, problem)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"#ifndef __OPENCL_VERSION__\n#include <stdio.h>\n#endif\n{HEAD} {{}}",
+        f"#define AT(n) v##n\n{HEAD} {{ int p, r, f, AT(0); }}",
+        f'{HEAD} {{\n#if 0\nprintf("debug");\n#endif\n}}',
+        f"{HEAD} {{ int work_group_start = 0, atomic_number = 1; }}",
+        f"void other() {{ barrier(CLK_LOCAL_MEM_FENCE); }} {HEAD} {{}}",
+        f"{HEAD} {{ int i = get_group_id(0) * get_local_size(0) + get_local_id(0); }}",
+        f"{HEAD} {{ if (*a) atomic_inc((volatile global int *)b); }}",
+        f"constant float c = 1; struct s {{ int m; }}; enum {{ E }}; {HEAD} {{ struct s t = {{E}}; *b = c + t.m; }}",
+    ],
+)
+def test_independent_work_items_are_reshaped(device, text):
+    assert is_reshaped(captured(text, (1000,), TWO), device)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "\n#if __OPENCL_VERSION__ >= 100\nbarrier(CLK_GLOBAL_MEM_FENCE);\n#endif\n",
+        "\n#define CAT(a, b) a##b\nCAT(bar, rier)(CLK_GLOBAL_MEM_FENCE);",
+        "local float t[4];",
+        "b[get_group_id(0)] = 1;",
+        "b[atomic_inc((global int *)b)] = 1;",
+        "for (; atomic_dec((global int *)b);) {}",
+        "atomic_xchg(b, *a);",
+        "while (*(volatile global float *)b) {}",
+        "*b = sub_group_reduce_add(*a);",
+    ],
+)
+def test_cooperating_work_items_keep_their_groups(device, body):
+    assert not is_reshaped(captured(f"{HEAD} {{ {body} }}", (1000,), TWO), device)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (f'{HEAD} {{ printf("x"); }}', "it prints"),
+        (f"global int count; {HEAD} {{ count++; }}", "count, a variable that lasts"),
+        (f"{HEAD} {{ static global int count; }}", "count, a variable that lasts"),
+        (f"float linked(void); {HEAD} {{ *b = linked(); }}", "linked, which its source does not define"),
+        (f"#include <nowhere.h>\n{HEAD} {{}}", "nowhere.h"),
+        ("kernel void other() {}", "one kernel named k"),
+    ],
+)
+def test_refusals_give_the_true_reason(device, text, reason):
+    assert reason in captured(text, (64,), TWO).refusal(device)
+
+
+def test_a_kernel_with_barriers_gets_its_constants(queue, device):
+    text = """kernel void k(global const float *a, global float *b, local float *t, const int shift) {
+        t[get_local_id(0)] = a[get_global_id(0)]; barrier(CLK_LOCAL_MEM_FENCE);
+        b[get_global_id(0)] = t[(get_local_id(0) + shift) % get_local_size(0)] / get_num_groups(0); }"""
+    problem = captured(text, (96,), (*TWO, Local(128), integer(-3)), (32,))
+    assert {config.local_size for config in check_rewrites(queue, problem)} == {(32,)}
+    twin = problem.launches(config_of((32,), 1), device)[0].variant.source.text
+    assert "restrict a" in twin
+    assert "restrict b" not in twin
+
+
+def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):
+    text = f"""kernel void k(global float *a_base, global float *b_base, long a_offset, long b_offset, long n) {{
+        int lid = get_local_id(0), step = get_global_size(0), start = get_local_size(0) * get_group_id(0);
+        long i; float carried = 0;
+        global float *a = (global float *)((global char *)a_base + a_offset);
+        global float *b = (global float *)((global char *)b_base + b_offset); ;
+        for (i = start + lid; i < n; i += step) {{ {body}; }} ; }}"""
+    return captured(text, (64,), (*arguments, *(struct.pack("q", n) for n in (*offsets, 5003))), (32,), **more)
+
+
+def covers_the_loop(problem, device):
+    return problem.launches(config_of((64,), 1), device)[0].global_size == (5056,)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        strided_loop("if (i % 3) continue; b[i] = a[i + 1] * 2"),
+        strided_loop("b[i] += a[i]", (Memory(0), Memory(0)), (8, 8)),
+        strided_loop("b[i] = a[i]", varying=frozenset({4})),
+    ],
+)
+def test_a_grid_stride_loop_runs_at_any_global_size(queue, device, problem):
+    assert covers_the_loop(problem, device)
+    check_rewrites(queue, problem)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        strided_loop("carried += a[i]; b[i] = carried"),
+        strided_loop("b[i % 64] += a[i]"),
+        strided_loop("b[i + 64] = b[i]"),
+        strided_loop("b[i] = lid"),
+        strided_loop("if (a[i] > 0.9f) break; b[i] = 1"),
+        strided_loop("b[i] = 1; i += 64"),
+        strided_loop("*(&b[i] + 64) = b[i]"),
+        strided_loop("b[i] = a[i]", (Memory(0), Memory(0)), (0, 256)),
+    ],
+)
+def test_a_loop_whose_rounds_depend_on_one_another_keeps_them_together(device, problem):
+    assert not covers_the_loop(problem, device)
+
+
+def test_a_rule_checks_what_its_twin_assumes(device):
+    text = "kernel void k(global float *a, global float *b, int r, int step, float f) { b[get_global_id(0)] = a[r]; }"
+    problem = captured(text, (100,), (*TWO, integer(1), integer(2), integer(3)), varying=frozenset({3}))
+    [launch] = problem.launches(problem.default(device), device)
+    special = config_of((32,), 4)
+    rules = [problem.rule(config, device).when for config in (special, *problem.fallbacks(special))]
+
+    def holding(bindings=problem.bindings, **changes):
+        return [rule.hold(launch._replace(**changes), bindings, device.key) for rule in rules]
+
+    assert holding(arguments=(*TWO, integer(1), integer(8), integer(9))) == [True, True]
+    assert holding(arguments=(*TWO, integer(7), integer(2), integer(3))) == [False, True]
+    assert holding(global_size=(131,)) == [False, True]
+    assert holding(global_offset=(1,)) == [False, False]
+    assert holding(bindings=[Binding(0, 0, 64), Binding(0, 32, 64)]) == [False, False]
+    assert holding(bindings=[Binding(0, 0, 64), Binding(1, 4, 64)]) == [False, False]
+
+
+def test_a_twin_without_constants_serves_another_size(queue, device):
+    text = f"{HEAD} {{ b[get_global_id(1) * get_global_size(0) + get_global_id(0)] = get_global_size(1); }}"
+    tuned, other = captured(text, (64, 16), TWO), captured(text, (75, 13), TWO, size_varies=True)
+    config, kernels = config_of((16, 2), 4, 2, constants=0), ProgramCache(queue)
+    launches = [other.launches(each, device)[0] for each in (config, other.default(device))]
+    assert launches[0].variant == tuned.launches(config, device)[0].variant
+    assert outputs(queue, kernels, launches[0]) == outputs(queue, kernels, launches[1])
+    assert not any(config["constants"] for config in other.space(device))
+
+
+def test_constants_reach_addresses_and_loops_but_no_floats(device):
+    text = """float weight(int d) { return exp(-d * d / 8.f); }
+    kernel void k(global float *a, global float *b, int r) {
+        float sum = 0; int count = 0;
+        for (int d = -r; d <= r; d++) { sum += a[d + r] * weight(d); count++; }
+        for (int j = 0; j < 3; j++) sum *= j;
+        b[get_global_id(0) * r] = sum / count + get_global_size(0); }"""
+    twin = captured(text, (64,), (*TWO, integer(2))).launches(config_of((64,), 1), device)[0].variant.source.text
+    for kept in ("d <= r;", "a[d + r]", "weight(d)", "sum *= j;", "* r]"):
+        assert kept in twin
+    for hidden in ("d", "count", "lwstune_get_global_size(lwstune_self, 0)"):
+        assert f"({hidden} + lwstune_zero())" in twin
+
+
+def test_a_launch_whose_header_has_changed_is_tuned_as_it_was(device, tmp_path):
+    (tmp_path / "h.h").write_text("#define VALUE 17")
+    problem = captured(f'#include "h.h"\n{HEAD} {{ *b = VALUE; }}', (1,), TWO, options=("-I", str(tmp_path)))
+    (tmp_path / "h.h").write_text("#define VALUE 18")
+    assert "17" in pickle.loads(pickle.dumps(problem)).launches(problem.default(device), device)[0].variant.source.text
+
+
+def test_describe():
+    assert describe(config_of((32, 4), 4, 2)) == "local size 32x4, 4x2 elements a work-item, constants compiled in"
