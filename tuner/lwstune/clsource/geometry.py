@@ -26,7 +26,9 @@ _ON_AXIS = {
 }
 _LINEAR = {
     "get_global_linear_id": "({id[2]} * {size[1]} + {id[1]}) * {size[0]} + {id[0]}",
-    "get_local_linear_id": "({id[2]} % {local[2]} * {local[1]} + {id[1]} % {local[1]}) * {local[0]} + {id[0]} % {local[0]}",
+    "get_local_linear_id": (
+        "({id[2]} % {local[2]} * {local[1]} + {id[1]} % {local[1]}) * {local[0]} + {id[0]} % {local[0]}"
+    ),
 }
 GEOMETRY = frozenset({*_ON_AXIS, *_LINEAR})
 LOCAL_GEOMETRY = frozenset(name for name in GEOMETRY if "global" not in name)

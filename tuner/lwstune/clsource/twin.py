@@ -133,7 +133,7 @@ def _as_helpers(program: Program, entry: str) -> Program:
 
 def _without_constants(program: Program, body: Tokens) -> tuple[list[Tokens], Tokens]:
     """Only a kernel may declare `constant` variables, so they move to file scope."""
-    moved = []
+    moved: list[tuple[int, int]] = []
     top = [index for index in outermost(body, 1) if body[index] in (";", "{")]
     for each in variables(body, typedefs_of(program)):
         if each.type.space == "constant" and not each.type.pointer and not any(each.position < end for _, end in moved):
