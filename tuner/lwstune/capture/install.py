@@ -4,107 +4,129 @@ from __future__ import annotations
 
 import atexit
 import os
+import tempfile
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from lwstune.capture.summary import Summary, cause_of
+from lwstune.capture.summary import NOT_TUNED, Entry, summary_text
 from lwstune.capture.watch import after_pyopencl
-from lwstune.errors import InputError, StoreError
-from lwstune.model.options import TuneOptions
+from lwstune.errors import StoreError
 from lwstune.store.file import Database, locate, reading
+from lwstune.tuning.ambient import MissTuner, ambient, cause_of, require_tune_for
 
 if TYPE_CHECKING:
-    from lwstune.capture.tuning import Tuning
+    from lwstune.capture.capture_file import RecordedLaunch
+    from lwstune.capture.interceptor import Interceptor
+    from lwstune.capture.tuning import LaunchTuner
 
 _installed: list[Installation] = []
 
 
 def install(db: Database = None, tune: bool = False, budget: float | None = None) -> Installation:
-    """Makes pyopencl launches that pass None as the local size use the winners stored in `db`.
+    """Makes this process's pyopencl launches use the winners stored in `db`.
 
     With `tune`, a launch is tuned when it is first met. With `budget` too, tuning waits for `uninstall` or the end of
     the program, and spends that many seconds on the launches that took most time. It replaces any earlier call.
     """
-    return Installation(db, tune, budget)
+    require_tune_for(budget, tune)
+    for earlier in list(_installed):
+        earlier.uninstall()
+    return Installation(locate(db), tune, budget)
 
 
 class Installation:
-    """As a context manager it uninstalls at the end of the block. lwstune's own imports happen inside `importing`."""
+    """As a context manager it uninstalls at the end of the block."""
 
-    def __init__(
-        self,
-        db: Database,
-        tune: bool,
-        budget: float | None,
-        importing: Callable[[], AbstractContextManager[None]] = nullcontext,
-    ) -> None:
-        if TuneOptions(budget=budget).budget and not tune:
-            raise InputError("a budget limits tuning, which is off; turn on tune, or leave out the budget")
-        for earlier in list(_installed):
-            earlier.uninstall()
-        self._summary, self._process, self._path = Summary(), os.getpid(), locate(db)
-        self._tuning: Tuning | None = None
-        self._loading_seconds = 0.0
+    def __init__(self, db: Path, tune: bool, budget: float | None) -> None:
+        self._db, self._tunes, self._budget, self._process = db, tune, budget, os.getpid()
+        self._interceptor: Interceptor | None = None
+        self._tuner: LaunchTuner | None = None
+        self._runtimes: MissTuner | None = None
+        self._final: list[Entry] | None = None
+        self._notes: list[str] = []
         self._undo = ExitStack()
-
-        def start() -> None:
-            began = time.monotonic()
-            try:
-                # The program may have made warnings into errors.
-                with importing(), warnings.catch_warnings(action="ignore"):
-                    self._hook(tune, budget)
-            except Exception as error:
-                self._summary.notes[f"cannot capture launches: {cause_of(error)}"] += 1
-            self._loading_seconds = time.monotonic() - began
-
+        self._undo.callback(after_pyopencl(self._start))
         _installed.append(self)
-        atexit.register(self.finish_tuning)
-        self._undo.callback(after_pyopencl(start))
-
-    def _hook(self, tune: bool, budget: float | None) -> None:
-        from lwstune.capture.hooks import Hooks
-        from lwstune.capture.router import Router
-        from lwstune.runtime.chooser import ambient
-
-        self._undo.callback(vars(ambient).update, db=None, tune_miss=None)
-        # A database that cannot serve is no reason to stop the program.
-        try:
-            with reading(self._path):
-                ambient.db = self._path
-            if tune:
-                from lwstune.capture.tuning import Tuning
-
-                self._tuning = Tuning(self._path, self._summary, budget)
-                ambient.tune_miss = self._tuning.tune_miss
-        except StoreError as error:
-            self._summary.notes[str(error)] += 1
-        self._undo.callback(Hooks(Router(self._path, self._summary, self._tuning)).remove)
+        atexit.register(self.uninstall)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.finish_tuning(interrupted=kind is KeyboardInterrupt)
+        if kind is KeyboardInterrupt:
+            self._tuner = None
         self.uninstall()
 
     def summary(self) -> str:
-        """Each kernel, its launches, and the time saved."""
-        return str(self._summary)
-
-    def finish_tuning(self, interrupted: bool = False) -> None:
-        """Tunes what a budget has put off."""
-        if self._tuning and interrupted:
-            self._tuning.abandon()
-        elif self._tuning and os.getpid() == self._process:
-            self._tuning.finish(self._loading_seconds)
+        """Each kernel, its launches, and its gain or the reason for none."""
+        notes = [*self._notes, *(self._runtimes.notes() if self._runtimes else ())]
+        return summary_text(self._entries() if self._final is None else self._final, notes)
 
     def uninstall(self) -> None:
-        """Gives pyopencl back as it was."""
-        if self in _installed:
-            _installed.remove(self)
-            atexit.unregister(self.finish_tuning)
-            self._undo.close()
-            self.finish_tuning()
+        """Gives pyopencl back as it was, and tunes what a budget has put off."""
+        if self not in _installed or os.getpid() != self._process:
+            return
+        _installed.remove(self)
+        atexit.unregister(self.uninstall)
+        spent = self._runtimes.seconds_spent() if self._runtimes else 0
+        self._notes += self._runtimes.notes() if self._runtimes else ()
+        self._undo.close()
+        self._final, self._interceptor, self._runtimes = self._entries(), None, None
+        if self._tuner and self._budget:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    self._tuner.tune_heaviest(self._final, time.monotonic() + self._budget - spent)
+            except Exception as error:
+                self._notes.append(cause_of(error))
+        for entry in self._final:
+            entry.drop_snapshot()
+
+    def _start(self) -> None:
+        try:
+            # The program may have made warnings into errors.
+            with warnings.catch_warnings(action="ignore"):
+                self._hook()
+        except Exception as error:
+            self._notes.append(f"cannot capture launches: {cause_of(error)}")
+
+    def _hook(self) -> None:
+        from lwstune.capture.hooks import Hooks
+        from lwstune.capture.interceptor import Interceptor
+
+        self._undo.callback(vars(ambient).update, vars(ambient).copy())
+        try:
+            with reading(self._db):
+                ambient.db = self._db
+            if self._tunes:
+                self._prepare_tuning()
+            later = self._tunes and self._budget is not None
+            at_once = self._tune_now if self._tunes and not later else None
+            self._interceptor = Interceptor(self._db, self._tunes, only_finished=self._tunes, tune=at_once)
+        except StoreError as error:
+            # A database that cannot serve is no reason to stop the program.
+            self._notes.append(str(error))
+            self._interceptor = Interceptor(None, saves=False)
+        self._undo.callback(Hooks(self._interceptor.enqueue).remove)
+
+    def _prepare_tuning(self) -> None:
+        from lwstune.capture.tuning import LaunchTuner
+
+        self._tuner = LaunchTuner(self._db)
+        folder = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="lwstune-"))
+        ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
+
+    def _tune_now(self, launch: RecordedLaunch) -> str:
+        assert self._tuner
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._tuner.tune(launch, size_varies=False)
+        except Exception as error:
+            return cause_of(error)
+        return ""
+
+    def _entries(self) -> list[Entry]:
+        launches = self._interceptor.with_winners() if self._interceptor else []
+        return [Entry(launch, winner, launch.unsaved or NOT_TUNED) for launch, winner in launches]

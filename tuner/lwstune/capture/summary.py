@@ -1,65 +1,110 @@
-"""Counts what became of each kernel's launches."""
+"""What became of each kernel's launches, and what the program gains."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from lwstune.model.config import Size, size_text
+from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.winners import Winner
+from lwstune.clsource.rewriter import describe
+from lwstune.model.config import size_text
+from lwstune.model.device import DeviceKey
+from lwstune.model.record import KernelRun
+from lwstune.model.rule import Action
 
-_MOST_SIZES = 3
+NOT_TUNED = "not tuned yet"
 
-
-@dataclass(slots=True)
-class Line:
-    """Launches of one kernel that ran alike."""
-
-    launches: int = 0
-    saving_us: float = 0.0  # on each launch, as measured in tuning
-
-
-class _Entry(NamedTuple):
-    launches: int
-    saved_ms: float
-    size: Size | None
-    outcome: str
+_MOST_KERNELS, _MOST_OUTCOMES = 40, 3
 
 
-class Summary:
-    def __init__(self) -> None:
-        self._lines: dict[tuple[str, Size | None, str], Line] = {}
-        self.notes: Counter[str] = Counter()
+@dataclass
+class Entry:
+    """A recorded launch, with its winner or the reason why it has none."""
 
-    def line(self, kernel: str, outcome: str, size: Size | None = None, saving_us: float = 0.0) -> Line:
-        return self._lines.setdefault((kernel, size, outcome), Line(0, saving_us))
+    launch: RecordedLaunch
+    winner: Winner | None = None
+    reason: str = NOT_TUNED
+    default_us: float = field(init=False, default=0)  # of all its launches, untuned; zero if that is not known
 
-    def __str__(self) -> str:
-        kernels: dict[str, list[_Entry]] = {}
-        for (kernel, size, outcome), line in list(self._lines.items()):
-            if line.launches:
-                kernels.setdefault(kernel, []).append(
-                    _Entry(line.launches, line.launches * line.saving_us / 1e3, size, outcome)
-                )
-        saved = {name: sum(entry.saved_ms for entry in entries) for name, entries in kernels.items()}
-        width = max(map(len, ["kernel", *kernels]))
-        rows = [f"{'kernel':{width}}  launches  saved ms  how it ran"]
-        for name in sorted(kernels, key=lambda name: -saved[name]):
-            launches = sum(entry.launches for entry in kernels[name])
-            rows.append(f"{name:{width}}  {launches:8}  {saved[name]:8.2f}  {_details(kernels[name])}")
-        total = f"lwstune: about {sum(saved.values()):.2f} ms of kernel time saved"
-        notes = [f"lwstune: {note}" + f" ({count} times)" * (count > 1) for note, count in self.notes.items()]
-        return "\n".join([*([*rows, total] if kernels else ["lwstune: no kernel launch was captured"]), *notes])
+    def __post_init__(self) -> None:
+        launch = self.launch
+        if launch.failure:
+            self.winner, self.reason = None, f"its winner cannot run here ({launch.failure}); run with --tune"
+        elif launch.source is None:
+            self.reason = launch.unsaved
+        if launch.seconds:
+            self.default_us = launch.count * launch.seconds * 1e6 * self.speedup
+        elif self.winner:
+            self.default_us = launch.count * self.winner.default_time_us
+
+    def drop_snapshot(self) -> None:
+        self.launch = replace(self.launch, snapshot=None)
+
+    @property
+    def speedup(self) -> float:
+        return self.winner.speedup if self.winner else 1
+
+    @property
+    def outcome(self) -> str:
+        if self.winner is None:
+            return self.reason
+        if self.winner.rule.then == Action():
+            return "nothing that was tried is faster"
+        return f"{size_text(self.launch.size)}: {describe(self.winner.config)}"
 
 
-def _details(entries: list[_Entry]) -> str:
-    """The sizes that gained most, and every reason for leaving a launch alone."""
-    tuned = sorted((entry for entry in entries if entry.size), key=lambda entry: -entry.saved_ms)
-    details = [f"{size_text(entry.size)}: {entry.outcome}" for entry in tuned[:_MOST_SIZES]]
-    details += [f"{len(tuned) - _MOST_SIZES} more sizes"] * (len(tuned) > _MOST_SIZES)
-    return "; ".join([*details, *(entry.outcome for entry in entries if not entry.size)])
+def kernel_runs(entries: Iterable[Entry]) -> list[KernelRun]:
+    """The heaviest first."""
+    kernels: dict[tuple[str, DeviceKey], list[Entry]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: -entry.default_us):
+        kernels[entry.launch.kernel, entry.launch.device].append(entry)
+    runs = [
+        KernelRun(
+            *kernel,
+            sum(entry.launch.count for entry in own),
+            sum(entry.default_us for entry in own),
+            sum(entry.default_us / entry.speedup for entry in own),
+            _outcomes(own),
+            tuple(dict.fromkeys(entry.winner.rule.config_id for entry in own if entry.winner)),
+        )
+        for kernel, own in kernels.items()
+    ]
+    return sorted(runs, key=lambda run: -run.default_time_us)
 
 
-def cause_of(error: Exception) -> str:
-    """One line of it."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+def summary_text(entries: Sequence[Entry], notes: Iterable[str], wall_seconds: float | None = None) -> str:
+    runs = kernel_runs(entries)
+    lines = [*_table(runs), *_gain(entries, runs, wall_seconds)] if runs else ["lwstune: no kernel launch was captured"]
+    lines += [f"lwstune: {note}" + f" ({count} times)" * (count > 1) for note, count in Counter(notes).items()]
+    return "\n".join(lines)
+
+
+def _outcomes(entries: Sequence[Entry]) -> str:
+    outcomes = list(dict.fromkeys(entry.outcome for entry in entries))
+    more = len(outcomes) - _MOST_OUTCOMES
+    return "; ".join(outcomes[:_MOST_OUTCOMES] + [f"and {more} more"] * (more > 0))
+
+
+def _table(runs: Sequence[KernelRun]) -> list[str]:
+    total_us, one_device = sum(run.default_time_us for run in runs), len({run.device for run in runs}) == 1
+    names = [run.kernel if one_device else f"{run.kernel} on {run.device.name}" for run in runs[:_MOST_KERNELS]]
+    width = max(map(len, ["kernel", *names]))
+    rows = [f"{'kernel':{width}}  launches   share  speed-up  how it runs"]
+    for name, run in zip(names, runs, strict=False):
+        share = f"{run.default_time_us / total_us:.1%}" if run.default_time_us else "-"
+        speedup = f"{run.default_time_us / run.time_us:.2f}x" if run.config_ids and run.time_us else "-"
+        rows.append(f"{name:{width}}  {run.launches:8}  {share:>6}  {speedup:>8}  {run.outcome}")
+    return rows + [f"and {len(runs) - len(names)} lighter kernels"] * (len(runs) > len(names))
+
+
+def _gain(entries: Sequence[Entry], runs: Sequence[KernelRun], wall_seconds: float | None) -> list[str]:
+    before, after = sum(run.default_time_us for run in runs), sum(run.time_us for run in runs)
+    if not any(entry.winner for entry in entries) or not after:
+        return []
+    # A run that only applies winners times nothing, and so knows only what tuning measured.
+    subject = "all kernels" if all(entry.default_us for entry in entries) else "the tuned launches"
+    gain = f"{subject} take {after / 1e3:,.1f} ms with the winners and {before / 1e3:,.1f} ms without"
+    wall = f"; this run took {wall_seconds:,.1f} s" if wall_seconds else ""
+    return [f"lwstune: {gain}, a speed-up of {before / after:.2f}x{wall}"]

@@ -1,154 +1,121 @@
-"""Tunes captured launches: each when it is first met, or, under a budget, the heaviest when the program ends."""
+"""Tunes a recording's launches, the heaviest first."""
 
 from __future__ import annotations
 
 import math
-import threading
-import warnings
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy.random  # noqa: F401 - as for `session`
-import pyopencl as cl
-
-from lwstune.capture.arguments import KernelState
-from lwstune.capture.problem import CapturedLaunch
-from lwstune.capture.routes import Route
-from lwstune.capture.safety import Untouched
-from lwstune.capture.sources import require_unchanged
-from lwstune.capture.summary import Summary, cause_of
-from lwstune.capture.weighing import Budget, Weighing
-from lwstune.errors import Error
-from lwstune.model.device import Device, DeviceKey
+from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.hot_launches import (
+    CHECKS,
+    TOO_LIGHT,
+    kernels_with_many_sizes,
+    light_launches,
+    name_of,
+    problem_of,
+)
+from lwstune.capture.summary import Entry
+from lwstune.capture.winners import Winners
+from lwstune.errors import DeviceError, KernelError
+from lwstune.model.device import DeviceKey
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Identity
-from lwstune.model.record import History, Record
-from lwstune.model.result import Result, Status, Trial
-from lwstune.opencl.snapshot import Snapshot
-from lwstune.opencl.waiting import settle
-from lwstune.store.store import Store
-from lwstune.tuning import search_loop  # noqa: F401 - now, while the program's own modules cannot stand in for libraries
-from lwstune.tuning.trial_runner import require_room
-from lwstune.tuning.tuner import Tuner
+from lwstune.opencl.devices import Address, all_devices
+from lwstune.tuning.ambient import cause_of
 
-_CHECKS = "rtol=0 atol=0"
+if TYPE_CHECKING:
+    from lwstune.store.store import Store
+    from lwstune.tuning.tuner import Tuner
+
 _SHORTEST_USEFUL_SECONDS = 1.0
 
 
-class _StrictBooks:
-    """The store, except that one config with another output makes the driver's choice the winner."""
+class LaunchTuner:
+    def __init__(self, db: Path, say: Callable[[str], None] = lambda _: None) -> None:
+        self._db, self._say = db, say
+        self._tuners: dict[DeviceKey, Tuner] = {}
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.output_varies = False
-        self.result: Result | None = None
+    @cached_property
+    def store(self) -> Store:
+        from lwstune.store.store import Store
 
-    def history(self, device: DeviceKey, identity: Identity) -> History:
-        history = self._store.history(device, identity)
-        self._watch(history.trials)
-        return history
+        return Store(self._db)
 
-    def save(self, record: Record) -> None:
-        self._watch(record.trials)
-        if self.output_varies and (conclusion := record.conclusion):
-            found = conclusion.result
-            self.result = replace(found, config=found.default, time_us=found.default_time_us)
-            finalists = tuple(each for each in conclusion.finalists if each.config == found.default)
-            record = replace(record, conclusion=conclusion._replace(result=self.result, finalists=finalists))
-        self._store.save(record)
+    def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
+        """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
+        waiting = _worth_tuning(entries)
+        has_many_sizes = kernels_with_many_sizes([entry.launch for entry in entries])
+        tuned: set[str] = set()
+        quickest, count = math.inf, len(waiting)
+        # What has never been tuned goes before the searches that an earlier budget cut short.
+        known = Winners(self._db)
+        waiting.sort(key=lambda entry: known.serving(entry.launch) is not None and not entry.launch.failure)
+        for entry in waiting:
+            if not entry.launch.failure:
+                entry.winner = known.serving(entry.launch)
+        while waiting:
+            weights, entry = sum(each.default_us for each in waiting), waiting.pop(0)
+            launch, start = entry.launch, time.monotonic()
+            # The first launch always gets its turn, so that even a small budget makes progress.
+            if quickest < math.inf and deadline - start < min(quickest, _SHORTEST_USEFUL_SECONDS):
+                entry.reason = "the budget ran out; run with --tune again to go on"
+                continue
+            if has_many_sizes(launch) and (neighbour := Winners(self._db, config_ids=tuned).serving(launch)):
+                entry.winner = neighbour
+                continue
+            self._say(f"lwstune: tuning {name_of(launch)} ({count - len(waiting)} of {count})")
+            share = entry.default_us / weights if entry.default_us else 1 / (1 + len(waiting))
+            try:
+                launch = replace(launch, varying=launch.varying | known.changing_scalars(launch))
+                tuned.add(self.tune(launch, has_many_sizes(launch), deadline, share))
+                entry.winner = Winners(self._db, config_ids=tuned).serving(launch)
+                entry.reason = "no config that was checked serves this launch"
+                quickest = min(quickest, time.monotonic() - start)
+            except Exception as error:  # whatever it is, the other launches and the program's status stand
+                entry.reason = cause_of(error)
+        winners = Winners(self._db, config_ids=tuned)
+        for entry in entries:
+            if entry.winner is None and not entry.launch.failure:
+                entry.winner = winners.serving(entry.launch)
 
-    def _watch(self, trials: Sequence[Trial]) -> None:
-        self.output_varies |= any(trial.status in (Status.WRONG, Status.OUT_OF_BOUNDS) for trial in trials)
+    def tune(self, launch: RecordedLaunch, size_varies: bool, deadline: float = math.inf, share: float = 1) -> str:
+        """Spends about that share of the time to the deadline, and gives the config_id."""
+        tuner, problem = self._tuner(launch.device), problem_of(launch, size_varies)
+        if refusal := problem.refusal(tuner.device):
+            raise KernelError(refusal)
+        seconds = None if deadline == math.inf else max((deadline - time.monotonic()) * share, _SHORTEST_USEFUL_SECONDS)
+        return tuner.tune(problem, TuneOptions(budget=seconds, force=bool(launch.failure)), CHECKS).config_id
 
+    def _tuner(self, key: DeviceKey) -> Tuner:
+        if key not in self._tuners:
+            from lwstune.tuning.worker_process import Worker
 
-class Tuning:
-    def __init__(self, path: Path, summary: Summary, budget: float | None) -> None:
-        self._store, self._summary = Store(path), summary
-        self._budget, self._is_limited = Budget(budget), budget is not None
-        self._weighing = Weighing(self._budget)
-        self._lock = threading.RLock()
+            device = all_devices().get(Address(key))
+            if device is None:
+                raise DeviceError(
+                    f"lwstune cannot see {key.name} with this driver; give it the program's OCL_ICD_VENDORS too"
+                )
+            # The driver loads in the worker while this process imports.
+            Worker.shared(Address(key)).start()
+            from lwstune.tuning.tuner import Tuner
 
-    def meet(
-        self, problem: CapturedLaunch, queue: cl.CommandQueue, state: KernelState, offset: Any, wait_for: Any
-    ) -> Result | Route:
-        """A route serves this launch alone."""
-        copy = partial(_with_data, problem, queue, state, offset)
-        name = problem.identity.kernel
-        if self._is_limited:
-            line = self._summary.line(name, "the driver's choice, while --budget weighed the launches")
-            return Route(line, self._weighing.weigh(problem, queue, wait_for, copy))
-        if not settle(queue, wait_for):
-            return Route(self._summary.line(name, "untouched, as it waited for a user event"))
-        with self._lock:
-            return self._tune(queue.device, copy(), TuneOptions())
-
-    def tune_miss(
-        self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event], tune: Callable[[TuneOptions], object]
-    ) -> None:
-        """For the program's own runtimes. Nobody knows how many more will come, so each gets a part of what is left."""
-        budget = self._budget
-        try:
-            if budget.left > 0 and settle(queue, wait_for):
-                with self._lock, budget.charging():
-                    tune(TuneOptions(budget=max(budget.left / 4, 1e-3) if self._is_limited else None))
-                self._summary.notes["tuned a problem of the program's own Runtime"] += 1
-        except Exception as error:
-            self._summary.notes[cause_of(error)] += 1
-
-    def finish(self, loading_seconds: float) -> None:
-        """Spends the rest of the budget, of which loading the libraries has had a part."""
-        with self._lock:
-            (waiting, untuned), budget, quickest = self._weighing.take(), self._budget, math.inf
-            # Loading must not starve the heaviest launch, or a small budget would never get anywhere.
-            least = min(budget.left, _SHORTEST_USEFUL_SECONDS)
-            while waiting:
-                left = max(budget.left - loading_seconds, least)
-                if left <= (0 if quickest == math.inf else quickest):
-                    break
-                weights = sum(candidate.weight for candidate, _ in waiting) or 1
-                (candidate, problem), before = waiting.pop(0), budget.spent
-                effort = TuneOptions(budget=min(left, max(_SHORTEST_USEFUL_SECONDS, left * candidate.weight / weights)))
-                try:
-                    with budget.charging():
-                        result = self._tune(candidate.device, problem, effort)
-                    self._summary.notes[f"tuned for the next run: {result}"] += 1
-                except Exception as error:
-                    self._summary.notes[cause_of(error)] += 1
-                untuned, least, quickest = untuned - 1, 0, min(quickest, budget.spent - before)
-            if untuned:
-                self._summary.notes[f"{untuned} launches are left to tune; run again to go on"] += 1
-
-    def abandon(self) -> None:
-        self._weighing.take()
-
-    def _tune(self, device: cl.Device, problem: CapturedLaunch, effort: TuneOptions) -> Result:
-        require_unchanged(problem.variant.source)
-        books = _StrictBooks(self._store)
-        try:
-            # The program may have made warnings into errors.
-            with warnings.catch_warnings(action="ignore"):
-                result = Tuner(device, books).tune(problem, effort, _CHECKS)
-        except Error as error:
-            raise Untouched(f"tuning failed: {cause_of(error)}") from None
-        if books.output_varies:
-            self._summary.notes[f"the output of {problem.identity.kernel} depends on the local size"] += 1
-        return books.result or result
+            self._tuners[key] = Tuner(device, self.store)
+        return self._tuners[key]
 
 
-def _with_data(problem: CapturedLaunch, queue: cl.CommandQueue, state: KernelState, offset: Any) -> CapturedLaunch:
-    arguments, memories = state.arguments()
-    if not any(memory is not None for memory in memories):
-        raise Untouched("it has no buffer or image to check")
-    snapshot = Snapshot(queue, memories, memories)
-    problem = replace(
-        problem,
-        arguments=arguments,
-        offset=None if offset is None else tuple(map(int, offset)),
-        allocations=snapshot.allocations,
-        snapshot=partial(snapshot.data, rtol=0, atol=0),
-    )
-    require_room(problem, Device.of(queue.device))
-    return problem
+def _worth_tuning(entries: Sequence[Entry]) -> list[Entry]:
+    light, worth = light_launches([entry.default_us for entry in entries]), []
+    for index, entry in enumerate(entries):
+        if entry.winner or entry.launch.source is None:
+            continue
+        if entry.launch.snapshot is None:
+            entry.reason = entry.launch.unsaved
+        elif index in light and entry.default_us:
+            entry.reason = TOO_LIGHT
+        else:
+            worth.append(entry)
+    return sorted(worth, key=lambda entry: -entry.default_us)

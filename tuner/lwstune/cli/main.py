@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(devices.devices)
 app.command()(tune.tune)
 app.command(context_settings=run.SETTINGS)(run.run)
+app.command(context_settings=run.SETTINGS)(run.capture)
 app.command()(results.show)
 app.command()(report.report)
 app.command()(export.export)

@@ -1,57 +1,54 @@
-"""`lwstune run`."""
+"""`lwstune run` and `lwstune capture`."""
 
 from __future__ import annotations
 
-import atexit
-import os
-import signal
-import sys
-from contextlib import redirect_stderr, suppress
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lwstune.cli import output
 from lwstune.cli.options import Budget, Db
-from lwstune.errors import InputError
+from lwstune.store.file import locate
 
-# Whatever follows the script's name is the script's.
+# Whatever follows the program's name is the program's.
 SETTINGS = {"allow_interspersed_args": False}
+
+Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND [ARG]...", help="Any program, or a Python script.")]
+IsModule = Annotated[bool, typer.Option("-m", help="COMMAND is the name of a Python module.")]
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="SCRIPT [ARG]...", help="As you would give them to python.")],
-    is_module: Annotated[bool, typer.Option("-m", help="SCRIPT is the name of a module.")] = False,
-    tune: Annotated[bool, typer.Option("--tune", help="Tune the launches that have no stored winner.")] = False,
+    command: Command,
+    is_module: IsModule = False,
+    tune: Annotated[bool, typer.Option("--tune", help="When it ends, tune the launches that have no winner.")] = False,
     budget: Budget = None,
     db: Db = None,
 ) -> None:
-    """Run a pyopencl program with tuned local sizes."""
-    target, *arguments = command
-    if not is_module and not os.access(target, os.R_OK):
-        raise InputError(f"cannot read {target}; name a Python script, or a module after -m")
-    from lwstune.capture.host import libraries_first, report_uncaught, run_as_main
-    from lwstune.capture.install import Installation
+    """Run any OpenCL program with tuned kernels."""
+    from lwstune.capture.child import command_line, exit_like
+    from lwstune.capture.program import run_program
+    from lwstune.tuning.ambient import require_tune_for
 
-    process = os.getpid()
+    require_tune_for(budget, tune)
+    exit_like(run_program(command_line(command, is_module), locate(db), tune, budget, _say))
 
-    # Registered first, it runs last: after the program's threads and exit handlers.
-    @atexit.register
-    def print_summary() -> None:
-        if installation and os.getpid() == process:
-            with suppress(OSError, ValueError), redirect_stderr(sys.__stderr__):
-                output.say(installation.summary())
 
-    installation = None
-    installation = Installation(db, tune, budget, libraries_first)
-    interrupted = False
-    try:
-        run_as_main(target, arguments, is_module)
-    except SystemExit:
-        raise
-    except BaseException as error:
-        report_uncaught(error)
-        interrupted = isinstance(error, KeyboardInterrupt)
-        sys.exit(128 + signal.SIGINT if interrupted else 1)
-    finally:
-        installation.finish_tuning(interrupted)
+def capture(
+    command: Command,
+    folder: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new folder.", readable=False)],
+    is_module: IsModule = False,
+    max_size: Annotated[int, typer.Option(metavar="MIB", min=1, help="Save no more buffers than this.")] = 8192,
+) -> None:
+    """Save a program's launches, for `lwstune tune FOLDER`."""
+    from lwstune.capture.child import command_line, exit_like
+    from lwstune.capture.program import capture_program
+
+    exit_like(capture_program(command_line(command, is_module), folder, max_size << 20, _say))
+
+
+def _say(message: str) -> None:
+    """A closed standard error must not change the program's exit status."""
+    with suppress(OSError):
+        output.say(message)

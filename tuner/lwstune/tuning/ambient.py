@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lwstune.errors import InputError
 from lwstune.model.options import TuneOptions
 from lwstune.store.file import Database
 
@@ -82,6 +83,11 @@ class Ambient:
 
 
 ambient = Ambient(tune_miss=MissTuner.inherited())
+
+
+def require_tune_for(budget: float | None, tune: bool) -> None:
+    if TuneOptions(budget=budget).budget and not tune:
+        raise InputError("a budget limits tuning, which is off; turn on tune, or leave out the budget")
 
 
 def cause_of(error: Exception) -> str:

@@ -1,0 +1,217 @@
+"""Does for hooked pyopencl launches what the layer does: applies rules, counts, times, and copies arguments."""
+
+from __future__ import annotations
+
+import struct
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.hooks import raw_enqueue
+from lwstune.capture.kernel_state import KernelState
+from lwstune.capture.winners import Winner, Winners, launch_of
+from lwstune.model.config import Size
+from lwstune.model.data import Data
+from lwstune.model.device import DeviceKey
+from lwstune.model.rule import Action, Twin
+from lwstune.opencl.snapshot import Snapshot
+from lwstune.opencl.waiting import settle
+from lwstune.tuning.ambient import cause_of
+
+_OURS = "// lwstune "  # how the programs that lwstune builds begin
+_MOST_ROUTES, _MOST_SAVED_SIZES = 4096, 8
+_MOST_BYTES, _ALWAYS_COPIED_BYTES, _COPIED_BYTES_A_SECOND = 2 << 30, 64 << 20, 1e9
+_TIMED_LAUNCHES = 2  # the first may include the driver's compilation
+
+
+@dataclass
+class _Tally:
+    """Launches that differ only in their scalars and in what their buffers hold."""
+
+    first: RecordedLaunch
+    winner: Winner | None
+    count: int = 0
+    varying: set[int] = field(default_factory=set)
+    refused: bool = False
+
+
+class Interceptor:
+    """With `tune`, each launch that has no winner is handed to it when first met. It gives a reason if it fails."""
+
+    def __init__(
+        self,
+        db: Path | None,
+        saves: bool,
+        only_finished: bool = False,
+        tune: Callable[[RecordedLaunch], str] | None = None,
+    ) -> None:
+        self._db, self._saves, self._only_finished, self._tune = db, saves, only_finished, tune
+        self._winners = Winners(db) if db else None
+        self._twins: dict[tuple[cl.Context, cl.Device, Twin], cl.Kernel] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.RLock()
+        self._tallies: dict[object, _Tally] = {}
+        self._routes: dict[object, tuple[_Tally, RecordedLaunch]] = {}
+        self._saved_sizes: dict[object, int] = {}
+        self._saved_bytes = 0
+
+    def launches(self) -> list[RecordedLaunch]:
+        return [launch for launch, _ in self.with_winners()]
+
+    def with_winners(self) -> list[tuple[RecordedLaunch, Winner | None]]:
+        counted = [tally for tally in list(self._tallies.values()) if tally.count]
+        return [(replace(t.first, count=t.count, varying=frozenset(t.varying)), t.winner) for t in counted]
+
+    def enqueue(
+        self,
+        queue: cl.CommandQueue,
+        kernel: cl.Kernel,
+        state: KernelState,
+        size: Size,
+        local_size: Size | None,
+        offset: Size | None,
+        wait_for: list[cl.Event],
+    ) -> cl.Event:
+        original = partial(raw_enqueue, queue, kernel, size, local_size, offset, wait_for)
+        if state.source and state.source.text.startswith(_OURS):
+            return original()
+        with self._lock:
+            route = partial(self._route, queue.device, state, size, local_size, offset)
+            tally, launch = route()
+            event = None
+            if self._saves and self._wants_copy(tally) and self._copy(tally, launch, queue, state, wait_for):
+                tally, launch = route()
+            if tally.winner and not tally.first.failure:
+                try:
+                    event = self._apply(tally.winner.rule.then, launch, queue, kernel, state, wait_for)
+                except cl.Error as error:
+                    original_event = original()  # if the call itself is at fault, pyopencl says how
+                    tally.first, event = replace(tally.first, failure=cause_of(error)), original_event
+            elif self._saves and tally.count < _TIMED_LAUNCHES and settle(queue, wait_for):
+                start, event = time.perf_counter(), original()
+                event.wait()
+                tally.first = replace(tally.first, seconds=time.perf_counter() - start)
+            if event is not None:
+                tally.count += 1
+                return event
+        event = original()
+        tally.count += 1
+        return event
+
+    def _route(
+        self, device: cl.Device, state: KernelState, size: Size, local_size: Size | None, offset: Size | None
+    ) -> tuple[_Tally, RecordedLaunch]:
+        kind = device, state.source, state.name, size, local_size, offset
+        key = kind, *state.values
+        if found := self._routes.get(key):
+            return found
+        arguments, bindings = state.arguments()
+        refusal = state.refusal()
+        launch = RecordedLaunch(DeviceKey.of(device), None if refusal else state.source, state.name, size, local_size)
+        launch = replace(launch, offset=offset, arguments=arguments, bindings=bindings, unsaved=refusal)
+        winner = self._winners.serving(launch) if self._winners else None
+        if winner and (winner.finished or not self._only_finished):
+            launch = replace(launch, served_by=winner.rule.config_id)
+        else:
+            winner = None
+        pattern = tuple(None if isinstance(each, bytes) else each for each in arguments)
+        tally = self._tallies.setdefault(
+            (kind, pattern, refusal, winner), _Tally(launch, winner, refused=bool(refusal))
+        )
+        tally.varying |= {at for at, value in enumerate(arguments) if value != tally.first.arguments[at]}
+        if len(self._routes) > _MOST_ROUTES:
+            self._routes.clear()
+        self._routes[key] = tally, launch
+        return tally, launch
+
+    def _wants_copy(self, tally: _Tally) -> bool:
+        first = tally.first
+        if tally.refused or first.snapshot or (tally.winner and not first.failure):
+            return False
+        nbytes, seconds = sum(first.allocations), tally.count * (first.seconds or 0)
+        if self._saved_sizes.get((first.source, first.kernel), 0) >= _MOST_SAVED_SIZES:
+            reason = "this kernel was already saved at several other sizes"
+        elif self._tune:
+            return True
+        elif nbytes > _ALWAYS_COPIED_BYTES + seconds * _COPIED_BYTES_A_SECOND:
+            reason = "it is too light to repay copying its buffers"
+        elif self._saved_bytes + nbytes > _MOST_BYTES:
+            reason = "the recording reached its size limit"
+        else:
+            return True
+        tally.first = first if first.unsaved == reason else replace(first, unsaved=reason)
+        return False
+
+    def _copy(
+        self, tally: _Tally, launch: RecordedLaunch, queue: cl.CommandQueue, state: KernelState, wait_for: Any
+    ) -> bool:
+        """True if the launch was also tuned, and so may have a winner now."""
+        try:
+            if not settle(queue, wait_for):
+                tally.first = replace(tally.first, unsaved="it waited for a user event")
+                return False
+            memories = state.memory_objects()
+            data = Snapshot(queue, memories, memories).data(rtol=0, atol=0)
+        except Exception as error:
+            tally.first, tally.refused = replace(tally.first, unsaved=cause_of(error)), True
+            return False
+        kernel = launch.source, launch.kernel
+        self._saved_sizes[kernel] = self._saved_sizes.get(kernel, 0) + 1
+        saved = replace(tally.first, arguments=launch.arguments, bindings=data.bindings, snapshot=_Held(data))
+        if not (self._tune and self._db and self._winners):
+            tally.first = saved
+            self._saved_bytes += sum(saved.allocations)
+            return False
+        reason = self._tune(replace(saved, varying=self._winners.changing_scalars(saved)))
+        self._winners = Winners(self._db)
+        self._routes.clear()
+        winner = self._winners.serving(launch)
+        if winner is None or winner == tally.winner:
+            reason = reason or "no config that was checked serves this launch"
+            tally.first, tally.refused = replace(tally.first, unsaved=reason), True
+        else:
+            tally.first = replace(tally.first, unsaved="")
+        return True
+
+    def _apply(
+        self,
+        action: Action,
+        recorded: RecordedLaunch,
+        queue: cl.CommandQueue,
+        kernel: cl.Kernel,
+        state: KernelState,
+        wait_for: list[cl.Event],
+    ) -> cl.Event:
+        if action.twin:
+            kernel = self._twin(queue, action.twin)
+            state.set_on(kernel, [struct.pack("I", extent) for extent in recorded.size if action.append_size])
+        return raw_enqueue(queue, kernel, *action.geometry(launch_of(recorded)), wait_for)
+
+    def _twin(self, queue: cl.CommandQueue, twin: Twin) -> cl.Kernel:
+        key = queue.context, queue.device, twin
+        if key not in self._twins:
+            # The program may have made warnings into errors.
+            with warnings.catch_warnings(action="ignore"):
+                program = cl.Program(queue.context, f"{_OURS}\n{twin.text}").build(twin.options, [queue.device])
+            self._twins[key] = cl.Kernel(program, twin.entry)
+        return self._twins[key]
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A snapshot in memory."""
+
+    data: Data
+
+    def __call__(self) -> Data:
+        return self.data

@@ -1,0 +1,153 @@
+"""What a pyopencl kernel was built from, and what has been set on it. OpenCL cannot be asked for either."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import struct
+import threading
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from lwstune.model.data import Binding
+from lwstune.model.launch import Argument, Local, Memory, Sampler
+from lwstune.model.source import Source
+from lwstune.opencl.call_arguments import root_of
+
+_TEXT = "_lwstune_text"
+_CACHE_DEFEAT = re.compile(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$")
+_HANDLE = struct.Struct("P")
+_HOST_MEMORY, _PAGE = 0, 4096
+_set_raw, _set_bytes = vars(cl.Kernel)["set_arg"], vars(cl.Kernel)["_set_arg_buf"]
+
+
+class _Memory(NamedTuple):
+    """A bare handle, so that the buffer is freed when the program expects. At a launch it must be alive."""
+
+    handle: int
+    allocation: int
+    origin: int
+    nbytes: int
+
+
+class _Sampler(NamedTuple):
+    handle: int
+    settings: Sampler
+
+
+class _BuiltText(str):
+    """pyopencl hands a program's text on to its kernels. They may outlive the program, so the source goes with it."""
+
+    source: Source | None
+
+
+class KernelState:
+    """Kept on the kernel object. A value is a string if the argument cannot be copied, and that says why."""
+
+    def __init__(self, kernel: cl.Kernel) -> None:
+        self.name, self.source = str(kernel.function_name), _source_of(kernel)
+        self.values: list[_Memory | _Sampler | Local | bytes | str] = [""] * kernel.num_args
+        self.lock = threading.RLock()
+        self.forget()
+
+    def forget(self) -> None:
+        self.values = ["its arguments were set before lwstune.install"] * len(self.values)
+
+    def note(self, index: int, value: Any) -> None:
+        if isinstance(value, cl.MemoryObjectHolder):
+            self.values[index] = _memory_of(value)
+        elif isinstance(value, cl.Sampler):
+            settings = Sampler(bool(value.normalized_coords), int(value.addressing_mode), int(value.filter_mode))
+            self.values[index] = _Sampler(value.int_ptr, settings)
+        elif isinstance(value, cl.LocalMemory):
+            self.values[index] = Local(value.size)
+        elif isinstance(value, cl.SVMPointer):
+            self.values[index] = "it uses shared virtual memory"
+        else:
+            self.values[index] = _HANDLE.pack(0) if value is None else memoryview(value).tobytes("A")
+
+    def refusal(self) -> str:
+        if self.source is None:
+            return "there is no source: it came from a binary, was linked, or has headers and was built too early"
+        return next((value for value in self.values if isinstance(value, str)), "")
+
+    def arguments(self) -> tuple[tuple[Argument, ...], tuple[Binding, ...]]:
+        memories = self._memories()
+        starts: dict[int, int] = {}
+        for memory in sorted(memories, key=lambda memory: memory.origin):
+            starts.setdefault(memory.allocation, memory.origin - memory.origin % _PAGE)
+        regions = list(dict.fromkeys(memory.allocation for memory in memories))
+        bindings = [Binding(regions.index(at), origin - starts[at], nbytes) for _, at, origin, nbytes in memories]
+        return tuple(_plain(value, memories) for value in self.values), tuple(bindings)
+
+    def memory_objects(self) -> list[Any]:
+        """`Memory(n)` stands for the one with index n."""
+        return [cl.MemoryObject.from_int_ptr(memory.handle) for memory in self._memories()]
+
+    def set_on(self, twin: cl.Kernel, more: list[bytes]) -> None:
+        for index, value in enumerate([*self.values, *more]):
+            if isinstance(value, Local):
+                _set_raw(twin, index, cl.LocalMemory(value.nbytes))
+            else:
+                _set_bytes(twin, index, _HANDLE.pack(value.handle) if isinstance(value, _Memory | _Sampler) else value)
+
+    def _memories(self) -> list[_Memory]:
+        return list(dict.fromkeys(value for value in self.values if isinstance(value, _Memory)))
+
+
+def note_build(program: Any) -> None:
+    """Reads the headers now, since they or the current folder may change before a launch."""
+    if text := vars(program).get("_source"):
+        program._source = noted = _BuiltText(text if isinstance(text, str) else text.decode())
+        noted.source = None
+        noted.source = _read(program, str(noted))
+
+
+def pass_on_source(program: Any, kernels: list[cl.Kernel]) -> None:
+    """pyopencl tells a kernel its text, except in `all_kernels`."""
+    for kernel in kernels:
+        vars(kernel)[_TEXT] = vars(program).get("_source")
+
+
+def _source_of(kernel: Any) -> Source | None:
+    text = vars(kernel).get(_TEXT)
+    with suppress(TypeError, AttributeError):  # how pyopencl says that it has none
+        text = text or kernel._source
+    if isinstance(text, _BuiltText):
+        return text.source
+    # It was built before the hooks were in place, or not from source.
+    with suppress(cl.Error, ValueError):
+        program = kernel.get_info(cl.kernel_info.PROGRAM)
+        text = text or _CACHE_DEFEAT.sub("", program.source or "")
+        source = _read(program, text if isinstance(text, str) else text.decode()) if text else None
+        # Its headers may have been others then.
+        return None if source and source.headers else source
+    return None
+
+
+def _read(program: Any, text: str) -> Source | None:
+    options = max((program.get_build_info(each, cl.program_build_info.OPTIONS) for each in program.devices), key=len)
+    # pyopencl adds its own include folder to every build, so without one the driver has not told us all.
+    if "-I" not in options:
+        return None
+    return Source.of(text, [word.strip('"') for word in shlex.split(options, posix=False)])
+
+
+def _memory_of(memory: Any) -> _Memory:
+    root, origin = root_of(memory)
+    if root.flags & cl.mem_flags.USE_HOST_PTR and root.type == cl.mem_object_type.BUFFER:
+        # The program's own memory may start anywhere, and lie under another buffer too.
+        address = root.get_host_array((1,), np.dtype(np.uint8)).ctypes.data
+        return _Memory(memory.int_ptr, _HOST_MEMORY, address + origin, memory.size)
+    return _Memory(memory.int_ptr, root.int_ptr, origin, memory.size)
+
+
+def _plain(value: object, memories: list[_Memory]) -> Argument:
+    if isinstance(value, _Memory):
+        return Memory(memories.index(value))
+    if isinstance(value, _Sampler):
+        return value.settings
+    return value if isinstance(value, bytes | Local) else None

@@ -1,0 +1,115 @@
+"""`lwstune run` and `lwstune capture`: record a program, tune what it launched, and say what it gains."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from lwstune.capture import capture_file, layer, startup
+from lwstune.capture.capture_file import Recording
+from lwstune.capture.child import run_child
+from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
+from lwstune.capture.winners import Winners, cached_file
+from lwstune.errors import DeviceError, InputError, StoreError
+from lwstune.model.record import ProgramRun
+from lwstune.store.file import reading
+from lwstune.tuning.ambient import MissTuner
+
+Say = Callable[[str], None]
+
+
+def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | None, say: Say) -> int:
+    """Gives the program's exit status. A database that cannot serve is no reason to stop it."""
+    with tempfile.TemporaryDirectory(prefix="lwstune-", ignore_cleanup_errors=True) as name:
+        folder, notes = Path(name), []
+        runtimes = MissTuner(folder / "runtimes.log", budget)
+        variables, winners = dict(os.environ), None
+        try:
+            with reading(db):
+                variables |= {"LWSTUNE_DB": str(db)} | (runtimes.variables() if tune else {})
+            winners = cached_file(db, folder, only_finished=tune)
+        except (StoreError, InputError) as error:
+            notes, tune = [str(error)], False
+        if layer.library():
+            capture_file.create(folder, capture_file.MAX_BYTES if tune else 0)
+            variables = layer.environment(variables, winners, folder)
+        else:
+            variables = startup.environment(variables, folder, db if winners else None, tune)
+
+        started_at = time.time()
+        status, told_to_end = run_child(command, variables)
+        run = ProgramRun(_name_of(command), started_at, time.time() - started_at, ())
+        deadline = time.monotonic() + (budget or math.inf) - runtimes.seconds_spent()
+
+        entries: list[Entry] = []
+        try:
+            recording = capture_file.read(folder) if layer.library() else startup.read(folder)
+            notes += [*_notes_on(recording), *runtimes.notes()]
+            entries = _entries(recording, db)
+            if tune and entries and not told_to_end:
+                _tune(entries, db, deadline, run, say)
+                cached_file(db, folder, only_finished=False)
+            elif any(entry.outcome == NOT_TUNED for entry in entries):
+                notes.append("to tune the other launches, run with --tune")
+        except KeyboardInterrupt:
+            notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
+        except (StoreError, InputError) as error:
+            notes.append(str(error))
+        say(summary_text(entries, notes, run.wall_seconds))
+    return status
+
+
+def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: Say) -> int:
+    """Records the program as it is, with no winner applied, and gives its exit status."""
+    if layer.library() is None:
+        raise DeviceError(layer.why_not_started())
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; name a new folder")
+        # Nothing is tuned later unless it is saved now, so the program may be slowed as much as that takes.
+        capture_file.create(folder, max_bytes, max_seconds=3600)
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
+    status, _ = run_child(command, layer.environment(os.environ, None, folder))
+    recording = capture_file.read(folder)
+    entries = [Entry(launch, reason="saved" if launch.snapshot else launch.unsaved) for launch in recording.launches]
+    advice = [f"to tune what was saved, run: lwstune tune {folder}"] * any(each.launch.snapshot for each in entries)
+    say(summary_text(entries, [*_notes_on(recording), *advice]))
+    return status
+
+
+def _entries(recording: Recording, db: Path) -> list[Entry]:
+    served = {launch.served_by for launch in recording.launches if launch.served_by}
+    winners = Winners(db, config_ids=served) if served else None
+    return [Entry(each, winners.serving(each) if winners and each.served_by else None) for each in recording.launches]
+
+
+def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say) -> None:
+    from lwstune.capture.tuning import LaunchTuner
+
+    tuner = LaunchTuner(db, say)
+    tuner.tune_heaviest(entries, deadline)
+    tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
+
+
+def _notes_on(recording: Recording) -> list[str]:
+    notes = [] if recording.processes else [layer.why_not_started()]
+    if recording.uncounted:
+        notes.append(f"{recording.uncounted:,} launches were not counted, since the program has so many kinds")
+    if recording.damaged:
+        notes.append(f"{len(recording.damaged):,} launches were not recorded whole; see whether the disk is full")
+    return notes
+
+
+def _name_of(command: Sequence[str]) -> str:
+    """The program, or the script that Python runs. Its arguments stay out of the database, as they may be secret."""
+    program, *arguments = command
+    if program == sys.executable or Path(program).name.startswith("python"):
+        script = arguments[1:2] if arguments[:1] == ["-m"] else arguments[:1]
+        program = next((word for word in script if not word.startswith("-")), program)
+    return Path(program).absolute().name

@@ -1,0 +1,137 @@
+"""The stored winners of captured launches, in the order in which they are tried, and their file for the layer."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import lwstune
+from lwstune.capture import layer, winners_file
+from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.errors import InputError
+from lwstune.model.config import Config
+from lwstune.model.launch import Launch, Variant
+from lwstune.model.rule import Rule
+from lwstune.model.source import digest_of
+from lwstune.store.captured import captured_rules
+
+_KEPT_SECONDS = 30 * 24 * 3600
+_SQLITE_HEADER_BYTES = 100
+_MOST_VALUES = 2
+
+
+class Winner(NamedTuple):
+    rule: Rule
+    config: Config
+    default_time_us: float
+    time_us: float
+    finished: bool  # no budget cut its search short
+
+    @property
+    def speedup(self) -> float:
+        return self.default_time_us / self.time_us
+
+
+class Winners:
+    def __init__(
+        self, db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
+    ) -> None:
+        found = [
+            Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished)
+            for each in captured_rules(db, device, pattern, config_ids)
+        ]
+        self.all = sorted(found, key=lambda winner: _breadth(winner.rule))
+        self._by_kernel: dict[tuple[str, str], list[Winner]] = {}
+        for winner in self.all:
+            self._by_kernel.setdefault((winner.rule.when.program, winner.rule.when.kernel), []).append(winner)
+
+    def serving(self, recorded: RecordedLaunch) -> Winner | None:
+        """The one that the layer would apply."""
+        if recorded.source is None:
+            return None
+        launch = launch_of(recorded)
+        winners = self._by_kernel.get((recorded.source.digest, recorded.kernel), ())
+        return next((each for each in winners if each.rule.when.hold(launch, recorded.bindings, recorded.device)), None)
+
+    def changing_scalars(self, recorded: RecordedLaunch) -> frozenset[int]:
+        """Those that have been compiled in at several other values already, as a seed would be on every run."""
+        assert recorded.source
+        others = {
+            (index, value)
+            for winner in self._by_kernel.get((recorded.source.digest, recorded.kernel), ())
+            if (winner.rule.when.device, winner.rule.when.low) == (recorded.device, recorded.size)
+            for index, value in winner.rule.when.scalars
+            if value != recorded.arguments[index]
+        }
+        return frozenset(index for index, count in Counter(at for at, _ in others).items() if count >= _MOST_VALUES)
+
+
+def launch_of(recorded: RecordedLaunch) -> Launch:
+    assert recorded.source, "only a launch with a source can have a winner"
+    variant = Variant(recorded.source, recorded.kernel)
+    return Launch(variant, recorded.size, recorded.local_size, recorded.arguments, recorded.offset)
+
+
+def cached_file(db: Path, spare_folder: Path, only_finished: bool) -> Path | None:
+    """The winners file of the database as it is now, or None if there is no database.
+
+    Leaving out the winners of unfinished searches makes the layer record their launches again.
+    """
+    import platformdirs
+
+    if not db.exists():
+        return None
+    folder = platformdirs.user_cache_path("lwstune") / "winners"
+    name = digest_of(str(db.resolve()), str(only_finished))
+    path = folder / f"{name}-{_stamp(db)}"
+    if path.is_file():
+        return path
+    rules = [winner.rule for winner in Winners(db).all if winner.finished or not only_finished]
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        winners_file.write(path, rules)
+        _remove_old(folder, name, path)
+    except OSError:
+        path = spare_folder / winners_file.NAME
+        winners_file.write(path, rules)
+    return path
+
+
+def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str | None = None) -> tuple[Path, int]:
+    """Gives the path for OPENCL_LAYERS, and the number of launches that have a winner."""
+    rules = [winner.rule for winner in Winners(db, device, pattern).all]
+    if not rules:
+        raise InputError(
+            f"{db} has no such winner of a captured launch; tune a program with `lwstune run --tune` first"
+        )
+    try:
+        return layer.export(folder, rules), len({(rule.when.device, rule.config_id) for rule in rules})
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
+
+
+def _breadth(rule: Rule) -> tuple[int, int]:
+    """A rule that was made for this very launch goes before one that merely allows it."""
+    when = rule.when
+    return math.prod(high - low + 1 for low, high in zip(when.low, when.high, strict=True)), -len(when.scalars)
+
+
+def _stamp(db: Path) -> str:
+    """SQLite counts every commit in the file's header, so a coarse clock cannot hide one."""
+    header = b""
+    with suppress(OSError), db.open("rb") as file:
+        header = file.read(_SQLITE_HEADER_BYTES)
+    status = db.stat()
+    return digest_of(lwstune.__version__, header.hex(), f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")
+
+
+def _remove_old(folder: Path, name: str, newest: Path) -> None:
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if path != newest and (path.name.startswith(name) or time.time() - path.stat().st_mtime > _KEPT_SECONDS):
+                path.unlink()
