@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import lwstune
 from lwstune.capture import layer, winners_file
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.errors import InputError
@@ -127,7 +126,8 @@ def _stamp(db: Path) -> str:
     with suppress(OSError), db.open("rb") as file:
         header = file.read(_SQLITE_HEADER_BYTES)
     status = db.stat()
-    return digest_of(lwstune.__version__, header.hex(), f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")
+    file_format = winners_file.encode([])
+    return digest_of(file_format.hex(), header.hex(), f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")
 
 
 def _remove_old(folder: Path, name: str, newest: Path) -> None:
