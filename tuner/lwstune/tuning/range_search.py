@@ -1,0 +1,113 @@
+"""Chooses the sizes at which a range is measured, and the few configs that together serve it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from lwstune.model.config import Config, Size
+
+# A config that loses less than this to another is as good.
+_CLOSE = 1.03
+_MOST_CONFIGS = 6
+# Between sizes with different winners, a new size is searched a few times, and after that only timed.
+_FURTHER_SEARCHES, _FURTHER_SIZES = 2, 14
+_WORTH_A_SEARCH = 1.15
+_NEAREST_OCTAVES = 0.5
+
+
+class Timings(NamedTuple):
+    default_us: float
+    times_us: Mapping[Config, float]  # of the configs that can run at this size and are right there
+
+    def best_us(self, configs: Sequence[Config] | None = None) -> float:
+        chosen = self.times_us if configs is None else configs
+        return min([self.default_us, *(self.times_us.get(config, math.inf) for config in chosen)])
+
+
+def search_range(
+    low: Size,
+    high: Size,
+    search: Callable[[Size], Sequence[Config]],
+    time: Callable[[Size, Sequence[Config]], Timings | None],
+    has_time: Callable[[], bool],
+) -> tuple[list[Config], dict[Size, Timings]]:
+    """`search` gives a size's winners. `time` gives None for a size at which the kernel cannot run."""
+    searched = _while_time_lasts(first_sizes(low, high), has_time)
+    winners = {size: search(size) for size in searched}
+    configs = list(dict.fromkeys(itertools.chain(*winners.values())))
+    measured = {size: timings for size in winners if (timings := time(size, configs))}
+    tried, searches = set(winners), 0
+    for _ in range(_FURTHER_SIZES):
+        loss, size, ends = max(_gaps(measured, tried), default=(0, (), ()))
+        if not (size and has_time()):
+            break
+        tried.add(size)
+        stale = [size]
+        if loss > _WORTH_A_SEARCH and searches < _FURTHER_SEARCHES:
+            searches += 1
+            if new := [config for config in search(size) if config not in configs]:
+                configs += new
+                stale += ends
+        measured |= {each: timings for each in stale if (timings := time(each, configs))}
+    return _fewest(configs, list(measured.values())), measured
+
+
+def first_sizes(low: Size, high: Size) -> list[Size]:
+    """The middle, the ends, and each axis at its shortest. Most sizes are not round, and so most of these are odd."""
+
+    def odd(size: Size) -> Size:
+        return tuple(
+            n if n % 2 or a == b else n + 1 if n < b else n - 1 for n, a, b in zip(size, low, high, strict=True)
+        )
+
+    middle = tuple((a + b) // 2 for a, b in zip(low, high, strict=True))
+    thin = [(*middle[:axis], low[axis], *middle[axis + 1 :]) for axis in range(len(low))]
+    # A kernel without a bounds check has its choice of configs only where many numbers divide the size.
+    roundest = tuple(map(_roundest, middle, high))
+    return list(dict.fromkeys([*map(odd, (middle, _between(low, high), low, *thin)), roundest, odd(high)]))
+
+
+def _roundest(low: int, high: int) -> int:
+    return next(n for shift in range(high.bit_length(), -1, -1) if (n := high >> shift << shift) >= low)
+
+
+def _between(a: Size, b: Size) -> Size:
+    return tuple(min(round(math.sqrt(m * n)) | 1, max(m, n)) for m, n in zip(a, b, strict=True))
+
+
+def _while_time_lasts(sizes: Sequence[Size], has_time: Callable[[], bool]) -> itertools.chain[Size]:
+    return itertools.chain(sizes[:1], itertools.takewhile(lambda _: has_time(), sizes[1:]))
+
+
+def _gaps(measured: Mapping[Size, Timings], tried: set[Size]) -> list[tuple[float, Size, tuple[Size, ...]]]:
+    """For adjacent sizes whose winners differ: what the other's winner would lose, the size between, and the two."""
+    places = {size: tuple(map(math.log2, size)) for size in measured}
+    gaps = []
+    for a, b in itertools.combinations(measured, 2):
+        size, distance = _between(a, b), math.dist(places[a], places[b])
+        centre = tuple(map(math.log2, size))
+        adjacent = min(measured, key=lambda other: math.dist(places[other], centre)) in (a, b)
+        loss = max(_loss(measured[a], measured[b]), _loss(measured[b], measured[a]))
+        if adjacent and size not in tried and distance > _NEAREST_OCTAVES and loss > _CLOSE:
+            # A short gap holds few sizes, so it counts for less.
+            gaps.append((loss ** min(distance / 2, 1), size, (a, b)))
+    return gaps
+
+
+def _loss(here: Timings, there: Timings) -> float:
+    """What it costs here to run the fastest config of another size."""
+    ranked = sorted(there.times_us.keys() & here.times_us.keys(), key=there.times_us.__getitem__)
+    borrowed = here.times_us[ranked[0]] if ranked and there.times_us[ranked[0]] < there.default_us else here.default_us
+    return borrowed / here.best_us()
+
+
+def _fewest(configs: Sequence[Config], timings: Sequence[Timings]) -> list[Config]:
+    """Each config costs a build in every process, so one is added only while some size would gain from it."""
+    kept: list[Config] = []
+    while len(kept) < _MOST_CONFIGS and any(each.best_us(kept) > _CLOSE * each.best_us() for each in timings):
+        kept.append(min(configs, key=lambda c: fmean(math.log(each.best_us([*kept, c])) for each in timings)))
+    return kept
