@@ -12,7 +12,7 @@ from lwstune.model.record import Conclusion, Evidence
 def evidence_for(problem: Problem, device: Device, config: Config, time_us: float) -> Evidence:
     fixed = frozenset(scalar.number for scalar in problem.identity.scalars)
     rule = getattr(problem, "rule", None)
-    return Evidence(config, time_us, problem.launches(config, device), fixed, rule(config, device) if rule else "")
+    return Evidence(config, time_us, problem.launches(config, device), fixed, rule(config, device).to_json() if rule else "")
 
 
 def is_current(problem: Problem, device: Device, conclusion: Conclusion) -> bool:
