@@ -11,7 +11,8 @@ from commands import lwstune as command
 from commands import python
 from faulty import N, arrays, kernel, require_cpu, statuses
 
-EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+FOLDER = Path(__file__).parents[1] / "examples"
+EXAMPLES = [path for path in sorted(FOLDER.glob("*.py")) if "rt.tune(" in path.read_text()]
 STEP = "__kernel void k(__global int *a) { size_t i = get_global_id(0); a[i] = 2 * a[i] + ADD; }"
 
 
@@ -91,13 +92,20 @@ def test_a_miss_runs_the_default_and_never_writes(queue, db):
     free = lwstune.Kernel(STEP, "k", {"ADD": [1, "1u"]})
     rt.launch(free, 64, counting(queue))
     assert not db.exists()
-    rt.tune(free, 64, counting(queue), trials=3)
+    tuned = rt.tune(free, 64, counting(queue), trials=3)
     rt.launch(free, 64, counting(queue))
     rt.launch(free, 32, counting(queue, 32))
     assert rt.choices["k_64_s32_64"].source == "exact"
     missed = rt.choices["k_32_s32_32"]
     assert (missed.source, missed.local_size, missed.params) == ("default", None, {"ADD": 1})
-    assert rt.lookup("k_64_s32_64").speedup >= 1
+    stored = rt.lookup("k_64_s32_64")
+    assert (stored.config, stored.time_us, stored.default_time_us) == (
+        tuned.config,
+        tuned.time_us,
+        tuned.default_time_us,
+    )
+    assert (rt.choices["k_64_s32_64"].local_size, rt.choices["k_64_s32_64"].params) == (tuned.local_size, tuned.params)
+    assert "no result is stored" in missed.reason
     assert rt.lookup("k_32_s32_32") is None
 
 
@@ -182,7 +190,7 @@ def test_a_changed_kernel_is_not_launched_with_the_old_result(queue, db, tmp_pat
     assert rt.lookup("k_64_s32_64") is None
     assert a.get()[0] == (1 if change == "source" else 2)
     assert rt.tune(changed, 64, a).trials == 3
-    assert command("show", "--db", db).stdout.count("stale") == 1
+    assert command("show", "--db", db).stdout.count("stale") == (change != "options")
 
 
 def test_a_source_file_and_headers_in_folders_with_spaces(queue, db, tmp_path, monkeypatch):
@@ -214,7 +222,7 @@ def test_tuning_again_does_only_what_is_new(queue, db):
         (lambda rt, a: rt.launch(step(), 64, a, a), "takes 1 arguments"),
         (lambda rt, a: rt.launch(step(), 64, np.int8(1)), "argument 0 is refused"),
         (lambda rt, a: rt.launch(step(), 60, a[1:]), "multiple of"),
-        (lambda rt, a: rt.launch(step(), 63, a), "divides the size"),
+        (lambda rt, a: rt.launch(step(), 63, a), "does not divide the size"),
         (lambda rt, a: rt.launch(step(), (8, 8), a), "2 axes"),
         (lambda rt, a: rt.launch(step(), -1, a), "the size is"),
         (lambda rt, a: rt.launch(STEP, 64, a), "no lwstune.Kernel"),
@@ -223,7 +231,6 @@ def test_tuning_again_does_only_what_is_new(queue, db):
         (lambda rt, a: rt.tune(step(), 64, a, mode="fast"), "rapid, normal"),
         (lambda rt, a: rt.tune(step(), 64, a, trials=0), "1 or more"),
         (lambda rt, a: rt.tune(step(), 64, a, reference=np.zeros(3)), "has 3 elements"),
-        (lambda rt, a: rt.tune(lwstune.Kernel(STEP, "k", dict.fromkeys("ABCD", range(99))), 64, a), "the limit is"),
         (lambda rt, a: rt.launch(step(where=lambda c: c["typo"]), 64, a), "no parameter 'typo'"),
         (lambda rt, a: rt.launch(step(), 64, a, wait_for=[None]), "list of pyopencl events"),
         (lambda rt, a: lwstune.Runtime(rt.queue, "."), "not a file"),

@@ -57,6 +57,8 @@ class Fleet:
         from lwstune.fleet.targets import Job
 
         call = describe(self._queue, self._programs, kernel, size, args)
+        if not isinstance(call, Call):
+            raise InputError("a fleet tunes single kernels only; tune a pipeline with a Runtime on each device")
         call, checks = with_data(self._queue, call, args, reference, rtol, atol)
         call = _portable(call)
         pack(Job(replace(call, snapshot=None)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,7 +26,13 @@ class Declaration(NamedTuple):
 def set_arguments(kernel: cl.Kernel, arguments: Sequence[Argument], memories: Sequence[Any]) -> list[cl.Sampler]:
     """Gives the samplers that it made, which must outlive the launch: a kernel does not retain its arguments."""
     require_count(kernel, len(arguments))
-    return [made for n, argument in enumerate(arguments) if (made := set_argument(kernel, n, argument, memories))]
+    made = (set_argument(kernel, index, argument, memories) for index, argument in enumerate(arguments))
+    return list(filter(None, made))
+
+
+def scalar_setter(kernel: Any) -> Callable[[int, Any], object]:
+    """The public set_arg takes a hundred times as long as this private method, to find out that it has no buffer."""
+    return getattr(kernel, "_set_arg_buf", kernel.set_arg)  # type: ignore[no-any-return]
 
 
 def set_argument(
@@ -36,8 +42,7 @@ def set_argument(
         if isinstance(argument, Memory):
             kernel.set_arg(index, memories[argument.number])
         elif isinstance(argument, bytes):
-            # set_arg takes a hundred times as long to find out that this is no buffer.
-            kernel._set_arg_buf(index, argument)
+            scalar_setter(kernel)(index, argument)
         elif isinstance(argument, Local):
             kernel.set_arg(index, cl.LocalMemory(argument.nbytes))
         elif isinstance(argument, Sampler):

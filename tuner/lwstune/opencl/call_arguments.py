@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -11,13 +11,11 @@ import pyopencl as cl
 import pyopencl.array as cla  # another thread may be half way through importing it
 
 from lwstune.errors import InputError
-from lwstune.model.config import Config
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.problem import Scalar
 from lwstune.opencl.images import image_shape
 
-# An argument, or a function that makes one from the config.
-Template = Argument | Callable[[Config], Any]
+_EXTENT = re.compile(r"(^|(?<=[xs]))-?\d+")
 
 
 def is_memory(value: object) -> bool:
@@ -45,17 +43,18 @@ def plain(index: int, value: Any) -> Argument:
     raise InputError(f"argument {index} is a {type(value).__name__}; {remedy}")
 
 
-def templates(values: Sequence[Any]) -> tuple[Template, ...]:
-    return tuple(value if callable(value) else plain(index, value) for index, value in enumerate(values))
-
-
-def resolve(index: int, template: Template, config: Config) -> Argument:
-    if not callable(template):
-        return template
-    value = template(config)
+def derived(index: int, value: Any) -> Argument:
+    """What a function of the config gave for an argument."""
     if is_memory(value):
         raise InputError(f"the function for argument {index} gave device memory; only LocalMemory and scalars can vary")
     return plain(index, value)
+
+
+def signature(value: Any) -> object:
+    """All that a launch depends on, but for a scalar's value, of an argument that is no device memory."""
+    if isinstance(value, cl.Sampler):
+        return plain(0, value)
+    return type(value), getattr(value, "dtype", None), getattr(value, "size", None)
 
 
 def root_of(memory: Any) -> tuple[Any, int]:
@@ -68,8 +67,39 @@ def root_of(memory: Any) -> tuple[Any, int]:
     return (memory, 0) if parent is None else (parent, memory.offset)
 
 
-def memory_of(index: int, value: Any, queue: cl.CommandQueue) -> Any:
-    """What the kernel gets for an array, buffer or image. A view that starts further in becomes a sub-buffer."""
+def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
+    """What the kernel gets for each array, buffer or image. A view that starts further in becomes a sub-buffer.
+
+    OpenCL leaves it undefined what happens to a buffer and its sub-buffer, or to two that overlap, in one launch.
+    So each ends with its view, and a view at the buffer's start becomes one too if another view needs one.
+    """
+    memories: list[Any] = [_whole(n, value, queue) if is_memory(value) else None for n, value in enumerate(values)]
+    views = {n: value for n, value in enumerate(values) if memories[n] is not None and memories[n] is not value}
+    if not any(view.offset for view in views.values()) and len(views) < 2:
+        return memories
+    places = {n: root_of(memory) for n, memory in enumerate(memories) if memory is not None}
+    places |= {n: (places[n][0], places[n][1] + view.offset) for n, view in views.items()}
+    divided = {root.int_ptr for root, origin in places.values() if origin}
+    parts: dict[tuple[int, int, int], Any] = {}
+    for n, view in views.items():
+        (root, origin), room = places[n], memories[n].size - view.offset
+        nbytes = min(reach_of(view), room) or room
+        if view.offset or (root.int_ptr in divided and nbytes < room):
+            if (place := (root.int_ptr, origin, nbytes)) not in parts:
+                _require_aligned(n, view, origin, queue.device)
+                whole = cast(cl.Buffer, cl.Buffer.from_int_ptr(root.int_ptr))
+                parts[place] = whole.get_sub_region(origin, nbytes)
+            memories[n] = parts[place]
+    return memories
+
+
+def reach_of(array: cla.Array) -> int:
+    """The bytes from an array's first element to the end of its last. A view, or a pooled array, has more room."""
+    spans = ((extent - 1) * max(stride, 0) for extent, stride in zip(array.shape, array.strides, strict=True))
+    return int(sum(spans)) + array.dtype.itemsize if array.size else 0
+
+
+def _whole(index: int, value: Any, queue: cl.CommandQueue) -> Any:
     memory = value.base_data if isinstance(value, cla.Array) else value
     if memory is None:
         return None
@@ -77,20 +107,22 @@ def memory_of(index: int, value: Any, queue: cl.CommandQueue) -> Any:
         raise InputError(f"argument {index} is in shared virtual memory; allocate it as a buffer")
     if cast(Any, memory).context != queue.context:
         raise InputError(f"argument {index} belongs to another context than the queue; allocate it in the queue's")
-    if memory is value or not value.offset:
-        return memory
-    root, origin = root_of(memory)
-    if (origin + value.offset) % (alignment := queue.device.mem_base_addr_align // 8):
+    return memory
+
+
+def _require_aligned(index: int, view: cla.Array, origin: int, device: cl.Device) -> None:
+    if origin % (alignment := device.mem_base_addr_align // 8):
         raise InputError(
-            f"argument {index} starts {value.offset} bytes into its buffer, and a kernel's pointer must start at a "
+            f"argument {index} starts {view.offset} bytes into its buffer, and a kernel's pointer must start at a "
             f"multiple of {alignment}; pass a copy, or the whole array and the offset"
         )
-    whole = cast(cl.Buffer, cl.Buffer.from_int_ptr(root.int_ptr))
-    return whole.get_sub_region(origin + value.offset, memory.size - value.offset)
 
 
-def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
-    return [memory_of(n, value, queue) if is_memory(value) else None for n, value in enumerate(values)]
+def on_device(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
+    """With copies in place of NumPy arrays. An array that is passed twice stays one."""
+    hosted = {id(value): value for value in values if isinstance(value, np.ndarray) and value.ndim}
+    copies = {key: cla.to_device(queue, host if host.flags.forc else host.copy()) for key, host in hosted.items()}
+    return [copies.get(id(value), value) for value in values]
 
 
 def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
@@ -108,10 +140,10 @@ def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
     return parts
 
 
-def kinds(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
+def kinds(spelled: Sequence[str]) -> list[str]:
     """What is left of each argument's spelling without its size: its type, its axes and the memory that it shares."""
-    parts = (part.partition("_") for part in spelling(values, memories))
-    return [kind + re.sub(r"(^|(?<=[xs]))-?\d+", "_", extents) for kind, _, extents in parts]
+    parts = (part.partition("_") for part in spelled)
+    return [kind + _EXTENT.sub("_", extents) for kind, _, extents in parts]
 
 
 def scalars_of(values: Sequence[Any]) -> tuple[Scalar, ...]:

@@ -12,8 +12,9 @@ import pyopencl.array as cla  # another thread may be half way through importing
 
 from lwstune.errors import InputError
 from lwstune.model.data import Binding, Data, ImageLayout, Partials, Region
-from lwstune.opencl.call_arguments import root_of
+from lwstune.opencl.call_arguments import reach_of, root_of
 from lwstune.opencl.images import copy_image, image_shape
+from lwstune.opencl.shared_memory import shared_bytes
 
 _FLOAT_CHANNELS = {cl.channel_type.FLOAT: np.float32, cl.channel_type.HALF_FLOAT: np.float16}
 _LAYERED = (cl.mem_object_type.IMAGE1D_ARRAY, cl.mem_object_type.IMAGE2D_ARRAY)
@@ -51,7 +52,11 @@ class Snapshot:
     ) -> Data:
         """Waits for the work that the arguments depend on."""
         pending = [event for value in self._values if isinstance(value, cla.Array) for event in value.events]
-        cl.enqueue_barrier(self._queue, wait_for=[*wait_for, *pending] or None)
+        awaited = [*wait_for, *pending]
+        # The specification asks that a queue be flushed before another waits for its event.
+        for home in {event.command_queue for event in awaited} - {None}:
+            home.flush()
+        cl.enqueue_barrier(self._queue, wait_for=awaited or None)
         self._queue.finish()
         regions = [self._region(number) for number in range(len(self._spans))]
         for index, combine in (partials or {}).items():
@@ -63,7 +68,7 @@ class Snapshot:
 
     def _region(self, number: int) -> Region:
         root, start, end = self._spans[number]
-        content = np.empty(end - start, np.uint8)
+        content = shared_bytes(end - start)
         members = [n for n, memory in enumerate(self._memories) if memory is not None and self.bindings[n][0] == number]
         image = next((self._memories[n] for n in members if isinstance(self._memories[n], cl.Image)), None)
         if image is not None and image.int_ptr != root.int_ptr:
@@ -88,9 +93,7 @@ class Snapshot:
 
 def _nbytes(value: Any, memory: Any) -> int:
     if isinstance(value, cla.Array) and value.size:
-        # A view, or an array from a pool, ends before its buffer does.
-        reach = sum((extent - 1) * max(stride, 0) for extent, stride in zip(value.shape, value.strides, strict=True))
-        return min(int(reach) + value.dtype.itemsize, int(memory.size))
+        return min(reach_of(value), int(memory.size))
     if isinstance(memory, cl.Image):
         return int(np.prod(image_shape(memory))) * memory.element_size
     return int(memory.size)

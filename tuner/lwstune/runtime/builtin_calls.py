@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
 
 _MOST_PLACEMENTS = 64
+# It is private to pyopencl, and may change in any release.
+_FAST_CONSTRUCTOR = "cq shape dtype order allocator data offset strides events _flags _fast _size _context _queue"
+_HAS_FAST_CONSTRUCTOR = " ".join(inspect.signature(Array).parameters) == _FAST_CONSTRUCTOR
 
 
 def view_of(array: Any, queue: cl.CommandQueue) -> View:
@@ -84,12 +88,16 @@ class BuiltinCall(Launcher):
 
     def allocate(self, allocator: Any) -> Array:
         dtype, shape, strides, size, context = self._blank or self._describe_output()
-        # pyopencl's fast constructor. Keywords would make it half as slow again.
+        if not _HAS_FAST_CONSTRUCTOR:
+            return Array(self.queue, shape, dtype, allocator=allocator, strides=strides)
+        # Keywords would make it half as slow again.
         out = Array(None, shape, dtype, "C", allocator, None, 0, strides, None, None, True, size, context, self.queue)
         # The output is likely to be the next call's input.
         if allocator is None and size:
-            self._kind = self._kind or facts_of(out.base_data).kind
-            note_fresh(out.base_data, self._kind)
+            if self._kind:
+                note_fresh(out.base_data, self._kind)
+            elif facts_of(out.base_data) is facts_of(out.base_data):  # the buffer keeps them
+                self._kind = facts_of(out.base_data).kind
         return out
 
     def _describe_output(self) -> tuple[Any, ...]:

@@ -1,121 +1,204 @@
-"""Decides which config a problem runs with, and tunes it on request."""
+"""Decides which configs a problem may run with, and tunes it on request."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, cast
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
-from lwstune.errors import InputError
+from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Config, Size, Value
+from lwstune.model.coverage import still_checked
 from lwstune.model.device import Device
-from lwstune.model.problem import Origin, Problem, shrink
+from lwstune.model.problem import Identity, Problem, Scalar, shrink
 from lwstune.model.result import Result
 from lwstune.opencl.programs import Programs, remember
+from lwstune.store.evidence import covers
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.winners import Winners
+from lwstune.tuning.ambient import ambient
 
 if TYPE_CHECKING:
     from lwstune.model.options import TuneOptions
     from lwstune.operators.operation import Operation
+    from lwstune.operators.self_test import SelfTest
     from lwstune.tuning.tuner import Tuner
 
 MOST_CHOICES = 65_536
 
+ChoiceSource = Literal["exact", "range", "nearest", "default", "pinned"]
+
+NOTHING_STORED = "no result is stored for this call, source and device"
+OTHER_LAUNCH = "the stored winner or the default now gives another launch than the one that was checked; tune again"
+_NO_EVIDENCE = "the stored result is from a release that kept no evidence; tune again"
+
 
 @dataclass(frozen=True)
 class Choice:
-    """What a problem ran with, and where that came from."""
+    """What a problem last ran with, and where that came from. `reason` says why it was no exact winner."""
 
     local_size: Size | None
     params: Mapping[str, Value]
-    source: Literal["exact", "nearest", "default", "pinned"]
+    source: ChoiceSource
+    reason: str = ""
 
 
-@dataclass
-class Ambient:
-    """What `lwstune run` and `lwstune.install` ask of the program's own runtimes."""
+class Offer(NamedTuple):
+    """A config for a user's call, which holds for all calls of that layout that have the `fixed` scalars."""
 
-    db: Database = None  # for those that name none
-    # Takes the queue, the events to wait for and the tuning itself, which it may skip. It never raises.
-    tune_miss: Callable[[cl.CommandQueue, Sequence[cl.Event], Callable[[TuneOptions], object]], None] | None = None
+    config: Config
+    source: ChoiceSource
+    reason: str = ""
+    checked_at: tuple[Scalar, ...] = ()
+    fixed: frozenset[int] = frozenset()  # numbers among `checked_at`
 
 
-ambient = Ambient()
+class Offers(NamedTuple):
+    stored: list[Offer]  # best first
+    fallback: Offer  # for the calls that none of them covers
+    results: int = 0  # that are stored for the problem, at whatever scalars
+
+    def without(self, config: Config, substitute: Config) -> Offers:
+        """For a config that its built kernel does not allow. Only the fallback can do with an unchecked substitute."""
+        fallback = self.fallback._replace(config=substitute) if self.fallback.config == config else self.fallback
+        return Offers([offer for offer in self.stored if offer.config != config], fallback, self.results)
 
 
 class Chooser:
     def __init__(self, queue: cl.CommandQueue, db: Database) -> None:
-        self.device = Device.of(queue.device)
         self.programs = Programs(queue)
+        self.device: Device = self.programs.device
         self.choices: dict[str, Choice] = {}
         self.pins: dict[str, Config] = {}
-        self._queue, self._path = queue, locate(db or ambient.db)
-        self._winners = Winners(self._path, self.device.key)
-        self._digests: dict[str, str] = {}
+        self.path = locate(db or ambient.db)
+        self.winners = Winners(self.path, self.device.key)
+        self._queue = queue
+        self._met: dict[str, Identity] = {}
         self._tuner: Tuner | None = None
         # A file that cannot serve is reported now, and not in the middle of the program's work.
-        with reading(self._path):
+        with reading(self.path):
             pass
 
     def lookup(self, config_id: str) -> Result | None:
-        digest = self._digests.get(config_id)
-        return self._winners.exact(config_id, digest) if digest else self._winners.latest(config_id)
+        if (identity := self._met.get(config_id)) is None:
+            return self.winners.latest(config_id)
+        stored = sorted(self.winners.results(identity), key=lambda each: each.scalars != identity.scalars)
+        return stored[0].result if stored else None
 
-    def is_known(self, problem: Problem) -> bool:
-        return problem.identity.config_id in self.pins or self._exact(problem) is not None
+    def note(self, identity: Identity, config: Config, source: ChoiceSource, reason: str = "") -> Choice:
+        remember(self._met, identity.config_id, identity, MOST_CHOICES)
+        choice = Choice(config.local_size, dict(config.params), source, reason)
+        return remember(self.choices, identity.config_id, choice, MOST_CHOICES)
 
-    def choose(self, problem: Problem) -> Config:
-        identity, device = problem.identity, self.device
-        source: Literal["exact", "nearest", "default", "pinned"]
-        if pinned := self.pins.get(identity.config_id):
-            config, source = problem.adapt(pinned, device), "pinned"
-            if config is None:
-                raise InputError(f"{identity.config_id} cannot run the pinned config {pinned}; pin another")
-        elif config := self._exact(problem):
+    def is_known(self, operation: Operation) -> bool:
+        return operation.identity.config_id in self.pins or self._exact(operation) is not None
+
+    def choose(self, operation: Operation) -> Config:
+        """Every config of a built-in is right for every shape, so it needs no evidence."""
+        identity, device, reason = operation.identity, self.device, ""
+        source: ChoiceSource
+        if config := self._pinned(operation):
+            source = "pinned"
+        elif config := self._exact(operation):
             source = "exact"
-        elif config := self._nearest(problem):
-            source = "nearest"
+        elif config := operation.borrow(self.winners.nearest(identity), device):
+            source, reason = "nearest", NOTHING_STORED
         else:
-            config, source = problem.default(device), "default"
-        config = self._within_limits(problem, config)
-        remember(self._digests, identity.config_id, identity.digest, MOST_CHOICES)
-        remember(self.choices, identity.config_id, Choice(config.local_size, dict(config.params), source), MOST_CHOICES)
+            config, source, reason = operation.default(device), "default", NOTHING_STORED
+        if source == "pinned":
+            config = self.within_limits(operation, config)
+        else:
+            wanted, config = config, self._self_test.passing(operation, config, partial(self.within_limits, operation))
+            if config != wanted and not self._fits_as(operation, wanted, config):
+                source, reason = "default", f"this driver miscompiles {wanted}"
+        self.note(identity, config, source, reason)
         return config
 
-    def tune(self, problem: Problem, effort: TuneOptions, checks: str = "") -> Result:
-        if self._tuner is None:
-            if effort.force or self._exact(problem) is None:
-                from lwstune.tuning.compile_pool import warm_up
+    def offers(self, problem: Problem) -> Offers:
+        """For a user's kernel or pipeline, the stored configs whose evidence is about its launches as they are now."""
+        if pinned := self._pinned(problem):
+            return Offers([], Offer(pinned, "pinned"))
+        identity, device = problem.identity, self.device
+        results = [each for each in self.winners.results(identity) if covers(each.scalars, (), identity.scalars)]
+        at_own_scalars, winners, others = list[Offer](), list[Offer](), list[Offer]()
+        for _, scalars, evidence, default_digest in results:
+            checked = problem if scalars == identity.scalars else problem.with_scalars(scalars)
+            for rank, each in enumerate(evidence):
+                if config := still_checked(checked, device, each, default_digest, partial(self.within_limits, checked)):
+                    offer = Offer(config, "exact", "", scalars, each.fixed_scalars)
+                    if rank:
+                        others.append(
+                            offer._replace(reason="the winner was not checked for this call, and a slower finalist was")
+                        )
+                        continue
+                    winners.append(offer)
+                    if len(results) > 1:
+                        at_own_scalars.append(offer._replace(fixed=frozenset(scalar.number for scalar in scalars)))
+        if winners:
+            reason = _only_at(winners[0]) if winners[0].fixed else OTHER_LAUNCH
+        else:
+            reason = NOTHING_STORED if not results else OTHER_LAUNCH if results[0].evidence else _NO_EVIDENCE
+        fallback = Offer(problem.default(device), "default", reason)
+        return Offers([*at_own_scalars, *winners, *others], fallback, len(results))
 
-                warm_up(self._queue.device, problem, effort)
+    def tuner(self) -> Tuner:
+        if self._tuner is None:
             from lwstune.store.store import Store
             from lwstune.tuning.tuner import Tuner
 
-            self._tuner = Tuner(self._queue.device, Store(self._path))
-        result = self._tuner.tune(problem, effort, checks)
-        remember(self._digests, result.config_id, problem.identity.digest, MOST_CHOICES)
+            self._tuner = Tuner(self._queue.device, Store(self.path))
+        return self._tuner
+
+    def tune(self, problem: Problem, options: TuneOptions, checks: str = "") -> Result:
+        if self._tuner is None and (options.force or not self.winners.results(problem.identity)):
+            from lwstune.tuning.compile_pool import warm_up
+
+            warm_up(self._queue.device, problem, options)
+        result = self.tuner().tune(problem, options, checks)
+        remember(self._met, result.config_id, problem.identity, MOST_CHOICES)
         return result
 
-    def _exact(self, problem: Problem) -> Config | None:
-        stored = self._winners.exact(problem.identity.config_id, problem.identity.digest)
-        # A user's winner was checked against the default of its time, which may have been mended since.
-        if stored and problem.identity.origin != Origin.BUILTIN:
-            stored = stored if stored.default.params == problem.default(self.device).params else None
-        return problem.adapt(stored.config, self.device) if stored else None
-
-    def _nearest(self, problem: Problem) -> Config | None:
-        # Every config of a built-in is right for every shape. Nobody knows that of a user's kernel.
-        if problem.identity.origin != Origin.BUILTIN:
-            return None
-        return cast("Operation", problem).borrow(self._winners.nearest(problem.identity), self.device)
-
-    def _within_limits(self, problem: Problem, config: Config) -> Config:
+    def within_limits(self, problem: Problem, config: Config) -> Config:
         """A built kernel may allow smaller groups than its device does."""
         for launch in problem.launches(config, self.device):
             limits = self.programs.limits(launch.variant)
             if not limits.allow(launch.local_size):
-                return self._within_limits(problem, shrink(problem, config, self.device, limits.max_group_size))
+                return self.within_limits(problem, shrink(problem, config, self.device, limits.max_group_size))
         return config
+
+    def _fits_as(self, operation: Operation, wanted: Config, config: Config) -> bool:
+        try:
+            return self.within_limits(operation, wanted) == config
+        except KernelError:
+            return False
+
+    @cached_property
+    def _self_test(self) -> SelfTest:
+        from lwstune.operators.self_test import SelfTest
+
+        return SelfTest(self._queue, self.programs)
+
+    def _pinned(self, problem: Problem) -> Config | None:
+        config_id = problem.identity.config_id
+        if config_id not in self.pins:
+            return None
+        if (config := problem.adapt(self.pins[config_id], self.device)) is None:
+            raise InputError(f"{config_id} cannot run the pinned config {self.pins[config_id]}; pin another")
+        return config
+
+    def _exact(self, operation: Operation) -> Config | None:
+        stored = self.winners.exact(operation.identity.config_id, operation.identity.digest)
+        return operation.adapt(stored.config, self.device) if stored else None
+
+
+def _only_at(offer: Offer) -> str:
+    values = [
+        f"argument {number} = {np.frombuffer(value, dtype)[0] if dtype else '0x' + value.hex()}"
+        for number, dtype, value in offer.checked_at
+        if number in offer.fixed
+    ]
+    return f"the stored winner has been shown to be right only with {' and '.join(values)}; tune at this call's scalars"

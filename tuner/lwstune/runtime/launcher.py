@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,21 @@ launching = threading.Lock()
 
 _Event = cl.Event
 _COMPLETE = cl.command_execution_status.COMPLETE
+
+# Buffers from a pool, with the last launch that uses them. A runtime may be dropped before its launches end.
+_held: deque[tuple[cl.Event, list[Any]]] = deque()
+
+
+def _hold_pooled(event: cl.Event, values: Sequence[Any]) -> None:
+    """A pool hands a dropped buffer out again at once, which is safe only where launches run in order."""
+    # Launches end in any order, so one that has not goes to the back.
+    for _ in range(len(_held)):
+        if _held[0][0].command_execution_status > _COMPLETE:
+            _held.rotate(-1)
+            break
+        _held.popleft()
+    if pooled := [each for each in values if isinstance(each, cl.MemoryObjectHolder) and type(each) is not cl.Buffer]:
+        _held.append((event, pooled))
 
 
 class Launcher:
@@ -61,14 +77,14 @@ class Launcher:
                     raise refused_argument(index, error) from None
                 queue, latest = self.queue, self._latest
                 if wait_for or not latest:
-                    return self._submit_after(event_lists, wait_for or ())
+                    return self._submit_after(event_lists, values, wait_for or ())
                 # Usually every array was last touched on this queue, whose order is enough, and often by this call.
                 if event_lists.count(latest) < len(event_lists):
                     for events in event_lists:
                         if not events:
                             events += latest
                         elif len(events) > 1 or type(events[0]) is not _Event or events[0].command_queue != queue:
-                            return self._submit_after(event_lists, ())
+                            return self._submit_after(event_lists, values, ())
                 for kernel, global_size, local_size in self.steps:
                     last = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
                 latest[0] = last
@@ -81,7 +97,9 @@ class Launcher:
             except cl.Error as error:
                 raise KernelError(f"the launch is refused ({error}); check the size and the arguments") from None
 
-    def _submit_after(self, event_lists: Sequence[list[cl.Event]], wait_for: Sequence[cl.Event]) -> cl.Event:
+    def _submit_after(
+        self, event_lists: Sequence[list[cl.Event]], values: Sequence[Any], wait_for: Sequence[cl.Event]
+    ) -> cl.Event:
         queue, waits, obsolete = self.queue, list(wait_for), []
         for events in event_lists:
             for event in events:
@@ -106,6 +124,8 @@ class Launcher:
         for events, event in obsolete:
             if event in events:
                 events.remove(event)
+        if not self._in_order:
+            _hold_pooled(last, [*values, *self.kept])
         self._latest = [last] if self._in_order and self.steps else []
         return last
 

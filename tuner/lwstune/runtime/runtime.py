@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import pickle
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -19,20 +18,23 @@ from pyopencl.array import Array
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Problem
 from lwstune.model.result import Result
-from lwstune.opencl.call_arguments import memories_of, memory_of, resolve, templates
+from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
-from lwstune.runtime.chooser import Choice, Chooser, ambient
+from lwstune.runtime.chooser import Choice, Chooser
+from lwstune.runtime.dispatcher import Dispatch, Dispatcher
 from lwstune.runtime.launcher import Plan
-from lwstune.runtime.user_calls import UserCall, sharing_of
+from lwstune.runtime.routes import Router
+from lwstune.runtime.user_calls import sharing_of
 from lwstune.runtime.values import gather
 from lwstune.store.file import Database
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
     from lwstune.user.kernel import Kernel
+    from lwstune.user.pipeline import Pipeline
+    from lwstune.user.reference import Verify
 
 Quantization = tuple[float, int]
 
@@ -55,16 +57,17 @@ class Runtime:
             raise InputError(f"a {type(queue).__name__} is no pyopencl.CommandQueue; pass the queue to launch on")
         self.queue = queue
         self._context = queue.context  # Intel's runtime drops a context that only its queue refers to
-        self._tunes = tune
         self._chooser = Chooser(queue, db)
+        self._choices = self._chooser.choices
+        self._dispatcher = Dispatcher(queue, self._chooser, tune)
         self._calls: dict[object, Any] = {}
         self._preparing = threading.RLock()
         self._recording = _Recording()
 
     @property
     def choices(self) -> Mapping[str, Choice]:
-        """What ran for each config_id met so far."""
-        return MappingProxyType(self._chooser.choices)
+        """What last ran for each config_id met so far."""
+        return MappingProxyType(self._choices)
 
     def lookup(self, config_id: str) -> Result | None:
         """The stored result for this device and driver."""
@@ -133,7 +136,7 @@ class Runtime:
 
     def tune(
         self,
-        kernel: Kernel,
+        kernel: Kernel | Pipeline,
         size: int | Sequence[int],
         *args: Any,
         mode: str = "normal",
@@ -142,25 +145,36 @@ class Runtime:
         timeout: float | None = None,
         seed: int = 0,
         force: bool = False,
+        sampler: Any = None,
         rtol: float | None = None,
         atol: float | None = None,
         reference: Any = None,
+        verify: Verify | None = None,
+        **unknown: object,
     ) -> Result:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
+        from lwstune.user.declarations import refuse_unknown
         from lwstune.user.describe import describe, with_data
 
-        effort = TuneOptions(mode, trials, budget, timeout, seed, force)
+        refuse_unknown("tune", unknown, self.tune)
+        options, values = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), on_device(self.queue, args)
         with self._preparing:
-            call = describe(self.queue, self._chooser.programs, kernel, size, args)
-            problem, checks = with_data(self.queue, call, args, reference, rtol, atol)
-            result = self._chooser.tune(problem, effort, checks)
-            self._forget(result.config_id)
-        return result
+            call = describe(self.queue, self._chooser.programs, kernel, size, values)
+            problem, checks = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
+            try:
+                return self._chooser.tune(problem, options, checks)
+            finally:
+                # A search that fails may still have withdrawn a winner.
+                self._forget(problem.config_id)
 
     def launch(
-        self, kernel: Kernel, size: int | Sequence[int], *args: Any, wait_for: Sequence[cl.Event] | None = None
+        self,
+        kernel: Kernel | Pipeline,
+        size: int | Sequence[int],
+        *args: Any,
+        wait_for: Sequence[cl.Event] | None = None,
     ) -> cl.Event:
-        """Runs `kernel` over `size`, x first, with the stored winner or else its default."""
+        """Runs `kernel` over `size`, x first, with a stored config that covers the call, or else with its default."""
         if wait_for is not None and not (
             isinstance(wait_for, list | tuple) and all(isinstance(each, cl.Event) for each in wait_for)
         ):
@@ -172,40 +186,32 @@ class Runtime:
         try:
             if callable(kernel.config_id):
                 key.append(kernel.config_id(size, *args))
-            call = self._calls.get(tuple(key))
+            router = self._calls.get(tuple(key))
         except (AttributeError, TypeError):
-            key, call = [], None  # preparing says what is wrong
-        if call is None:
-            with self._preparing:
-                call = self._prepare_launch(kernel, size, args, wait_for or ())
-                remember(self._calls, tuple(key), call, MOST_CALLS)
-        for index in call.windows:
-            values[index] = memory_of(index, args[index], self.queue)
+            key, router = [], None  # preparing says what is wrong
+        derived: Sequence[Any] = ()
+        if router is None or (call := router.only) is None:
+            if router is None or (found := self._dispatcher.known(router, args)) is None:
+                router, found = self._prepare_launch(tuple(key), kernel, size, args, wait_for or ())
+            call, derived = found
+        if call.choice:
+            self._choices[router.config_id] = call.choice
+        if not call.is_plain:
+            call.extend(args, values, event_lists, derived)
         event: cl.Event = call.submit(event_lists, values, wait_for)
         for plan in self._recording.plans:
-            plain = tuple(resolve(index, each, call.config) for index, each in enumerate(templates(args)))
-            recipes = [(program, launch._replace(arguments=plain)) for program, launch in call.recipes]
-            plan.extend(recipes, [*memories_of(self.queue, args), args], event_lists)
+            call.record(plan, args, values, event_lists)
         return event
 
-    def _prepare_launch(self, kernel: Kernel, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]) -> UserCall:
-        from lwstune.user.describe import describe, with_data
+    def _prepare_launch(
+        self, key: object, kernel: Kernel | Pipeline, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]
+    ) -> tuple[Router, Dispatch]:
+        from lwstune.user.describe import describe
 
-        chooser = self._chooser
         with self._preparing:
-            problem = describe(self.queue, chooser.programs, kernel, size, args)
-            if not math.prod(problem.size):
-                return UserCall(self.queue, problem.config_id, Config(None))
-
-            def tune(effort: TuneOptions) -> None:
-                tunable, checks = with_data(self.queue, problem, args, wait_for=wait_for)
-                chooser.tune(tunable, effort, checks)
-
-            self._tune_if_missing(problem, tune, wait_for)
-            call = UserCall(self.queue, problem.config_id, chooser.choose(problem))
-            for launch in problem.launches(call.config, chooser.device):
-                call.prepare(chooser.programs.program(launch.variant), launch, args)
-        return call
+            problem = describe(self.queue, self._chooser.programs, kernel, size, args)
+            router, found = self._dispatcher.prepare(self._calls.get(key), problem, args, wait_for)
+            return remember(self._calls, key, router, MOST_CALLS), found
 
     def _operate(self, operator: str, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
         key: list[Any] = [operator, out is None, options]
@@ -240,26 +246,19 @@ class Runtime:
         if out is not None:
             call.require_apart([array.base_data for array in (*inputs, out)])
         if operation.bytes_moved:
-            self._tune_if_missing(operation, partial(self._tune_operation, operation))
+            if self._dispatcher.tunes_misses and not chooser.is_known(operation):
+                self._dispatcher.tune_missing(partial(self._tune_operation, operation))
             for launch in operation.launches(chooser.choose(operation), chooser.device):
                 call.prepare(chooser.programs.program(launch.variant), launch)
         return call
 
-    def _tune_if_missing(
-        self, problem: Problem, tune: Callable[[TuneOptions], None], wait_for: Sequence[cl.Event] = ()
-    ) -> None:
-        if self._tunes and not self._chooser.is_known(problem):
-            tune(TuneOptions())
-        elif ambient.tune_miss and not self._chooser.is_known(problem):
-            ambient.tune_miss(self.queue, wait_for, tune)
-
-    def _tune_operation(self, operation: Operation, effort: TuneOptions) -> None:
+    def _tune_operation(self, operation: Operation, options: TuneOptions) -> None:
         from lwstune.operators.catalog import parse
 
         # The caller's own work would disturb the timings.
         self.queue.finish()
         try:
-            self._chooser.tune(parse(operation.identity.config_id), effort)
+            self._chooser.tune(parse(operation.identity.config_id), options)
         except InputError as error:
             # A call can fit the device where the copies for tuning do not.
             warnings.warn(f"{error}. It runs untuned.", stacklevel=6)

@@ -1,20 +1,24 @@
-"""A user's kernel, prepared for arguments of one layout."""
+"""A user's kernel or pipeline, prepared for one config and for arguments of one layout."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.model.config import Config
-from lwstune.model.launch import Launch
+from lwstune.errors import InputError
+from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Scratch
 from lwstune.opencl import call_arguments as arguments
-from lwstune.opencl.arguments import set_argument
-from lwstune.runtime.launcher import Launcher
+from lwstune.opencl.arguments import require_count, scalar_setter
+from lwstune.opencl.programs import Programs
+from lwstune.runtime.launcher import Launcher, Plan
 from lwstune.runtime.values import SCALARS, facts_of
+
+if TYPE_CHECKING:
+    from lwstune.runtime.chooser import Choice
+    from lwstune.user.posed import Posed
 
 
 def sharing_of(values: Sequence[Any]) -> list[tuple[int, int]]:
@@ -29,27 +33,98 @@ def sharing_of(values: Sequence[Any]) -> list[tuple[int, int]]:
     return sharing
 
 
+class ScratchBuffers:
+    """All of a runtime's pipelines share these, each as large as the largest that was asked for under its number."""
+
+    def __init__(self, context: cl.Context) -> None:
+        self._context = context
+        self._buffers: dict[int, tuple[int, cl.Buffer]] = {}
+        self.events: list[cl.Event] = []  # as an array's, so that pipelines take turns on an out-of-order queue
+
+    def get(self, scratch: Scratch) -> cl.Buffer:
+        held = self._buffers.get(scratch.number)
+        if held is None or held[0] < scratch.nbytes:
+            try:
+                held = scratch.nbytes, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, scratch.nbytes)
+            except cl.Error as error:
+                raise InputError(f"a Scratch of {scratch.nbytes:,} bytes is refused ({error}); use less") from None
+            self._buffers[scratch.number] = held
+        return held[1]
+
+
 class UserCall(Launcher):
-    __slots__ = ("config", "config_id", "windows")
+    """The values that it sets are the call's own, and after them those that `extend` adds."""
 
-    def __init__(self, queue: cl.CommandQueue, config_id: str, config: Config) -> None:
+    __slots__ = ("_buffers", "_constants", "_has_views", "_scratch", "choice", "is_plain")
+
+    def __init__(self, queue: cl.CommandQueue, buffers: ScratchBuffers, choice: Choice | None = None) -> None:
         super().__init__(queue)
-        self.config_id, self.config = config_id, config
-        self.windows: list[int] = []  # the arrays that start inside their buffers, and need a sub-buffer for each call
+        self.choice = choice
+        self.is_plain = True  # it sets the call's own values and no others
+        self._buffers = buffers
+        self._constants: list[Any] = []
+        self._scratch: list[Scratch] = []
+        self._has_views = False
 
-    def prepare(self, program: cl.Program, launch: Launch, args: Sequence[Any]) -> None:
-        kernel: Any = self.add(program, launch, arguments.memories_of(self.queue, args))
-        for index, value in enumerate(args):
-            if type(value) in SCALARS:
-                setter = kernel._set_arg_buf
-            elif isinstance(value, Array | cl.MemoryObjectHolder | cl.Sampler | cl.LocalMemory):
-                setter = kernel.set_arg
-            else:
-                setter = partial(_set_other, kernel, self.config, {})
-            self.slots.append((setter, index, index))
-        self.windows = [index for index, value in enumerate(args) if isinstance(value, Array) and value.offset]
+    def prepare(self, programs: Programs, problem: Posed, launches: Sequence[Launch], args: Sequence[Any]) -> None:
+        every = [argument for launch in launches for argument in launch.arguments]
+        self._scratch = list(dict.fromkeys(each for each in every if isinstance(each, Scratch)))
+        # The scalars that a replay gives come last, so their numbers count from the end.
+        derived = -sum(
+            isinstance(argument, bytes) and not problem.passes_on(index)
+            for launch in launches
+            for index, argument in enumerate(launch.arguments)
+        )
+        self.is_plain = not derived
+        for step, launch in enumerate(launches):
+            kernel = programs.kernel(launch.variant, step)
+            require_count(kernel, len(launch.arguments))
+            self.steps.append((kernel, launch.global_size, launch.local_size))
+            self.recipes.append((programs.program(launch.variant), launch))
+            set_scalar, set_other = scalar_setter(kernel), kernel.set_arg
+            for index, argument in enumerate(launch.arguments):
+                if isinstance(argument, Memory):
+                    number = argument.number
+                elif isinstance(argument, Scratch):
+                    number = len(args) + self._scratch.index(argument)
+                elif problem.passes_on(index):
+                    number = index
+                elif isinstance(argument, bytes):
+                    number, derived = derived, derived + 1
+                else:
+                    number = len(args) + len(self._scratch) + len(self._constants)
+                    self._constants.append(self._object_for(argument))
+                self.slots.append((set_scalar if isinstance(argument, bytes) else set_other, index, number))
+        memories = arguments.memories_of(self.queue, args)
+        self._has_views = any(
+            isinstance(each, Array) and each.base_data is not memories[n] for n, each in enumerate(args)
+        )
+        self.is_plain &= not (self._has_views or self._scratch or self._constants)
 
+    def extend(
+        self, args: Sequence[Any], values: list[Any], event_lists: list[list[cl.Event]], derived: Sequence[Any]
+    ) -> None:
+        wholes = []
+        if self._has_views:
+            for index, memory in enumerate(arguments.memories_of(self.queue, args)):
+                if memory is not None:
+                    wholes.append(values[index])  # the launcher may have to keep it from its pool
+                    values[index] = memory
+        if self._scratch:
+            values += map(self._buffers.get, self._scratch)
+            event_lists.append(self._buffers.events)
+        values += *self._constants, *wholes, *derived
 
-def _set_other(kernel: cl.Kernel, config: Config, kept: dict[int, object], index: int, value: Any) -> None:
-    plain = arguments.resolve(index, value, config) if callable(value) else arguments.plain(index, value)
-    kept[index] = set_argument(kernel, index, plain, ())
+    def record(self, plan: Plan, args: Sequence[Any], values: Sequence[Any], event_lists: list[list[cl.Event]]) -> None:
+        numbers = iter([number for _, _, number in self.slots])
+        recipes = []
+        for program, launch in self.recipes:
+            given = [next(numbers) for _ in launch.arguments]
+            recipes.append((program, launch._replace(arguments=tuple(arguments.plain(n, values[n]) for n in given))))
+        plan.extend(recipes, values, event_lists)
+        plan.kept.append(args)
+
+    def _object_for(self, argument: Argument) -> Any:
+        if isinstance(argument, Sampler):
+            return cl.Sampler(self.queue.context, *argument)
+        return cl.LocalMemory(argument.nbytes) if isinstance(argument, Local) else None

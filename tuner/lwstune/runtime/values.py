@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.opencl.call_arguments import root_of, spelling
+from lwstune.opencl.call_arguments import root_of, signature, spelling
 
 SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
 
@@ -47,7 +48,9 @@ def _ask(memory: Any) -> Facts:
         start = int(memory.get_host_array((1,), np.uint8).ctypes.data)
         owner, skew = _HOST, start % _ALIGNMENT
     kind = frozenset([(spelling([memory], [None])[0] if is_image else memory.size, memory.context, skew)])
-    facts = memory._lwstune_facts = Facts(kind, parent.int_ptr, origin, owner, start, skew)
+    facts = Facts(kind, parent.int_ptr, origin, owner, start, skew)
+    with suppress(AttributeError):  # pyopencl does not promise that its objects take attributes
+        memory._lwstune_facts = facts
     return facts
 
 
@@ -74,7 +77,7 @@ def gather(arguments: Sequence[Any], key: list[Any]) -> tuple[list[Any], list[li
             values.append(value)
             continue
         elif not isinstance(value, cl.MemoryObjectHolder):
-            key.append((type(value), getattr(value, "dtype", None), getattr(value, "size", None)))
+            key.append(signature(value))
             values.append(value)
             continue
         facts = getattr(value, "_lwstune_facts", None) or facts_of(value)

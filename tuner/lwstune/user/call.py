@@ -4,234 +4,313 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from lwstune.clsource.source_text import code_of
+from lwstune.clsource.scan import mentions
 from lwstune.errors import InputError
-from lwstune.model.config import Config, Size, Value, size_text
+from lwstune.model.config import Config, Size, size_text
+from lwstune.model.constraints import Constraint, constraints_of
 from lwstune.model.device import Device
-from lwstune.model.launch import Launch, Local, Variant, round_up
+from lwstune.model.launch import Argument, Launch, Local, Variant, launch_digest, round_up
 from lwstune.model.local_sizes import candidates, usual_first
-from lwstune.model.problem import Identity, Origin, Scalar
+from lwstune.model.problem import Origin
 from lwstune.model.source import Source, digest_of
 from lwstune.model.space import Space, fits
-from lwstune.opencl.call_arguments import Template, resolve
+from lwstune.opencl.call_arguments import derived
+from lwstune.user.config_view import ArgumentInfo, ConfigView, ask
+from lwstune.user.declarations import is_list, listed_values, macros_of, require
 from lwstune.user.kernel import Extent, Kernel
+from lwstune.user.posed import Posed, sample_params
+from lwstune.user.replay import Replay, kernel_replay
 
-if TYPE_CHECKING:
-    from lwstune.model.data import Data
-
-_MOST_TRIED_DEFAULTS = 1_000_000
 _LOCAL_ARRAY = 64  # bytes; less is taken for a few shared scalars
-_LOCAL = re.compile(r"\b(?:__)?local\b")
+_LARGE_GROUP = 1024
+_MOST_RANGES = 32  # global sizes whose local sizes are gathered
 
 
-@dataclass(frozen=True)
-class Call:
+@dataclass(frozen=True, kw_only=True)
+class Call(Posed):
     kernel: Kernel
-    source: Source
-    config_id: str
-    size: Size
-    arguments: tuple[Template, ...]
+    source: Source  # of a source that is a function, one sample
     local_size: tuple[Extent, ...] = ()  # where it is fixed or compiled in
-    allocations: tuple[int, ...] = ()
-    snapshot: Callable[[], Data] | None = None  # needed only for tuning
     required: Size | None = None  # the default build's reqd_work_group_size
-    most_groups: float = math.inf  # that the partial results have room for
-    scalars: tuple[Scalar, ...] = ()
-    variant_name: str = ""
-    family: str = ""
+    global_axes: int = 0  # of `global_size`, which need not be those of the size
 
-    def __post_init__(self) -> None:
-        kernel = self.kernel
-        sizes = [self.local_size, kernel.default_local_size, *(kernel.local_sizes or ())]
-        if len(kernel.per_item) > len(self.size) or any(size and len(size) != len(self.size) for size in sizes):
-            raise InputError(
-                f"the size {self.size} has {len(self.size)} axes; give per_item and the local sizes as many entries"
-            )
+    @property
+    def name(self) -> str:
+        return self.kernel.name
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.USER if self.kernel.config_id is None else Origin.NAMED
 
     @cached_property
-    def identity(self) -> Identity:
+    def digest(self) -> str:
         kernel = self.kernel
         # Under other rules for the launch, the same config is another launch.
-        rules = [[None if callable(each) else each for each in rule] for rule in (kernel.per_item, self.local_size)]
-        digest = digest_of(self.source.digest, kernel.name, repr((rules, kernel.guarded, sorted(kernel.params))))
-        logs = [math.log2(max(extent, 1)) for extent in self.size]
-        origin = Origin.USER if kernel.config_id is None else Origin.NAMED
-        return Identity(
-            self.config_id,
-            kernel.name,
-            digest,
-            origin,
-            (sum(logs), *logs),
-            None,
-            self.variant_name,
-            self.scalars,
-            self.family,
-        )
+        rules = [
+            [None if callable(each) else each for each in rule]
+            for rule in (kernel.per_item, kernel.global_size, self.local_size)
+        ]
+        code = "" if kernel.generator else self.source.digest
+        return digest_of(code, kernel.name, repr((rules, kernel.guarded, sorted(kernel.params))))
 
-    def with_scalars(self, scalars: Sequence[Scalar]) -> Call:
-        changed = {scalar.number: scalar for scalar in scalars}
-        return replace(
-            self,
-            scalars=tuple(changed.get(scalar.number, scalar) for scalar in self.scalars),
-            arguments=tuple(changed[n].value if n in changed else each for n, each in enumerate(self.arguments)),
-        )
+    @property
+    def axes(self) -> int:
+        return self.global_axes or len(self.size)
+
+    @cached_property
+    def sample(self) -> Config:
+        """Some config that the kernel's functions can answer for, whether or not it suits the call."""
+        failure = None
+        for config in self._samples(1):
+            try:
+                self._unchecked_launch(config)
+                return config
+            except InputError as error:
+                failure = failure or error
+        assert failure
+        raise failure
 
     def default(self, device: Device) -> Config:
         """The first values. Where a constraint or the device rules them out, the next combination that is allowed."""
-        kernel = self.kernel
-        local_sizes: Sequence[Size | None]
-        if self._is_fixed:
-            local_sizes = [()]
-        elif kernel.default_local_size or kernel.local_sizes:
-            local_sizes = [kernel.default_local_size] if kernel.default_local_size else kernel.local_sizes or ()
-        elif self._needs_local_size:
-            local_sizes = usual_first(self._local_sizes(device))
-        else:
-            local_sizes = [None]
-        choices = (
-            (values, local_size) for values in itertools.product(*kernel.params.values()) for local_size in local_sizes
-        )
-        for values, local_size in itertools.islice(choices, _MOST_TRIED_DEFAULTS):
-            if config := self.adapt(Config(local_size, dict(zip(kernel.params, values, strict=True))), device):
-                return config
-        raise InputError(
-            f"no config of {kernel.name} suits the size {size_text(self.size)} on {device.name}; check `where`, that "
-            f"a local size has at most {device.max_group_size} items and {device.local_memory} bytes of local memory, "
-            "that partial results have room, and, without guarded=True, that local size times per_item divides the size"
-        )
+        if device not in self._defaults:
+            space = Space(self.default_local_sizes(device), self.kernel.preferred, self.constraints(device))
+            first = space.first(f"{self.name} for the size {size_text(self.size)} on {device.name}")
+            self._defaults[device] = Config(self._local_size_of(first), dict(first.params))
+        return self._defaults[device]
 
     def space(self, device: Device) -> Space:
-        if device not in self._spaces:
-            self._spaces[device] = self._enumerate(device)
-        return self._spaces[device]
-
-    def _enumerate(self, device: Device) -> Space:
-        params = self.kernel.params
-        local_sizes = [()] if self._is_fixed else self._local_sizes(device)
-        space = Space.product(local_sizes, params)
-        elements = math.prod(self.size)
-        waste = np.zeros((len(local_sizes), len(space) // max(len(local_sizes), 1)), np.float32)
-        # Without functions, combinations that agree on the parameters in the geometry have the same column.
-        extents = (*self.kernel.per_item, *self.local_size)
-        named = [each for each in extents if isinstance(each, str)]
-        firsts: dict[object, int] = {}
-        for column, values in enumerate(itertools.product(*params.values())):
-            chosen = dict(zip(params, values, strict=True))
-            first = column if self._has_functions else firsts.setdefault(tuple(map(chosen.get, named)), column)
-            if first != column:
-                waste[:, column] = waste[:, first]
-                continue
-            for row, local_size in enumerate(local_sizes):
-                waste[row, column] = self._coverage(self._completed(Config(local_size, chosen)), device) / elements
-        return Space(local_sizes, params, space.codes, waste.ravel()).filtered(waste.ravel() > 0)
+        return Space(self.local_sizes(device), self.kernel.params, self.constraints(device), self._waste)
 
     def adapt(self, config: Config, device: Device) -> Config | None:
         """No other config stands in for one that is not allowed: nobody has checked it."""
-        params = self.kernel.params
-        if config.params.keys() != params.keys() or any(config[name] not in params[name] for name in params):
+        params = listed_values(config, self.kernel.params)
+        if params is None or not self.takes(config.local_size):
             return None
-        config = self._completed(Config(config.local_size, {name: config[name] for name in params}))
-        if config.local_size is None:
-            allowed = not (self._is_fixed or self._needs_local_size)
-        else:
-            listed = None if self._is_fixed else self.kernel.local_sizes
-            known = not listed or config.local_size in (*listed, self.kernel.default_local_size)
-            allowed = known and len(config.local_size) == len(self.size)
-        return config if allowed and self._coverage(config, device) else None
+        config = Config(config.local_size, params)
+        allowed = all(constraint.holds(config) for constraint in self.constraints(device))
+        return Config(self._local_size_of(config), params) if allowed else None
 
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        global_size = self._global_size(config.local_size, self._per_item(config))
-        assert global_size, "only configs that `adapt` allows are launched"
-        arguments = tuple(resolve(index, template, config) for index, template in enumerate(self.arguments))
-        return (Launch(self.variant(config.params), global_size, config.local_size, arguments),)
+        launch = self._unchecked_launch(config)
+        local_size = self._local_size_of(config)
+        return (launch._replace(global_size=round_up(launch.global_size, local_size), local_size=local_size),)
 
-    def data(self) -> Data:
-        assert self.snapshot, "a call that is to be tuned has a snapshot"
-        return self.snapshot()
+    def variant(self, config: Config) -> Variant:
+        kernel, view = self.kernel, self.view(config)
+        defines = kernel.defines
+        macros = macros_of(ask("defines", defines, view), config.params) if callable(defines) else defines
+        source = kernel.source(view) if kernel.generator else self.source
+        return Variant(source, kernel.name, (*config.params.items(), *macros.items()))
 
-    def variant(self, params: Mapping[str, Value]) -> Variant:
-        return Variant(self.source, self.kernel.name, tuple(params.items()))
+    def view(self, config: Config) -> ConfigView:
+        return ConfigView(config, self.size, self.args, self._local_size_of)
 
-    @property
-    def _is_fixed(self) -> bool:
-        return bool(self.local_size or self.required)
+    def files(self, config: Config) -> dict[Path, str]:
+        source = self.variant(config).source
+        own = {self.kernel.path: source.text} if self.kernel.path else {}
+        return own | {Path(path): text for path, text in source.headers}
+
+    def replay(self, config: Config) -> Replay | None:
+        return kernel_replay(self.kernel, config, self.size, self.args)
+
+    def passes_on(self, index: int) -> bool:
+        return not callable(self.args[index])
+
+    def fingerprint(self) -> str:
+        return self.sampled_digest() if self.kernel.functions or any(map(callable, self.args)) else ""
+
+    def sampled_digest(self) -> str:
+        """Of the launches of a sample of configs, without the scalars' values."""
+        launches = []
+        for config in self._samples(2):
+            with suppress(InputError):
+                variant, items, _, arguments, _ = self._unchecked_launch(config)
+                kept = tuple(each for each in arguments if not isinstance(each, bytes))
+                launches.append(Launch(variant, items, self._local_size_of(config), kept))
+        return launch_digest(launches)
+
+    def reads_local_size(self) -> bool:
+        """Whether the code that is built depends on the config's local size."""
+        other = Config(tuple(2 * extent for extent in self.sample.local_size or ()), self.sample.params)
+        return self.variant(self.sample) != self.variant(other)
+
+    def takes(self, local_size: Size | None) -> bool:
+        """Whether the declaration allows this local size. An empty one stands for the one that is fixed."""
+        if self.local_size or (self.required and local_size == ()):
+            return True
+        if local_size is None:
+            return not (self.required or self._needs_local_size)
+        listed = None if self.required else self.kernel.local_sizes
+        return len(local_size) == self.axes and (not listed or local_size in (*listed, self.kernel.default_local_size))
+
+    def local_sizes(self, device: Device) -> list[Size]:
+        if self.local_size or self.required:
+            return [()]
+        if self.kernel.local_sizes:
+            return list(dict.fromkeys(self.kernel.local_sizes))
+        # No canary can watch local memory, and an argument of fixed size is most often one word for each work-item.
+        fixed = [each.plain for each in self.args if isinstance(each, ArgumentInfo)]
+        words = [each.nbytes // 4 for each in fixed if isinstance(each, Local) and each.nbytes >= _LOCAL_ARRAY]
+        most = min(words, default=math.inf)
+        found = {size for extents in self._ranges for size in candidates(extents, self.kernel.guarded, device)}
+        return sorted(size for size in found if math.prod(size) <= most)
+
+    def default_local_sizes(self, device: Device) -> Sequence[Size | None]:
+        kernel = self.kernel
+        if self.local_size or self.required:
+            return [()]
+        if kernel.default_local_size or kernel.local_sizes:
+            return [kernel.default_local_size] if kernel.default_local_size else self.local_sizes(device)
+        return usual_first(self.local_sizes(device)) if self._needs_local_size else [None]
+
+    def known_local_sizes(self, device: Device) -> set[Size | None]:
+        if device not in self._known_local_sizes:
+            self._known_local_sizes[device] = {*self.default_local_sizes(device), *self.local_sizes(device)}
+        return self._known_local_sizes[device]
+
+    def constraints(self, device: Device) -> list[Constraint]:
+        if device not in self._constraints:
+            self._constraints[device] = list(self._each_constraint(device))
+        return self._constraints[device]
+
+    def _each_constraint(self, device: Device) -> Iterator[Constraint]:
+        kernel = self.kernel
+        yield from constraints_of(list(kernel.where), [*kernel.params, "size"], self.view)
+        yield Constraint(
+            f"the device allows no such local size (at most {device.max_group_size} items)",
+            lambda config: min(size := self._local_size_of(config) or (1,)) > 0 and fits(size, device),
+        )
+        if kernel.global_size:
+            reason = "the local size does not divide the global size, and guarded=True is not given"
+        else:
+            reason = "local size times per_item does not divide the size, and guarded=True is not given"
+        yield Constraint("the launch has no work-items" if kernel.guarded else reason, self._covers)
+        if kernel.partials:
+            rows = min(len(self.args[index]) for index in kernel.partials)
+            yield Constraint(f"the partial results have room for {rows} groups", lambda c: self._groups(c) <= rows)
+        if any(map(callable, self.args)) or self._local_memory_arguments:
+            yield Constraint(
+                f"the device has {device.local_memory} bytes of local memory",
+                lambda c: sum(e.nbytes for e in self._arguments(c) if isinstance(e, Local)) <= device.local_memory,
+            )
+
+    def _covers(self, config: Config) -> bool:
+        items = self.work_items(config)
+        self.require_axes(items, self._local_size_of(config))
+        if min(items) < 1:
+            return False
+        if self.kernel.guarded:
+            return True
+        exact = self.kernel.global_size or math.prod(items) * self._per_item(config) == math.prod(self.size)
+        return bool(exact) and round_up(items, self._local_size_of(config)) == items
+
+    def _groups(self, config: Config) -> int:
+        local_size = self._local_size_of(config)
+        return math.prod(round_up(self.work_items(config), local_size)) // math.prod(local_size or ())
+
+    def _waste(self, config: Config) -> float:
+        items = self.work_items(config)
+        needed = math.prod(items) if self.kernel.global_size else math.prod(self.size) / self._per_item(config)
+        return math.prod(round_up(items, self._local_size_of(config))) / needed
+
+    def _per_item(self, config: Config) -> int:
+        return math.prod(_evaluate("per_item", self.kernel.per_item, self.view(config)))
+
+    def work_items(self, config: Config) -> Size:
+        """Before they are rounded up to whole groups."""
+        kernel = self.kernel
+        if kernel.global_size:
+            return _evaluate("global_size", kernel.global_size, self.view(config))
+        per_item = _evaluate("per_item", kernel.per_item, self.view(config))
+        self.require_axes(per_item, at_most=True)
+        pairs = itertools.zip_longest(self.size, per_item, fillvalue=1)
+        return tuple([-(-extent // each) if each > 0 else 0 for extent, each in pairs])
+
+    def _local_size_of(self, config: Config) -> Size | None:
+        if not self.local_size:
+            return self.required if config.local_size == () else config.local_size
+        given = _evaluate("local_size", self.local_size, ConfigView(config, self.size, self.args))
+        return (*given, *[1] * (self.axes - len(given)))
+
+    def _arguments(self, config: Config) -> tuple[Argument, ...]:
+        def argument(index: int, value: Any) -> Argument:
+            if callable(value):
+                return derived(index, ask(f"argument {index}", value, self.view(config)))
+            return value.plain if isinstance(value, ArgumentInfo) else None if value is None else value.tobytes()
+
+        return tuple([argument(index, value) for index, value in enumerate(self.args)])
+
+    def _unchecked_launch(self, config: Config) -> Launch:
+        return Launch(self.variant(config), self.work_items(config), None, self._arguments(config))
+
+    def _samples(self, extent: int) -> Iterator[Config]:
+        kernel = self.kernel
+        listed = kernel.default_local_size or next(iter(kernel.local_sizes or ()), None)
+        local_size = listed or (extent,) * self.axes
+        return (Config(local_size, params) for params in sample_params(kernel.preferred))
+
+    def require_axes(self, *sizes: Sequence[object] | None, at_most: bool = False) -> None:
+        for size in sizes:
+            if size and (len(size) > self.axes or (len(size) < self.axes and not at_most)):
+                what = "global size" if self.kernel.global_size else f"size {self.size}"
+                raise InputError(f"the {what} has {self.axes} axes; give per_item and the local sizes as many entries")
+
+    @cached_property
+    def _ranges(self) -> list[Size]:
+        """Ranges whose divisors, or powers of two, include every local size that is worth a trial."""
+        if not self.kernel.global_size:
+            return [self.size]
+        found: dict[Size, None] = {}
+        # The global size may be a multiple of the local size.
+        for configs in zip(self._samples(1), self._samples(_LARGE_GROUP), strict=True):
+            for config in configs:
+                with suppress(InputError):
+                    found[self.work_items(config)] = None
+        return [size for size in found if len(size) == self.axes and min(size) > 0][:_MOST_RANGES]
 
     @cached_property
     def _needs_local_size(self) -> bool:
         """Whether something would go wrong with a local size that only the driver knows."""
-        local_memory = any(isinstance(each, Local) for each in self.arguments) or _LOCAL.search(code_of(self.source))
-        return bool(self._has_functions or local_memory or self.kernel.partials)
+        kernel = self.kernel
+        functions = kernel.where or kernel.functions or any(map(callable, self.args))
+        local_memory = self._local_memory_arguments or mentions(self.source, "local", "__local")
+        return bool(functions or kernel.partials or local_memory)
 
     @cached_property
-    def _has_functions(self) -> bool:
-        return any(map(callable, (self.kernel.where, *self.kernel.per_item, *self.local_size, *self.arguments)))
-
-    def _local_sizes(self, device: Device) -> list[Size]:
-        if self.kernel.local_sizes:
-            return list(dict.fromkeys(self.kernel.local_sizes))
-        # No guard can watch local memory, and an argument of fixed size is most often one word for each work-item.
-        words = [each.nbytes // 4 for each in self.arguments if isinstance(each, Local) and each.nbytes >= _LOCAL_ARRAY]
-        most = min(words, default=math.inf)
-        return [size for size in candidates(self.size, self.kernel.guarded, device) if math.prod(size) <= most]
-
-    def _completed(self, config: Config) -> Config:
-        if self.local_size:
-            return Config(_evaluate(self.local_size, config), config.params)
-        return Config(self.required, config.params) if config.local_size == () else config
-
-    def _per_item(self, config: Config) -> Size:
-        return _evaluate(self.kernel.per_item, config)
-
-    def _coverage(self, config: Config, device: Device) -> int:
-        """How many elements the config's launch covers; 0 if it is not allowed."""
-        kernel, local_size = self.kernel, config.local_size
-        if kernel.where and not kernel.where(config):
-            return 0
-        per_item = self._per_item(config)
-        if (key := (local_size, per_item, device.max_group_size)) not in self._coverages:
-            global_size = self._global_size(local_size, per_item) if fits(local_size or (), device) else None
-            items = math.prod(global_size) if global_size else 0
-            fitting = items // math.prod(local_size or ()) <= self.most_groups
-            self._coverages[key] = items * math.prod(per_item) * fitting
-        if self._coverages[key] and self._local_arguments:
-            arguments = [resolve(index, self.arguments[index], config) for index in self._local_arguments]
-            if sum(each.nbytes for each in arguments if isinstance(each, Local)) > device.local_memory:
-                return 0
-        return self._coverages[key]
+    def _local_memory_arguments(self) -> bool:
+        return any(isinstance(each, ArgumentInfo) and isinstance(each.plain, Local) for each in self.args)
 
     @cached_property
-    def _spaces(self) -> dict[Device, Space]:
+    def _constraints(self) -> dict[Device, list[Constraint]]:
         return {}
 
     @cached_property
-    def _coverages(self) -> dict[object, int]:
+    def _known_local_sizes(self) -> dict[Device, set[Size | None]]:
         return {}
 
     @cached_property
-    def _local_arguments(self) -> list[int]:
-        return [index for index, each in enumerate(self.arguments) if callable(each) or isinstance(each, Local)]
-
-    def _global_size(self, local_size: Size | None, per_item: Size) -> Size | None:
-        pairs = list(itertools.zip_longest(self.size, per_item, fillvalue=1))
-        if min((*per_item, *(local_size or ())), default=1) < 1:
-            return None
-        global_size = round_up(tuple(-(-extent // each) for extent, each in pairs), local_size)
-        exact = all(items * each == extent for items, (extent, each) in zip(global_size, pairs, strict=True))
-        return global_size if exact or self.kernel.guarded else None
+    def _defaults(self) -> dict[Device, Config]:
+        return {}
 
 
-def _evaluate(extents: Sequence[Extent], config: Config) -> Size:
-    return tuple(
-        [
-            int(config.params[each] if isinstance(each, str) else each(config) if callable(each) else each)
-            for each in extents
-        ]
-    )
+def _evaluate(option: str, extents: Sequence[Extent], view: ConfigView) -> Size:
+    found: list[int] = []
+    for each in extents:
+        if not callable(each):
+            found.append(view[each] if isinstance(each, str) else each)
+            continue
+        given = ask(option, each, view)
+        try:
+            found += map(int, given if is_list(given) else (given,))
+        except (TypeError, ValueError, OverflowError):
+            found.clear()
+        if not 0 < len(found) <= 3:
+            require(False, f"what the function for {option} gives", given, "a whole number for each of 1 to 3 axes")
+    return tuple(found)

@@ -2,120 +2,192 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import pyopencl as cl
-from pyopencl.array import Array
 
-from lwstune.clsource.source_text import code_of
+from lwstune.clsource.scan import mentions, required_size_words
 from lwstune.errors import InputError
 from lwstune.model.config import Size, macro_text, size_text
 from lwstune.model.data import Data
 from lwstune.model.device import Device
+from lwstune.model.launch import Memory, Sampler
 from lwstune.model.record import REFERENCED
-from lwstune.model.source import digest_of
+from lwstune.model.source import Source, digest_of
 from lwstune.opencl import call_arguments as arguments
-from lwstune.opencl.arguments import declaration, require_count
-from lwstune.opencl.build import ARGUMENT_INFO, build, kernel_of
 from lwstune.opencl.programs import Programs
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.user.call import Call
-from lwstune.user.kernel import Extent, Kernel, size_of
-from lwstune.user.reference import Referee
+from lwstune.user.config_view import ArgumentInfo, described
+from lwstune.user.declarations import constants_of, require, size_of
+from lwstune.user.kernel import Extent, Kernel
+from lwstune.user.pipeline import Pipeline
+from lwstune.user.pipeline_call import PipelineCall
+from lwstune.user.posed import Posed
+from lwstune.user.reference import Referee, Use, Verify
 
 _BLOCK_SIZES = ("block_size_x", "block_size_y", "block_size_z")
+_MUCH_MEMORY = 2**27
+_NO_SOURCE = Source.of("")
+_Problem = TypeVar("_Problem", bound=Posed)
 
 
-def describe(queue: cl.CommandQueue, programs: Programs, kernel: Kernel, size: Any, values: Sequence[Any]) -> Call:
+def describe(
+    queue: cl.CommandQueue, programs: Programs, subject: Kernel | Pipeline, size: Any, values: Sequence[Any]
+) -> Call | PipelineCall:
     """The problem that a call poses. It holds none of the call's memory."""
-    if not isinstance(kernel, Kernel):
-        raise InputError(f"a {type(kernel).__name__} is no lwstune.Kernel; make one from the source and its name")
-    size = size_of(size, "the size", least=0)
-    templates, source = arguments.templates(values), kernel.source()
-    memories = arguments.memories_of(queue, values)
-    made_up = "_".join([kernel.name, size_text(size), *arguments.spelling(values, memories)])
-    config_id = kernel.config_id(size, *values) if callable(kernel.config_id) else kernel.config_id or made_up
+    if not isinstance(subject, Kernel | Pipeline):
+        raise InputError(f"a {type(subject).__name__} is no lwstune.Kernel; make one from the source and its name")
+    size, args = size_of(size, "the size", least=0), described(values)
+    spelled = arguments.spelling(values, arguments.memories_of(queue, values))
+    made_up = "_".join([subject.name, size_text(size), *spelled])
+    config_id = subject.config_id(size, *values) if callable(subject.config_id) else subject.config_id or made_up
     if not (isinstance(config_id, str) and config_id.isprintable() and config_id):
         raise InputError(f"the config_id is {config_id!r}; give one line of text")
-    for index in kernel.partials:
-        if index not in range(len(values)) or not isinstance(values[index], Array) or not values[index].ndim:
-            raise InputError(f"partials names argument {index!r}, which is no pyopencl array; count arguments from 0")
-    rows = min((values[index].shape[0] for index in kernel.partials), default=math.inf)
-    code = code_of(source)
-    call = Call(kernel, source, config_id, size, templates, _fixed_local_size(kernel, code, size), most_groups=rows)
-    constants = [f"{name}={macro_text(only)}" for name, (only, *others) in sorted(kernel.params.items()) if not others]
-    version = [*source.flags, *constants]
-    call = replace(
-        call,
-        scalars=arguments.scalars_of(values),
-        variant_name=" ".join(version + [made_up] * (kernel.config_id is not None)),
-        family=digest_of(kernel.name, str(len(size)), *version, *arguments.kinds(values, memories)),
+    problem: Call | PipelineCall
+    if isinstance(subject, Kernel):
+        problem = call_of(programs, subject, size, args)
+        version, derived = _version(problem), [] if problem.is_empty else _derived(problem)
+    else:
+        device = programs.device
+        problem = PipelineCall(
+            pipeline=subject, size=size, args=args, device=device, step_call=partial(call_of, programs)
+        )
+        calls = [step.call for step in problem.steps(problem.default(device))]
+        own = [word for call in calls for word in _version(call) if word.partition("=")[0] not in subject.params]
+        version = list(dict.fromkeys([*constants_of(subject.params), *own]))
+        derived = list(dict.fromkeys(word for call in calls for word in _derived(call)))
+    samplers = [each.plain for each in args if isinstance(each, ArgumentInfo) and isinstance(each.plain, Sampler)]
+    version += ["sampler={:d},{:#x},{:#x}".format(*each) for each in samplers]
+    return replace(
+        problem,
+        config_id=config_id,
+        variant_name=" ".join([*version, *derived] + [made_up] * (subject.config_id is not None)),
+        family=digest_of(subject.name, str(len(size)), *version, *arguments.kinds(spelled)),
     )
-    if not call.local_size and "reqd_work_group_size" in code:
-        required = programs.limits(call.variant({name: first for name, (first, *_) in kernel.params.items()})).required
-        call = replace(call, required=required and required[: len(size)])
+
+
+def call_of(programs: Programs, kernel: Kernel, size: Size, args: tuple[Any, ...]) -> Call:
+    for index in kernel.partials:
+        if index not in range(len(args)) or not (hasattr(args[index], "dtype") and args[index].shape):
+            raise InputError(f"partials names argument {index!r}, which is no pyopencl array; count arguments from 0")
+    source = _NO_SOURCE if kernel.generator else kernel.source()
+    call = Call(kernel=kernel, source=source, size=size, args=args, local_size=_fixed_local_size(kernel, source))
+    if call.is_empty:
+        return call
+    if kernel.generator:
+        call = replace(call, source=call.variant(call.sample).source)
+    if kernel.global_size:
+        call = replace(call, global_axes=len(call.work_items(call.sample)))
+    if not kernel.local_size and len(call.local_size) > call.axes:
+        call = replace(call, local_size=call.local_size[: call.axes])
+    call.require_axes(kernel.default_local_size, *(kernel.local_sizes or ()))
+    call.require_axes(kernel.per_item, kernel.local_size, at_most=True)
+    if not call.local_size and mentions(call.source, "reqd_work_group_size") and not call.reads_local_size():
+        required = programs.limits(call.variant(call.sample)).required
+        call = replace(call, required=required and required[: call.axes])
     return call
 
 
-def _fixed_local_size(kernel: Kernel, code: str, size: Size) -> tuple[Extent, ...]:
-    """As declared; else from Kernel Tuner's parameter names, or from a reqd_work_group_size of names and numbers."""
-    extents: Sequence[Extent] = ()
-    word = r"\s*(\w+)\s*"
-    required = re.search(rf"reqd_work_group_size\s*\({word},{word},{word}\)[^;{{}}#]*\b{kernel.name}\s*\(", code)
+def _fixed_local_size(kernel: Kernel, source: Source) -> tuple[Extent, ...]:
+    """As declared; else from a reqd_work_group_size of names and numbers, or from Kernel Tuner's parameter names."""
     if kernel.local_size:
-        extents = kernel.local_size
-    elif required and all(each.isdecimal() or each in kernel.params for each in required.groups()):
-        extents = [int(each) if each.isdecimal() else each for each in required.groups()][: len(size)]
-    elif _BLOCK_SIZES[0] in kernel.params:
-        extents = [name if name in kernel.params else 1 for name in _BLOCK_SIZES][: len(size)]
-    return (*extents, *[1] * (len(size) - len(extents))) if extents else ()
+        return kernel.local_size
+    words = required_size_words(source, kernel.name)
+    if words and all(each.isdecimal() or each in kernel.params for each in words):
+        return tuple(int(each) if each.isdecimal() else each for each in words)
+    if _BLOCK_SIZES[0] in kernel.params:
+        return tuple(name if name in kernel.params else 1 for name in _BLOCK_SIZES)
+    return ()
+
+
+def _version(call: Call) -> list[str]:
+    """What tells this kernel from others of its name that a program may use beside it."""
+    kernel = call.kernel
+    macros = {} if callable(kernel.defines) else kernel.defines
+    words = [f"{name}={macro_text(value)}" for name, value in macros.items()]
+    return [*(call.source.flags if kernel.options else ()), *constants_of(kernel.params), *words]
+
+
+def _derived(call: Call) -> list[str]:
+    """The same, where it comes from functions, and so may depend on the size and the scalars."""
+    kernel = call.kernel
+    if not (callable(kernel.defines) or kernel.generator):
+        return []
+    source, _, defines = call.variant(call.sample)
+    macros = defines[len(kernel.params) :] if callable(kernel.defines) else ()
+    return [f"{name}={macro_text(value)}" for name, value in macros] + [f"source={source.digest}"] * bool(
+        kernel.generator
+    )
 
 
 def with_data(
     queue: cl.CommandQueue,
-    call: Call,
+    call: _Problem,
     values: Sequence[Any],
     reference: Any = None,
     rtol: float | None = None,
     atol: float | None = None,
     wait_for: Sequence[cl.Event] = (),
-) -> tuple[Call, str]:
+    verify: Verify | None = None,
+) -> tuple[_Problem, str]:
     """The call as it can be tuned, and a description of how its outputs are judged."""
-    if not math.prod(call.size):
+    if call.is_empty:
         raise InputError(f"the size {call.size} is empty, so there is nothing to tune")
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
-        if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
-            raise InputError(f"{name} is {tolerance!r}; give a number of 0 or more")
+        require(
+            tolerance is None or (isinstance(tolerance, Real) and tolerance >= 0),
+            name,
+            tolerance,
+            "a number of 0 or more",
+        )
+    require(verify is None or callable(verify), "verify", verify, "a function of the expected and the actual array")
+    if verify and (rtol is not None or atol is not None):
+        raise InputError("verify takes the place of rtol and atol; leave them out")
     snapshot = Snapshot(queue, values, arguments.memories_of(queue, values))
 
-    @cache
-    def built() -> cl.Kernel:
-        variant = call.variant(call.default(Device.of(queue.device)).params)
-        kernel = kernel_of(build(queue, variant, ARGUMENT_INFO), variant.entry)
-        require_count(kernel, len(values))
-        return kernel
-
     def data() -> Data:
-        copied = snapshot.data(call.kernel.partials, rtol, atol, wait_for)
-        referee = Referee(copied, values, lambda index: declaration(built(), index, call.source))
-        return copied if reference is None else referee.expecting(reference)
+        copied = snapshot.data(call.kernel.partials if isinstance(call, Call) else None, rtol, atol, wait_for)
+        use = partial(_use, queue, call)
+        if reference is not None:
+            copied = Referee(copied, values, use).expecting(reference)
+        return Referee(copied, values, use).verifying(verify) if verify else copied
 
-    functions = [_fingerprint(each) for each in (*call.kernel.per_item, *call.local_size, *values) if callable(each)]
     checks = [f"{name}={float(value)}" for name, value in (("rtol", rtol), ("atol", atol)) if value is not None]
-    checks += [REFERENCED] * (reference is not None) + [f"launch={digest_of(*functions)}"] * bool(functions)
-    return replace(call, allocations=snapshot.allocations, snapshot=data), " ".join(checks)
+    # Like a reference, a verify function may be another one next time.
+    checks += [REFERENCED] * (reference is not None or verify is not None) + ["verify"] * (verify is not None)
+    checks += [f"launch={fingerprint}"] if (fingerprint := call.fingerprint()) else []
+    allocations, written = snapshot.allocations, _written(queue, call, snapshot)
+    return replace(call, allocations=allocations, written=written, snapshot=data), " ".join(checks)
 
 
-def _fingerprint(function: Any) -> str:
-    """Changes when the function is edited. It also changes with Python's version, so it is no part of the digest."""
-    code = getattr(getattr(function, "func", function), "__code__", None)
-    if code is None:
-        return type(function).__name__
-    constants = [each for each in code.co_consts if isinstance(each, int | float | str)]
-    return repr((code.co_code, code.co_names, constants))
+def _written(queue: cl.CommandQueue, call: Posed, snapshot: Snapshot) -> tuple[bool, ...]:
+    """It tells how much memory tuning needs, so the source is parsed only where that is much."""
+    regions = range(len(snapshot.allocations))
+    if sum(snapshot.allocations) < _MUCH_MEMORY:
+        return (True,) * len(regions)
+    bound = enumerate(snapshot.bindings)
+    written = {region for number, (region, _, nbytes) in bound if nbytes and not _use(queue, call, number).read_only}
+    return tuple(region in written for region in regions)
+
+
+def _use(queue: cl.CommandQueue, call: Posed, number: int) -> Use:
+    """What the default's kernels do with the call's argument."""
+    from lwstune.clsource.parameters import parameters_of
+    from lwstune.clsource.tokens import Untouched
+    from lwstune.opencl.front_end import parse
+
+    device, found = Device.of(queue.device), []
+    for variant, _, _, given, _ in call.launches(call.default(device), device):
+        try:
+            declared = parameters_of(parse(queue, variant), variant.entry)
+        except Untouched:
+            return Use()
+        found += [
+            each for each, value in zip(declared, given, strict=False) if type(value) is Memory and value[0] == number
+        ]
+    return Use(next(filter(None, (each.dtype for each in found)), None), all(each.read_only for each in found))

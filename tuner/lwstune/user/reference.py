@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +13,35 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.model.data import Bytes, Data, Region
-from lwstune.opencl.arguments import Declaration
+from lwstune.opencl.shared_memory import shared_bytes
+
+Verify = Callable[[NDArray[Any], NDArray[Any]], object]
+
+
+class Use(NamedTuple):
+    """What the kernels' code tells of a memory argument."""
+
+    dtype: str | None = None
+    read_only: bool = False
 
 
 @dataclass(frozen=True)
 class Referee:
-    """`declaration(n)` costs a build, so it is asked only where the arguments do not tell enough."""
+    """`use(n)` parses the source, so it is asked only where the arguments do not tell enough."""
 
     data: Data
     values: Sequence[Any]
-    declaration: Callable[[int], Declaration]
+    use: Callable[[int], Use]
+
+    def verifying(self, verify: Verify) -> Data:
+        """`verify` sees each output as the argument that it is, with its shape and type."""
+        layouts = []
+        for index in self._memory_arguments:
+            number, layout = self.data.bindings[index].region, self._layout(index, np.uint8)
+            if self.data.regions[number].partials:
+                layout = _Layout(layout.shape[1:], layout.dtype, 0, None)  # the combined row
+            layouts.append((number, layout))
+        return replace(self.data, verify=partial(_verified, verify, layouts))
 
     def expecting(self, reference: Any) -> Data:
         regions = list(self.data.regions)
@@ -30,13 +50,18 @@ class Referee:
             if answer is None:
                 regions[number] = replace(regions[number], scratch=True)
             else:
-                regions[number] = replace(regions[number], expected=self._expected(index, answer, regions[number]))
+                regions[number] = self._expected(index, answer, regions[number])
         return replace(self.data, regions=tuple(regions))
 
+    @property
+    def _memory_arguments(self) -> list[int]:
+        return [index for index, binding in enumerate(self.data.bindings) if binding.nbytes]
+
     def _answers(self, reference: Any) -> dict[int, Any]:
-        memory = [index for index, binding in enumerate(self.data.bindings) if binding.nbytes]
+        memory = self._memory_arguments
         if callable(reference):
-            copies = {n: self._view(n, self.data.regions[self.data.bindings[n].region].initial).copy() for n in memory}
+            regions, bindings = self.data.regions, self.data.bindings
+            copies = {n: self._layout(n, np.uint8).view(regions[bindings[n].region].initial).copy() for n in memory}
             reference = reference(*(copies.get(index, value) for index, value in enumerate(self.values)))
             if reference is None:
                 raise InputError("the reference function returned None; return the expected output")
@@ -48,7 +73,7 @@ class Referee:
                 )
             reference = dict(enumerate(reference))
         if not isinstance(reference, Mapping):
-            outputs = [index for index in memory if not self.declaration(index).read_only]
+            outputs = [index for index in memory if not self.use(index).read_only]
             if len(outputs) != 1:
                 raise InputError(f"the kernel may write arguments {outputs}; give the reference as in {{1: array}}")
             return {outputs[0]: reference}
@@ -61,30 +86,71 @@ class Referee:
             )
         return {index: answer for index, answer in reference.items() if index in memory}
 
-    def _view(self, index: int, content: Bytes, undeclared: Any = np.uint8) -> NDArray[Any]:
-        """An argument's elements in a copy of its region."""
+    def _layout(self, index: int, undeclared: Any) -> _Layout:
         value, (number, origin, nbytes) = self.values[index], self.data.bindings[index]
         if isinstance(value, Array):
-            return np.ndarray(value.shape, value.dtype, content, origin, value.strides)
+            return _Layout(value.shape, value.dtype, origin, value.strides)
         region = self.data.regions[number]
-        dtype = region.dtype if region.image else self.declaration(index).dtype
-        dtype = np.dtype(undeclared if dtype is None else dtype)
-        return content[origin : origin + nbytes - nbytes % dtype.itemsize].view(dtype)
+        dtype = np.dtype(region.dtype if region.dtype is not None else self.use(index).dtype or undeclared)
+        return _Layout((nbytes // dtype.itemsize,), dtype, origin, None)
 
-    def _expected(self, index: int, answer: Any, region: Region) -> Bytes:
-        answer = np.asarray(answer.get() if isinstance(answer, Array) else answer)
+    def _expected(self, index: int, answer: Any, region: Region) -> Region:
+        answer, dtype = np.asarray(answer.get() if isinstance(answer, Array) else answer), region.dtype
+        if answer.dtype.kind not in "biufcV":
+            raise InputError(
+                f"the reference for argument {index} holds {answer.dtype} values; give an array of numbers"
+            )
         if region.partials:
             content = np.empty(region.partials.row_bytes, np.uint8)
             target = content.view(self.values[index].dtype)
         else:
-            content = (region.initial if region.expected is None else region.expected).copy()
-            target = self._view(index, content, answer.dtype)
+            content = shared_bytes(region.initial.nbytes)
+            content[:] = region.initial if region.expected is None else region.expected
+            target = self._layout(index, answer.dtype).view(content)
         if target.dtype.fields and not answer.dtype.fields and target.flags.c_contiguous:
             target = target.view(target.dtype[0])  # the lanes of a vector type
+        elif (stored := _stored_as(target, answer)) is not None:
+            target, dtype = target.reshape(-1).view(stored), stored
+        elif dtype is None:
+            dtype = target.dtype
         if target.size != answer.size:
             raise InputError(
                 f"the reference for argument {index} has {answer.size} elements and the argument has {target.size}; "
                 "give the whole array as it should be after the launch"
             )
         target[...] = answer.reshape(target.shape)
-        return content
+        return replace(region, expected=content, dtype=dtype)
+
+
+class _Layout(NamedTuple):
+    """Where an argument's elements lie in its region."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    origin: int
+    strides: tuple[int, ...] | None
+
+    def view(self, content: Bytes) -> NDArray[Any]:
+        return np.ndarray(self.shape, self.dtype, content, self.origin, self.strides)
+
+
+def _stored_as(target: NDArray[Any], answer: NDArray[Any]) -> np.dtype[Any] | None:
+    """The type behind a byte pointer: the reference's kind of number, at the width that fills the bytes."""
+    if target.itemsize != 1 or not target.flags.c_contiguous or not answer.size or target.size % answer.size:
+        return None
+    width = target.size // answer.size
+    if width == answer.itemsize > 1:
+        return answer.dtype
+    # NumPy widens its results freely, and never narrows them.
+    narrowed = answer.dtype.kind in "iuf" and width in (2, 4) and width < answer.itemsize
+    return np.dtype(f"{answer.dtype.kind}{width}") if narrowed else None
+
+
+def _verified(verify: Verify, layouts: list[tuple[int, _Layout]], number: int, expected: Bytes, actual: Bytes) -> bool:
+    for layout in (layout for region, layout in layouts if region == number):
+        verdict = verify(layout.view(expected).copy(), layout.view(actual).copy())
+        if verdict is None:
+            raise InputError("the verify function returned None; return True if the output is right, or else False")
+        if not np.all(verdict):  # type: ignore[call-overload]
+            return False
+    return True

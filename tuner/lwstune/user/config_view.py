@@ -1,0 +1,160 @@
+"""What users' functions of a config see: the config, and the call's size and arguments."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array
+
+from lwstune.errors import Error, InputError
+from lwstune.model.config import Config, Size
+from lwstune.model.launch import Argument
+from lwstune.opencl.call_arguments import plain
+
+Function = Callable[[Any], Any]
+
+_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    Array: ("shape", "dtype", "strides", "size", "ndim", "nbytes"),
+    cl.Image: ("shape", "width", "height", "depth"),
+    cl.MemoryObjectHolder: ("size",),
+    cl.LocalMemory: ("size",),
+}
+_PURE_BUILTINS = frozenset(
+    [
+        "abs",
+        "all",
+        "any",
+        "bool",
+        "dict",
+        "divmod",
+        "float",
+        "int",
+        "len",
+        "max",
+        "min",
+        "pow",
+        "range",
+        "round",
+        "str",
+        "sum",
+        "tuple",
+        "zip",
+    ]
+)
+
+
+class UnknownAttribute(InputError, AttributeError):
+    pass
+
+
+class ArgumentInfo:
+    """Stands for an argument that is no scalar. It has the argument's layout, and none of its memory."""
+
+    def __init__(self, plain: Argument, **layout: Any) -> None:
+        self.plain = plain
+        vars(self).update(layout)
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __getitem__(self, index: object) -> Any:
+        raise InputError("a function of the config cannot index an array; pass the view or the value as an argument")
+
+    def __getattr__(self, name: str) -> Any:
+        known = ", ".join(each for each in vars(self) if each != "plain") or "nothing"
+        raise UnknownAttribute(f"a function of the config cannot read an argument's {name!r}; it can read {known}")
+
+
+def described(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Arguments as `c.args` has them, which can be kept and pickled."""
+    return tuple(_described(number, value) for number, value in enumerate(values))
+
+
+def _described(number: int, value: Any) -> Any:
+    if value is None or callable(value) or isinstance(value, ArgumentInfo):
+        return value
+    argument = plain(number, value)
+    if isinstance(argument, bytes):
+        return np.frombuffer(argument, value.dtype)[0]
+    names = next((names for kind, names in _ATTRIBUTES.items() if isinstance(value, kind)), ())
+    return ArgumentInfo(
+        argument, **{name: getattr(value, name) for name in names if name != "shape" or _has_shape(value)}
+    )
+
+
+def _has_shape(value: Any) -> bool:
+    """pyopencl knows the shape of plain 2D and 3D images only."""
+    return not isinstance(value, cl.Image) or value.type in (cl.mem_object_type.IMAGE2D, cl.mem_object_type.IMAGE3D)
+
+
+class ConfigView:
+    """The `c` of `lambda c: ...`. It reads the config only on demand, since the search traces what a constraint reads.
+
+    A parameter named `size` or `args` hides the call's.
+    """
+
+    def __init__(self, config: Config, size: Size, args: Sequence[Any], local_size: Function | None = None) -> None:
+        self._config, self._call, self._local_size = config, {"size": size, "args": args}, local_size
+
+    @property
+    def params(self) -> Any:
+        return self._config.params
+
+    def __getitem__(self, name: str) -> Any:
+        return self._config[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "local_size":
+            return self._local_size(self._config) if self._local_size else self._config.local_size
+        if name in self._call and name not in self._config.params:
+            return self._call[name]
+        return self._config[name]
+
+    def __str__(self) -> str:
+        return str(self._config)
+
+
+def quick_views(config: Config, size: Size) -> Callable[[Sequence[Any]], ConfigView]:
+    """Makes views for one call after another. Their attributes are filled in, which makes them five times as fast."""
+    known = {"size": size, **config.params, "local_size": config.local_size, **vars(ConfigView(config, size, ()))}
+
+    def view(args: Sequence[Any]) -> ConfigView:
+        made = object.__new__(ConfigView)
+        made.__dict__ = {"args": args, **known}
+        return made
+
+    return view
+
+
+def ask(what: str, function: Callable[..., Any], view: ConfigView, *args: Any) -> Any:
+    try:
+        return function(view, *args)
+    except Error:
+        raise
+    except Exception as error:
+        raise InputError(f"the function for {what} fails on the config {view}: {error!r}; mend it") from error
+
+
+def may_change(function: object) -> bool:
+    """False only for a function that reads nothing but the config and the size, and so need not be asked again."""
+    if type(function) is not FunctionType or function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+        return True
+    return any(name not in _PURE_BUILTINS or name in function.__globals__ for name in _outside_names(function.__code__))
+
+
+@lru_cache(256)
+def _outside_names(code: CodeType) -> frozenset[str]:
+    def walk(code: CodeType) -> Iterator[str]:
+        for instruction in dis.get_instructions(code):
+            if isinstance(instruction.argval, CodeType):
+                yield from walk(instruction.argval)
+            elif instruction.argval == "args" or any(word in instruction.opname for word in ("GLOBAL", "NAME")):
+                yield instruction.argval
+
+    return frozenset(walk(code))

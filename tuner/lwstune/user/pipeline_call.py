@@ -1,0 +1,291 @@
+"""One call of a pipeline, as a problem.
+
+Its config is flat: the shared parameters, and for each step `label.NAME` and `label.local_x`, `_y` and `_z`. A local
+size of zeros is the driver's. Steps of one kernel and size share a label.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lwstune.errors import InputError
+from lwstune.model import launch
+from lwstune.model.config import Config, Size, Value, size_text
+from lwstune.model.constraints import LOCAL_NAMES, Constraint, constraints_of
+from lwstune.model.device import Device
+from lwstune.model.launch import Launch
+from lwstune.model.problem import Origin
+from lwstune.model.source import digest_of
+from lwstune.model.space import Space
+from lwstune.opencl.call_arguments import is_memory
+from lwstune.user.call import Call
+from lwstune.user.config_view import ArgumentInfo, ConfigView, ask, described, may_change, quick_views
+from lwstune.user.declarations import listed_values, require, size_of
+from lwstune.user.kernel import Kernel
+from lwstune.user.pipeline import Pipeline, Scratch
+from lwstune.user.posed import Posed
+from lwstune.user.replay import REFUSED, Answers, Replay, note_argument, note_functions
+
+# Combinations of the shared parameters whose steps are looked at to find the steps' own choices.
+_MOST_SURVEYED = 256
+_MOST_KEPT = 4096
+
+
+class Step(NamedTuple):
+    label: str
+    call: Call
+
+    @property
+    def own_params(self) -> dict[str, tuple[Value, ...]]:
+        return {name: values for name, values in self.call.kernel.preferred.items() if len(values) > 1}
+
+    @property
+    def local_names(self) -> tuple[str, ...]:
+        return () if self.call.local_size or self.call.required else LOCAL_NAMES[: self.call.axes]
+
+    def flattened(self, config: Config) -> dict[str, Value]:
+        own = {name: config.params[name] for name in self.own_params}
+        local = dict(zip(self.local_names, config.local_size or (0, 0, 0), strict=False))
+        return {f"{self.label}.{name}": value for name, value in (own | local).items()}
+
+    def config_in(self, flat: Mapping[str, Value], device: Device) -> Config | None:
+        """Its own part of the pipeline's config, if that is allowed. A step that nobody surveyed runs its default."""
+        names = {name: f"{self.label}.{name}" for name in (*self.own_params, *self.local_names)}
+        if not all(name in flat for name in names.values()):
+            return self.call.default(device)
+        params = {name: values[0] for name, values in self.call.kernel.params.items()}
+        params |= {name: flat[names[name]] for name in self.own_params}
+        local_size = tuple(int(flat[names[name]]) for name in self.local_names)
+        return self.call.adapt(Config(local_size if any(local_size) or not local_size else None, params), device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineCall(Posed):
+    pipeline: Pipeline
+    device: Device
+    step_call: Callable[[Kernel, Size, tuple[Any, ...]], Call]
+
+    @property
+    def name(self) -> str:
+        return self.pipeline.name
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.USER if self.pipeline.config_id is None else Origin.NAMED
+
+    @property
+    def is_empty(self) -> bool:
+        """The sum of no elements still has to be written."""
+        return not self.steps(self.default(self.device))
+
+    @cached_property
+    def digest(self) -> str:
+        kernels = sorted({step.call.digest for step in self.steps(self.default(self.device))})
+        return digest_of(self.name, *sorted(self.pipeline.params), *kernels)
+
+    def default(self, device: Device) -> Config:
+        if device not in self._defaults:
+            space, subject = self._shared_space(device), f"{self.name} for the size {size_text(self.size)}"
+            try:
+                shared = space.first(subject)
+            except InputError:
+                # A step's own message says more.
+                for step in self.steps(Space([None], self.pipeline.preferred, self._conditions).first(subject)):
+                    step.call.default(device)
+                raise
+            params = dict(shared.params)
+            for step in self.steps(shared):
+                params |= step.flattened(step.call.default(device))
+            self._defaults[device] = Config(None, params)
+        return self._defaults[device]
+
+    def space(self, device: Device) -> Space:
+        choices: dict[str, dict[str, dict[Value, None]]] = {}
+        for step in self._surveyed(device):
+            listed = {name: values for name, values in step.call.kernel.params.items() if name in step.own_params}
+            if step.local_names:
+                sizes = [*step.call.default_local_sizes(device), *step.call.local_sizes(device)]
+                axes = zip(*(size or (0, 0, 0) for size in sizes), strict=False)
+                listed |= dict(zip(step.local_names, axes, strict=False))
+            for name, values in listed.items():
+                choices.setdefault(step.label, {}).setdefault(name, {}).update(dict.fromkeys(values))
+        params, constraints = dict(self.pipeline.params), list(self._shared_space(device).constraints)
+        for label, own in choices.items():
+            flat = {f"{label}.{name}": tuple(sorted(v) if name in LOCAL_NAMES else v) for name, v in own.items()}
+            params |= flat
+            firsts = {name: values[0] for name, values in flat.items()}
+            constraints += [
+                Constraint(f"the steps do not use this choice for {label}", partial(self._is_tidy, label, firsts)),
+                Constraint(f"the step {label} cannot run so", partial(self._step_can_run, label, device)),
+            ]
+        return Space([None], params, constraints)
+
+    def adapt(self, config: Config, device: Device) -> Config | None:
+        given = Config(None, {name: value for name, value in config.params.items() if "." not in name})
+        shared = listed_values(given, self.pipeline.params)
+        if shared is None or config.local_size is not None:
+            return None
+        config = Config(None, {**config.params, **shared})
+        allowed = self._shared_space(device).refusal(config) is None
+        return config if allowed and all(step.config_in(config.params, device) for step in self.steps(config)) else None
+
+    def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
+        return tuple(each for call, own in self._step_configs(config, device) for each in call.launches(own, device))
+
+    def files(self, config: Config) -> dict[Path, str]:
+        pairs = self._step_configs(config, self.device)
+        return {path: text for call, own in pairs for path, text in call.files(own).items()}
+
+    def passes_on(self, index: int) -> bool:
+        return False
+
+    def fingerprint(self) -> str:
+        steps = {(step.label, step.call.sampled_digest()): None for step in self._surveyed(self.device)}
+        return digest_of(*itertools.chain(*steps))
+
+    def replay(self, config: Config) -> Replay:
+        function, view_of = self.pipeline.steps, quick_views(self._shared(config), self.size)
+        conditions = [each for each in self.pipeline.where if callable(each) and may_change(each)]
+        step_views = [quick_views(own, call.size) for call, own in self._step_configs(config, self.device)]
+
+        def replay(args: Sequence[Any]) -> Answers:
+            view, key, scalars = view_of(args), list[object](), list[Any]()
+            numbers = {id(value): number for number, value in enumerate(args)}
+            try:
+                for condition in conditions:
+                    if not condition(view):
+                        return REFUSED
+                steps = [step for step in function(view, *args) if not _is_empty(step[1])]
+                for (kernel, size, *values), step_view_of in zip(steps, step_views, strict=True):
+                    key += kernel.declaration, size if type(size) in (int, tuple) else str(size)
+                    if any(kernel.changing) and not note_functions(kernel, step_view_of(values), key):
+                        return REFUSED
+                    for value in values:
+                        if type(value) is Scratch:
+                            key += numbers.setdefault(id(value), len(args) + len(key)), value.shape, value.dtype
+                        elif id(value) in numbers and is_memory(value):
+                            key.append(numbers[id(value)])
+                        else:
+                            note_argument(value(step_view_of(values)) if callable(value) else value, key, scalars)
+                return tuple(key), scalars
+            except Exception:
+                return REFUSED
+
+        return replay
+
+    def steps(self, config: Config) -> list[Step]:
+        key = tuple([config.params[name] for name in self.pipeline.params])
+        if key not in self._steps:
+            if len(self._steps) >= _MOST_KEPT:
+                self._steps.clear()
+            self._steps[key] = list(self._ask_steps(self._shared(config)))
+        return self._steps[key]
+
+    def _ask_steps(self, shared: Config) -> Iterator[Step]:
+        given = ask(
+            "steps", partial(_listed, self.pipeline.steps), ConfigView(shared, self.size, self.args), *self.args
+        )
+        remedy = "a list of (kernel, size, argument, ...), one for each launch"
+        require(isinstance(given, list), "what the steps function gives", given, remedy)
+        scratch: dict[int, ArgumentInfo] = {}
+        labels: dict[str, dict[object, None]] = {}
+        for number, step in enumerate(given):
+            usable = isinstance(step, tuple | list) and len(step) > 1 and isinstance(step[0], Kernel)
+            require(usable, f"step {number} of {self.name}", step, "a lwstune.Kernel, its size and its arguments")
+            kernel, size, *values = step
+            if any(map(is_memory, values)):
+                raise InputError(f"step {number} of {self.name} has memory of its own; pass it to the pipeline's call")
+            size = size_of(size, f"the size of step {number} of {self.name}", least=0)
+            if _is_empty(size):
+                continue
+            values = [_scratch_info(each, scratch) if isinstance(each, Scratch) else each for each in values]
+            namesakes = labels.setdefault(kernel.name, {})
+            namesakes[kernel.declaration, size] = None
+            place = list(namesakes).index((kernel.declaration, size))
+            call = self.step_call(kernel.with_constants(shared.params), size, described(values))
+            yield Step(kernel.name + f"#{place + 1}" * (place > 0), call)
+
+    def _shared(self, config: Config) -> Config:
+        return Config(None, {name: config.params[name] for name in self.pipeline.params})
+
+    def _step_configs(self, config: Config, device: Device) -> Iterator[tuple[Call, Config]]:
+        for step in self.steps(config):
+            own = step.config_in(config.params, device)
+            assert own, "only configs that `adapt` allows are launched"
+            yield step.call, own
+
+    def _shared_space(self, device: Device) -> Space:
+        def has_defaults(config: Config) -> bool:
+            steps = self.steps(config)
+            with suppress(InputError):
+                return all(step.call.default(device) for step in steps)
+            return False
+
+        def has_room(config: Config) -> bool:
+            plain = (each.plain for step in self.steps(config) for each in step.call.args if type(each) is ArgumentInfo)
+            return all(each.nbytes <= device.max_allocation for each in plain if isinstance(each, launch.Scratch))
+
+        own = [
+            Constraint("a Scratch is larger than a buffer can be", has_room),
+            Constraint("a step has no config that is allowed", has_defaults),
+        ]
+        return Space([None], self.pipeline.preferred, [*self._conditions, *own])
+
+    def _surveyed(self, device: Device) -> list[Step]:
+        space = self._shared_space(device)
+        configs = space.variants(_MOST_SURVEYED)
+        if configs is None:
+            rows = space.census.rows
+            configs = [space.grid.config(row) for row in rows[:: -(-len(rows) // _MOST_SURVEYED)].tolist()]
+        return [step for config in (self.default(device), *configs) for step in self.steps(config)]
+
+    def _is_tidy(self, label: str, firsts: Mapping[str, Value], config: Config) -> bool:
+        """What a config's steps do not use keeps its first value, so that no launch is tried twice."""
+        step = next((step for step in self.steps(config) if step.label == label), None)
+        used = {f"{label}.{name}" for name in (*step.own_params, *step.local_names)} if step else ()
+        return all(config.params[name] == first for name, first in firsts.items() if name not in used)
+
+    def _step_can_run(self, label: str, device: Device, config: Config) -> bool:
+        for step in (step for step in self.steps(config) if step.label == label):
+            own = step.config_in(config.params, device)
+            if own is None or (step.local_names and own.local_size not in step.call.known_local_sizes(device)):
+                return False
+        return True
+
+    @cached_property
+    def _conditions(self) -> list[Constraint]:
+        view = partial(ConfigView, size=self.size, args=self.args)
+        return constraints_of(list(self.pipeline.where), [*self.pipeline.params, "size"], view)
+
+    @cached_property
+    def _steps(self) -> dict[tuple[Value, ...], list[Step]]:
+        return {}
+
+    @cached_property
+    def _defaults(self) -> dict[Device, Config]:
+        return {}
+
+
+def _listed(steps: Callable[..., Any], *args: Any) -> Any:
+    given = steps(*args)
+    return list(given) if isinstance(given, Iterable) else given
+
+
+def _is_empty(size: Any) -> bool:
+    return 0 in size if hasattr(size, "__len__") else not size
+
+
+def _scratch_info(scratch: Scratch, known: dict[int, ArgumentInfo]) -> ArgumentInfo:
+    if id(scratch) not in known:
+        dtype, shape = scratch.dtype, scratch.shape
+        # OpenCL has no empty buffers.
+        plain = launch.Scratch(len(known), scratch.nbytes or dtype.itemsize, dtype.str[1:])
+        layout = {"shape": shape, "dtype": dtype, "size": scratch.size, "nbytes": scratch.nbytes}
+        known[id(scratch)] = ArgumentInfo(plain, **layout)
+    return known[id(scratch)]
