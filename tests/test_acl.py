@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import commands
 import lwstune
-from lwstune.cli.targets import problems_of
+from lwstune.cli.problems import jobs_of
 from lwstune.export.acl import as_acl
 from lwstune.export.rows import read_rows
 from lwstune.model.config import Config
@@ -205,7 +205,7 @@ def test_the_runtime_never_launches_with_imported_rows(file, db, queue):
 def test_a_tuner_file_is_a_workload(file, capsys):
     again = "fill_image_borders_constant_f16_80_126_constant_g76_MP12;1;1;1"
     file.write_text(f"lws\n{CLEAN}{again}\nconcatenate_width_x2_qasymm8_signed_3_1_1_1_g71_MP8;1;1;1")
-    assert [problem.identity.config_id for problem in problems_of([str(file)])] == [
+    assert [job.problem.identity.config_id for job in jobs_of([str(file)])] == [
         "concatenate_width_x2_u8_501_64_523_64",
         "fill_image_borders_constant_f16_80_126_constant",
         "concatenate_width_x2_s8_3_1_1_1",
@@ -213,4 +213,4 @@ def test_a_tuner_file_is_a_workload(file, capsys):
     assert "skipped 1 of 5 keys" in capsys.readouterr().err
     file.write_text(ROWS[0])
     with pytest.raises(lwstune.InputError, match="lwstune import"):
-        problems_of([str(file)])
+        jobs_of([str(file)])

@@ -14,7 +14,7 @@ import pytest
 import commands
 import lwstune
 from cluster import wait_until
-from lwstune.cli.targets import problems_of
+from lwstune.cli.problems import jobs_of
 from lwstune.model.device import Device
 from lwstune.operators.workloads import WORKLOADS
 from lwstune.store.file import query
@@ -34,7 +34,7 @@ def new_trials(db, *arguments):
 
 
 def ids(*targets):
-    return [problem.identity.config_id for problem in problems_of(list(map(str, targets)))]
+    return [job.problem.identity.config_id for job in jobs_of(list(map(str, targets)))]
 
 
 def test_tuning_again_measures_only_what_is_asked_anew(db, tmp_path):

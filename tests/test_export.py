@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import resource
 import shutil
 import sqlite3
 import subprocess
@@ -23,9 +24,10 @@ from lwstune.export.target import write_output
 from lwstune.model.config import Config
 from lwstune.model.problem import Origin
 from lwstune.model.result import Status, Trial
+from lwstune.store.merge import merge
 from lwstune.store.store import Store
 from lwstune.store.winners import Winners
-from records import device, record
+from records import checked, device, record
 
 OURS = ["csv", "json", "header", "t4", "optuna", "sqlite"]
 AWKWARD = 'a"b\\c??/ */ %s\né7{{'
@@ -262,3 +264,55 @@ def test_the_command(store, tmp_path):
     done = commands.lwstune("export", "--format", "csv", "-o", "a.csv", "--db", "none.db", cwd=tmp_path, status=2)
     assert "run `lwstune tune` first" in done.stderr
     assert list(tmp_path.iterdir()) == [store.path]
+
+
+@pytest.mark.parametrize("form", ["sqlite", "optuna"])
+@pytest.mark.parametrize("change", ["CREATE TABLE settings (x)", "PRAGMA journal_mode = WAL"])
+def test_an_export_that_was_added_to_is_not_replaced(store, form, change):
+    with closing(sqlite3.connect(target := exported(store, form))) as connection:
+        connection.execute(change)
+    with pytest.raises(lwstune.InputError, match="more than an export"):
+        export(Format.CSV, target, db=store.path)
+
+
+def test_the_users_own_study_and_merged_results_are_not_replaced(store, tmp_path):
+    url = f"sqlite:///{exported(store, 'optuna')}"
+    assert optuna.load_study(study_name=None, storage=url).best_value == 10
+    exported(store, "optuna")
+    optuna.create_study(study_name="mine", storage=url)
+    merge(merged := tmp_path / "all.db", [exported(store, "sqlite")])
+    for target in (merged, store.path.with_name("export.optuna")):
+        with pytest.raises(lwstune.InputError, match="more than an export"):
+            export(Format.OPTUNA, target, db=store.path)
+    assert "mine" in optuna.get_all_study_names(url)
+
+
+@pytest.mark.parametrize("form", OURS)
+def test_every_export_holds_both_live_variants(db, form):
+    store = Store(db)
+    for variant in ("-DFIRST", "-DSECOND"):
+        store.save(checked(variant=variant))
+    content = exported(store, form).read_bytes()
+    assert b"-DFIRST" in content
+    assert b"-DSECOND" in content
+
+
+def test_exports_with_the_trials_messages_are_private(store):
+    for form, options in {"csv": {"trials": True}, "json": {"trials": True}, "optuna": {}}.items():
+        assert exported(store, form, **options).stat().st_mode & 0o077 == 0
+    (plain := store.path.with_name("plain")).touch()
+    assert exported(store, "sqlite").stat().st_mode == plain.stat().st_mode
+
+
+@pytest.mark.parametrize("form", ["optuna", "sqlite"])
+def test_a_full_disk_gives_a_message(store, tmp_path, form):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    command = ["export", "--format", form, "-o", tmp_path / "out", "--db", store.path]
+    assert "free some space" in commands.lwstune(*command, status=2, preexec_fn=limit).stderr
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(store):
+    store.save(record("Zoë"))
+    assert "Zo\\xeb" in commands.lwstune("show", "--db", store.path, env={"PYTHONIOENCODING": "ascii"}).stdout

@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pyopencl.array as cla
@@ -70,9 +71,21 @@ def refusal(address, db):
 
 
 def test_a_worker_with_other_kernels_is_not_used(fleet, db, monkeypatch, capsys):
-    monkeypatch.setattr("lwstune.fleet.node.KERNELS", db.parent)
+    monkeypatch.setattr("lwstune.fleet.node_tasks.KERNELS", db.parent)
     assert "no worker" in refusal(fleet.address, db)
     assert capsys.readouterr().out.count("with other kernels") == len(fleet.workers)
+
+
+def test_functions_do_not_go_to_another_version_of_python(fleet, db, queue, monkeypatch, caplog):
+    monkeypatch.setattr("lwstune.fleet.cluster.sys", SimpleNamespace(hexversion=0x03630000))
+    source = "__kernel void clear(__global int *x) { x[get_global_id(0)] = 0; }"
+    calls, x = lwstune.Fleet(queue, fleet.address, db), cla.zeros(queue, 32, np.int32)
+    calls.add(lwstune.Kernel(source, "clear"), 32, x)
+    assert len(calls.tune(trials=1, device="oclgrind")) == 1
+    calls.add(lwstune.Kernel(source, "clear", where=lambda c: True), 16, x)
+    with pytest.raises(lwstune.DeviceError, match="no worker"):
+        calls.tune(trials=1)
+    assert "from this Python 3.99" in caplog.text
 
 
 def test_every_kind_of_device_gets_every_problem_and_a_rerun_resumes(fleet, db, queue, tmp_path):

@@ -17,8 +17,8 @@ import distributed
 import psutil
 
 from lwstune.fleet.cluster import connected
-from lwstune.fleet.scheduler import Scheduler
-from lwstune.fleet.targets import Job
+from lwstune.fleet.job import Job
+from lwstune.fleet.scheduler import JobScheduler
 from lwstune.model.options import TuneOptions
 from lwstune.operators.catalog import parse
 from lwstune.store.store import Store
@@ -71,7 +71,7 @@ def main():
             n_workers=1, threads_per_worker=1, silence_logs=logging.ERROR, **loopback
         ) as dask,
         distributed.Client(dask) as client,
-        connected(dask.scheduler_address, options.device, store := TimedStore(Path(folder) / "a.db"), print) as roster,
+        connected(dask.scheduler_address, options.device, store := TimedStore(Path(folder) / "a.db"), print) as pool,
     ):
         client.run(time_searches)
 
@@ -88,12 +88,12 @@ def main():
         # The first round pays for the builds, and is left out.
         for _ in range(1 + ROUNDS):
             before = clocks()
-            campaign = Scheduler(jobs, TuneOptions(trials=options.trials, force=True), print, time.monotonic())
-            campaign.run(roster, lambda _: None)
-            assert len(campaign.outcomes) == len(jobs), campaign.failures
+            job_scheduler = JobScheduler(jobs, TuneOptions(trials=options.trials, force=True), print, time.monotonic())
+            job_scheduler.run(pool, lambda _: None)
+            assert len(job_scheduler.outcomes) == len(jobs), job_scheduler.failures
             spent = {name: (now - before[name]) / len(jobs) * 1e3 for name, now in clocks().items()}
             rounds.append({**spent, "added": spent["wall"] - spent["searching"] - spent["database"]})
-        print(f"{roster.stations()[0].device.name}: ms for each problem, median (least to most) of {ROUNDS} rounds")
+        print(f"{pool.targets()[0].device.name}: ms for each problem, median (least to most) of {ROUNDS} rounds")
     for name in rounds[0]:
         figures = [spent[name] for spent in rounds[1:]]
         print(f"{name:>22} {median(figures):7.1f} ({min(figures):.1f} to {max(figures):.1f})")

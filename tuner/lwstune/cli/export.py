@@ -22,30 +22,49 @@ class Format(StrEnum):
     T4 = "t4"
     OPTUNA = "optuna"
     SQLITE = "sqlite"
+    LAYER = "layer"
 
 
 def export(
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="What to write.")],
-    target: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.", readable=False)],
+    target: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="PATH", help="The file to write. For layer, a folder.", readable=False),
+    ],
     pattern: Pattern = None,
     device: OnDevice = None,
     trials: Annotated[bool, typer.Option("--trials", help="For csv and json: trials in place of results.")] = False,
     db: Db = None,
 ) -> None:
     """Write results for another program."""
-    if trials and form in (Format.ACL, Format.HEADER, Format.SQLITE):
+    if trials and form in (Format.ACL, Format.HEADER, Format.SQLITE, Format.LAYER):
         raise InputError(f"the {form} format holds no trials; leave out --trials, or choose csv, json, t4 or optuna")
     path = locate(db)
+    if form is Format.LAYER:
+        from lwstune.capture.winners import export_layer
+
+        library, count = export_layer(path, target, device, pattern)
+        output.say(f"Wrote {output.counted(count, 'winner')}. Run a program with OPENCL_LAYERS={library.absolute()}")
+        return
+    trials = trials or form in (Format.T4, Format.OPTUNA)
     content, notes = _content(form, path, device, pattern, trials)
-    write_output(target, content, path)
+    # A trial's message may quote values of the user's output. T4 has no messages.
+    write_output(target, content, path, private=trials and form is not Format.T4)
     for note in [*notes, f"Wrote {target}."]:
         output.say(note)
 
 
 def _content(form: Format, path: Path, device: str | None, pattern: str | None, trials: bool) -> Export:
     from lwstune.export import acl, header, plain, rows, t4
+    from lwstune.store.ranges import stored_ranges
 
-    frame = rows.read_rows(path, device, pattern, trials=trials or form in (Format.T4, Format.OPTUNA))
+    frame = rows.read_rows(path, device, pattern, trials=trials)
+    ranges = stored_ranges(path, pattern, device) if form in (Format.HEADER, Format.SQLITE) else []
+    if frame.empty and not ranges:
+        remedy = (
+            " that match; `lwstune show` lists what is there" if device or pattern else "; run `lwstune tune` first"
+        )
+        raise InputError(f"nothing to export: {path} has no {'trials' if trials else 'results'}{remedy}")
     if form is Format.OPTUNA:
         from lwstune.export.studies import as_optuna
 
@@ -53,13 +72,9 @@ def _content(form: Format, path: Path, device: str | None, pattern: str | None, 
     if form is Format.SQLITE:
         from lwstune.export.shipped import as_sqlite
 
-        return as_sqlite(frame, path)
+        return as_sqlite(frame, ranges, path)
     if form is Format.ACL:
         return acl.as_acl(frame, path)
-    writers = {
-        Format.CSV: plain.as_csv,
-        Format.JSON: plain.as_json,
-        Format.HEADER: header.as_header,
-        Format.T4: t4.as_t4,
-    }
-    return writers[form](frame)
+    if form is Format.HEADER:
+        return header.as_header(frame)
+    return {Format.CSV: plain.as_csv, Format.JSON: plain.as_json, Format.T4: t4.as_t4}[form](frame)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -55,18 +56,21 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str
 
 def print_results(rows: Sequence[Mapping[str, Any]]) -> None:
     """One table for each device."""
-    by_device: dict[tuple[str, str], list[list[str]]] = {}
+    by_device: dict[tuple[str, str, int], list[list[str]]] = {}
     figures = {"default_time_us": "{:.1f}", "time_us": "{:.1f}", "speedup": "{:.2f}x", "gbps": "{:.1f}"}
     for row in rows:
-        by_device.setdefault((row["device"], row["driver"]), []).append(
+        by_device.setdefault((row["device"], row["driver"], row.get("compute_units", 0)), []).append(
             [
                 row["config_id"],
                 *("-" if row[name] is None else layout.format(row[name]) for name, layout in figures.items()),
-                size_text(row["local_size"]),
+                # Each step of a pipeline has its local size among the parameters.
+                "-" if any("." in name for name in row["params"]) else size_text(row["local_size"]),
                 params_text(row["params"]),
-                "stale" if row.get("stale") else "",
+                row.get("note", ""),
             ]
         )
     headings = ["config_id", "default us", "tuned us", "speed-up", "GB/s", "local size", "params", ""]
-    for (device, driver), cells in by_device.items():
-        print_table(f"{device} (driver {driver})" if driver else device, headings, cells, range(1, 5))
+    chips = Counter((device, driver) for device, driver, _ in by_device)
+    for (device, driver, units), cells in by_device.items():
+        size = f", {counted(units, 'compute unit')}" if units and chips[device, driver] > 1 else ""
+        print_table(f"{device} (driver {driver}{size})" if driver else device, headings, cells, range(1, 5))

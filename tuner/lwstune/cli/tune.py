@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,24 +14,25 @@ import typer
 from lwstune.cli import output
 from lwstune.cli.options import Budget, Db, Json
 from lwstune.cli.output import counted
-from lwstune.model.options import Mode, TuneOptions
+from lwstune.model.options import SAMPLERS, Mode, TuneOptions
 from lwstune.store.file import locate
 from lwstune.store.listing import figures
 
 if TYPE_CHECKING:
     from lwstune.fleet.scheduler import Outcome
-    from lwstune.fleet.targets import Roster
+    from lwstune.fleet.targets import TargetPool
 
 _INTERRUPTED = 130
+_MOST_COUNTED = 20
 
 
 def tune(
     targets: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[WORKLOAD | FILE | CONFIG_ID]...",
+            metavar="[WORKLOAD | FILE | FOLDER | CONFIG_ID]...",
             help="The workloads are starter (the default), googlenet and densenet121. "
-            "A file has one config_id a line, or is an ACL tuner file.",
+            "A file has one config_id a line, or is an ACL tuner file. A folder is from `lwstune capture`.",
         ),
     ] = None,
     device: Annotated[
@@ -42,6 +43,9 @@ def tune(
     trials: Annotated[int | None, typer.Option(metavar="N", help="Try this many configs for each problem.")] = None,
     budget: Budget = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the search.")] = 0,
+    sampler: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"The Optuna sampler that searches: {', '.join(SAMPLERS)}.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Measure again what is stored.")] = False,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Tune on the devices of this Dask scheduler's workers.")
@@ -49,58 +53,68 @@ def tune(
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Tune built-in operators and store the winners."""
+    """Tune built-in operators or captured launches, and store the winners."""
     start = time.monotonic()
-    effort = TuneOptions(mode, trials, budget, seed=seed, force=force)
-    from lwstune.cli.targets import problems_of
+    options = TuneOptions(mode, trials, budget, seed=seed, force=force, sampler=sampler)
+    from lwstune.cli.problems import jobs_of
 
-    problems, path = problems_of(targets or []), locate(db)
+    jobs, path = jobs_of(targets or []), locate(db)
     try:
-        with _local(device, path) if scheduler is None else _fleet(scheduler, device, path) as roster:
-            from lwstune.fleet.scheduler import Scheduler
-            from lwstune.fleet.targets import Job
+        with _local(device, path) if scheduler is None else _fleet(scheduler, device, path) as pool:
+            from lwstune.fleet.scheduler import JobScheduler
 
-            campaign = Scheduler([Job(problem) for problem in problems], effort, output.say, start)
-            campaign.run(roster, output.say)
+            job_scheduler = JobScheduler(jobs, options, output.say, start)
+            job_scheduler.run(pool, output.say)
     except KeyboardInterrupt:
         output.say(f"Stopped. The finished trials are in {path}; run again to go on.")
         raise typer.Exit(_INTERRUPTED) from None
-    rows = [_row(outcome) for outcome in campaign.outcomes]
+    rows = [_row(outcome) for outcome in job_scheduler.outcomes]
     (output.print_json if as_json else output.print_results)(rows)
-    for failure in campaign.failures:
+    if not as_json:
+        _say_counts(job_scheduler.outcomes)
+    for failure in job_scheduler.failures:
         output.say(f"lwstune: {failure}")
     new = counted(sum(row["trials"] for row in rows), "new trial")
     output.say(f"{counted(len(rows), 'result')}, {new}, {time.monotonic() - start:.1f} s. Stored in {path}")
-    raise typer.Exit(1 if campaign.failures else 0)
+    raise typer.Exit(1 if job_scheduler.failures else 0)
 
 
 @contextmanager
-def _local(name: str | None, path: Path) -> Iterator[Roster]:
+def _local(name: str | None, path: Path) -> Iterator[TargetPool]:
     from lwstune.fleet.device_choice import ALL, candidates, gpus_first, working
     from lwstune.tuning.worker_process import Worker
 
     found = gpus_first(candidates(name))
     # The driver loads in the worker while this process imports.
     Worker.shared(next(iter(found))).start()
-    from lwstune.fleet.targets import FixedRoster, LocalTarget
+    from lwstune.fleet.targets import FixedPool, LocalTarget
     from lwstune.store.store import Store
 
     store = Store(path)
     devices, faults = working(found, only_first=(name or "").casefold() != ALL)
     for fault in faults:
         output.say(fault)
-    yield FixedRoster([LocalTarget(device, store) for device in devices])
+    yield FixedPool([LocalTarget(device, store) for device in devices])
 
 
 @contextmanager
-def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[Roster]:
+def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[TargetPool]:
     from lwstune.fleet.cluster import connected
     from lwstune.store.store import Store
 
-    # Dask logs a traceback for each lost connection, of which the campaign gives its own account.
+    # Dask logs a traceback for each lost connection, of which the job scheduler gives its own account.
     logging.disable(logging.ERROR)
-    with connected(scheduler, name, Store(path), output.say) as roster:
-        yield roster
+    with connected(scheduler, name, Store(path), output.say) as pool:
+        yield pool
+
+
+def _say_counts(outcomes: Sequence[Outcome]) -> None:
+    """Of the searches that have just run. With many problems, only what never ran is worth a line."""
+    searched = [outcome.result for outcome in outcomes if outcome.result.trials]
+    for result in searched:
+        lines = [f"configs: {result.counts}"] if result.counts and len(searched) <= _MOST_COUNTED else []
+        for line in [*lines, *result.counts.notes()]:
+            output.say(f"{result.config_id}: {line}")
 
 
 def _row(outcome: Outcome) -> dict[str, Any]:
@@ -109,6 +123,7 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "platform": device.platform,
         "device": device.name,
         "driver": device.driver,
+        "compute_units": device.compute_units,
         "kernel": identity.kernel,
         "config_id": result.config_id,
         "local_size": result.local_size,
@@ -117,5 +132,6 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "default_time_us": result.default_time_us,
         "bytes_moved": identity.bytes_moved,
         "trials": result.trials,
+        "counts": dict(result.counts),
         **figures(result.time_us, result.default_time_us, identity.bytes_moved),
     }

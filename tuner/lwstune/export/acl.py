@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,22 @@ from lwstune.store import acl_file
 from lwstune.store.file import query
 from lwstune.store.frames import typed_results
 
+_AMBIGUOUS = "whose config_id stands for several variants with different winners (give each an id of its own)"
+
 
 def as_acl(stored: pd.DataFrame, source: Path) -> Export:
-    columns = ["problem_id", "origin", "config_id", "device", "local_size", "params", "stale"]
+    columns = ["problem_id", "origin", "config_id", "device", "local_size", "params", "stale", "guess_only"]
     results = typed_results(stored)[columns].sort_values("problem_id").to_dict("records")
     reasons = [_why_not(result) for result in results]
+    # A row of the file serves every call with its key, so all the results under that key must agree.
+    sizes: dict[tuple[str, str], set[Any]] = defaultdict(set)
+    for result, reason in zip(results, reasons, strict=True):
+        if not reason and result["origin"] == Origin.NAMED:
+            sizes[result["device"], result["config_id"]].add(result["local_size"])
+    reasons = [
+        reason or (_AMBIGUOUS if len(sizes[result["device"], result["config_id"]]) > 1 else None)
+        for result, reason in zip(results, reasons, strict=True)
+    ]
     left_out = [f"{count:,} {reason}" for reason, count in Counter(filter(None, reasons)).items()]
     kept = [result for result, reason in zip(results, reasons, strict=True) if not reason]
     if not kept:
@@ -45,6 +56,8 @@ def _why_not(result: dict[Any, Any]) -> str | None:
         return "that depend on parameters besides the local size, which a tuner file cannot hold"
     if ";" in result["config_id"]:
         return "with a semicolon in the config_id, which would end ACL's key"
+    if result["guess_only"]:
+        return "of an older lwstune, which checked them less (tuning again renews them)"
     return "stale (tuning again renews them)" if result["stale"] else None
 
 

@@ -10,7 +10,7 @@ import jinja2
 import pandas as pd
 
 from lwstune.export import Export
-from lwstune.export.rows import launchable
+from lwstune.export.rows import STALE, launchable
 from lwstune.model.config import define_lines, macro_text, on_three_axes
 from lwstune.store.frames import newest, typed_results
 
@@ -19,7 +19,7 @@ _LITERAL = frozenset((string.ascii_letters + string.digits + " _-+=.,:;()[]<>@#"
 
 
 def as_header(results: pd.DataFrame) -> Export:
-    current, notes = launchable(results, results.stale)
+    current, notes = launchable(results, {STALE: results.stale}, has_ranges=False)
     # The order is strcmp's, for the binary search.
     chosen = typed_results(newest(current, ["device"]))[
         ["config_id", "device", "driver", "local_size", "params", "time_us"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -11,28 +12,27 @@ from lwstune.model.problem import Origin
 from lwstune.store.frames import result_columns, trial_columns
 from lwstune.store.tables import Selection, read_tables
 
+STALE = "stale (tuning again renews them)"
+
 
 def read_rows(path: Path, device: str | None, pattern: str | None, *, trials: bool = False) -> pd.DataFrame:
     """The DataFrames' columns, with configs and samples as the text that is stored."""
     with read_tables(path, Selection(device=device, pattern=pattern)) as tables:
-        frame = trial_columns(tables.problems.merge(tables.trials())) if trials else result_columns(tables.results())
-    if frame.empty:
-        remedy = (
-            " that match; `lwstune show` lists what is there" if device or pattern else "; run `lwstune tune` first"
-        )
-        raise InputError(f"nothing to export: {path} has no {'trials' if trials else 'results'}{remedy}")
-    return frame
+        return trial_columns(tables.problems.merge(tables.trials())) if trials else result_columns(tables.results())
 
 
-def launchable(results: pd.DataFrame, stale: pd.Series[bool]) -> tuple[pd.DataFrame, list[str]]:
-    """The results that a program may launch with, and notes on the others."""
-    imported = results.origin == Origin.IMPORTED
-    reasons = {
-        "imported, so measured on other kernels (`--format acl` writes them)": imported.sum(),
-        "stale (`lwstune tune` renews them)": (stale & ~imported).sum(),
+def launchable(
+    results: pd.DataFrame, unfit: Mapping[str, pd.Series[bool]], *, has_ranges: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """The results that a program may launch with, and notes on the others. `unfit` marks more of those, by reason."""
+    imported = {
+        "imported, so measured on other kernels (`--format acl` writes them)": results.origin == Origin.IMPORTED
     }
-    counts = [f"{count:,} {reason}" for reason, count in reasons.items() if count]
-    kept = results[~(imported | stale)]
-    if kept.empty:
-        raise InputError(f"nothing to export: the only results are {' and '.join(counts)}")
-    return kept, [f"Left out {count}." for count in counts]
+    kept, counts = pd.Series(True, results.index), []
+    for reason, marked in {**imported, **unfit}.items():
+        if count := (marked & kept).sum():
+            counts.append(f"{count:,} {reason}")
+        kept &= ~marked
+    if not (kept.any() or has_ranges):
+        raise InputError(f"nothing to export: the only results are {' and '.join(counts) or STALE}")
+    return results[kept], [f"Left out {count}." for count in counts]

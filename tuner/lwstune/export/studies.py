@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import sqlite3
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -19,31 +18,42 @@ import pandas as pd
 from optuna.distributions import CategoricalDistribution, distribution_to_json
 
 from lwstune.export import Export
+from lwstune.export.checksum import database_bytes
 from lwstune.export.columns import flat_configs, utc_texts
-from lwstune.export.target import OPTUNA_EXPORT_ID
 from lwstune.model.config import Value
 from lwstune.model.result import Status
 from lwstune.store.frames import each_distinct
 
 _STATES = {Status.OK: "COMPLETE", Status.PRUNED: "PRUNED"}
-_ABOUT = ["config_id", "device", "driver", "platform", "digest", "kernel"]
+_ABOUT = [
+    "config_id",
+    "device",
+    "driver",
+    "platform",
+    "digest",
+    "kernel",
+    "variant",
+    "scalars",
+    "device_version",
+    "compute_units",
+]
 
 
 def as_optuna(trials: pd.DataFrame) -> Export:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "studies.db"
-        # Optuna makes its tables, and we fill them: its own calls take milliseconds for each trial.
-        storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
-        storage.remove_session()
-        storage.engine.dispose()
-        with closing(sqlite3.connect(path)) as connection, connection:
-            connection.execute(f"PRAGMA application_id = {int.from_bytes(OPTUNA_EXPORT_ID)}")
-            # The file is a draft that is read back at once.
-            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-            _add_studies(connection, trials.drop_duplicates("problem_id"))
-            _add_trials(connection, trials)
-            _insert(connection, "trial_params", "trial_id, param_name, param_value, distribution_json", _params(trials))
-        return path.read_bytes(), []
+    return database_bytes(partial(_write_storage, trials)), []
+
+
+def _write_storage(trials: pd.DataFrame, path: Path) -> None:
+    # Optuna makes its tables, and we fill them: its own calls would take five minutes for 100,000 trials.
+    storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
+    storage.remove_session()
+    storage.engine.dispose()
+    with closing(sqlite3.connect(path)) as connection, connection:
+        # The file is a draft that is read back at once.
+        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+        _add_studies(connection, trials.drop_duplicates("problem_id"))
+        _add_trials(connection, trials)
+        _insert(connection, "trial_params", "trial_id, param_name, param_value, distribution_json", _params(trials))
 
 
 def _insert(connection: sqlite3.Connection, table: str, columns: str, rows: Iterable[tuple[Any, ...]]) -> None:
@@ -52,12 +62,7 @@ def _insert(connection: sqlite3.Connection, table: str, columns: str, rows: Iter
 
 def _add_studies(connection: sqlite3.Connection, firsts: pd.DataFrame) -> None:
     ids, problems = firsts.problem_id.tolist(), firsts[_ABOUT].to_dict("records")
-    short = ["{config_id} on {device}".format_map(problem) for problem in problems]
-    uses = Counter(short)
-    names = [
-        name if uses[name] == 1 else name + " ({platform}, {driver}, {digest})".format_map(problem)
-        for problem, name in zip(problems, short, strict=True)
-    ]
+    names = _study_names(problems)
     _insert(connection, "studies", "study_id, study_name", zip(ids, names, strict=True))
     _insert(connection, "study_directions", "study_id, direction, objective", ((n, "MINIMIZE", 0) for n in ids))
     metrics = ((n, "study:metric_names", '["time_us"]') for n in ids)
@@ -65,6 +70,18 @@ def _add_studies(connection: sqlite3.Connection, firsts: pd.DataFrame) -> None:
     for key in _ABOUT:
         about = zip(ids, repeat(key), each_distinct(firsts[key], json.dumps))
         _insert(connection, "study_user_attributes", "study_id, key, value_json", about)
+
+
+def _study_names(problems: list[dict[Any, Any]]) -> list[str]:
+    """Each name grows until no other study has it."""
+    names = ["{config_id} on {device}".format_map(problem) for problem in problems]
+    for columns in (("platform", "driver", "digest"), ("variant", "scalars"), ("device_version", "compute_units")):
+        uses = Counter(names)
+        details = (", ".join(str(problem[name]) for name in columns if problem[name]) for problem in problems)
+        names = [
+            f"{name} ({more})" if uses[name] > 1 and more else name for name, more in zip(names, details, strict=True)
+        ]
+    return names
 
 
 def _add_trials(connection: sqlite3.Connection, trials: pd.DataFrame) -> None:

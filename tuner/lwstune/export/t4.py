@@ -21,7 +21,7 @@ _INVALIDITY = {
     Status.CRASH: "runtime",
     Status.TIMEOUT: "timeout",
 }
-_ABOUT = ["config_id", "kernel", "device", "driver", "digest"]
+_ABOUT = ["config_id", "kernel", "device", "driver", "digest", "variant", "scalars"]
 
 
 def as_t4(trials: pd.DataFrame) -> Export:

@@ -6,24 +6,19 @@ import errno
 import os
 import secrets
 import shutil
+from functools import partial
 from pathlib import Path
 
-from lwstune.errors import InputError, StoreError
-from lwstune.store.file import locate, query
-
-OPTUNA_EXPORT_ID = b"LWSO"  # the application_id that tells our Optuna storages from the user's own
+from lwstune.errors import InputError
+from lwstune.export.checksum import is_database, is_unchanged_export
+from lwstune.store.file import locate
 
 _OPEN_STREAMS = {Path("/dev/stdout"): 1, Path("/dev/stderr"): 2}
 _DESCRIPTORS = (Path("/dev/fd"), Path("/proc/self/fd"))
-_SQLITE_MAGIC = b"SQLite format 3\0"
-_APPLICATION_ID = slice(68, 72)
-_MORE_THAN_WINNERS = (
-    "SELECT 1 FROM trials UNION ALL SELECT 1 FROM winners WHERE origin = 'imported' OR finalists != '[]' LIMIT 1"
-)
 
 
-def write_output(target: Path, content: bytes, source: Path) -> None:
-    """`source` is the database that the content came from."""
+def write_output(target: Path, content: bytes, source: Path, *, private: bool = False) -> None:
+    """`source` is the database that the content came from. With `private`, only its owner can read a new file."""
     try:
         target = locate(target)
         if target.exists() and (not target.is_file() or target in _OPEN_STREAMS or target.parent in _DESCRIPTORS):
@@ -36,33 +31,22 @@ def write_output(target: Path, content: bytes, source: Path) -> None:
         target = Path(os.path.realpath(target))
         if target == source.resolve() or (target.exists() and source.exists() and target.samefile(source)):
             raise InputError(f"{target} is the database being read; name another output file")
-        if target.exists() and _is_someones_database(target):
+        if target.exists() and is_database(target) and not is_unchanged_export(target):
             raise InputError(
-                f"{target} is a database that holds more than an export; name another output file, or delete it first"
+                f"{target} is a database that may hold more than an export; name another file, or delete it first"
             )
-        _replace(target, content)
+        _replace(target, content, 0o600 if private else 0o666)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}; mend that, or name another output file") from error
 
 
-def _is_someones_database(path: Path) -> bool:
-    with path.open("rb") as existing:
-        header = existing.read(_APPLICATION_ID.stop)
-    if not header.startswith(_SQLITE_MAGIC) or header[_APPLICATION_ID] == OPTUNA_EXPORT_ID:
-        return False
-    try:
-        return bool(query(path, _MORE_THAN_WINNERS, {}))
-    except StoreError:
-        return True
-
-
-def _replace(target: Path, content: bytes) -> None:
+def _replace(target: Path, content: bytes, mode: int) -> None:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".lwstune-{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as output:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as output:
             if target.exists():
                 shutil.copymode(target, draft)
             output.write(content)

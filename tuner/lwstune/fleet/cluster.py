@@ -1,15 +1,18 @@
-"""The devices of a Dask cluster's workers, as stations.
+"""The devices of a Dask cluster's workers, as targets.
 
-Each task is pinned to one worker, and the campaign decides who gets what: Dask knows nothing of devices, and would
+Each task is pinned to one worker, and the job scheduler decides who gets what: Dask knows nothing of devices, and would
 leave a dead worker's task pending for ever.
 """
 
 from __future__ import annotations
 
+import io
 import pickle
 import pkgutil
+import sys
 import threading
 import time
+import types
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -19,7 +22,8 @@ from typing import Any
 
 import lwstune
 from lwstune.errors import DeviceError, InputError, TuningError
-from lwstune.fleet.targets import Job, Target
+from lwstune.fleet.job import Job
+from lwstune.fleet.targets import Target
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
 from lwstune.tuning.tuner import ResultStore
@@ -31,7 +35,7 @@ try:
 except ImportError:
     raise InputError("a fleet needs Dask; install lwstune's extra `fleet`") from None
 
-from lwstune.fleet import node
+from lwstune.fleet import node_tasks
 
 _CONNECT_SECONDS = 5.0
 _JOIN_SECONDS = 10.0  # for a first worker, or for a nanny to replace a dead one
@@ -43,9 +47,9 @@ _LOOK_SECONDS = 0.5
 
 @contextmanager
 def connected(
-    address: str, device: str | None, books: ResultStore, say: Callable[[str], None]
-) -> Iterator[FleetRoster]:
-    """The workers' devices that match `device`. `say` is told of those that cannot take part."""
+    address: str, device: str | None, store: ResultStore, say: Callable[[str], None], jobs: Sequence[Job] = ()
+) -> Iterator[FleetPool]:
+    """The workers' devices that match `device` and can take the jobs. `say` is told of those that cannot take part."""
     # Given no address, Dask would start a cluster of its own.
     if not (isinstance(address, str) and address.strip()):
         raise InputError(f"the scheduler's address is {address!r}; give one such as tcp://127.0.0.1:8786")
@@ -59,14 +63,14 @@ def connected(
             f"cannot reach a Dask scheduler at {address} ({error.__cause__ or error}); "
             "start one with `dask scheduler`, and check the address and Dask's TLS settings"
         ) from None
-    roster = FleetRoster(client, device, books, say)
+    pool = FleetPool(client, device, store, say, any(map(_holds_bytecode, jobs)))
     try:
         # A user's arrays travel inside the task on purpose: they must outlive the worker that gets them first.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TiB"}):
-            roster.open(address)
-            yield roster
+            pool.open(address)
+            yield pool
     finally:
-        roster.close()
+        pool.close()
         _close(client)
 
 
@@ -85,6 +89,24 @@ def pack(job: Job) -> bytes:
         ) from None
 
 
+def _holds_bytecode(job: Job) -> bool:
+    """Lambdas and a script's own functions travel as bytecode, which crashes another version of Python."""
+    kinds = set()
+
+    class Watcher(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> object:
+            kinds.add(type(value))
+            return super().reducer_override(value)
+
+    # With a callback for them, the arrays' bytes are not copied.
+    Watcher(io.BytesIO(), protocol=5, buffer_callback=lambda _: None).dump(job)
+    return types.CodeType in kinds
+
+
+def _python_version(hexversion: int) -> str:
+    return f"{hexversion >> 24}.{hexversion >> 16 & 0xFF}"
+
+
 class _Deferred:
     """Unpickling it makes the call. The scheduler then sees only bytes, and needs neither lwstune nor OpenCL."""
 
@@ -92,11 +114,11 @@ class _Deferred:
         self._call = call
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return node.serve, self._call
+        return node_tasks.serve, self._call
 
 
 @dataclass(eq=False)
-class _Member:
+class _Node:
     """A Dask worker, from when it is first seen until it leaves or falls silent."""
 
     client: Any
@@ -104,14 +126,14 @@ class _Member:
     heartbeat: float = 0.0  # by the scheduler's clock
     heard_at: float = field(default_factory=time.monotonic)
     gone: bool = False
-    stations: list[Target] | None = None  # None until it has been surveyed
+    targets: list[Target] | None = None  # None until it has been surveyed
 
     @property
     def alive(self) -> bool:
         return not self.gone and time.monotonic() - self.heard_at < _SILENT_SECONDS
 
     def call(self, *call: Any, waiting: Callable[[], None] = lambda: None) -> Any:
-        """Runs a function of node there."""
+        """Runs a function of node_tasks there."""
         return pickle.loads(self.run(pickle.loads, pickle.dumps(_Deferred(*call)), waiting))
 
     def run(self, function: Callable[[Any], Any], argument: Any, waiting: Callable[[], None]) -> Any:
@@ -134,69 +156,74 @@ class _Member:
             future.release()
 
 
-class _RemoteStation:
-    def __init__(self, member: _Member, offer: node.Offer, books: ResultStore, turn: threading.Lock) -> None:
-        self._member, self._books, self._turn = member, books, turn
-        self._address, self.device, self.place = offer
-        self.name = f"{self.device.name} at {member.address}"
+class _RemoteTarget:
+    def __init__(
+        self, node: _Node, device: node_tasks.NodeDevice, store: ResultStore, store_lock: threading.Lock
+    ) -> None:
+        self._node, self._store, self._store_lock = node, store, store_lock
+        self._address, self.device, self.place = device
+        self.name = f"{self.device.name} at {node.address}"
 
-    def tune(self, job: Job, effort: TuneOptions, stopping: Callable[[], bool]) -> Result:
+    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result:
         identity, token = job.problem.identity, uuid.uuid4().hex
 
         def pass_on_a_stop() -> None:
             if stopping():
-                self._member.call(node.stop, token)
+                self._node.call(node_tasks.stop, token)
 
-        with self._turn:
-            history = self._books.history(self.device.key, identity)
-        call = (node.tune, token, self._address, pack(job), effort, history)
+        with self._store_lock:
+            history = self._store.history(self.device.key, identity)
+        call = (node_tasks.tune, token, self._address, pack(job.with_own_data()), options, history)
         try:
-            ending, record = self._member.call(*call, waiting=pass_on_a_stop)
+            ending, record = self._node.call(*call, waiting=pass_on_a_stop)
         except DeviceError:
             raise
         except Exception as error:
             raise TuningError(f"cannot tune {identity.config_id}: the worker raised {error!r}; see its log") from error
         if record:
-            with self._turn:
-                self._books.save(record)
+            with self._store_lock:
+                self._store.save(record)
         if isinstance(ending, Result):
             return ending
         raise ending
 
 
-class FleetRoster:
+class FleetPool:
     """Follows the cluster from a thread of its own, so that a scheduler that hangs blocks nothing else."""
 
-    def __init__(self, client: Any, device: str | None, books: ResultStore, say: Callable[[str], None]) -> None:
-        self._client, self._device, self._books, self._say = client, device, books, say
+    def __init__(
+        self, client: Any, device: str | None, store: ResultStore, say: Callable[[str], None], sends_bytecode: bool
+    ) -> None:
+        self._sends_bytecode = sends_bytecode
+        self._client, self._device, self._store, self._say = client, device, store, say
         # SQLite's own waiting for a lock sleeps far longer than a transaction takes.
-        self._turn = threading.Lock()
-        self._members: dict[str, _Member] = {}
+        self._store_lock = threading.Lock()
+        self._nodes: dict[str, _Node] = {}
         self._changed_at = time.monotonic()
         self._closed = threading.Event()
 
     def open(self, address: str) -> None:
         """Waits until every worker has shown its devices."""
         threading.Thread(target=self._follow, daemon=True).start()
-        while self._surveying() or (not self._members and self.expects_more()):
+        while self._surveying() or (not self._nodes and self.expects_more()):
             time.sleep(0.02)
-        if not self._members:
+        if not self._nodes:
             raise DeviceError(f"the scheduler at {address} has no workers; start one with `dask worker {address}`")
-        if not self.stations():
+        if not self.targets():
             raise DeviceError(f"no worker of the scheduler at {address} has a device to tune on")
 
     def close(self) -> None:
         self._closed.set()
 
-    def stations(self) -> Sequence[Target]:
-        return [station for member in self._members.values() if member.alive for station in member.stations or ()]
+    def targets(self) -> Sequence[Target]:
+        return [target for node in self._nodes.values() if node.alive for target in node.targets or ()]
 
     def expects_more(self) -> bool:
         lately = time.monotonic() - self._changed_at < _JOIN_SECONDS
         return self._client.status == "running" and (lately or self._surveying())
 
     def _surveying(self) -> bool:
-        return any(member.stations is None and member.alive for member in self._members.values())
+        return any(node.targets is None and node.alive for node in self._nodes.values())
 
     def _follow(self) -> None:
         while not self._closed.is_set():
@@ -208,38 +235,38 @@ class FleetRoster:
             self._closed.wait(_LOOK_SECONDS)
 
     def _update(self, workers: dict[str, dict[str, Any]]) -> None:
-        members = {}
+        nodes = {}
         for address, info in workers.items():
-            member = self._members.get(address)
+            node = self._nodes.get(address)
             # A worker that has paused for lack of memory starts no task, so it counts as silent.
-            heard = info["status"] == "running" and (not member or info["last_seen"] != member.heartbeat)
-            if heard and not (member and member.alive):
-                member = _Member(self._client, address)
-                threading.Thread(target=self._enlist, args=(member,), daemon=True).start()
-            if member:
-                members[address] = member
+            heard = info["status"] == "running" and (not node or info["last_seen"] != node.heartbeat)
+            if heard and not (node and node.alive):
+                node = _Node(self._client, address)
+                threading.Thread(target=self._add_targets, args=(node,), daemon=True).start()
+            if node:
+                nodes[address] = node
                 if heard:
-                    member.heartbeat, member.heard_at = info["last_seen"], time.monotonic()
-        for address, member in self._members.items():
-            if members.get(address) is not member:
-                member.gone = True
-                if member.stations:
+                    node.heartbeat, node.heard_at = info["last_seen"], time.monotonic()
+        for address, node in self._nodes.items():
+            if nodes.get(address) is not node:
+                node.gone = True
+                if node.targets:
                     self._changed_at = time.monotonic()
-        self._members = members
+        self._nodes = nodes
 
-    def _enlist(self, member: _Member) -> None:
-        offers: list[node.Offer] = []
+    def _add_targets(self, node: _Node) -> None:
+        devices: list[node_tasks.NodeDevice] = []
         try:
-            offers, faults = self._survey(member)
+            devices, faults = self._survey(node)
         except ImportError as error:
             faults = [f"{error}; install lwstune {lwstune.__version__} there, with its extra `fleet`"]
         except Exception as error:
             faults = [str(error)]
         for fault in faults if not self._closed.is_set() else ():
-            self._say(f"{'Not using a device of' if offers else 'Not using'} the worker {member.address}: {fault}")
-        member.stations = [_RemoteStation(member, offer, self._books, self._turn) for offer in offers]
+            self._say(f"{'Not using a device of' if devices else 'Not using'} the worker {node.address}: {fault}")
+        node.targets = [_RemoteTarget(node, device, self._store, self._store_lock) for device in devices]
 
-    def _survey(self, member: _Member) -> tuple[list[node.Offer], list[str]]:
+    def _survey(self, node: _Node) -> tuple[list[node_tasks.NodeDevice], list[str]]:
         limit = time.monotonic() + _SURVEY_SECONDS
 
         def give_up_in_time() -> None:
@@ -247,10 +274,16 @@ class FleetRoster:
                 raise DeviceError(f"it has not answered in {_SURVEY_SECONDS:.0f} s; see whether it is busy or stuck")
 
         # Asked with the standard library alone, which any version understands.
-        theirs = member.run(pkgutil.resolve_name, "lwstune:__version__", give_up_in_time)
+        theirs = node.run(pkgutil.resolve_name, "lwstune:__version__", give_up_in_time)
         if theirs != lwstune.__version__:
             raise DeviceError(f"it has lwstune {theirs}, and this is {lwstune.__version__}; install the same on both")
-        if member.call(node.kernels_digest, waiting=give_up_in_time) != node.kernels_digest():
+        python = _python_version(node.run(pkgutil.resolve_name, "sys:hexversion", give_up_in_time))
+        if self._sends_bytecode and python != (ours := _python_version(sys.hexversion)):
+            raise DeviceError(
+                f"it runs Python {python}, which cannot run the kernel's functions from this Python {ours}; "
+                "use the same version on both, or move the functions to a module that both have"
+            )
+        if node.call(node_tasks.kernels_digest, waiting=give_up_in_time) != node_tasks.kernels_digest():
             raise DeviceError("its lwstune is another version, with other kernels; install the same on both")
-        offers, faults = member.call(node.survey, self._device, waiting=give_up_in_time)
-        return offers, faults
+        devices, faults = node.call(node_tasks.survey, self._device, waiting=give_up_in_time)
+        return devices, faults

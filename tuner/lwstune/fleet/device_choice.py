@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import platform
+import sys
 from collections.abc import Iterable
 
 import pyopencl as cl
@@ -20,9 +22,7 @@ def candidates(name: str | None) -> Found:
     """The devices that `name`, or else PYOPENCL_CTX, allows. Nothing has been launched on them."""
     found = all_devices()
     if not found:
-        raise DeviceError(
-            "no OpenCL device was found; install your device's driver, or lwstune's extra `cpu` for a CPU driver"
-        )
+        raise DeviceError(f"no OpenCL device was found; install your device's driver, or {_cpu_driver()}")
     listed = "; ".join(f"{index}: {address.key.name}" for index, address in enumerate(found))
     if name is None:
         if not (wanted := os.environ.get("PYOPENCL_CTX")):
@@ -42,6 +42,15 @@ def candidates(name: str | None) -> Found:
         if matching := {a: each for n, (a, each) in enumerate(found.items()) if matches(n, Device.of(each))}:
             return matching
     raise DeviceError(f"no device matches {name!r}; give part of a name, or an index: {listed}")
+
+
+def _cpu_driver() -> str:
+    """The extra `cpu` installs nothing except on x86-64 Linux."""
+    if sys.platform == "linux" and platform.machine() == "x86_64":
+        return "lwstune's extra `cpu` for a CPU driver"
+    if sys.platform == "win32":
+        return "Intel's CPU Runtime for OpenCL Applications"
+    return "the CPU driver PoCL, which is `pocl` on conda-forge and `pocl-opencl-icd` in Debian and Ubuntu"
 
 
 def gpus_first(found: Found) -> Found:

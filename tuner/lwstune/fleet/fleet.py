@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import logging
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from lwstune.clsource.scan import absolute_includes
 from lwstune.errors import InputError, TuningError
 from lwstune.model.data import Data
 from lwstune.model.device import DeviceKey
@@ -24,8 +24,6 @@ from lwstune.store.file import Database, locate
 from lwstune.user.call import Call
 from lwstune.user.describe import describe, with_data
 from lwstune.user.kernel import Kernel
-
-_ABSOLUTE_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](/[^">\n]+)', re.MULTILINE)
 
 _log = logging.getLogger("lwstune")
 
@@ -54,7 +52,7 @@ class Fleet:
     ) -> str:
         """Copies a call's arguments as they are now, and gives its config_id. Of two with one id the last counts."""
         from lwstune.fleet.cluster import pack
-        from lwstune.fleet.targets import Job
+        from lwstune.fleet.job import Job
 
         call = describe(self._queue, self._programs, kernel, size, args)
         if not isinstance(call, Call):
@@ -75,26 +73,28 @@ class Fleet:
         timeout: float | None = None,
         seed: int = 0,
         force: bool = False,
+        sampler: Any = None,
     ) -> dict[DeviceKey, dict[str, Result]]:
         """Each kind of device's results by config_id. `budget` is for all the calls together.
 
         If some cannot be tuned, TuningError names them after the rest have been stored.
         """
         from lwstune.fleet.cluster import connected
-        from lwstune.fleet.scheduler import Scheduler
-        from lwstune.fleet.targets import Job
+        from lwstune.fleet.job import Job
+        from lwstune.fleet.scheduler import JobScheduler
         from lwstune.store.store import Store
 
         if not self._calls:
             raise InputError("the fleet has nothing to tune; add calls with add()")
-        effort = TuneOptions(mode, trials, budget, timeout, seed, force)
-        campaign = Scheduler([Job(*call) for call in self._calls.values()], effort, _log.warning, time.monotonic())
-        with connected(self._scheduler, device, Store(self._path), _log.warning) as roster:
-            campaign.run(roster, _log.info)
-        if campaign.failures:
-            raise TuningError("\n".join(campaign.failures))
+        options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler)
+        jobs = [Job(*call) for call in self._calls.values()]
+        job_scheduler = JobScheduler(jobs, options, _log.warning, time.monotonic())
+        with connected(self._scheduler, device, Store(self._path), _log.warning, jobs) as pool:
+            job_scheduler.run(pool, _log.info)
+        if job_scheduler.failures:
+            raise TuningError("\n".join(job_scheduler.failures))
         results: dict[DeviceKey, dict[str, Result]] = {}
-        for outcome in campaign.outcomes:
+        for outcome in job_scheduler.outcomes:
             results.setdefault(outcome.device, {})[outcome.identity.config_id] = outcome.result
         return results
 
@@ -102,9 +102,8 @@ class Fleet:
 def _portable(call: Call) -> Call:
     """The call with nothing left that only this process or this machine has."""
     source = call.source
-    for text in (source.text, *(header for _, header in source.headers)):
-        if found := _ABSOLUTE_INCLUDE.search(text):
-            raise InputError(f"a worker cannot include {found[1]}; include it by name, and give its folder with -I")
+    for path in absolute_includes(source):
+        raise InputError(f"a worker cannot include {path}; include it by name, and give its folder with -I")
     # The headers' paths have their links resolved, and the worker must find them from the folders.
     source = source.with_folders(Path.resolve)
     kernel = copy.copy(call.kernel)

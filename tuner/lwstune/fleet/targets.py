@@ -1,4 +1,4 @@
-"""A station is a device that can be handed a problem, here or on another machine."""
+"""A target is a device that can be handed a problem, here or on another machine."""
 
 from __future__ import annotations
 
@@ -10,17 +10,12 @@ from typing import NamedTuple, Protocol
 
 import pyopencl as cl
 
+from lwstune.fleet.job import Job
 from lwstune.model.device import Device
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Problem
 from lwstune.model.result import Result, Trial
 from lwstune.opencl.devices import hardware_id
 from lwstune.tuning.tuner import ResultStore, Tuner
-
-
-class Job(NamedTuple):
-    problem: Problem
-    checks: str = ""  # how its outputs are judged
 
 
 class Stopped(Exception):
@@ -53,39 +48,39 @@ class Target(Protocol):
     device: Device
     place: Place
 
-    def tune(self, job: Job, effort: TuneOptions, stopping: Callable[[], bool]) -> Result:
-        """Stores what it finds. DeviceError means that the station is lost, and not that the problem is at fault."""
+    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result:
+        """Stores what it finds. DeviceError means that the target is lost, and not that the problem is at fault."""
 
 
-class Roster(Protocol):
-    """The stations of a run, which may come and go."""
+class TargetPool(Protocol):
+    """The targets of a run, which may come and go."""
 
-    def stations(self) -> Sequence[Target]: ...
+    def targets(self) -> Sequence[Target]: ...
 
     def expects_more(self) -> bool:
-        """Whether a lost station may yet be replaced."""
+        """Whether a lost target may yet be replaced."""
 
 
 class LocalTarget:
-    def __init__(self, device: cl.Device, books: ResultStore) -> None:
-        self._tuner = Tuner(device, books)
+    def __init__(self, device: cl.Device, store: ResultStore) -> None:
+        self._tuner = Tuner(device, store)
         self.device, self.place = self._tuner.device, Place.of(device)
         self.name = self.device.name
 
-    def tune(self, job: Job, effort: TuneOptions, stopping: Callable[[], bool]) -> Result:
+    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result:
         def watch(_: Trial) -> None:
             if stopping():
                 raise Stopped
 
-        return self._tuner.tune(job.problem, effort, job.checks, watch)
+        return self._tuner.tune(job.problem, options, job.checks, watch)
 
 
-class FixedRoster:
-    def __init__(self, stations: Sequence[Target]) -> None:
-        self._stations = stations
+class FixedPool:
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self._targets = targets
 
-    def stations(self) -> Sequence[Target]:
-        return self._stations
+    def targets(self) -> Sequence[Target]:
+        return self._targets
 
     def expects_more(self) -> bool:
         return False

@@ -125,6 +125,10 @@ class Operation(ABC):
     def allocations(self) -> tuple[int, ...]:
         return tuple(max(view.bounds[1], 1) for view in (*self.inputs, self.output))
 
+    @property
+    def written(self) -> tuple[bool, ...]:
+        return (*[False] * len(self.inputs), True)
+
     def data(self) -> Data:
         *inputs, initial = (np.resize(self._noise(n, size), size) for n, size in enumerate(self.allocations))
         expected = initial.copy()

@@ -13,7 +13,8 @@ import distributed
 
 from lwstune.errors import DeviceError, Error, TuningError
 from lwstune.fleet.device_choice import candidates, working
-from lwstune.fleet.targets import Job, LocalTarget, Place, Stopped
+from lwstune.fleet.job import Job
+from lwstune.fleet.targets import LocalTarget, Place, Stopped
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Identity, Problem
@@ -27,7 +28,7 @@ from lwstune.user.call import Call
 _stopping: set[str] = set()
 
 
-class Offer(NamedTuple):
+class NodeDevice(NamedTuple):
     """A working device of a worker's."""
 
     address: Address
@@ -35,7 +36,7 @@ class Offer(NamedTuple):
     place: Place
 
 
-class _Relay:
+class _RecordBuffer:
     """Stands in for the store, and gathers a search's records into one."""
 
     def __init__(self, history: History) -> None:
@@ -62,13 +63,13 @@ def kernels_digest() -> str:
     return digest_of(*map(read_source, sorted([*KERNELS.glob("*.cl"), *KERNELS.glob("*.h")])))
 
 
-def survey(name: str | None) -> tuple[list[Offer], list[str]]:
+def survey(name: str | None) -> tuple[list[NodeDevice], list[str]]:
     """The working devices that `name` allows, and the faults of the others."""
     try:
         devices, faults = working(candidates(name))
     except DeviceError as error:
         return [], [str(error)]
-    return [Offer(address_of(device), Device.of(device), Place.of(device)) for device in devices], faults
+    return [NodeDevice(address_of(device), Device.of(device), Place.of(device)) for device in devices], faults
 
 
 def stop(token: str) -> None:
@@ -76,9 +77,9 @@ def stop(token: str) -> None:
 
 
 def tune(
-    token: str, address: Address, packed_job: bytes, effort: TuneOptions, history: History
+    token: str, address: Address, packed_job: bytes, options: TuneOptions, history: History
 ) -> tuple[Result | Exception, Record | None]:
-    worker, relay = distributed.get_worker(), _Relay(history)
+    worker, buffer = distributed.get_worker(), _RecordBuffer(history)
     task = worker.state.tasks[worker.get_current_task()]
     ending: Result | Exception
     try:
@@ -86,13 +87,13 @@ def tune(
         with tempfile.TemporaryDirectory() as folder:
             job = Job(_with_own_headers(problem, Path(folder)), checks)
             # Dask cancels the task of a client that has gone, but cannot end its thread.
-            station = LocalTarget(device_at(address), relay)
-            ending = station.tune(job, effort, lambda: token in _stopping or task.state == "cancelled")
+            target = LocalTarget(device_at(address), buffer)
+            ending = target.tune(job, options, lambda: token in _stopping or task.state == "cancelled")
     except (Error, Stopped) as error:
         ending = error
     except ImportError as error:
         ending = TuningError(f"the kernel's functions need a module that the worker lacks ({error}); install it there")
-    return ending, relay.record
+    return ending, buffer.record
 
 
 def _with_own_headers(problem: Problem, folder: Path) -> Problem:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from lwstune.cli import output
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
+from lwstune.fleet.job import Job
 from lwstune.operators.catalog import parse
 from lwstune.operators.operation import Operation
 from lwstune.operators.workloads import WORKLOADS
@@ -18,23 +19,27 @@ from lwstune.store import acl_file
 from lwstune.store.text_file import read_lines
 
 
-def problems_of(targets: Sequence[str]) -> list[Operation]:
+def jobs_of(names: Sequence[str]) -> list[Job]:
     """Each distinct problem once, in the order given."""
-    operations = [operation for target in targets or ["starter"] for operation in _resolve(target)]
-    return list({operation.identity.config_id: operation for operation in operations}.values())
+    jobs = [job for name in names or ["starter"] for job in _resolve(name)]
+    return list({job.problem.identity: job for job in jobs}.values())
 
 
-def _resolve(target: str) -> Iterator[Operation]:
+def _resolve(target: str) -> Iterable[Job]:
     if target.lower() in WORKLOADS:
-        return map(parse, WORKLOADS[target.lower()])
+        return map(Job, map(parse, WORKLOADS[target.lower()]))
     try:
-        return iter([parse(target)])
+        return [Job(parse(target))]
     except InputError as error:
-        if os.path.exists(target):  # noqa: PTH110 - Path.exists raises on a name that is too long
-            return _listed_in(Path(target))
+        if os.path.isdir(target):  # noqa: PTH112 - Path's raises on a name that is too long
+            from lwstune.capture.hot_launches import CHECKS, problems_in
+
+            return [Job(problem, CHECKS) for problem in problems_in(Path(target), output.say)]
+        if os.path.exists(target):  # noqa: PTH110
+            return map(Job, _listed_in(Path(target)))
         close = difflib.get_close_matches(target.lower(), WORKLOADS, 1)
         hint = f"did you mean {close[0]}?" if close else f"the workloads are {', '.join(WORKLOADS)}."
-        raise InputError(f"{target!r:.200} is no workload, file or config_id; {hint}\n{error}") from None
+        raise InputError(f"{target!r:.200} is no workload, file, folder or config_id; {hint}\n{error}") from None
 
 
 def _listed_in(path: Path) -> Iterator[Operation]:
