@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lwstune.search.search import search
     from lwstune.store.frames import compare, results, trials
     from lwstune.user.kernel import Kernel
+    from lwstune.user.pipeline import Pipeline, Scratch
 
 __version__ = "0.1.0"
 
@@ -22,8 +23,10 @@ _HOMES = {
     "Config": "model.config",
     "Fleet": "fleet.fleet",
     "Kernel": "user.kernel",
+    "Pipeline": "user.pipeline",
     "Result": "model.result",
     "Runtime": "runtime.runtime",
+    "Scratch": "user.pipeline",
     "compare": "store.frames",
     "install": "capture.install",
     "results": "store.frames",
@@ -39,8 +42,10 @@ __all__ = [
     "InputError",
     "Kernel",
     "KernelError",
+    "Pipeline",
     "Result",
     "Runtime",
+    "Scratch",
     "StoreError",
     "TuningError",
     "compare",
