@@ -10,16 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lwstune.errors import InputError, TuningError
-from lwstune.model.space import MAX_CONFIGS, Space
+from lwstune.model.config import Config
+from lwstune.model.constraints import constraints_of
+from lwstune.model.space import Space
+from lwstune.search.dict_spaces import MAX_CONFIGS, listed_space
 from lwstune.search.features import Description, Features
-from lwstune.search.listed import space_of
+from lwstune.search.sampler import Hints
 from lwstune.search.scores import scores_of
-from lwstune.search.search import Hints, Search, search
+from lwstune.search.search import search
+from lwstune.search.study_search import Search
 from lwstune.search.surrogate import Surrogate
 
 SIDES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128]
 SIZES = [size for size in itertools.product(SIDES, SIDES) if math.prod(size) <= 512]
-SPACE = Space.product(SIZES, {"VEC": [1, 2, 3, 4, 8], "PATH": ["rows", "tiles", "flat"]})
+SPACE = Space(SIZES, {"VEC": [1, 2, 3, 4, 8], "PATH": ["rows", "tiles", "flat"]})
 
 
 def kernel_time(x, y, vec, path):
@@ -27,14 +31,21 @@ def kernel_time(x, y, vec, path):
     return (1 + 0.1 * bowl) * {"rows": 1.5, "tiles": 1.0, "flat": 1.2}[path]
 
 
-TIMES = np.array(
-    [kernel_time(*config.local_size, config.VEC, config.PATH) for config in map(SPACE.__getitem__, range(len(SPACE)))]
-)
+CODES = SPACE.census.rows
+TIMES = np.array([kernel_time(*c.local_size, c.VEC, c.PATH) for c in map(SPACE.grid.config, CODES)])
 
 
-def drive(trials=math.inf, seed=0, batch=6, **hints):
+def among(searcher, rows):
+    """The rule that picks these rows."""
+    keys = searcher.candidates.space.grid.keys
+    chosen = keys(searcher.candidates.codes[rows])
+    return lambda codes: np.isin(keys(codes), chosen)
+
+
+def drive(trials=math.inf, seed=0, batch=6, first=(), **hints):
     """The rows asked until the count is reached or, without one, until the search settles."""
     searcher, asked = Search(SPACE, seed=seed, hints=Hints(**hints)), []
+    searcher.guess(first)
     while len(asked) < trials and not (trials == math.inf and searcher.settled()):
         for row in searcher.ask(min(batch, trials - len(asked))):
             searcher.tell(row, TIMES[row])
@@ -94,7 +105,12 @@ def test_failures_count_as_trials_and_never_win(failure):
         ({"configs": []}, "no configs"),
         ({"configs": itertools.repeat({})}, f"{MAX_CONFIGS:,}"),
         ({"configs": [{name: 1} for name in range(15_000)]}, "15,000 parameters"),
-        ({"configs": {"a": [1, 2]}}, "one dict for each"),
+        ({"configs": {"a": 1}}, "one dict for each"),
+        ({"configs": {"a": [1]}, "where": "a > 1"}, "`a > 1` is false"),
+        ({"where": "a > 1"}, "where limits a dict"),
+        ({"sampler": "best"}, "one of default, tpe"),
+        ({"sampler": optuna.samplers.TPESampler}, "give an Optuna sampler"),
+        ({"configs": grid(a=[1, 2]), "sampler": optuna.samplers.GridSampler({"b": [1]})}, "cannot choose a"),
         ({"configs": [{}, 5]}, "config 1 is 5"),
         ({"trials": 0}, "trials is 0"),
         ({"trials": 2.5}, "trials is 2.5"),
@@ -155,13 +171,13 @@ def test_it_finds_an_optimum_that_goes_against_its_priors():
 
 @pytest.mark.parametrize("size", [0, 1, 60, 2500])
 def test_every_open_row_is_asked_exactly_once(size):
-    space = Space.product([()], {"a": range(size)})
+    space = Space([()], {"a": range(size)})
     searcher = Search(space, seed=0, hints=Hints(build_cost=30))
     told, excluded = list(range(0, size, 7)), np.arange(size) % 10 > 0
     asked = searcher.ask(3)
     for row in set(told) - set(asked):
         searcher.tell(row, row or None)
-    searcher.exclude(excluded)
+    searcher.exclude(among(searcher, excluded), "no")
     expected = set(asked) | (set(np.flatnonzero(~excluded)) - set(told))
     while rows := searcher.ask(90):
         searcher.tell(rows[0], 1.0)
@@ -170,20 +186,11 @@ def test_every_open_row_is_asked_exactly_once(size):
     assert searcher.settled()
 
 
-def test_rows_and_masks_outside_the_space_are_refused():
-    searcher = Search(SPACE, seed=0, hints=Hints())
-    with pytest.raises(InputError, match="no row -1"):
-        searcher.tell(-1, 1.0)
-    with pytest.raises(InputError, match="one bool for each"):
-        searcher.exclude(np.array([True]))
-    with pytest.raises(InputError, match="no row"):
-        Search(SPACE, seed=0, hints=Hints(first=[len(SPACE)]))
-
-
 def test_first_guesses_come_in_order_unless_told_or_excluded():
-    searcher = Search(SPACE, seed=0, hints=Hints(first=[9, 4, 9, 5, 6, 2]))
+    searcher = Search(SPACE, seed=0, hints=Hints())
+    searcher.guess([9, 4, 9, 5, 6, 2])
     searcher.tell(5, 1.0)
-    searcher.exclude(np.arange(len(SPACE)) == 6)
+    searcher.exclude(among(searcher, [6]), "no")
     assert searcher.ask(4)[:3] == [9, 4, 2]
 
 
@@ -233,8 +240,9 @@ def test_scores_ignore_the_unit_keep_ties_and_doubt_failures():
 @pytest.mark.filterwarnings("error")
 def test_asks_tells_and_exclusions_may_come_in_any_order(size):
     random = np.random.default_rng(size)
-    hints = Hints(first=random.integers(size, size=5).tolist(), build_cost=5)
-    searcher = Search(Space.product([(32,), (48,)], {"a": range(size // 2)}), seed=0, hints=hints)
+    hints = Hints(build_cost=5)
+    searcher = Search(Space([(32,), (48,)], {"a": range(size // 2)}), seed=0, hints=hints)
+    searcher.guess(random.integers(size, size=5).tolist())
     closed, pending = np.zeros(size, bool), []
     for _ in range(150):
         rows = searcher.ask(random.choice([1, 2, 70], p=[0.7, 0.28, 0.02]))
@@ -249,7 +257,7 @@ def test_asks_tells_and_exclusions_may_come_in_any_order(size):
             closed[row] = True
         if random.random() < 0.05:
             mask = random.random(size) < 0.2
-            searcher.exclude(mask)
+            searcher.exclude(among(searcher, mask), "no")
             closed |= mask
 
 
@@ -291,42 +299,123 @@ def test_bad_guesses_do_not_hold_the_search():
 
 def test_costly_builds_are_fewer_and_the_best_is_still_found():
     def builds(cost):
-        return sum(len(np.unique(SPACE.codes[drive(24, seed, build_cost=cost), 1:], axis=0)) for seed in range(4))
+        return sum(len(np.unique(CODES[drive(24, seed, build_cost=cost), 1:], axis=0)) for seed in range(4))
 
     assert builds(100) < 0.7 * builds(0)
     assert max(TIMES[drive(seed=seed, build_cost=100)].min() for seed in range(3)) < 1.05
 
 
+def expectations(space, multiple=1):
+    return Features(space, space.census.rows, "gpu", multiple).of(space.census.rows).expected
+
+
+def test_each_step_of_a_pipeline_has_its_own_work_group_and_needs_no_build_for_it():
+    space = Space([None], {"G": [1], **{f"{step}.local_x": [1, 48, 128, 1024] for step in ("sum", "scale")}})
+    favourite = space.grid.config(space.census.rows[expectations(space).argmin()])
+    assert favourite == Config(None, {"G": 1, "sum.local_x": 128, "scale.local_x": 128})
+    assert len(set(Search(space).candidates.variants_of(np.arange(16)))) == 1
+
+
 def test_full_lanes_and_little_waste_are_expected_to_be_faster():
     def expected(sizes, multiple, waste=None):
-        space = Space(sizes, {}, np.arange(2, dtype=np.int32)[:, None], waste)
-        return Features(space, "gpu", multiple).of(np.arange(2)).expected
+        return expectations(Space(sizes, {}, waste=waste), multiple)
 
     assert np.diff(expected([(192,), (96,)], 64)) > 0
     assert np.diff(expected([(192,), (96,)], 32)) == 0
-    assert np.diff(expected([(64,), (128,)], 32, np.array([1, 1.5], np.float32))) > 0
+    assert np.diff(expected([(64,), (128,)], 32, lambda c: c.local_size[0] / 64)) > 0
 
 
 def test_a_compiled_in_work_group_is_known_by_its_constraint():
     configs = [c for c in grid(p=[1, 2, 4], q=SIDES, r=SIDES) if c["q"] * c["r"] <= 256]
-    space = space_of(configs)[0]
-    expected = Features(space, "gpu", 1).of(np.arange(len(space))).expected
-    favourite = configs[expected.argmin()]
+    favourite = configs[expectations(listed_space(configs)[0]).argmin()]
     assert favourite["q"] % 32 == 0
     assert 64 <= favourite["q"] * favourite["r"] <= 256
 
 
 def test_a_million_configs_need_little_memory_and_are_searched_well():
-    space = Space.product([(2**power,) for power in range(10)], {name: range(10) for name in "abcde"})
+    space = Space([(2**power,) for power in range(10)], {name: range(10) for name in "abcde"})
     tracemalloc.start()
     try:
         searcher, times = Search(space, seed=0, hints=Hints(build_cost=1)), []
         for _ in range(16):
             for row in searcher.ask(6):
-                times.append(float(((space.codes[row] - [5, 2, 7, 4, 0, 6]) ** 2).sum()))
+                times.append(float(((searcher.candidates.codes[row] - [5, 2, 7, 4, 0, 6]) ** 2).sum()))
                 searcher.tell(row, times[-1])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < 100e6
     assert min(times) <= 2
+
+
+def test_a_trillion_configs_are_searched_without_a_list():
+    values = dict.fromkeys("abcdefghijkl", range(10))
+    where = ["(a + b) % 10 == 2", lambda c: (c.c + c.d + c.e) % 10 == 8 and c.f == c.g]
+
+    def distance(config):
+        assert (config["a"] + config["b"]) % 10 == 2
+        assert config["f"] == config["g"]
+        return sum(abs(value - 6) for value in config.values())
+
+    best, seen = measured(values, distance, trials=100, where=where)
+    assert len({tuple(config.values()) for config in seen}) == 100
+    assert distance(best) <= 10  # 100 configs chosen by chance come to about 17
+
+
+@pytest.mark.parametrize("sampler", [None, "random"])
+def test_the_few_valid_configs_of_a_huge_space_are_all_found(sampler):
+    names = "abcdefghijkl"
+    where = [f"{left} == {right}" for left, right in itertools.pairwise(names)]
+    _, seen = measured(dict.fromkeys(names, range(10)), lambda c: c["a"], where=where, sampler=sampler)
+    assert sorted(config["l"] for config in seen) == list(range(10))
+
+
+def test_an_exclusion_also_holds_for_configs_that_are_found_later():
+    params = dict.fromkeys("abcdefgh", range(10))
+    searcher = Search(Space([()], params, constraints_of("a < b", params)))
+    searcher.exclude(lambda codes: codes[:, 3] > 4, "no")
+    for _ in range(40):
+        (row,) = searcher.ask(1)
+        assert searcher.candidates.codes[row, 3] <= 4
+        searcher.tell(row, 10 - searcher.candidates.codes[row, 3])
+
+
+@pytest.mark.parametrize("sampler", [None, "TPE", "random", "nsga2", "qmc"])
+@pytest.mark.filterwarnings("error")
+def test_the_study_holds_every_trial_under_its_parameters_names(sampler):
+    space = Space([None, (2, 1), (2, 2), (8, 1)], {"VEC": [1, 2, 3], "local_x": ["a", "b"]})
+    searcher = Search(space, sampler=sampler)
+    searcher.tell(0, 100.0)
+    searcher.guess([7])
+    while rows := searcher.ask(1):
+        searcher.tell(rows[0], rows[0])
+    timed = [trial for trial in searcher.study.trials if trial.value is not None]
+    assert sorted(trial.value for trial in timed) == [*range(1, 24), 100]
+    assert timed[0].params == {"local_x": 0, "local_y": 0, "VEC": 1, "param_local_x": "a"}
+    assert timed[1].params == {"local_x": 2, "local_y": 1, "VEC": 1, "param_local_x": "b"}
+
+
+def test_a_sampler_of_ones_own_chooses_and_its_invalid_or_repeated_proposals_cost_nothing():
+    class Scripted(optuna.samplers.RandomSampler):
+        script = iter([5, 5, 5, 2, 8, 8, 0, 0, 0, 1, 3, 3])
+
+        def sample_independent(self, study, trial, name, distribution):
+            return next(self.script)
+
+    configs = [c for c in grid(a=range(9), b=range(9)) if c["a"] != c["b"]]
+    _, seen = measured(configs, lambda c: 1.0, trials=2, sampler=Scripted())
+    assert seen == [{"a": 5, "b": 2}, {"a": 0, "b": 1}]
+
+
+def test_a_grid_sampler_ends_the_search_with_its_grid():
+    sampler = optuna.samplers.GridSampler({"a": [1, 4], "b": [2, 3]})
+    _, seen = measured(grid(a=range(9), b=range(9)), lambda c: 1.0, sampler=sampler)
+    assert sorted(tuple(config.values()) for config in seen) == [(1, 2), (1, 3), (4, 2), (4, 3)]
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_one_sampler_serves_several_spaces_and_keeps_what_it_fixes():
+    sampler = optuna.samplers.PartialFixedSampler({"b": 4}, optuna.samplers.TPESampler(seed=0, multivariate=True))
+    for sides in (SIDES, SIDES[1:]):
+        _, seen = measured(grid(a=sides, b=[1, 2, 4], c=[0, 1]), lambda c: c["a"], trials=20, sampler=sampler)
+        assert [config["b"] for config in seen] == [4] * 20

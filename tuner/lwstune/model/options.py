@@ -21,7 +21,6 @@ SAMPLERS = {
     "random": "RandomSampler",
     "nsga2": "NSGAIISampler",
     "qmc": "QMCSampler",
-    "cmaes": "CmaEsSampler",
     "gp": "GPSampler",
 }
 
@@ -32,7 +31,7 @@ class Mode(StrEnum):
     EXHAUSTIVE = "exhaustive"
 
 
-_MOST_TRIALS = {Mode.RAPID: 12, Mode.NORMAL: 200, Mode.EXHAUSTIVE: sys.maxsize}
+_MOST_TRIALS = {Mode.RAPID: 48, Mode.NORMAL: 200, Mode.EXHAUSTIVE: sys.maxsize}
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,11 @@ class Space:
             f"{reasons}. If there is one, list its values first, or split `where` into a list of small conditions"
         )
 
+    def obstacle(self) -> str:
+        """Why a quick look finds no valid config; empty if it finds one."""
+        walk = Walk(self.grid, self.constraints)
+        return "" if any(itertools.islice(walk, _QUICK_STEPS)) else ", or ".join(walk.reasons)
+
     def variants(self, limit: int) -> list[Config] | None:
         """One valid config for each combination of parameters; None if there are more than `limit`, or may be."""
         if self.listed is not None:
@@ -214,19 +219,6 @@ class Space:
 
     def __getitem__(self, row: int) -> Config:
         return self.grid.config(self.codes[row].tolist())
-
-    @cached_property
-    def combinations(self) -> NDArray[np.int64]:
-        return self.grid.keys(self.codes, slice(1, None))
-
-    @cached_property
-    def first_rows(self) -> NDArray[np.intp]:
-        return np.sort(np.unique(self.combinations, return_index=True)[1])
-
-    def row_of(self, config: Config) -> int | None:
-        codes = self.grid.codes(config)
-        rows = np.flatnonzero((self.codes == codes).all(axis=1)) if codes else ()
-        return int(rows[0]) if len(rows) else None
 
     def filtered(self, keep: NDArray[np.bool_]) -> Space:
         waste: Any = self.waste

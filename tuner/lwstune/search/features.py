@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,11 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lwstune.model.grid import Codes
+from lwstune.model.local_sizes import usual_first
 from lwstune.model.space import Space
+from lwstune.search.candidates import Rows
+from lwstune.search.trial_params import step_of
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
-Rows = NDArray[np.intp]
 
 # How far apart each kind of feature puts two configs, until measurements say otherwise.
 _ORDER, _POWER_OF_TWO, _SMALLEST, _CATEGORY, _ALIGNED = 1.25, 0.4, 0.2, 0.8, 0.25
@@ -60,23 +64,32 @@ class Description(NamedTuple):
 class Features:
     """Describes rows on demand from small tables, so memory does not grow with the space."""
 
-    def __init__(self, space: Space, device_kind: str, preferred_multiple: int) -> None:
+    def __init__(self, space: Space, sample: Codes, device_kind: str, preferred_multiple: int) -> None:
+        """`sample` holds some or all of the valid configs."""
         self._space = space
         self._is_gpu = device_kind != "cpu"
         self._lanes = preferred_multiple if preferred_multiple > 1 else _LANES if self._is_gpu else 1
         columns: list[Sequence[Any]] = [space.local_sizes, *space.params.values()]
-        axes = [_Axis(column, numbers) for column, values in enumerate(columns) for numbers in _numbers(values)]
+        # The driver's own choice is a category, and otherwise counts as the most usual of the sizes.
+        usual = next(iter(usual_first(filter(None, space.local_sizes))), None)
+        numeric = [[size or usual for size in space.local_sizes], *columns[1:]]
+        axes = [_Axis(column, numbers) for column, values in enumerate(numeric) for numbers in _numbers(values)]
         sizes = [axis for axis in axes if _are_sizes(axis.numbers)]
-        sample = space.codes
-        if len(space) > _SAMPLE:
-            sample = sample[np.random.default_rng(0).integers(len(space), size=_SAMPLE)]
-        self._group = [axis for axis in sizes if axis.column == 0] or _guess_group(sizes, sample)
+        if len(sample) > _SAMPLE:
+            sample = sample[np.random.default_rng(0).integers(len(sample), size=_SAMPLE)]
+        # The axes of each work-group. A pipeline has one for each step.
+        steps, groups = ["", *map(step_of, space.params)], defaultdict(list)
+        for axis in sizes:
+            if steps[axis.column] is not None:
+                groups[steps[axis.column]].append(axis)
+        self._groups = list(filter(None, groups.values() or [_guess_group(sizes, sample)]))
+        grouped = [axis for group in self._groups for axis in group]
         # The other whole numbers tend to be vector widths, tiles and unroll counts, which multiply.
-        self._work = [axis for axis in sizes if axis not in self._group and np.ptp(axis.numbers)]
+        self._work = [axis for axis in sizes if axis not in grouped and np.ptp(axis.numbers)]
         work = _doublings(self._work, sample) if len(sample) else np.zeros(1)
         self._work_middle, self._work_scale = work.mean(), _WORK / max(np.ptp(work), 1)
         # With no known work-group, any size that is large enough may be one of its sides.
-        sides = self._group or [axis for axis in sizes if axis.numbers.max() >= _GOOD_GROUPS[0]]
+        sides = grouped or [axis for axis in sizes if axis.numbers.max() >= _GOOD_GROUPS[0]]
 
         tables = [(axis.column, _describe(axis.numbers)) for axis in axes]
         tables += [(column, _categories(values)) for column, values in enumerate(columns)]
@@ -88,20 +101,19 @@ class Features:
         )
 
         self._handicaps = [(axis.column, _ODD_SIDE * ~_is_power_of_two(axis.numbers)) for axis in sides]
-        self._handicaps += [(axis.column, _NARROW * (axis.numbers % self._lanes > 0)) for axis in self._group[:1]]
+        self._handicaps += [(x.column, _NARROW * (x.numbers % self._lanes > 0)) for x, *_ in self._groups]
         self._handicaps += [(axis.column, _EXTREME * (2 * _position(axis.numbers) - 1) ** 2) for axis in self._work]
         self._shortfalls = [(axis.column, 0.5 - _position(axis.numbers)) for axis in self._work]
 
-    def of(self, rows: Rows) -> Description:
-        codes = self._space.codes[rows]
+    def of(self, codes: Codes) -> Description:
         place: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._places]
         effects: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._effects]
         # More work for each work-item spreads its fixed costs and reuses its loads, until registers run out.
         shortfall = _total(self._shortfalls, codes)
         effects.append(_WORK_EFFECT / math.sqrt(len(self._work) or 1) * shortfall)
         expected = _total(self._handicaps, codes) + _LITTLE_WORK * shortfall
-        if self._group:
-            items = _product(self._group, codes)
+        for group in self._groups:
+            items = _product(group, codes)
             idle = 1 - items / (np.ceil(items / self._lanes) * self._lanes)
             doublings = np.log2(items)
             low, high = np.log2(_GOOD_GROUPS)
@@ -118,7 +130,7 @@ class Features:
         return Description(np.vstack(place, dtype=np.float32), np.vstack(effects, dtype=np.float32), expected)
 
 
-def _total(tables: Sequence[tuple[int, NDArray[Any]]], codes: NDArray[np.int32]) -> Floats:
+def _total(tables: Sequence[tuple[int, NDArray[Any]]], codes: Codes) -> Floats:
     return sum((table[codes[:, column]] for column, table in tables), np.zeros(len(codes)))
 
 
@@ -182,15 +194,15 @@ def _categories(values: Sequence[Any]) -> Floats:
     return table
 
 
-def _product(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:
+def _product(axes: Sequence[_Axis], codes: Codes) -> Floats:
     return np.asarray(np.prod([axis.numbers[codes[:, axis.column]] for axis in axes], axis=0))
 
 
-def _doublings(axes: Sequence[_Axis], codes: NDArray[np.int32]) -> Floats:
+def _doublings(axes: Sequence[_Axis], codes: Codes) -> Floats:
     return _total([(axis.column, np.log2(axis.numbers)) for axis in axes], codes)
 
 
-def _guess_group(sizes: Sequence[_Axis], codes: NDArray[np.int32]) -> list[_Axis]:
+def _guess_group(sizes: Sequence[_Axis], codes: Codes) -> list[_Axis]:
     """The parameters of the work-group, known by a constraint that holds their product to a device's limit."""
     sizes = [axis for axis in sizes if 4 <= axis.numbers.max() <= max(_GROUP_LIMITS)][:_MAX_SIDES]
     taken = [_product([axis], codes) for axis in sizes]

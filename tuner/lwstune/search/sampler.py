@@ -1,29 +1,26 @@
-"""An Optuna sampler that picks rows of an enumerated space."""
+"""lwstune's own Optuna sampler. docs/search.md explains its model."""
 
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from optuna import Study
-from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial, TrialState
 
-from lwstune.model.space import Space
-from lwstune.search.features import Features, Floats, Rows
+from lwstune.search.candidates import Candidates, Rows
+from lwstune.search.features import Features, Floats
+from lwstune.search.optuna_import import optuna
 from lwstune.search.pool import Pool
 from lwstune.search.scores import scores_of
-from lwstune.search.stopping import Progress
 from lwstune.search.surrogate import Belief, Surrogate
+from lwstune.search.trial_params import Params
 
-ROW = "row"
+Distribution = optuna.distributions.BaseDistribution
+_State = optuna.trial.TrialState
+
 _MAX_MODELLED, _MAX_STEPS, _MAX_PENDING = 128, 4, 32
 # The weights are fitted again when the count of times has grown by this share.
 _GROWTH = 0.2
@@ -46,33 +43,54 @@ _LOG_GAIN = np.log([z * math.erfc(-z / math.sqrt(2)) / 2 + NormalDist().pdf(z) f
 
 @dataclass(frozen=True)
 class Hints:
-    """What is known before the search.
-
-    `first` holds rows to try first, in order. `build_cost` is the cost of a combination of parameters that has
-    not been tried, in trials of one that has.
-    """
+    """What is known before the search."""
 
     device_kind: str = "gpu"
     preferred_multiple: int = 1
-    first: Sequence[int] = ()
+    # The cost of a combination of parameters that has not been tried, in trials of one that has.
     build_cost: float = 0.0
+    hurried: bool = False
 
 
-class RowSampler(BaseSampler):
-    """Suggests the integer parameter `row`: the open row with the most expected gain for its cost."""
+class _Choices(optuna.distributions.CategoricalDistribution):
+    """Optuna copies, compares and scans a distribution in every trial. This one never changes, so it skips that."""
 
-    def __init__(self, space: Space, seed: int, hints: Hints) -> None:
-        self.open = np.ones(len(space), np.bool_)
+    def __init__(self, choices: Sequence[Any]) -> None:
+        super().__init__(choices)
+        self._codes = {choice: code for code, choice in enumerate(choices)}
+
+    def to_internal_repr(self, param_value_in_external_repr: Any) -> float:
+        return self._codes[param_value_in_external_repr]
+
+    def __deepcopy__(self, memo: object) -> _Choices:
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or super().__eq__(other)
+
+
+class ModelSampler(optuna.samplers.BaseSampler):
+    """Proposes the open candidate with the most expected gain for its cost. It learns from the study's trials.
+
+    `staleness` tells how long trials have gained nothing, from 0 to 1.
+    """
+
+    def __init__(
+        self, candidates: Candidates, random: np.random.Generator, hints: Hints, staleness: Callable[[], float]
+    ) -> None:
+        self._candidates, self._random, self._hints, self._staleness = candidates, random, hints, staleness
+        self.distributions: dict[str, Distribution] = {
+            name: _Choices(choices) for name, choices in candidates.naming.choices.items()
+        }
+        self.proposal: Params = {}
+        features = Features(candidates.space, candidates.codes, hints.device_kind, hints.preferred_multiple)
+        self._pool = Pool(candidates, features, random)
         # A failure is held as an infinite time.
-        self.times: dict[int, float] = {}
-        self._hints = hints
-        self._random = np.random.default_rng(seed % 2**64)
-        self._features = Features(space, hints.device_kind, hints.preferred_multiple)
-        self._pool = Pool(space, self._features, self._random)
-        self._first = deque(int(row) for row in hints.first)
-        self._progress = Progress(len(space), hints.device_kind)
-        self._pending: list[int] = []
-        self._asked = 0
+        self._times: dict[int, float] = {}
+        # The row of each running trial, by its number; the count of the study's trials that have been read.
+        self._running: dict[int, int] = {}
+        self._read = self._asked = 0
+        self._guess: int | None = None
         self._surrogate = Surrogate()
         self._belief: Belief | None = None
         # The rows whose times the belief holds, in its order; those that it lacks; the pending ones that it allows for.
@@ -84,55 +102,56 @@ class RowSampler(BaseSampler):
         self._targets: Floats = np.zeros(0)
         self._fitted = 0
         self._leader = -1
-        # Which rows of the pool have a variant that was not asked or told.
+        # The variant of each row of the pool, and whether no trial has had it.
+        self._variants = np.zeros(0, np.int64)
         self._unbuilt = np.zeros(0, np.bool_)
 
-    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        return {}
+    def stay_near(self, guess: int) -> None:
+        """The search starts from guesses, so its first picks lean towards the best of them."""
+        self._guess = guess
+
+    def before_trial(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
+        self._asked += 1
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: optuna.trial.FrozenTrial
+    ) -> dict[str, Distribution]:
+        return self.distributions
 
     def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        return {}
+        self, study: optuna.Study, trial: optuna.trial.FrozenTrial, search_space: dict[str, Distribution]
+    ) -> Params:
+        trials = study.get_trials(deepcopy=False)
+        for number in [*self._running, *range(self._read, trial.number)]:
+            self._learn(trials[number])
+        self._read = trial.number
+        self.proposal = self._candidates.params_of(self._choose())
+        return self.proposal
 
     def sample_independent(
-        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> int:
-        while self._first and not self.open[self._first[0]]:
-            self._first.popleft()
-        row = self._first.popleft() if self._first else self._choose()
-        self._close(row)
-        self._pending.append(row)
-        self._asked += 1
-        return row
+        self, study: optuna.Study, trial: optuna.trial.FrozenTrial, param_name: str, param_distribution: Distribution
+    ) -> Any:
+        raise ValueError(f"the space has no parameter {param_name} with the distribution {param_distribution}")
 
-    def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
-        self.observe(trial.params[ROW], values[0] if values else math.inf)
+    @property
+    def _pending(self) -> list[int]:
+        return list(self._running.values())
 
-    def observe(self, row: int, time: float) -> None:
-        self._close(row)
-        if row in self.times:
-            self._belief = None
-        self.times[row] = time
-        self._fresh.append(row)
-        self._progress.add(time, asked=row in self._pending, guessed=row in self._hints.first)
-        if row in self._pending:
-            self._pending.remove(row)
-
-    def exclude(self, mask: NDArray[np.bool_]) -> None:
-        self.open &= np.logical_not(mask)
-        if not self._pool.is_whole:
-            self._belief = None
-
-    def settled(self) -> bool:
-        if not self.open.any():
-            return True
-        return not any(self.open[row] for row in self._first) and self._progress.patience_used() >= 1
-
-    def _close(self, row: int) -> None:
-        self.open[row] = False
-        if self._belief and self._hints.build_cost > 0:
-            self._unbuilt &= self._pool.variants != self._pool.variants_of(np.array([row]))
+    def _learn(self, trial: optuna.trial.FrozenTrial) -> None:
+        if trial.number not in self._running:
+            if (row := self._candidates.row_with(trial.params)) is None:
+                return
+            self._running[trial.number], self._candidates.open[row] = row, False
+            if self._belief and self._hints.build_cost > 0:
+                self._unbuilt &= self._variants != self._candidates.variants_of(row)
+        if trial.state.is_finished():
+            row = self._running.pop(trial.number)
+            # A pruned trial was withdrawn before it ran.
+            if trial.state != _State.PRUNED:
+                if row in self._times:
+                    self._belief = None
+                self._times[row] = math.inf if trial.value is None else trial.value
+                self._fresh.append(row)
 
     def _choose(self) -> int:
         pool = self._pool
@@ -154,9 +173,9 @@ class RowSampler(BaseSampler):
         deviation *= _DOUBT
         margin = (self._targets - mean) / deviation
         pool.worth = np.log(deviation) + np.interp(margin, _Z, _LOG_GAIN) - self._charges()
-        if len(self.times) < _STARTS:
+        if len(self._times) < _STARTS:
             pool.worth += _CHANCE * self._random.gumbel(size=len(pool.rows))
-        pool.worth[~self.open[pool.rows]] = -np.inf
+        pool.worth[~self._candidates.open[pool.rows]] = -np.inf
         return int(pool.rows[pool.worth.argmax()])
 
     def _charges(self) -> Floats:
@@ -164,25 +183,25 @@ class RowSampler(BaseSampler):
         charges = np.zeros(len(self._pool.rows))
         if self._hints.build_cost > 0:
             # The charge fades while cheap trials gain nothing, so that other variants are tried before settling.
-            fading = max(1 - self._progress.patience_used(), 0)
+            fading = max(1 - self._staleness(), 0)
             charges += _COST * math.log1p(self._hints.build_cost) * fading * self._unbuilt
-        if len(self._hints.first) and self._asked < _LEASHED_TRIALS:
+        if self._guess is not None and self._asked <= _LEASHED_TRIALS:
             place = self._pool.description.place
             centre = place[:, self._pool.rows.searchsorted(self._best()), None]
-            charges += _LEASH * (1 - self._asked / _LEASHED_TRIALS) * np.linalg.norm(place - centre, axis=0)
+            charges += _LEASH * (1 - (self._asked - 1) / _LEASHED_TRIALS) * np.linalg.norm(place - centre, axis=0)
         return charges
 
     def _best(self) -> int:
         """The fastest row; until one has passed, the first guess if there is one."""
-        row = min(self.times, key=self.times.__getitem__, default=0)
-        return row if math.isfinite(self.times.get(row, math.inf)) else int(next(iter(self._hints.first), row))
+        row = min(self._times, key=self._times.__getitem__, default=0)
+        return row if self._guess is None or math.isfinite(self._times.get(row, math.inf)) else self._guess
 
     def _score(self, known: Rows) -> Floats:
         """Scores the modelled rows, which lie at `known` in the pool, and returns their noises."""
         trust = _TRUST_ON_CPU if self._hints.device_kind == "cpu" else _TRUST
-        expected = trust / (1 + len(self.times) / _HALF_TRUST) * self._pool.description.expected
+        expected = trust / (1 + len(self._times) / _HALF_TRUST) * self._pool.description.expected
         expected -= expected[known].sum() / len(known) if len(known) else expected.min()
-        scores, noises = scores_of(np.array([self.times[row] for row in self._modelled], np.float64))
+        scores, noises = scores_of(np.array([self._times[row] for row in self._modelled], np.float64))
         self._surprises, self._targets = scores - expected[known], scores.min(initial=0) - expected
         return noises
 
@@ -194,22 +213,24 @@ class RowSampler(BaseSampler):
             return True
         return not pool.is_whole and not (
             self._leader == self._best()
-            and self.open[pool.rows].any()
+            and self._candidates.open[pool.rows].any()
             and pool.holds([*self._fresh, *(set(self._pending[-_MAX_PENDING:]) - self._awaited)])
         )
 
     def _believe(self) -> Belief:
         pool, steps = self._pool, min(len(self._modelled) + len(self._fresh) - self._fitted, _MAX_STEPS)
-        rows = np.array(sorted(self.times, key=self.times.__getitem__), np.intp)
+        rows = np.array(sorted(self._times, key=self._times.__getitem__), np.intp)
         if len(rows) > _MAX_MODELLED:
             half = _MAX_MODELLED // 2
             rows = rows[np.append(np.arange(half), np.linspace(half, len(rows) - 1, half).astype(np.intp))]
         self._modelled, self._fitted, self._leader = rows.tolist(), len(rows), self._best()
         self._fresh.clear()
         self._awaited.clear()
-        pool.renew(self.open, np.append(rows, [self._leader, *self._pending[-_MAX_PENDING:]]), rows)
+        pool.renew(np.append(rows, [self._leader, *self._pending[-_MAX_PENDING:]]), rows)
         if self._hints.build_cost > 0:
-            self._unbuilt = ~np.isin(pool.variants, pool.variants_of(np.array([*self.times, *self._pending], np.intp)))
+            self._variants = self._candidates.variants_of(pool.rows)
+            tried = self._candidates.variants_of(np.array([*self._times, *self._pending], np.intp))
+            self._unbuilt = ~np.isin(self._variants, tried)
         known = pool.rows.searchsorted(rows)
         noises = self._score(known)
         self._surrogate.fit(pool.description.take(known), self._surprises, noises, steps)

@@ -8,19 +8,23 @@ from time import monotonic
 # A record must beat the last one by this factor, so that noise does not keep a search going.
 _GAIN, _GAIN_ON_CPU = 1.01, 1.05
 # Trials without a record that settle a space of 1,000 configs. The count grows with the fourth root of the size.
-_PATIENCE = 32
+_PATIENCE, _LARGEST = 32, 10**6
 # The share of them that is enough while a first guess holds the record, since another search chose it.
 _GUESSED = 0.7
 # On a CPU each trial costs a compilation, and the timings are too noisy to show the last few percent.
 _ON_CPU, _LEAST_ON_CPU = 0.5, 10
+# The share of the patience that the rapid mode has, and the least gain that counts in it.
+_HURRIED, _HURRIED_GAIN = 0.4, 1.03
 _EXTRA_TRIALS, _CHEAP_SECONDS = 32, 0.005
 
 
-class Progress:
-    def __init__(self, size: int, device_kind: str) -> None:
-        patience = _PATIENCE * math.pow(max(size, 1) / 1000, 0.25)
+class Patience:
+    def __init__(self, size: int, device_kind: str, *, hurried: bool = False) -> None:
+        patience = _PATIENCE * math.pow(min(max(size, 1), _LARGEST) / 1000, 0.25)
         self._patience = min(patience, max(_ON_CPU * patience, _LEAST_ON_CPU)) if device_kind == "cpu" else patience
         self._gain = _GAIN_ON_CPU if device_kind == "cpu" else _GAIN
+        if hurried:
+            self._patience, self._gain = _HURRIED * self._patience, max(self._gain, _HURRIED_GAIN)
         self._record = math.inf
         self._guessed = False
         self._fruitless = 0
@@ -32,7 +36,7 @@ class Progress:
         elif asked and math.isfinite(self._record):
             self._fruitless += 1
 
-    def patience_used(self) -> float:
+    def used(self) -> float:
         """1 or more once the search has settled."""
         return self._fruitless / (self._patience * (_GUESSED if self._guessed else 1))
 
@@ -40,11 +44,12 @@ class Progress:
 class Overtime:
     """Where trials are cheap, a settled search goes on a little, which finds peaks that stand alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, hurried: bool = False) -> None:
+        self._extra_trials = 0 if hurried else _EXTRA_TRIALS
         self._start = monotonic()
         self._settled_at = math.inf
 
     def is_over(self, settled: bool, trials: int) -> bool:
         self._settled_at = min(self._settled_at, trials) if settled else math.inf
         costly = monotonic() - self._start >= _CHEAP_SECONDS * trials
-        return settled and (costly or trials - self._settled_at >= _EXTRA_TRIALS)
+        return settled and (costly or trials - self._settled_at >= self._extra_trials)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.search.features import Description, Floats, Rows, Singles
+from lwstune.search.candidates import Rows
+from lwstune.search.features import Description, Floats, Singles
 
 # OpenBLAS hands larger jobs to its threads, which costs many times the job when cores are busy.
 _SERIAL_PRODUCT, _SERIAL_SOLVE = 2**18, 48

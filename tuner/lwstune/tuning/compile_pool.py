@@ -119,7 +119,7 @@ class CompilePool:
         suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and not options.budget
         self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
         self.all_built = _build_if_few(runner, compilers, _one_of_each(problem, device), options, _FEW_VARIANTS)
-        self._trials = min(len(problem.space(device)), options.most_trials)
+        self._trials = min(problem.space(device).size, options.most_trials)
         self._cheap, self._count, self._compiling_seconds = False, 0, 0.0
         self._batch: list[Config] = []
         self._measured: dict[Config, Trial] = {}
@@ -224,10 +224,10 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
 
 def _one_of_each(problem: Problem, device: Device) -> list[Config]:
     """The default and a config for each combination of parameters; none if there are too many."""
-    space = problem.space(device)
-    if len(space.first_rows) > _FEW_COMBINATIONS:
+    configs = problem.space(device).variants(_FEW_COMBINATIONS)
+    if configs is None:
         return []
-    return [problem.default(device), *filter(None, (problem.adapt(space[row], device) for row in space.first_rows))]
+    return [problem.default(device), *filter(None, (problem.adapt(config, device) for config in configs))]
 
 
 def _build_if_few(

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lwstune.model.config import Config
+from lwstune.model.counts import Counts
 from lwstune.model.device import Device
+from lwstune.model.grid import Codes
+from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.problem import Problem
 from lwstune.model.result import Status, Trial
 from lwstune.model.space import Space
-from lwstune.search.search import Hints, Search
+from lwstune.search.candidates import Mask
+from lwstune.search.counting import counts_of
+from lwstune.search.sampler import Hints
+from lwstune.search.study_search import Search
 from lwstune.tuning.compile_pool import CompilePool
 from lwstune.tuning.trial_runner import TrialRunner
 
@@ -29,35 +34,39 @@ _DEATHS = 3
 
 class Explorer:
     def __init__(self, problem: Problem, space: Space, device: Device, runner: TrialRunner, pool: CompilePool) -> None:
-        self._problem, self._space, self._device, self._runner = problem, space, device, runner
-        self._pool, self._all_built = pool, pool.all_built
-        self._open = np.ones(len(space), bool)
-        self._group_sizes = np.array([math.prod(size) for size in space.local_sizes])[space.codes[:, 0]]
-        self._combination = space.combinations
+        self._problem, self._space, self.device, self._runner, self._pool = problem, space, device, runner, pool
+        self._batch = _BATCH_WHEN_BUILT if pool.all_built else max(_BATCH_WHEN_BUILDING, pool.compilers)
+        self._build_cost = 0 if pool.all_built else _TRIALS_PER_BUILD.get(device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
+        self._group_sizes = np.array([math.prod(size or ()) for size in space.local_sizes])
+
+    def holds(self, config: Config) -> bool:
+        return self._as_listed(config) in self._space
+
+    def begin(
+        self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, options: TuneOptions
+    ) -> None:
+        hints = Hints(self.device.kind, preferred_multiple, self._build_cost, hurried=options.mode == Mode.RAPID)
+        self._search = Search(self._space, seed=int(options.seed), hints=hints, sampler=options.sampler)
+        self._candidates = self._search.candidates
         self._deaths: Counter[int] = Counter()
         self._passing: set[int] = set()
+        self._told: set[int] = set()
         self._planned: list[int] = []
-        self._batch = _BATCH_WHEN_BUILT if pool.all_built else max(_BATCH_WHEN_BUILDING, pool.compilers)
+        self._sweep: deque[int] = deque()
+        for trial in known:
+            if (row := self._row_of(trial.config)) is not None:
+                self.tell(row, trial)
+        adapted = filter(None, (self._problem.adapt(guess, self.device) for guess in guesses))
+        rows = [row for row in map(self._row_of, adapted) if row is not None]
+        self._search.guess([*rows, *self._rows_with_new_values(known)])
 
     @property
     def left(self) -> int:
-        return int(np.count_nonzero(self._open))
-
-    def row_of(self, config: Config) -> int | None:
-        # Where the kernel fixes the local size, the space lists none.
-        fixed = self._space.local_sizes[0] == ()
-        return self._space.row_of(replace(config, local_size=()) if fixed else config)
-
-    def begin(self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, seed: int) -> None:
-        adapted = filter(None, (self._problem.adapt(guess, self._device) for guess in guesses))
-        first = [row for row in map(self.row_of, adapted) if row is not None]
-        cost = _TRIALS_PER_BUILD.get(self._device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
-        first = list(dict.fromkeys([*first, *self._rows_with_new_values(known)]))
-        hints = Hints(self._device.kind, preferred_multiple, first, 0 if self._all_built else cost)
-        self._search = Search(self._space, seed=seed, hints=hints)
-        for trial in known:
-            if (row := self.row_of(trial.config)) is not None:
-                self.tell(row, trial)
+        """The count of configs that may still be measured; for a large space, an estimate that ends at 0."""
+        if not (self._search.running or self._candidates.any_open()):
+            return 0
+        unknown = 0 if self._candidates.is_complete else max(self._space.census.valid - len(self._candidates), 1)
+        return int(np.count_nonzero(self._candidates.open)) + len(self._search.running) + unknown
 
     def settled(self) -> bool:
         return self._search.settled()
@@ -73,52 +82,81 @@ class Explorer:
         self._planned = self._planned or self._search.ask(max(self._batch, self._pool.batch))
 
     def remaining(self) -> list[int]:
-        """A batch of the open rows, in the order that needs the fewest builds."""
-        rows = np.flatnonzero(self._open)
-        combinations = self._combination[rows]
-        last = np.unique(combinations)[: max(self._batch, _BATCH_WHEN_BUILDING)][-1]
-        return [int(row) for row in rows[combinations <= last][:_LONGEST_BATCH]]
+        """A batch of the rows that are left, in the order that needs the fewest builds."""
+        if not self._sweep:
+            rows = np.array([*self._search.running, *np.flatnonzero(self._candidates.open)], np.intp)
+            self._sweep.extend(rows[np.argsort(self._candidates.variants_of(rows), kind="stable")].tolist())
+        batch: list[int] = []
+        variants: set[int] = set()
+        while self._sweep and len(batch) < _LONGEST_BATCH:
+            if self._is_left(row := self._sweep[0]):
+                variants.add(int(self._candidates.variants_of(row)))
+                if len(variants) > max(self._batch, _BATCH_WHEN_BUILDING):
+                    break
+                batch.append(row)
+            self._sweep.popleft()
+        return batch
 
     def admit(self, rows: Sequence[int]) -> Iterator[tuple[int, Config]]:
         """Builds what the rows need, and gives those that their kernels allow, with their configs."""
-        batch = list(self._configs(rows))
+        batch = [(row, self._config(row)) for row in rows if self._is_left(row)]
         self._pool.prepare([config for _, config in batch])
         for row, config in batch:
             limits = self._runner.limits(config)
             if limits and not limits.allow(config.local_size):
-                self._exclude(self._alike(row) & (self._group_sizes > limits.max_group_size))
+                reason = f"the built kernel allows at most {limits.max_group_size} work-items in a group"
+                self._exclude(row, reason, self._group_sizes > limits.max_group_size)
             elif limits and limits.required and config.local_size:
                 required = replace(config, local_size=limits.required[: len(config.local_size)])
-                if self.row_of(required) == row and self._problem.adapt(required, self._device) == required:
+                suits = self._problem.adapt(required, self.device) == required
+                if suits and self._row_of(required) == row:
                     config = required
-                else:
-                    self._exclude(np.arange(len(self._open)) == row)
-            if self._open[row]:
+                elif self._is_left(row):
+                    others = np.array([not suits or size != required.local_size for size in self._space.local_sizes])
+                    self._exclude(row, "the kernel's reqd_work_group_size asks for another local size", others)
+            if self._is_left(row):
                 yield row, config
 
     def tell(self, row: int, trial: Trial) -> None:
-        self._open[row] = False
         self._search.tell(row, trial.time_us)
-        combination = int(self._combination[row])
+        self._told.add(row)
+        variant = int(self._candidates.variants_of(row))
         if trial.passed:
-            self._passing.add(combination)
-        self._deaths[combination] += trial.status in (Status.CRASH, Status.TIMEOUT)
-        deadly = self._deaths[combination] >= _DEATHS and combination not in self._passing
-        if trial.status == Status.BUILD_ERROR or deadly:
-            self._exclude(self._alike(row))
+            self._passing.add(variant)
+        self._deaths[variant] += trial.status in (Status.CRASH, Status.TIMEOUT)
+        if trial.status == Status.BUILD_ERROR:
+            self._exclude(row, "these parameters do not build")
+        elif self._deaths[variant] >= _DEATHS and variant not in self._passing:
+            self._exclude(row, f"these parameters crashed or hung at {_DEATHS} other local sizes")
 
-    def _configs(self, rows: Iterable[int]) -> Iterator[tuple[int, Config]]:
-        for row in rows:
-            config = self._problem.adapt(self._space[row], self._device)
-            assert config, "a problem's space holds only configs that suit it"
-            yield row, config
+    def counts(self, trials: Collection[Trial]) -> Counts:
+        return counts_of(self._candidates, self._told, trials)
 
-    def _alike(self, row: int) -> NDArray[np.bool_]:
-        return np.asarray(self._combination == self._combination[row])
+    def _as_listed(self, config: Config) -> Config:
+        # Where the kernel fixes the local size, the space lists none.
+        return replace(config, local_size=()) if () in self._space.local_sizes[:1] else config
 
-    def _exclude(self, mask: NDArray[np.bool_]) -> None:
-        self._open &= ~mask
-        self._search.exclude(mask)
+    def _row_of(self, config: Config) -> int | None:
+        return self._candidates.row_of(self._space.grid.codes(self._as_listed(config)))
+
+    def _is_left(self, row: int) -> bool:
+        return bool(self._candidates.open[row]) or row in self._search.running
+
+    def _config(self, row: int) -> Config:
+        config = self._problem.adapt(self._space.grid.config(self._candidates.codes[row].tolist()), self.device)
+        assert config, "a problem's space holds only configs that suit it"
+        return config
+
+    def _exclude(self, row: int, reason: str, local_sizes: Mask | None = None) -> None:
+        """Leaves out the configs that share this row's build, at the marked local sizes or at all."""
+        grid, columns = self._space.grid, self._candidates.build_columns
+        variant = self._candidates.variants_of(row)
+
+        def rule(codes: Codes) -> Mask:
+            alike: Mask = grid.keys(codes, columns) == variant
+            return alike if local_sizes is None else alike & local_sizes[codes[:, 0]]
+
+        self._search.exclude(rule, reason)
 
     def _rows_with_new_values(self, known: Sequence[Trial]) -> Iterator[int]:
         """When a search goes on, each parameter value that it has not met is tried beside the best so far."""
@@ -128,7 +166,7 @@ class Explorer:
         for column, (name, values) in enumerate(self._space.params.items(), 1):
             met = {trial.config.params.get(name) for trial in known}
             for code, value in enumerate(values):
-                rows = np.flatnonzero(self._space.codes[:, column] == code) if value not in met else ()
+                rows = np.flatnonzero(self._candidates.codes[:, column] == code) if value not in met else ()
                 if len(rows):
-                    beside = self.row_of(replace(best, params={**best.params, name: value}))
+                    beside = self._row_of(replace(best, params={**best.params, name: value}))
                     yield int(rows[len(rows) // 2]) if beside is None else beside

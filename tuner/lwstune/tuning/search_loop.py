@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from lwstune.model.config import Config
+from lwstune.model.counts import Counts
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
 from lwstune.search.stopping import Overtime
@@ -14,6 +15,7 @@ from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.trial_runner import TrialRunner
 
 _GUIDED_TRIALS = 40
+_RAPID_TRIALS_ON_CPU = 12  # where each costs a compilation
 
 
 class SearchLoop:
@@ -29,15 +31,8 @@ class SearchLoop:
         is_late: Callable[[float], bool],
         keep: Callable[[Trial], None],
     ) -> None:
-        self._pool = pool
-        self._runner, self._explorer, self._default, self._options, self._keep = (
-            runner,
-            explorer,
-            default,
-            options,
-            keep,
-        )
-        self._is_late = is_late
+        self._runner, self._pool, self._explorer = runner, pool, explorer
+        self._default, self._options, self._is_late, self._keep = default, options, is_late, keep
         self.trials: dict[Config, Trial] = {}
         self._best_us = math.inf
         self.count = 0  # of configs measured for the first time
@@ -50,17 +45,23 @@ class SearchLoop:
         if self._default not in self.trials or not self.trials[self._default].passed:
             self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
         limits = self._runner.limits(self._default)
-        explorer.begin(
-            list(self.trials.values()), guesses, limits.preferred_multiple if limits else 1, self._options.seed
-        )
-        overtime = Overtime()
+        explorer.begin(list(self.trials.values()), guesses, limits.preferred_multiple if limits else 1, self._options)
+        overtime = Overtime(hurried=mode == Mode.RAPID)
         stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE
+        if stops_early and mode == Mode.RAPID and explorer.device.kind == "cpu":
+            allowed = min(allowed, _RAPID_TRIALS_ON_CPU)
         while explorer.left and self.count < allowed and not self._out_of_time():
             if stops_early and overtime.is_over(explorer.settled(), self.count):
                 return str(mode)
             # If everything will be measured the order hardly matters, once a good time is there to prune with.
-            sweeps = not stops_early and allowed - self.count >= explorer.left and self.count >= _GUIDED_TRIALS
+            measures_all = not (stops_early or self._options.budget) and allowed - self.count >= explorer.left
+            sweeps = measures_all and self.count >= _GUIDED_TRIALS
             rows = explorer.remaining() if sweeps else explorer.suggested(allowed - self.count)
+            if not rows and not sweeps:
+                # The caller's sampler has proposed all that it ever will.
+                if not measures_all:
+                    return ""
+                rows, sweeps = explorer.remaining(), True
             for row, config in explorer.admit(rows):
                 if config not in self.trials:
                     self._add(self._pool.measure(config, self._best_us, None if sweeps else explorer.plan))
@@ -70,6 +71,9 @@ class SearchLoop:
         if not explorer.left:
             return Mode.EXHAUSTIVE.value
         return str(mode) if stops_early and self.count >= allowed else ""
+
+    def counts(self) -> Counts:
+        return self._explorer.counts(self.trials.values())
 
     def _required(self, trial: Trial) -> Trial:
         if not trial.passed:

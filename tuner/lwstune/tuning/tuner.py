@@ -26,6 +26,7 @@ from lwstune.tuning.compile_pool import CompilePool, Compilers
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.evidence import evidence_for, is_current
 from lwstune.tuning.finalists import Finals, is_late
+from lwstune.tuning.progress import progress_line
 from lwstune.tuning.trial_runner import TrialRunner, require_room
 from lwstune.tuning.worker_process import Worker
 
@@ -75,6 +76,12 @@ class Tuner:
         self, problem: Problem, options: TuneOptions, checks: str = "", watch: Callable[[Trial], None] | None = None
     ) -> Result:
         """`checks` describes how outputs are judged: trials that were judged otherwise are run again."""
+        with progress_line(problem.identity.config_id, options.trials) as show:
+            return self._tune(problem, options, checks, watch or show)
+
+    def _tune(
+        self, problem: Problem, options: TuneOptions, checks: str, watch: Callable[[Trial], None] | None
+    ) -> Result:
         start, device, identity = time.monotonic(), self.device, problem.identity
         require_room(problem, device)
         default, space = problem.default(device), problem.space(device)
@@ -113,7 +120,7 @@ class Tuner:
                 runner, pool, explorer, default, options, partial(is_late, runner, deadline), journal.add
             )
             trials = () if restart else history.trials
-            known = [t for t in trials if t.config == default or explorer.row_of(t.config) is not None]
+            known = [t for t in trials if t.config == default or explorer.holds(t.config)]
             # `options.trials` counts those of the same search, which an interrupted or narrower run began.
             spent = len(known) if unchanged or holder is None or not holder.space else 0
             conclusion = None
@@ -124,7 +131,9 @@ class Tuner:
                 )
                 times = {config: median(samples) for config, samples in finalists}
                 winner = finalists[0].config
-                result = Result(identity.config_id, winner, times[winner], default, times[default], session.count)
+                result = Result(
+                    identity.config_id, winner, times[winner], default, times[default], session.count, session.counts()
+                )
                 conclusion = Conclusion(
                     result,
                     tuple(finalists),

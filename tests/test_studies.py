@@ -1,0 +1,61 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import optuna
+import pytest
+
+from lwstune.errors import InputError
+from lwstune.model.config import Config
+from lwstune.model.result import Status, Trial
+from lwstune.search.importance import importances_of
+from lwstune.search.studies import importances, study
+from lwstune.store.store import Store
+from records import device, record
+
+
+def save(db, *records):
+    store = Store(db)
+    for each in records:
+        store.save(each)
+
+
+def test_a_study_holds_the_trials_of_one_problem(db):
+    save(db, record("blur[*]"), record("blur[*]_more", time_us=1.0))
+    made = study("blur[*]", db)
+    assert made.study_name == "blur[*] on Test GPU"
+    assert [trial.state.name for trial in made.trials] == ["COMPLETE", "COMPLETE", "FAIL"]
+    assert (made.best_value, made.best_params) == (10.0, {"local_x": 8, "local_y": 4, "VEC": 4})
+    assert made.trials[0].params == {"local_x": 0, "local_y": 0, "VEC": 1}
+    assert made.trials[2].user_attrs == {"status": "wrong", "message": "argument 1 differs"}
+    assert optuna.visualization.plot_slice(made).data
+
+
+def test_the_device_must_be_clear_and_the_problem_known(db):
+    save(db, record(on=device("Big GPU")), record(on=device("Small GPU"), time_us=15.0))
+    assert study("blur_64", db, "small").best_value == 15.0
+    with pytest.raises(InputError, match="'Big GPU', 'Small GPU'"):
+        study("blur_64", db)
+    with pytest.raises(InputError, match="no trials of 'blur'"):
+        study("blur", db)
+    with pytest.raises(InputError, match="too few different times"):
+        importances("blur_64", db, "small")
+
+
+def test_importances_are_shares_of_the_variance_of_the_times(db):
+    grid = itertools.product([8, 64], [1, 4], ["a", "b"])
+    trials = [
+        Trial(Config((x,), {"VEC": vec, "IDLE": idle}), Status.PRUNED, (4 ** (vec == 1) * 2 ** (x == 8),))
+        for x, vec, idle in grid
+    ]
+    save(db, replace(record(), trials=tuple(trials), conclusion=None))
+    shares = importances("blur_64", db)
+    assert list(shares.index) == ["VEC", "local_x", "IDLE"]
+    np.testing.assert_allclose(shares, [0.8, 0.2, 0], atol=0.01)
+
+
+def test_a_parameter_with_many_values_gets_no_credit_for_noise():
+    random = np.random.default_rng(0)
+    configs = [Config(None, {"MANY": many, "REAL": many % 2 == 0 or many > 20}) for many in range(30)]
+    times = [(1 + config.REAL) * random.lognormal(0, 0.1) for config in configs]
+    assert importances_of(configs, times)["REAL"] > 0.9
