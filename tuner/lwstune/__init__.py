@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lwstune.model.result import Result
     from lwstune.runtime.runtime import Runtime
     from lwstune.search.search import search
+    from lwstune.search.studies import importances, study
     from lwstune.store.frames import compare, results, trials
     from lwstune.user.kernel import Kernel
     from lwstune.user.pipeline import Pipeline, Scratch
@@ -28,9 +29,11 @@ _HOMES = {
     "Runtime": "runtime.runtime",
     "Scratch": "user.pipeline",
     "compare": "store.frames",
+    "importances": "search.studies",
     "install": "capture.install",
     "results": "store.frames",
     "search": "search.search",
+    "study": "search.studies",
     "trials": "store.frames",
 }
 
@@ -49,9 +52,11 @@ __all__ = [
     "StoreError",
     "TuningError",
     "compare",
+    "importances",
     "install",
     "results",
     "search",
+    "study",
     "trials",
 ]
 
