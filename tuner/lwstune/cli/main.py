@@ -1,12 +1,11 @@
 """The entry point. Commands import heavy libraries only when they run, so that `--help` answers at once."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 import lwstune
-from lwstune.cli import devices, exchange, export, output, report, results, run, tune
+from lwstune.cli import devices, exchange, export, failures, report, results, run, tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -41,8 +40,5 @@ def _root(
 
 
 def main() -> None:
-    try:
+    with failures.reported():
         app(prog_name="lwstune")
-    except lwstune.Error as error:
-        output.say(f"lwstune: {error}")
-        sys.exit(1 if isinstance(error, lwstune.TuningError | lwstune.KernelError) else 2)
