@@ -116,8 +116,8 @@ def test_a_kernel_with_barriers_gets_its_constants(queue, device):
     problem = captured(text, (96,), (*TWO, Local(128), integer(-3)), (32,))
     assert {config.local_size for config in check_rewrites(queue, problem)} == {(32,)}
     twin = problem.launches(config_of((32,), 1), device)[0].variant.source.text
-    assert "restrict a" in twin
-    assert "restrict b" not in twin
+    assert "restrict lwstune_given_a" in twin
+    assert "restrict lwstune_given_b" not in twin
 
 
 def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):

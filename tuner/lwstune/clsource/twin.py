@@ -163,17 +163,18 @@ def _entrance(
             continue
         # Arguments that are one buffer go through one pointer, so that the compiler sees how they overlap.
         first, *others = sorted(group, key=lambda index: declared[index].type.const)
-        tokens, (name, _, position, _) = kernel.parameters[first], declared[first]
-        restrict = ["restrict"] if may_restrict.issuperset(group) and RESTRICT.isdisjoint(tokens) else []
-        aligned = tokenize(f"__attribute__((align_value({facts.alignment})))") if facts.alignment > 1 else []
-        parameters[first] = (*tokens[:position], *restrict, *tokens[position:], *aligned)
-        for index in others:
-            redeclare(index, name)
+        name, type_, _, _ = declared[first]
+        restrict = may_restrict.issuperset(group) or not RESTRICT.isdisjoint(kernel.parameters[first])
+        for index in (first, *others):
+            redeclare(index, f"lwstune_given_{name}")
+        # Of all ways to state an alignment, only the pointer's type reaches every compiler's choice of loads.
+        pointee = f"{'const ' * type_.const}{'uint4' if facts.alignment >= 16 else 'void'}"
+        parameters[first] = tuple(tokenize(f"__{type_.space} {pointee} *{'restrict' * restrict} lwstune_given_{name}"))
     return tuple(parameters), "".join(lines)
 
 
 def _are_plain_pointers(group: Sequence[Variable]) -> bool:
-    one_space = len({each.type.space for each in group}) == 1
+    one_space = {each.type.space for each in group} in ({"global"}, {"constant"})
     return one_space and all(each.type.pointer and not each.type.array for each in group)
 
 
