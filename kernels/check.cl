@@ -1,15 +1,51 @@
-// What the worker runs to judge a trial without reading it back. Each work-item takes `run` items in a row.
+// What the worker runs to judge a trial without reading it back. A work-item takes `run` items in a row, and again
+// after all the others. Each kernel adds to counters in `totals`, which the host has cleared.
 
-// Stamps flags[slot] if the two buffers differ. A new stamp for each check saves clearing the flags.
-__kernel void differ(__global const uint4 *a, __global const uint4 *b, ulong count, uint run,
-                     __global uint *flags, uint slot, uint stamp)
+#define EACH(i, count, run) \
+    for (ulong first = get_global_id(0) * (ulong)(run); first < (count); first += get_global_size(0) * (ulong)(run)) \
+        for (ulong i = first, end = min(first + (run), (count)); i < end; i++)
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double real;
+#else
+typedef float real;
+#endif
+
+// One to one for each place, so a change of a single word always changes a sum of these.
+uint4 mixed(uint4 words, ulong place)
 {
-    const ulong first = (ulong)get_global_id(0) * run, end = min(first + run, count);
-    uint4 seen = 0;
-    for (ulong i = first; i < end; i++)
-        seen |= a[i] ^ b[i];
-    if (seen.x | seen.y | seen.z | seen.w)
-        atomic_xchg(flags + slot, stamp);
+    words = (words ^ (((uint)place * 4 + (uint4)(0, 1, 2, 3)) * 0x9e3779b1u)) * 0x85ebca6bu;
+    words = (words ^ (words >> 15)) * 0xc2b2ae35u;
+    return words ^ (words >> 16);
+}
+
+// Sums a buffer's content, `whole` 16-byte words from `margin` on, and apart from it the canaries on both sides.
+// The word after those is shared: `mask` has its content's bits. `read` is `whole`, or 0 to leave them out.
+// `layout` holds margin, whole, read and run.
+__kernel void checksum(__global const uint4 *words, ulong4 layout, uint4 mask, __global uint *totals, uint slot)
+{
+    const ulong margin = layout.x, whole = layout.y;
+    uint4 content = 0, canaries = 0;
+    EACH(i, layout.z, layout.w)
+        content += mixed(words[margin + i], i);
+    EACH(i, 2 * margin + 1, layout.w) {
+        const uint4 word = words[i < margin ? i : i + whole];
+        canaries += mixed(i == margin ? word & ~mask : word, i);
+        if (i == margin)
+            content += mixed(word & mask, whole);
+    }
+    __local uint sums[2];
+    if (!get_local_id(0))
+        sums[0] = sums[1] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    atomic_add(sums, content.x + content.y + content.z + content.w);
+    atomic_add(sums + 1, canaries.x + canaries.y + canaries.z + canaries.w);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (!get_local_id(0)) {
+        atomic_add(totals + slot, sums[0]);
+        atomic_add(totals + slot + 1, sums[1]);
+    }
 }
 
 ulong element(__global const uchar *data, ulong i, uint size)
@@ -20,40 +56,69 @@ ulong element(__global const uchar *data, ulong i, uint size)
     return ((__global const ulong *)data)[i];
 }
 
-// The default has run on the caller's data (`initial` became `expected`) and on two constant fills (`low` and
-// `high` are what it left). Where it overwrites an element whatever was there, `disguised` gets the answer's
-// complement. Flags: 0, some element is overwritten; 1, some element's outcome depends on what was there;
-// 2 and 3, that fill shows a write which the caller's data hides.
-__kernel void disguise(__global const uchar *initial, __global const uchar *expected, __global const uchar *low,
-                       __global const uchar *high, __global uchar *disguised, ulong low_fill, ulong high_fill,
-                       uint size, ulong begin, ulong count, uint run, __global uint *flags, uint stamp)
+real number(__global const uchar *data, ulong i, uint size, uint kind)
 {
-    const ulong first = (ulong)get_global_id(0) * run, end = min(first + run, count);
+    if (kind == 'u') return element(data, i, size);
+    if (kind == 'i') return as_long(element(data, i, size) << (64 - 8 * size)) >> (64 - 8 * size);
+    if (size == 2) return vload_half(i, (__global const half *)data);
+    return size == 4 ? ((__global const float *)data)[i] : ((__global const real *)data)[i];
+}
+
+// Counts in totals[0] the elements that differ by more than the limits: relative, absolute, and a cap on both.
+// totals[1] gets the first one's number. With a `kind` of 0, bits are compared.
+__kernel void compare(__global const uchar *found, __global const uchar *expected, ulong begin, ulong count, uint run,
+                      uint size, uint kind, float4 limits, __global uint *totals)
+{
+    uint differing = 0, earliest = UINT_MAX;
+    EACH(i, count, run) {
+        if (element(found, begin + i, size) == element(expected, begin + i, size))
+            continue;
+        if (kind && size <= sizeof(real)) {
+            const real a = number(found, begin + i, size, kind), b = number(expected, begin + i, size, kind);
+            const real allowed = fmin(limits.y + limits.x * fabs(b), (real)limits.z);
+            if ((isnan(a) && isnan(b)) || (isfinite(a) && isfinite(b) && fabs(a - b) <= allowed))
+                continue;
+        }
+        differing++;
+        earliest = min(earliest, (uint)min(i, (ulong)UINT_MAX));
+    }
+    if (differing) {
+        atomic_add(totals, differing);
+        atomic_min(totals + 1, earliest);
+    }
+}
+
+// The default has turned `initial` into `expected`, and a constant `fill` into `outcome`. Where both runs wrote the
+// same, `initial` gets the answer's complement. Totals 0 to 2 grow if some element is overwritten so, if some
+// element's outcome depends on what was there, and if the fill shows a write that `initial` hides.
+__kernel void disguise(__global uchar *initial, __global const uchar *expected, __global const uchar *outcome,
+                       ulong begin, ulong count, uint run, uint size, ulong fill, __global uint *totals)
+{
     uint found = 0;
-    for (ulong i = begin + first; i < begin + end; i++) {
-        const ulong answer = element(expected, i, size), a = element(low, i, size), b = element(high, i, size);
+    EACH(n, count, run) {
+        const ulong i = begin + n, answer = element(expected, i, size), left = element(outcome, i, size);
         const bool unchanged = element(initial, i, size) == answer;
-        if (a == answer && b == answer) {
+        if (left == answer && left != fill) {
             found |= 1;
             for (uint byte = 0; byte < size; byte++)
-                disguised[i * size + byte] = ~expected[i * size + byte];
-        } else if (!unchanged || a != low_fill || b != high_fill) {
+                initial[i * size + byte] = ~expected[i * size + byte];
+        } else if (left != answer && (!unchanged || left != fill)) {
             found |= 2;
         }
-        if (unchanged)
-            found |= (a != low_fill ? 4 : 0) | (b != high_fill ? 8 : 0);
+        if (unchanged && left != fill)
+            found |= 4;
     }
-    for (uint flag = 0; flag < 4; flag++)
-        if (found >> flag & 1 && flags[flag] != stamp)
-            atomic_xchg(flags + flag, stamp);
+    for (uint flag = 0; flag < 3; flag++)
+        if (found >> flag & 1)
+            atomic_inc(totals + flag);
 }
 
 // Takes a time that the caller sets, to compare the device's clock with the host's or to hold up a queue.
-__kernel void spin(__global uint *flags, uint turns)
+__kernel void spin(__global uint *sink, uint turns)
 {
     uint state = turns;
     for (uint turn = 0; turn < turns; turn++)
         state = (state ^ state >> 7) * 1664525u + turn;
     if (!state)
-        flags[0] = 0;
+        sink[0] = 0;
 }

@@ -10,11 +10,12 @@ import pytest
 
 import lwstune
 from faulty import N, arrays, kernel, require_cpu, statuses
+from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
 from lwstune.opencl.programs import Programs
-from lwstune.tuning import compile_pool, compiler_capacity
+from lwstune.tuning import compile_pool, compiler_capacity, memory_limits
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.worker_process import Worker
 from lwstune.user.describe import describe
@@ -60,7 +61,7 @@ def test_a_warm_up_builds_on_a_free_device_and_leaves_errors_to_the_tuner(queue,
         for thread in set(threading.enumerate()) - before:
             if not isinstance(thread, threading.Timer):
                 thread.join()
-    lacking = worker.lacking([call.variant({"BAD": value}) for value in range(8)])
+    lacking = worker.lacking([call.variant(Config(None, {"BAD": value})) for value in range(8)])
     assert (len(lacking), len(two_compilers.ready())) == ((8, 0) if busy else (0, 2))
     lwstune.Runtime(queue, db).tune(tuned, N, *given, mode="exhaustive")
     assert statuses(db)[3] == "build_error"
@@ -90,7 +91,7 @@ def test_compilers_leave_most_memory_to_the_program(tmp_path, monkeypatch, print
     card = SimpleNamespace(extensions="cl_nv_device_attribute_query", pci_bus_id_nv=0x18, max_compute_units=132)
     (tmp_path / "memory.max").write_text(f"{host_gib * 2**30}\n")
     monkeypatch.setattr(compiler_capacity, "_QUERY", ["echo", printed])
-    monkeypatch.setattr(compiler_capacity, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    monkeypatch.setattr(memory_limits, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
     monkeypatch.setattr("os.sysconf", lambda _: 2**20)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
     assert compiler_capacity.compiler_capacity(card) == count

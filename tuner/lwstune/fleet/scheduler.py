@@ -23,7 +23,7 @@ from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Identity
 from lwstune.model.result import Result
-from lwstune.tuning.trial_runner import require_room
+from lwstune.tuning.memory_limits import require_room
 
 # A problem that takes its target down with it must not go through the whole fleet.
 _MOST_LOSSES = 3

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 import pyopencl as cl
+
+from lwstune.tuning.memory_limits import container_bytes
 
 MOST_COMPILERS = 12
 
@@ -18,7 +18,6 @@ _CONTEXT_MIB, _MIB_PER_UNIT = 128, 3
 _PROCESS_MIB = 300
 _SHARE = 1 / 8  # of the card's free memory, and of the host's
 _QUERY = ["nvidia-smi", "--query-gpu=pci.bus,memory.free", "--format=csv,noheader,nounits"]
-_CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
 def compiler_capacity(device: cl.Device) -> int:
@@ -42,8 +41,4 @@ def _free_on_card_mib(device: cl.Device) -> int:
 
 
 def _host_mib() -> float:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits) / 2**20
+    return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), container_bytes()) / 2**20

@@ -1,27 +1,70 @@
-"""Finds out on which calls a finalist gives the default's answer."""
+"""Finds out on which calls the finalists give the default's answer."""
 
 from __future__ import annotations
 
+import math
+import time
+from collections.abc import Sequence
+from statistics import median
+
 from lwstune.model.config import Config
-from lwstune.model.device import Device
-from lwstune.model.launch import launch_digest
+from lwstune.model.coverage import still_checked
 from lwstune.model.problem import Problem
 from lwstune.model.record import Conclusion, Evidence
+from lwstune.model.result import Finalist
+from lwstune.tuning.finalists import Finals
+from lwstune.tuning.scalar_probes import ScalarProbes
+from lwstune.tuning.trial_runner import TrialRunner
+
+_MOST_ALTERNATIVES = 3
+_GRACE_SECONDS = 0.5  # beyond a budget, since a scalar that is not probed stays fixed
 
 
-def evidence_for(problem: Problem, device: Device, config: Config, time_us: float) -> Evidence:
-    fixed = frozenset(scalar.number for scalar in problem.identity.scalars)
-    rule = getattr(problem, "rule", None)
-    return Evidence(config, time_us, problem.launches(config, device), fixed, rule(config, device).to_json() if rule else "")
+def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evidence, ...]:
+    """The winner's, and that of slower configs which beat the default too and serve calls that it does not."""
+    runner, winner = finals.runner, finalists[0]
+    probes = ScalarProbes(runner, finals.deadline + _GRACE_SECONDS)
+
+    def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
+        config, rule = finalist.config, getattr(runner.problem, "rule", None)
+        text = rule(config, runner.device).to_json() if rule else ""
+        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, text)
+
+    found = [evidence_of(winner, probes.fixed(winner.config))]
+    if winner.config == runner.default:
+        return tuple(found)
+    # A problem may know forms of the winner that assume less of the call, such as its alignment.
+    fallbacks = list(getattr(runner.problem, "fallbacks", lambda _: ())(winner.config))
+    for config in dict.fromkeys([*fallbacks, *_alternatives(finals, winner.config)]):
+        is_wanted = config in fallbacks or all(each.fixed_scalars & probes.probed for each in found)
+        if not is_wanted or config in (winner.config, runner.default) or time.monotonic() > finals.deadline:
+            continue
+        if config not in finals.trials:
+            finals.trials[config] = runner.measure([config], math.inf)[0]
+        if not finals.trials[config].passed:
+            continue
+        fixed = probes.fixed(config)
+        if config in fallbacks or not any(each.fixed_scalars <= fixed for each in found):
+            first = finals.race([config])[0]
+            if first.config == config and finals.examine([config]):
+                found.append(evidence_of(first, fixed))
+    return (found[0], *sorted(found[1:], key=lambda each: each.time_us))
 
 
-def is_current(problem: Problem, device: Device, conclusion: Conclusion) -> bool:
-    """Whether the stored configs, the default among them, still resolve to the launches that were checked."""
-    checked = {each.config: launch_digest(each.launches) for each in conclusion.evidence}
-    checked[conclusion.result.default] = conclusion.default_digest
-    default = problem.default(device)
+def _alternatives(finals: Finals, winner: Config) -> list[Config]:
+    """The best config of a few other combinations of parameters, and of the default's, if it seems faster."""
+    default = finals.runner.default
+    best: dict[str, Config] = {}
+    for config in finals.ranked():
+        if config != winner and (finals.trials[config].time_us or 0) < (finals.trials[default].time_us or 0):
+            best.setdefault(str(dict(config.params)), config)
+    plain = [config for config in best.values() if config.params == default.params]
+    return [*[config for config in best.values() if config.params != winner.params][:_MOST_ALTERNATIVES], *plain]
+
+
+def is_current(runner: TrialRunner, problem: Problem, conclusion: Conclusion) -> bool:
+    """Whether the stored configs and the default still resolve to the launches that were checked."""
     return bool(conclusion.evidence) and all(
-        (config == default or problem.adapt(config, device) == config)
-        and launch_digest(problem.launches(config, device)) == digest
-        for config, digest in checked.items()
+        still_checked(problem, runner.device, each, conclusion.default_digest, lambda _: runner.fit_default())
+        for each in conclusion.evidence
     )

@@ -1,10 +1,12 @@
-"""From a search's trials to its finalists, winner first."""
+"""From a search's trials to its finalists: the fastest configs that are also right on further inputs."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -12,63 +14,147 @@ from lwstune.model.config import Config
 from lwstune.model.result import Finalist, Trial
 from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.trial_runner import TrialRunner
+from lwstune.worker.messages import Kind
 
 _CHALLENGERS, _CONTENDS = 4, 1.25
-_CHECKED_ROUNDS = 2
+# A default that is this far behind, and not short, is not timed in every round.
+_OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
+_RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT = 14, 6
+# What the further inputs may take for a finalist that did not win, and for all the configs below the finalists.
+_SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
+_SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.01, 0.2
 
 
 def is_late(runner: TrialRunner, deadline: float, best_us: float) -> bool:
-    """Whether a search must stop now to leave time for the final round, with its checks."""
-    round_us = runner.default_us + _CHALLENGERS * min(best_us, runner.default_us)
-    return time.monotonic() + (FEWEST_ROUNDS + 3 * _CHECKED_ROUNDS) * round_us / 1e6 > deadline
+    """Whether a search must stop now to leave time for the final round and the further inputs."""
+    best_us = min(best_us, runner.default_us)
+    rounds_us = FEWEST_ROUNDS * (min(runner.default_us, _OUTCLASSED * best_us) + 2 * best_us)
+    exam = _RUNS_OF_AN_EXAM * runner.run_seconds(best_us) + _RUNS_OF_THE_DEFAULT * runner.run_seconds(runner.default_us)
+    return time.monotonic() + rounds_us / 1e6 + exam + runner.load_seconds > deadline
 
 
 class Finals:
-    """`keep` gets the new trial of every config that falls."""
+    """`trials` is kept up to date: `keep` gets the new trial of every config that falls."""
 
     def __init__(
-        self,
-        runner: TrialRunner,
-        default: Config,
-        trials: dict[Config, Trial],
-        deadline: float,
-        keep: Callable[[Trial], None],
+        self, runner: TrialRunner, trials: Mapping[Config, Trial], deadline: float, keep: Callable[[Trial], None]
     ) -> None:
-        self._runner, self._default, self._trials, self._deadline, self._keep = runner, default, trials, deadline, keep
+        self.runner, self.trials, self.deadline, self._keep = runner, dict(trials), deadline, keep
+        self._default, self._examined = runner.default, {runner.default}
 
-    def finalists(self, holder: Config | None) -> list[Finalist]:
-        """The winner comes first. The last search's winner, if any, defends its place."""
-        challengers = self._challengers()
-        if holder and (trial := self._trials.get(holder)) and trial.passed:
-            challengers = list(dict.fromkeys([*challengers, trial.config]))
-        challengers = [config for config in challengers if config != self._default]
-        finalists = final_round(self._default, challengers, self._time, self._deadline - time.monotonic())
-        if median(finalists[0].samples_us) >= self._runner.short_us:
+    def finalists(
+        self, holder: Config | None, search_on: Callable[[list[Trial]], Mapping[Config, Trial]]
+    ) -> list[Finalist]:
+        """The winner comes first. The last search's winner, if any, defends its place.
+
+        If the winner falls, the search was misled by a wrong config, and `search_on` takes it up with the truth.
+        """
+        if self.runner.data_hides_faults:
+            leader = self.ranked()[:1]
+            self._sweep([Kind.CONSTANT, Kind.NOISE])
+            if self.ranked()[:1] != leader:
+                self.trials = dict(search_on(list(self.trials.values())))
+        finalists = self.race(self._challengers(holder))
+        spare = _SPARE_SECONDS.get(self.runner.device.kind, _SPARE_SECONDS_ELSEWHERE)
+        others = [c for c, _ in finalists[1:] if self._exam_seconds(c) < spare and time.monotonic() < self.deadline]
+        if not self.examine([finalists[0].config, *others]):
+            self._sweep()
+        if not self.trials[finalists[0].config].passed:
+            self.trials = dict(search_on(list(self.trials.values())))
+            while not self.examine(challengers := self._challengers(holder)):
+                if time.monotonic() > self.deadline:
+                    challengers = [each for each in self.ranked() if each in self._examined][:1]
+                    break
+                self._sweep()
+            finalists = self.race(challengers)
+        return [each for each in finalists if self.trials[each.config].passed]
+
+    def examine(self, configs: Iterable[Config]) -> bool:
+        """Runs the further inputs on those that have not had them. Says whether all are right."""
+        new = [config for config in dict.fromkeys(configs) if config not in self._examined]
+        failures = self.runner.examine(new)
+        self._examined.update(new)
+        for trial in failures:
+            self._fall(trial)
+        return not failures
+
+    def race(self, challengers: Sequence[Config]) -> list[Finalist]:
+        """The final round. The winner comes first, and is the default unless another is proven faster."""
+        default, own = self._default, self.trials[self._default]
+        default_us = own.time_us or math.inf
+        if not challengers and default_us > _NOT_SHORT_US:
+            return [Finalist(default, own.samples_us)]
+        fastest_us = min((self.trials[config].time_us or math.inf for config in challengers), default=math.inf)
+        rounds = math.inf
+        if default_us > max(_NOT_SHORT_US, _OUTCLASSED * fastest_us):
+            rounds = 1 if default_us > _LONG_US else _FEW_ROUNDS
+        fresh: list[float] = []
+
+        def timer(configs: Sequence[Config], round_number: int) -> list[float | None]:
+            timed = [config for config in configs if config != default or round_number < rounds]
+            times = dict(zip(timed, self._time(timed, round_number), strict=True))
+            fresh.extend(filter(None, [times.get(default)]))
+            return [times.get(config, median(fresh)) for config in configs]
+
+        found = final_round(default, challengers, timer, self.deadline - time.monotonic())
+        finalists = [Finalist(default, tuple(fresh)) if each.config == default else each for each in found]
+        if median(finalists[0].samples_us) >= self.runner.short_us:
             return finalists
         # A held queue tells short launches apart, but its times are shorter than a program will see.
-        return confirm(self._default, [each.config for each in finalists], partial(self._time, hold=False))
+        return confirm(default, [each.config for each in finalists], partial(self._time, hold=False))
 
-    def _ranked(self) -> list[Config]:
-        times = {config: trial.time_us for config, trial in self._trials.items() if trial.time_us}
-        return sorted(times, key=times.__getitem__)
+    def time_in_turn(self) -> None:
+        """Gives every config that has passed fresh samples, which can be compared."""
+        samples: dict[Config, list[float]] = {config: [] for config in (self._default, *self.ranked())}
+        order = list(samples) * (_FEW_ROUNDS if self.runner.default_us > _NOT_SHORT_US else FEWEST_ROUNDS)
+        for config, sample in zip(order, self._time(order, 0), strict=True):
+            samples[config] += [sample] if sample else []
+        for config in (config for config in samples if self.trials[config].passed):
+            self.trials[config] = replace(self.trials[config], samples_us=tuple(samples[config]))
 
-    def _challengers(self) -> list[Config]:
-        count = 1 if time.monotonic() > self._deadline else _CHALLENGERS
-        ranked = [config for config in self._ranked() if config != self._default][:count]
-        times = [self._trials[config].time_us or 0 for config in ranked]
+    def ranked(self) -> list[Config]:
+        """Those that have passed, fastest first, without the default."""
+        times = {config: trial.time_us for config, trial in self.trials.items() if trial.time_us}
+        return sorted(times.keys() - {self._default}, key=lambda config: (times[config], str(config)))
+
+    def _challengers(self, holder: Config | None) -> list[Config]:
+        ranked = self.ranked()[:_CHALLENGERS]
+        times = [self.trials[config].time_us or 0 for config in ranked]
         # Against the runner-up, since the best may be one falsely fast sample.
-        return [config for config, each in zip(ranked, times, strict=True) if each <= _CONTENDS * times[:2][-1]]
+        limit = _CONTENDS * max(times[:2], default=0)
+        # A long launch is measured well enough to tell that it cannot beat the default.
+        limit = min(limit, max(_CONTENDS * (self.trials[self._default].time_us or 0), _LONG_US))
+        challengers = [config for config, each in zip(ranked, times, strict=True) if each <= limit]
+        if times and time.monotonic() + 2 * FEWEST_ROUNDS * sum(times) / 1e6 > self.deadline:
+            return challengers[:1]
+        return list(dict.fromkeys([*challengers, *([holder] if holder and holder in self.ranked() else [])]))
 
-    def _time(self, configs: Sequence[Config], round_number: int, hold: bool = True) -> list[float | None]:
-        """Rounds without `hold` come last, when the finalists have had their checks."""
-        turns = [(config, self._trials[config].time_us or math.inf) for config in configs]
-        trials = self._runner.sample(turns, check=hold and round_number < _CHECKED_ROUNDS, hold=hold)
-        return list(map(self._time_of, trials))
+    def _sweep(self, kinds: Collection[Kind] | None = None) -> None:
+        """Where one config has hidden a fault, many may have. So the fastest are examined, as far as that is cheap."""
+        allowed = _SWEEP_SECONDS.get(self.runner.device.kind, _SWEEP_SECONDS_ELSEWHERE)
+        allowed = min(allowed, (self.deadline - time.monotonic()) / 2)
+        waiting = [config for config in self.ranked() if config not in self._examined]
+        costs = itertools.accumulate(self._exam_seconds(config) / (4 if kinds else 1) for config in waiting)
+        affordable = [config for config, seconds in zip(waiting, costs, strict=True) if seconds < allowed]
+        if kinds is None:
+            self.examine(affordable)
+        else:
+            for trial in self.runner.examine(affordable, kinds):
+                self._fall(trial)
 
-    def _time_of(self, trial: Trial) -> float | None:
-        if trial.passed:
-            return median(trial.samples_us)
+    def _exam_seconds(self, config: Config) -> float:
+        return _RUNS_OF_AN_EXAM * self.runner.run_seconds(self.trials[config].time_us or math.inf)
+
+    def _time(self, configs: Sequence[Config], _round_number: int, hold: bool = True) -> list[float | None]:
+        turns = [(config, self.trials[config].time_us or math.inf) for config in configs]
+        trials = self.runner.sample(turns, hold=hold)
+        for trial in trials:
+            if not trial.passed:
+                self._fall(trial)
+        return [median(trial.samples_us) if trial.passed else None for trial in trials]
+
+    def _fall(self, trial: Trial) -> None:
         if trial.config == self._default:
-            raise self._runner.refusal(trial.status, trial.message)
+            raise self.runner.refusal(trial.status, trial.message)
+        self.trials[trial.config] = trial
         self._keep(trial)
-        return None

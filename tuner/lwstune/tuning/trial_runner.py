@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from lwstune.errors import InputError, KernelError, TuningError
+from lwstune.errors import KernelError, TuningError
 from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
-from lwstune.model.launch import Variant
+from lwstune.model.launch import Launch, Variant
 from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
 from lwstune.tuning.worker_process import Worker
-from lwstune.worker.canary_buffer import GUARD_BYTES
-from lwstune.worker.messages import Baseline, Timing, TrialFailed
+from lwstune.worker.messages import Baseline, Case, Kind, Timing, TrialFailed
 
 if TYPE_CHECKING:
+    from lwstune.clsource.scalar_uses import ScalarUses
     from lwstune.tuning.compile_pool import Compilers
 
 _DEFAULT_CONFIG_SECONDS = 60.0
@@ -33,20 +33,10 @@ _LONGEST_MESSAGE = 4000
 _RECENT_CONFIGS = 256
 # A launch shorter than this is timed behind a held queue. A CPU's device and host would compete for the cores.
 _SHORT_US, _SHORT_ON_CPU_US = 100.0, 0.0
-_COPIES = 3  # of each region: live, initial and expected
-
-
-def require_room(problem: Problem, device: Device) -> None:
-    config_id, sizes = problem.identity.config_id, problem.allocations
-    for needed, limit, what in (
-        (max(sizes, default=0) + 2 * GUARD_BYTES + 16, device.max_allocation, "in one buffer"),
-        (_COPIES * sum(sizes), device.global_memory, "in all, with the copies that checking needs"),
-    ):
-        if needed > limit:
-            raise InputError(
-                f"{config_id} is too large to tune on {device.name}: it needs {needed / 2**20:,.0f} MiB {what}, "
-                f"and the limit is {limit / 2**20:,.0f} MiB; tune a smaller shape"
-            )
+# Roughly what a checked run takes beyond its launch: a fixed part, and a pass over the data.
+_RUN_SECONDS, _BYTES_PER_SECOND, _BYTES_PER_SECOND_ON_CPU = 1e-4, 3e11, 5e9
+_PLACED_FOR = 8  # configs, at the edges of whose groups elements are tested
+_OPTIONAL_RUNS, _OPTIONAL_SECONDS = 80, 0.5
 
 
 class TrialRunner:
@@ -67,10 +57,12 @@ class TrialRunner:
         self._built: dict[Variant, Limits | TrialFailed] = {}
         # Twins build the same programs as the first runner, so that the driver's cache serves them all.
         self._programs: dict[Variant, list[Variant]] = {}
-        self._deadly_probes: set[int | None] = set()
+        self._deadly_probes: set[int] = set()
+        self._deadly_cases: set[Case] = set()
         self._loaded = False
-        self.default_us = 0.0  # known once the data is loaded
-        self._launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
+        # These are known once the data is loaded.
+        self.default_us, self.load_seconds, self.data_hides_faults = 0.0, 0.0, False
+        self.launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
 
     def twin(self, worker: Worker) -> TrialRunner:
         """The same problem and data on another worker."""
@@ -85,7 +77,7 @@ class TrialRunner:
         return self.default
 
     def variants(self, configs: Iterable[Config]) -> list[Variant]:
-        return list(dict.fromkeys(launch.variant for config in configs for launch in self._launches(config)))
+        return list(dict.fromkeys(launch.variant for config in configs for launch in self.launches(config)))
 
     def build(self, configs: Iterable[Config]) -> None:
         """Builds together whatever these configs need."""
@@ -114,12 +106,40 @@ class TrialRunner:
         """The first config's trial, and those of as many more as run before one fails to build or kills the worker."""
         return self._trials("measure", [(config, best_us) for config in configs], meanwhile)
 
-    def sample(self, turns: Sequence[tuple[Config, float]], *, check: bool, hold: bool = True) -> list[Trial]:
+    def sample(self, turns: Sequence[tuple[Config, float]], *, hold: bool = True) -> list[Trial]:
         """A turn is a config and the time expected of it. Without `hold`, launches go as a program's would."""
         trials: list[Trial] = []
         while len(trials) < len(turns):
-            trials += self._trials("sample", [(*turn, check, hold) for turn in turns[len(trials) :]])
+            trials += self._trials("sample", [(*turn, hold) for turn in turns[len(trials) :]])
         return trials
+
+    def examine(self, configs: Sequence[Config], kinds: Collection[Kind] | None = None) -> list[Trial]:
+        """Runs built configs on the further inputs, or on those of some kinds. Gives the trials of those that fail."""
+        if not configs:
+            return []
+        self._require_loaded()
+        cases: list[Case] = self._call("cases", [self.launches(config) for config in configs[:_PLACED_FOR]])
+        has_time = _OPTIONAL_RUNS * self.run_seconds(self.default_us) < _OPTIONAL_SECONDS
+        failed: dict[Config, Trial] = {}
+        for case in cases:
+            if (kinds is None or case.kind in kinds) and (has_time or not case.optional):
+                left = [config for config in configs if config not in failed]
+                _, failures = self._on_case(case, [self.launches(config) for config in left])
+                failed |= {config: _trial(config, each) for config, each in zip(left, failures, strict=False) if each}
+        return list(failed.values())
+
+    def probe(self, default: tuple[Launch, ...], launches: tuple[Launch, ...]) -> tuple[float | None, bool | None]:
+        """At other scalars: the default's time and whether the launches agree with it, unless it is not clean."""
+        default_us, failures = self._on_case(Case(Kind.SCALARS, default=default), [launches])
+        return default_us, None if default_us is None else not failures[0]
+
+    def scalar_uses(self, config: Config) -> list[ScalarUses | None]:
+        return list(self._call("scalar_uses", self.launches(config)))
+
+    def run_seconds(self, launch_us: float) -> float:
+        """About how long a checked run takes."""
+        rate = _BYTES_PER_SECOND_ON_CPU if self.device.kind == "cpu" else _BYTES_PER_SECOND
+        return _RUN_SECONDS + launch_us / 1e6 + sum(self.problem.allocations) / rate
 
     def copy_gbps(self) -> float | None:
         """None if the device has no room for the measurement."""
@@ -137,9 +157,12 @@ class TrialRunner:
         )
 
     def close(self) -> None:
+        self.worker.verify = None
         if self.worker.running and self._loaded:
             with suppress(TrialFailed):
                 self.worker.call("unload")
+        self._loaded = False
+        vars(self).pop("_data", None)
 
     @cached_property
     def _data(self) -> Data:
@@ -186,12 +209,29 @@ class TrialRunner:
         except TrialFailed as failure:
             return [_trial(calls[0][0], failure)]
         calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
-        while not self._loaded:
-            self._load()
-        arguments = [(self._launches(config), *rest, self._seconds) for config, *rest in calls]
+        self._require_loaded()
+        arguments = [(self.launches(config), *rest, self._seconds) for config, *rest in calls]
         with self._noting_death():
             answers = self.worker.calls(method, arguments, meanwhile)
         return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
+
+    def _require_loaded(self) -> None:
+        while not self._loaded:
+            self._load()
+
+    def _on_case(self, case: Case, candidates: Sequence[tuple[Launch, ...]]) -> tuple[float | None, list[Any]]:
+        """The default's time and each candidate's failure, if any; None and none if the case is of no use."""
+        default_us, failures = None, list[Any]()
+        while len(failures) < len(candidates) and case not in self._deadly_cases:
+            self._require_loaded()
+            steps = [(case, launches, self._seconds) for launches in (None, *candidates[len(failures) :])]
+            with self._noting_death():
+                default_us, *answers = self.worker.calls("examine", steps)
+            if not isinstance(default_us, float):
+                self._deadly_cases.update([case] if default_us else [])
+                return None, []
+            failures += answers
+        return default_us, failures
 
     def _require_built(self, config: Config) -> None:
         self.build([config])
@@ -201,11 +241,14 @@ class TrialRunner:
 
     def _load(self) -> None:
         """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
-        default = self._launches(self.default)
+        default = self.launches(self.default)
         try:
             self._require_built(self.default)
             self._loaded = True
-            baseline: Baseline = self._call("load", self._data, default, self.short_us, self._first_seconds)
+            data, self.worker.verify = replace(self._data, verify=None), self._data.verify
+            baseline: Baseline = self._call(
+                "load", data, bool(self.worker.verify), default, self.short_us, self._first_seconds
+            )
         except TrialFailed as failure:
             # The compilers' contexts may have taken the memory that it needs.
             if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self._compilers.stop():
@@ -213,15 +256,21 @@ class TrialRunner:
                 return
             raise self.refusal(failure.status, failure.message) from None
         self.default_us = baseline.time_us
+        self.load_seconds = self.load_seconds or baseline.upload_seconds
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
         self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
         for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:
             try:
-                self._call("probe", default, region, self._seconds)
+                self._call("probe", region, self._seconds)
             except TrialFailed:
+                # The buffer may be left in any state.
                 self._deadly_probes.add(region)
-                if not self._loaded:
-                    return
+                self._loaded = False
+                return
+        try:
+            self.data_hides_faults = self._call("settle", self._seconds)
+        except TrialFailed as failure:
+            raise self.refusal(failure.status, failure.message) from None
 
 
 def _trial(config: Config, answer: Timing | Exception) -> Trial:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -14,6 +14,7 @@ from typing import Protocol
 import pyopencl as cl
 
 from lwstune.errors import InputError
+from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.launch import launch_digest
 from lwstune.model.options import Mode, TuneOptions
@@ -24,10 +25,11 @@ from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of
 from lwstune.tuning.compile_pool import CompilePool, Compilers
 from lwstune.tuning.device_lock import device_lock
-from lwstune.tuning.evidence import evidence_for, is_current
+from lwstune.tuning.evidence import gather_evidence, is_current
 from lwstune.tuning.finalists import Finals, is_late
+from lwstune.tuning.memory_limits import require_host_room, require_room
 from lwstune.tuning.progress import progress_line
-from lwstune.tuning.trial_runner import TrialRunner, require_room
+from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker
 
 _SAVE_SECONDS = 0.5
@@ -77,87 +79,146 @@ class Tuner:
     ) -> Result:
         """`checks` describes how outputs are judged: trials that were judged otherwise are run again."""
         with progress_line(problem.identity.config_id, options.trials) as show:
-            return self._tune(problem, options, checks, watch or show)
+            return self._conclude(problem, options, checks, watch or show).result
 
-    def _tune(
+    def _conclude(
         self, problem: Problem, options: TuneOptions, checks: str, watch: Callable[[Trial], None] | None
-    ) -> Result:
+    ) -> Conclusion:
         start, device, identity = time.monotonic(), self.device, problem.identity
         require_room(problem, device)
-        default, space = problem.default(device), problem.space(device)
+        default = problem.default(device)
         if not problem.launches(default, device):
             raise InputError(f"{identity.config_id} is empty, so there is nothing to tune")
-        searched = digest_of(space.digest(), str(default))
+        searched = digest_of(problem.space(device).digest(), str(default))
         seconds = (options.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
-        runner = TrialRunner(self.worker, self._compilers, problem, device, options.timeout)
-        with self.worker.reserved(), device_lock(self._opencl_device), self._compilers.reserved(), closing(runner):
+        with self._runner(problem, options) as runner:
             deadline = time.monotonic() + seconds
             history = self._store.history(device.key, identity)
+            if not options.force and (covering := _covering(runner, history, checks, searched, options)):
+                return covering
             holder = history.conclusion
-            restart = options.force or history.checks != checks
-            if holder and holder.evidence and not is_current(problem, device, holder):
-                restart = True
-            if holder and not restart and (REFERENCED in checks or holder.result.default.params != default.params):
-                restart = not _still_right(problem, device, runner, history)
-            unchanged = holder is not None and not restart and holder.space == searched
-            if holder and unchanged and _is_enough(holder, len(history.trials), options):
+            restart = options.force or history.checks != checks or not _still_right(runner, history)
+            if holder and not restart and _is_enough(history, searched, options):
                 if history.superseded:
                     self._store.save(Record(device, identity, checks))
-                return holder.result
+                return holder
 
-            # Optuna is imported only when there is work for it.
-            from lwstune.tuning.explorer import Explorer
-            from lwstune.tuning.search_loop import SearchLoop
-
+            require_host_room(problem, device)
             self.worker.require_health()
             gbps = runner.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
             journal = _Journal(self._store, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
-            pool = CompilePool(runner, self._compilers, options)
-            explorer = Explorer(problem, space, device, runner, pool)
-            default = runner.fit_default()
-            session = SearchLoop(
-                runner, pool, explorer, default, options, partial(is_late, runner, deadline), journal.add
-            )
-            trials = () if restart else history.trials
-            known = [t for t in trials if t.config == default or explorer.holds(t.config)]
-            # `options.trials` counts those of the same search, which an interrupted or narrower run began.
-            spent = len(known) if unchanged or holder is None or not holder.space else 0
+            if restart:
+                history = replace(history, trials=(), conclusion=holder and holder._replace(space="", mode=""))
             conclusion = None
             try:
-                mode = session.search(known, history.guesses, options.most_trials - (spent if options.trials else 0))
-                finalists = Finals(runner, default, session.trials, deadline, journal.add).finalists(
-                    holder.result.config if holder else None
-                )
-                times = {config: median(samples) for config, samples in finalists}
-                winner = finalists[0].config
-                result = Result(
-                    identity.config_id, winner, times[winner], default, times[default], session.count, session.counts()
-                )
-                conclusion = Conclusion(
-                    result,
-                    tuple(finalists),
-                    searched,
-                    mode or (holder.mode if holder and unchanged else ""),
-                    (evidence_for(problem, device, winner, times[winner]),),
-                    launch_digest(problem.launches(default, device)),
-                )
+                with closing(CompilePool(runner, self._compilers, options)) as pool:
+                    conclusion = _search(runner, pool, options, history, searched, deadline, journal.add)
             finally:
                 journal.save(conclusion)
-                pool.close()
-        return result
+        return conclusion
+
+    def examine(
+        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool
+    ) -> dict[Config, Trial]:
+        """The verdicts on the default and a few configs, further inputs included. Nothing is stored.
+
+        With `timed`, their samples are taken in turn, so that they can be compared.
+        """
+        require_room(problem, self.device)
+        with self._runner(problem, options) as runner:
+            require_host_room(problem, self.device)
+            runner.build([runner.default, *configs])
+            trials = {config: runner.check(config) for config in dict.fromkeys([runner.fit_default(), *configs])}
+            if not (own := trials[runner.default]).passed:
+                raise runner.refusal(own.status, own.message)
+            finals = Finals(runner, trials, math.inf, lambda _: None)
+            if timed:
+                finals.time_in_turn()
+            finals.examine(finals.ranked())
+            return finals.trials
+
+    @contextmanager
+    def _runner(self, problem: Problem, options: TuneOptions) -> Iterator[TrialRunner]:
+        """With sole use of the device."""
+        runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout)
+        with self.worker.reserved(), device_lock(self._opencl_device), self._compilers.reserved(), closing(runner):
+            yield runner
 
 
-def _still_right(problem: Problem, device: Device, runner: TrialRunner, history: History) -> bool:
-    """Whether the stored verdicts hold under another default or reference: the best config that passed must again."""
+def _search(
+    runner: TrialRunner,
+    pool: CompilePool,
+    options: TuneOptions,
+    history: History,
+    searched: str,
+    deadline: float,
+    keep: Callable[[Trial], None],
+) -> Conclusion:
+    # Optuna is imported only when there is work for it.
+    from lwstune.tuning.explorer import Explorer
+    from lwstune.tuning.search_loop import SearchLoop
+
+    problem, device, holder, default = runner.problem, runner.device, history.conclusion, runner.fit_default()
+    loops: list[SearchLoop] = []
+    modes: list[str] = []
+    # `options.trials` counts those of the same search, which an interrupted or narrower run began.
+    goes_on = options.trials and (holder is None or holder.space in ("", searched))
+
+    def search(trials: Sequence[Trial]) -> dict[Config, Trial]:
+        explorer = Explorer(problem, problem.space(device), device, runner, pool)
+        known = [trial for trial in trials if trial.config == default or explorer.holds(trial.config)]
+        spent = len(known) if goes_on else sum(loop.count for loop in loops)
+        loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner, deadline), keep))
+        modes.append(loops[-1].search(known, history.guesses, options.most_trials - spent))
+        return loops[-1].trials
+
+    finals = Finals(runner, search(history.trials), deadline, keep)
+    finalists = finals.finalists(holder.result.config if holder else None, search)
+    loops[-1].trials = dict(finals.trials)
+    evidence = gather_evidence(finals, finalists)
+    times, winner = {config: median(samples) for config, samples in finalists}, finalists[0].config
+    count = sum(loop.count for loop in loops)
+    result = Result(
+        problem.identity.config_id, winner, times[winner], default, times[default], count, loops[-1].counts()
+    )
+    mode = modes[-1] or (holder.mode if holder and holder.space == searched else "")
+    return Conclusion(result, tuple(finalists), searched, mode, evidence, launch_digest(runner.launches(default)))
+
+
+def _covering(
+    runner: TrialRunner, history: History, checks: str, searched: str, options: TuneOptions
+) -> Conclusion | None:
+    """A finished search at other scalars, whose evidence holds at these too. A reference is for one call alone."""
+    other = history.covering
+    if not (other and other.conclusion and other.checks == checks and REFERENCED not in checks):
+        return None
+    holds = _is_enough(other, searched, options) and is_current(
+        runner, runner.problem.with_scalars(other.scalars), other.conclusion
+    )
+    return other.conclusion if holds else None
+
+
+def _still_right(runner: TrialRunner, history: History) -> bool:
+    """Whether the stored verdicts hold. Under another reference, the best config that passed must pass again."""
+    problem, device, holder = runner.problem, runner.device, history.conclusion
+    if holder is None:
+        return True
+    # A search that has started afresh leaves the last conclusion without its space.
+    if holder.space and not is_current(runner, problem, holder):
+        return False
+    if REFERENCED not in history.checks and holder.space:
+        return True
     passed = sorted((trial for trial in history.trials if trial.passed), key=lambda trial: trial.time_us or 0)
-    winners = [history.conclusion.result.config] if history.conclusion else []
-    config = next(filter(None, (problem.adapt(c, device) for c in [*winners, *(t.config for t in passed)])), None)
+    config = next(filter(None, (problem.adapt(trial.config, device) for trial in passed)), None)
     runner.fit_default()
-    return config is not None and runner.sample([(config, math.inf)], check=True)[0].passed
+    return config is not None and runner.check(config).passed
 
 
-def _is_enough(holder: Conclusion, trials: int, options: TuneOptions) -> bool:
+def _is_enough(history: History, searched: str, options: TuneOptions) -> bool:
+    holder = history.conclusion
+    if holder is None or holder.space != searched:
+        return False
     if options.trials is None:
         return options.is_covered_by(holder.mode)
-    return trials >= options.trials or holder.mode == Mode.EXHAUSTIVE
+    return len(history.trials) >= options.trials or holder.mode == Mode.EXHAUSTIVE

@@ -20,14 +20,15 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from lwstune.errors import DeviceError, KernelError
+from lwstune.model.data import Bytes
 from lwstune.model.launch import Variant
 from lwstune.model.result import Status
 from lwstune.opencl import shared_memory
 from lwstune.opencl.devices import Address
 from lwstune.worker import channel, watchdog
-from lwstune.worker.messages import TrialFailed
+from lwstune.worker.messages import Question, TrialFailed
 
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from lwstune.worker.service import main; main()"
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from lwstune.worker.main import main; main()"
 _ENVIRONMENT = {
     "PYOPENCL_NO_CACHE": "1",  # a killed worker would leave a lock there
     "OPENBLAS_NUM_THREADS": "1",  # more would only compete with a CPU device
@@ -118,6 +119,7 @@ class Worker:
         self._ready = False
         self._lock = threading.RLock()
         self._idle: threading.Timer | None = None
+        self.verify: Callable[[int, Bytes, Bytes], bool] | None = None  # answers the worker's questions
 
     @staticmethod
     def shared(address: Address) -> Worker:
@@ -233,7 +235,8 @@ class Worker:
             raise
 
     def _reply(self, process: _Process) -> Any:
-        reply = process.receive()
+        while isinstance(reply := process.receive(), Question):
+            process.send("answer", bool(self.verify and self.verify(*reply)))
         if isinstance(reply, TrialFailed) and reply.fatal:
             self.stop()
         return reply

@@ -7,168 +7,141 @@ elements the kernel overwrites. Trials start with those elements unlike the answ
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import suppress
 
 import numpy as np
-import pyopencl as cl
 
+from lwstune.clsource.parameters import Parameter, parameters_of
+from lwstune.clsource.tokens import Untouched
 from lwstune.model.launch import Launch, Memory
 from lwstune.model.result import Status
-from lwstune.opencl.arguments import Declaration, declaration
-from lwstune.worker.canary_buffer import GUARD_BYTES, CanaryBuffer
+from lwstune.opencl.front_end import parse
+from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.messages import TrialFailed
-from lwstune.worker.output_checker import Case, Launches, OutputChecker, Target
-from lwstune.worker.program_cache import ProgramCache
-from lwstune.worker.tolerance import EXACT, Tolerance, mismatches, scalar_type
+from lwstune.worker.output import Output
+from lwstune.worker.output_checker import OutputChecker
+from lwstune.worker.tolerance import Tolerance, limits_for, mismatches, sample_of, scalar_type
 
-_ENOUGH_FOR_NOISE, _NOISE_PERIOD = 16, 65_521
 _HIDDEN_SHARE = 0.1
-_UNWRITTEN_PARTIALS = 0x7F  # as every byte: huge in any type, and NaN in f16
 
 
-def describe_zones(arena: OutputChecker, library: ProgramCache, launch: Launch) -> set[int]:
-    """Names the zones and gives them their types. Returns those that the kernel's declarations let it write."""
-    writable, kernel = set(), library.kernel(launch.variant)
-    for index, argument in reversed(list(enumerate(launch.arguments))):
-        if isinstance(argument, Memory):
-            number = arena.data.bindings[argument.number].region
-            zone = arena.zones[number]
-            declared = Declaration() if arena.data.complete else declaration(kernel, index, launch.variant.source)
-            given = zone.region.dtype
-            dtype = declared.dtype if given is None else scalar_type(given)
-            if dtype is None or zone.nbytes % dtype.itemsize:
-                dtype = np.dtype(np.uint8 if zone.nbytes % 4 else np.uint32)
-            zone.name, zone.dtype = f"argument {index}", dtype
-            if zone.nbytes and not declared.read_only:
-                writable.add(number)
-    return writable
+def describe_buffers(checker: OutputChecker) -> None:
+    """Gives the buffers their names and types, and notes those that every launch only reads."""
+    declared: dict[CanaryBuffer, list[Parameter | None]] = {}
+    for launch in checker.default:
+        parameters = {} if checker.data.complete else dict(enumerate(declared_parameters(checker, launch)))
+        for index, argument in enumerate(launch.arguments):
+            if isinstance(argument, Memory):
+                buffer = checker.buffers[checker.data.bindings[argument.number].region]
+                if buffer not in declared:
+                    buffer.name = f"argument {index if len(checker.default) == 1 else argument.number}"
+                declared.setdefault(buffer, []).append(parameters.get(index))
+    for buffer, uses in declared.items():
+        buffer.read_only = checker.data.complete or not buffer.nbytes or all(each and each.read_only for each in uses)
+        first, given = uses[0], buffer.region.dtype
+        # Bytes say nothing of what they hold, and a cast in the kernel does.
+        is_cast = first and first.cast_to and given is not None and given.itemsize == 1
+        if given is None or is_cast:
+            dtype = np.dtype(first.dtype) if first and first.dtype else None
+        else:
+            dtype = scalar_type(given)
+        if dtype is None or buffer.nbytes % dtype.itemsize:
+            dtype = np.dtype(np.uint8 if buffer.nbytes % 4 else np.uint32)
+        buffer.dtype = dtype
 
 
-def adopt_answer(arena: OutputChecker, launches: Launches) -> set[int]:
-    """Makes the default's output the answer wherever none was given. Returns the zones that are outputs."""
-    case = arena.cases[0]
-    for zone, target in zip(arena.zones, case, strict=True):
-        if zone.region.partials:
-            target.initial = target.expected = zone.filled(np.uint8(_UNWRITTEN_PARTIALS))
-    arena.run(launches, case)
-    changed = arena.changed([target.initial for target in case])
-    for zone, target, written in zip(arena.zones, case, changed, strict=True):
-        if written and zone.region.expected is None and not zone.region.partials:
-            target.expected, zone.ignored = zone.copy(zone.live), zone.region.scratch
-        target.reread = target.expected is not target.initial
+def declared_parameters(checker: OutputChecker, launch: Launch) -> tuple[Parameter, ...]:
+    """Empty if the source cannot be followed."""
+    with suppress(Untouched):
+        return parameters_of(parse(checker.instruments.queue, launch.variant), launch.variant.entry)
+    return ()
+
+
+def probe(checker: OutputChecker, buffer: CanaryBuffer) -> list[np.generic]:
+    """Gives the constants that show a write which the caller's data hides, and which trials would not see."""
+    # Small values, in case the kernel reads them as indexes or counts.
+    fills = [buffer.dtype.type(value) for value in ((-1.5, 2.5) if buffer.dtype.kind == "f" else (0, 2))]
     try:
-        arena.judge(launches, case)
+        if buffer not in checker.outputs and not any(_is_written(checker, buffer, fill) for fill in fills):
+            checker.reset()
+            return []
+        output = checker.outputs[buffer]
+        findings = [_findings(checker, output, fill) for fill in fills]
+        overwrites, depends, *_ = map(any, zip(*findings, strict=True))
+        if overwrites and not depends:
+            # Whatever the buffer holds, the whole answer stays the same: it is a pure output.
+            checker.check(checker.default)
+            output.reread = False
+            return []
+        revealing = [fill for fill, (_, _, hidden) in zip(fills, findings, strict=True) if hidden]
     except TrialFailed as failure:
-        raise TrialFailed(failure.status, f"it disagrees with the reference: {failure.message}") from None
+        if failure.fatal:
+            raise
+        revealing = []
+    checker.reset()
+    if buffer in checker.outputs:
+        buffer.upload(checker.outputs[buffer].initial, buffer.region.initial)
+        _tighten(checker.outputs[buffer])
+    return revealing
+
+
+def require_reference(checker: OutputChecker) -> None:
+    """Judges the default's first run. Its own output stays the answer for the probes: a reference rounds otherwise."""
+    launch, outputs = checker.default[-1], checker.outputs
+    for output in outputs.values():
+        output.reread = not output.partials
+    referenced = [output for output in outputs.values() if output.reference is not None]
+    checksums = checker.checksums(thorough=False) if referenced else {}
+    for output in referenced:
+        output.expect_reference()
+        if found := output.fault(checksums[output.buffer], launch):
+            raise TrialFailed(Status.WRONG, f"it disagrees with the reference: in {output.buffer.name}, {found}")
+        output.expect_live(checksums[output.buffer], launch, given_data=True)
+    if not all(output.accepts_its_answer() for output in outputs.values() if output.reference is None):
+        raise TrialFailed(Status.WRONG, "verify refuses its output")
+
+
+def require_repeatable(checker: OutputChecker) -> None:
+    """The default must agree with itself; the probe of a pure output has shown that. Then references are the answer."""
     try:
-        arena.check(launches)
+        if any(output.reread or output.partials for output in checker.outputs.values()):
+            checker.check(checker.default)
     except TrialFailed as failure:
         remedy = "Look for a race or uninitialised memory; if it is only rounding, pass a larger rtol"
         message = f"it disagrees with itself between runs: {failure.message}. {remedy}"
         raise TrialFailed(Status.WRONG, message, failure.fatal) from None
-    return {number for number, target in enumerate(case) if target.reread}
+    for output in checker.outputs.values():
+        output.expect_reference()
 
 
-def probe(arena: OutputChecker, launches: Launches, number: int) -> None:
-    zone, case = arena.zones[number], arena.cases[0]
-    target = case[number]
-    # Small values, in case the kernel reads them as indexes or counts.
-    fills = [zone.dtype.type(value) for value in ((-1.5, 2.5) if zone.dtype.kind == "f" else (0, 2))]
-    # A reference may be rounded otherwise than the default's own output.
-    answer = _outcome(arena, launches, case)[number].expected
-    try:
-        outcomes = [_outcome(arena, launches, _starting(case, number, zone.filled(fill))) for fill in fills]
-    except TrialFailed as failure:
-        if failure.fatal:
-            raise
-        return
-    disguised = zone.copy(target.initial)
-    buffers = [target.initial, answer, *(outcome[number].expected for outcome in outcomes), disguised]
-    size = zone.dtype.itemsize
-    overwrites, depends, *hidden = arena.instruments.disguise(buffers, fills, GUARD_BYTES // size, zone.nbytes // size)
-    if overwrites and not depends:
-        # Only if the rest of the answer stays the same, whatever the zone holds, is it a pure output.
-        others = all(_agrees(arena, outcome, case, but=number) for outcome in outcomes)
-        expected = zone.copy(answer) if target.expected is target.initial else target.expected
-        pure = [
-            *case[:number],
-            replace(target, initial=disguised, expected=expected, reread=False),
-            *case[number + 1 :],
-        ]
-        if others and _passes(arena, launches, pure):
-            arena.cases[0] = pure
-            return
-    arena.cases += [
-        outcome for outcome, shows in zip(outcomes, hidden, strict=True) if shows and _passes(arena, launches, outcome)
-    ]
-    _tighten(zone, target, answer)
-
-
-def add_noise(arena: OutputChecker, launches: Launches) -> None:
-    """On constant data, such as np.ones, many a wrong config gives the right answer. This adds a case that varies."""
-    start, random = list(arena.cases[0]), np.random.default_rng(0)
-    for number, (zone, target) in enumerate(zip(arena.zones, arena.cases[0], strict=True)):
-        values = zone.region.initial.view(zone.dtype)
-        is_read = (target.reread or target.expected is target.initial) and not (zone.region.partials or zone.ignored)
-        if is_read and len(values) >= _ENOUGH_FOR_NOISE and all((values[::n] == values[0]).all() for n in (997, 1)):
-            # Near the constant, in case the kernel relies on its range.
-            if zone.dtype.kind == "f":
-                noise = (values[0] or 1) * random.uniform(0.5, 1, _NOISE_PERIOD)
-            else:
-                noise = random.choice(
-                    np.array([values[0], values[0] - 1 if values[0] > 0 else values[0] + 1]), _NOISE_PERIOD
-                )
-            content = np.resize(noise.astype(zone.dtype), len(values))
-            start = _starting(start, number, zone.upload(content.view(np.uint8)))
-    if any(new is not old for new, old in zip(start, arena.cases[0], strict=True)):
-        noisy = _outcome(arena, launches, start)
-        arena.cases += [noisy] if _passes(arena, launches, noisy) else []
-
-
-def _starting(case: Case, number: int, initial: cl.Buffer) -> Case:
-    return [replace(target, initial=initial) if n == number else target for n, target in enumerate(case)]
-
-
-def _outcome(arena: OutputChecker, launches: Launches, start: Case) -> Case:
-    """The case whose answer is what the default makes of `start`."""
-    arena.run(launches, start)
-    changed = arena.changed([target.initial for target in start])
-    return [
-        Target(
-            old.initial, zone.copy(zone.live) if written and not zone.region.partials else old.initial, old.tolerance
-        )
-        for zone, old, written in zip(arena.zones, start, changed, strict=True)
-    ]
-
-
-def _agrees(arena: OutputChecker, outcome: Case, case: Case, but: int) -> bool:
-    for number, (zone, found, target) in enumerate(zip(arena.zones, outcome, case, strict=True)):
-        if number != but and found.expected is not target.expected:
-            pairs = [(found.expected, right) for right in (target.expected, *target.accepted)]
-            if not (zone.region.partials or zone.ignored) and all(arena.instruments.differ(pairs)):
-                return False
-    return True
-
-
-def _passes(arena: OutputChecker, launches: Launches, case: Case) -> bool:
-    try:
-        arena.run(launches, case)
-        arena.judge(launches, case)
-    except TrialFailed as failure:
-        if failure.fatal:
-            raise
+def _is_written(checker: OutputChecker, buffer: CanaryBuffer, fill: np.generic) -> bool:
+    """For a buffer that the default left as it was. If it is written after all, it becomes an output."""
+    checker.start_with(buffer, np.array([fill]))
+    checker.run(checker.default)
+    if checker.checksums(thorough=False)[buffer] == buffer.checksum:
         return False
+    output = checker.add_output(buffer)
+    output.reread = True
+    checker.adopt(checker.default, given_data=True)
     return True
 
 
-def _tighten(zone: CanaryBuffer, target: Target, answer: cl.Buffer) -> None:
+def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> tuple[bool, bool, bool]:
+    """Whether some element is overwritten, whether anything depends on the content, and whether a write was hidden."""
+    buffer, launch = output.buffer, checker.default[-1]
+    checker.run(checker.default, {output: fill})
+    checksums = checker.checksums(thorough=False)
+    others = any(each.fault(checksums[each.buffer], launch) for each in checker.outputs.values() if each is not output)
+    buffers = output.initial, output.expected, buffer.live
+    overwrites, depends, hidden = checker.instruments.disguise(buffers, fill, buffer.count)
+    return overwrites, depends or others, hidden
+
+
+def _tighten(output: Output) -> None:
     """An update so small that skipping parts of it is within tolerance has to be matched bit for bit."""
-    if target.reread and zone.dtype.kind == "f" and target.tolerance == Tolerance():
-        after = zone.read(answer).view(zone.dtype)
-        before = zone.region.initial.view(zone.dtype)
-        # A sample settles it, at a fraction of the cost.
-        step = len(after) // _NOISE_PERIOD | 1
-        changed, seen = (len(mismatches(before[::step], after[::step], each)) for each in (EXACT, Tolerance()))
+    if output.buffer.dtype.kind == "f" and output.tolerance == Tolerance() and not output.verify:
+        after = output.sample()
+        before = sample_of(output.buffer.given)[: len(after)].copy()
+        changed, seen = (len(mismatches(before, after, each)) for each in (None, limits_for(after, Tolerance())))
         if changed - seen > _HIDDEN_SHARE * changed:
-            target.expected, target.answer, target.tolerance = answer, None, EXACT
-            target.accepted.clear()
+            output.tighten()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import struct
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -15,12 +16,20 @@ from lwstune.model.launch import Memory, Variant, round_up
 from lwstune.model.source import shipped_source
 from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
+from lwstune.worker.messages import CANARY_BYTES
+from lwstune.worker.tolerance import Limits
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
 
-_FLAGS = 1024
+_CANARY_WORDS = CANARY_BYTES // 16
+_TOTALS = 256
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
 _TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN = 16_384, 9, 1.25
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
+
+
+class Checksums(NamedTuple):
+    content: int
+    canaries: int
 
 
 class Instruments:
@@ -28,13 +37,13 @@ class Instruments:
         device = queue.device
         self.device, self.context, self.queue = Device.of(device), queue.context, queue
         program = build(self.queue, Variant(shipped_source("check"), ""))
-        self._kernels = {name: kernel_of(program, name) for name in ("differ", "disguise", "spin")}
+        self._kernels = {name: kernel_of(program, name) for name in ("checksum", "compare", "disguise", "spin")}
         largest = min(limits_of(kernel, device).max_group_size for kernel in self._kernels.values())
         # One local size throughout, since PoCL compiles for each.
-        self._group, self._run = (1, 4096) if self.device.kind == "cpu" else (min(256, largest), 2)
-        self._flags = self.allocate(4 * _FLAGS)
-        cl.enqueue_copy(self.queue, self._flags, np.zeros(_FLAGS, np.uint32))
-        self._stamp = 0
+        self._group, self._run = (1, 4096) if self.device.kind == "cpu" else (min(256, largest), 1)
+        self._launched: set[str] = set()
+        self._most_items = self.device.compute_units * self._group * 8
+        self._totals = self.allocate(4 * _TOTALS)
         self._compiles_at_launch = device.platform.name == "Portable Computing Language"
         # On a coarse clock a short launch can read zero.
         self._shortest_us = max(device.profiling_timer_resolution, 1) / 1e3
@@ -48,12 +57,17 @@ class Instruments:
         ticks: int = sum(event.get_profiling_info(_END) - event.get_profiling_info(_START) for event in events)
         return max(ticks * self._us_per_tick, self._shortest_us)
 
+    def span_us(self, events: Sequence[Any]) -> float:
+        """From the first start to the last end, with the gaps between launches."""
+        ticks: int = events[-1].get_profiling_info(_END) - events[0].get_profiling_info(_START)
+        return max(ticks * self._us_per_tick, self._shortest_us)
+
     def hold(self, commands: int) -> None:
         """Keeps the device busy while the host enqueues this many commands.
 
         A launch that finds the device waiting reads up to 3 us longer, by an amount that follows the host's pace.
         """
-        self._launch("spin", 1, self._flags, np.uint32(commands * self._turns_per_command))
+        self._launch("spin", 1, self._totals, np.uint32(commands * self._turns_per_command))
 
     def await_start(self, event: cl.Event) -> None:
         """PoCL compiles for each local size just before its first launch, which must not count as running."""
@@ -63,25 +77,37 @@ class Instruments:
                 while event.command_execution_status > cl.command_execution_status.RUNNING:
                     time.sleep(2e-4)
 
-    def differ(self, pairs: Sequence[tuple[cl.Buffer, cl.Buffer]]) -> list[bool]:
-        """Waits for the queue."""
-        if len(pairs) > _FLAGS:
-            return self.differ(pairs[:_FLAGS]) + self.differ(pairs[_FLAGS:])
-        self._stamp += 1
-        for slot, (a, b) in enumerate(pairs):
-            count = a.size // 16
-            numbers = np.uint32(self._run), self._flags, np.uint32(slot), np.uint32(self._stamp)
-            self._launch("differ", count, a, b, np.uint64(count), *numbers)
-        return self._raised(len(pairs))
+    def checksums(self, buffers: Sequence[tuple[cl.Buffer, int, bool]]) -> list[Checksums]:
+        """Takes buffers with the size of their content, and whether to read that. Waits for the queue."""
+        if 2 * len(buffers) > _TOTALS:
+            return self.checksums(buffers[: _TOTALS // 2]) + self.checksums(buffers[_TOTALS // 2 :])
+        self._clear_totals()
+        for number, (buffer, nbytes, whole) in enumerate(buffers):
+            words = nbytes // 16
+            layout = struct.pack("4Q", _CANARY_WORDS, words, words * whole, self._run)
+            mask = (b"\xff" * (nbytes % 16)).ljust(16, b"\0")
+            count = max(words * whole, 2 * _CANARY_WORDS + 1)
+            self._launch("checksum", count, buffer, layout, mask, self._totals, np.uint32(2 * number))
+        totals = self._read_totals(2 * len(buffers))
+        return list(map(Checksums, totals[::2], totals[1::2]))
 
-    def disguise(self, buffers: Sequence[cl.Buffer], fills: Sequence[np.generic], begin: int, count: int) -> list[bool]:
-        """Runs the kernel of this name on `count` elements of the fills' type, and gives its four flags."""
-        self._stamp += 1
-        size = fills[0].itemsize
-        bits = [np.uint64(fill.view(f"u{size}")) for fill in fills]
-        extent = np.uint32(size), np.uint64(begin), np.uint64(count), np.uint32(self._run)
-        self._launch("disguise", count, *buffers, *bits, *extent, self._flags, np.uint32(self._stamp))
-        return self._raised(4)
+    def compare(
+        self, found: cl.Buffer, expected: cl.Buffer, dtype: np.dtype[Any], count: int, limits: Limits | None
+    ) -> tuple[int, int]:
+        """How many elements differ by more than the limits, and the number of the first."""
+        self._clear_totals(second=0xFFFFFFFF)
+        with np.errstate(over="ignore"):
+            kind, numbers = np.uint32(ord(dtype.kind) if limits else 0), np.array([*(limits or (0, 0, 0)), 0], "f4")
+        self._launch("compare", count, found, expected, *self._extent(dtype, count), kind, numbers, self._totals)
+        differing, first = self._read_totals(2)
+        return differing, first
+
+    def disguise(self, buffers: Sequence[cl.Buffer], fill: np.generic, count: int) -> list[bool]:
+        """Runs the kernel of this name on `count` elements of the fill's type, and gives its three findings."""
+        self._clear_totals()
+        bits = np.uint64(fill.view(f"u{fill.itemsize}"))
+        self._launch("disguise", count, *buffers, *self._extent(fill.dtype, count), bits, self._totals)
+        return list(map(bool, self._read_totals(3)))
 
     def copy_gbps(self) -> float:
         """Bytes read and written by a copy that is larger than the caches."""
@@ -98,23 +124,34 @@ class Instruments:
         self.queue.finish()
         marks = [time.perf_counter()]
         for _ in range(_TRIAL_SPINS):
-            self._launch("spin", 1, self._flags, np.uint32(_TRIAL_TURNS))
+            self._launch("spin", 1, self._totals, np.uint32(_TRIAL_TURNS))
             marks.append(time.perf_counter())
         self.queue.finish()
         # By the host's clock, since a device's may be too coarse.
         turns_per_second = _TRIAL_SPINS * _TRIAL_TURNS / (time.perf_counter() - marks[0])
         return int(_HOLD_MARGIN * turns_per_second * np.median(np.diff(marks)))
 
-    def _launch(self, name: str, count: int, *arguments: Any) -> cl.Event:
-        plain = [Memory(n) if isinstance(value, cl.Buffer) else value.tobytes() for n, value in enumerate(arguments)]
-        set_arguments(self._kernels[name], plain, arguments)
-        size = round_up((max(1, -(-count // self._run)),), (self._group,))
-        return cl.enqueue_nd_range_kernel(self.queue, self._kernels[name], size, (self._group,))
+    def _extent(self, dtype: np.dtype[Any], count: int) -> tuple[np.generic, ...]:
+        size = dtype.itemsize
+        return np.uint64(CANARY_BYTES // size), np.uint64(count), np.uint32(self._run), np.uint32(size)
 
-    def _raised(self, count: int) -> list[bool]:
-        flags = np.empty(max(count, 1), np.uint32)
-        cl.enqueue_copy(self.queue, flags, self._flags)
-        return [flag == self._stamp for flag in flags[:count].tolist()]
+    def _launch(self, name: str, count: int, *arguments: Any) -> cl.Event:
+        plain = [Memory(n) if isinstance(each, cl.Buffer) else _bytes_of(each) for n, each in enumerate(arguments)]
+        set_arguments(self._kernels[name], plain, arguments)
+        size = round_up((min(max(1, -(-count // self._run)), self._most_items),), (self._group,))
+        event = cl.enqueue_nd_range_kernel(self.queue, self._kernels[name], size, (self._group,))
+        if name not in self._launched:
+            self._launched.add(name)
+            self.await_start(event)
+        return event
+
+    def _clear_totals(self, second: int = 0) -> None:
+        cl.enqueue_fill_buffer(self.queue, self._totals, np.array([0, second], np.uint32), 0, 4 * _TOTALS)
+
+    def _read_totals(self, count: int) -> list[int]:
+        totals = np.empty(max(count, 1), np.uint32)
+        cl.enqueue_copy(self.queue, totals, self._totals)
+        return list(totals[:count].tolist())
 
     def _clock_error(self) -> float:
         """Wall time over event time where they plainly disagree, as on Apple's devices; else 1."""
@@ -132,6 +169,10 @@ class Instruments:
 
     def _spin(self, turns: int) -> tuple[float, float]:
         start = time.perf_counter()
-        event = self._launch("spin", 1, self._flags, np.uint32(turns))
+        event = self._launch("spin", 1, self._totals, np.uint32(turns))
         event.wait()
         return (time.perf_counter() - start) * 1e6, self.elapsed_us([event])
+
+
+def _bytes_of(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else bytes(value.tobytes())

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple
 
+from lwstune.model.data import Bytes
+from lwstune.model.launch import Launch
 from lwstune.model.result import Status
+
+CANARY_BYTES = 65_536  # on each side of a buffer's content
 
 
 class TrialFailed(Exception):
@@ -16,13 +21,48 @@ class TrialFailed(Exception):
 
 
 class Baseline(NamedTuple):
-    """What the default's first runs showed."""
+    """What the default's first run showed."""
 
     time_us: float
     overhead_seconds: float  # of a first launch, in which some drivers compile
-    probes: tuple[int | None, ...]  # the arguments for Service.probe, in order
+    upload_seconds: float
+    probes: tuple[int, ...]  # the regions that might be outputs
 
 
 class Timing(NamedTuple):
     samples_us: tuple[float, ...]
     pruned: bool = False
+
+
+class Question(NamedTuple):
+    """The worker asks the parent to run `Data.verify`, and waits for the call "answer"."""
+
+    region: int
+    expected: Bytes
+    actual: Bytes
+
+
+class Kind(StrEnum):
+    """The kinds of further input. Each value begins the message of a config that fails on it."""
+
+    AGAIN = "on a further run"
+    CANARIES = "it reads beyond an array: with {value} there"
+    LOCAL_MEMORY = "with its subscripts checked"
+    CONSTANT = "with an output that starts as {value}"
+    NOISE = "on varied input"
+    WHOLE_NUMBERS = "on small whole numbers, whose sums are exact"
+    SPIKE = "it skips input: when only element {place} changes"
+    SCALARS = "at other scalars"
+
+
+class Case(NamedTuple):
+    """One further input. See further_inputs.py."""
+
+    kind: Kind
+    value: Any = None
+    place: int = 0
+    optional: bool = False  # it is left out where launches take long
+    default: tuple[Launch, ...] = ()  # the default's launches, where they are not the usual ones
+
+    def __str__(self) -> str:
+        return self.kind.value.format(value=self.value, place=self.place)

@@ -1,11 +1,13 @@
-"""Runs launches on a problem's memory, and judges what they leave there."""
+"""Runs launches on a problem's memory, and judges what they leave there.
+
+An input is on the device once, and a checksum shows whether it has changed. An output is there three times: for the
+kernel to work on, as it is before a run, and as it must be afterwards.
+"""
 
 from __future__ import annotations
 
-import math
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,157 +15,232 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from lwstune.errors import KernelError
-from lwstune.model.data import Data, Partials
-from lwstune.model.launch import Launch
+from lwstune.model.data import Binding, Data, Region
+from lwstune.model.launch import Argument, Launch, Memory, Scratch
 from lwstune.model.result import Status
 from lwstune.opencl.arguments import set_arguments
-from lwstune.worker.canary_buffer import GUARD_BYTES, CanaryBuffer
+from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.instruments import Instruments
-from lwstune.worker.messages import TrialFailed
+from lwstune.worker.messages import CANARY_BYTES, TrialFailed
+from lwstune.worker.output import UNWRITTEN, Output
 from lwstune.worker.program_cache import ProgramCache
-from lwstune.worker.tolerance import EXACT, Tolerance, difference, for_sum_of
+from lwstune.worker.tolerance import Tolerance
 
 Launches = Sequence[Launch]
 
-
-@dataclass
-class Target:
-    """What one zone holds before a run, and must hold after it. For an input the two are one snapshot."""
-
-    initial: cl.Buffer
-    expected: cl.Buffer
-    tolerance: Tolerance
-    reread: bool = False  # the kernel may read what it wrote, so every timed launch needs `initial` back
-    answer: NDArray[Any] | None = None  # on the host, once it has been needed there
-    # Other roundings that have passed, so that meeting one again needs no reading back.
-    accepted: deque[cl.Buffer] = field(default_factory=lambda: deque(maxlen=2))
-
-
-# One target for each zone.
-Case = list[Target]
+# A read-only input of this size is summed for finalists and after a failure, and not in every trial.
+_LARGE_INPUT = 2**23
 
 
 class OutputChecker:
-    """The first case is the caller's data and is the one timed. A config must pass them all."""
+    """It starts with the caller's data, which is what is timed. `reset` returns there from any other."""
 
-    def __init__(self, instruments: Instruments, library: ProgramCache, data: Data) -> None:
-        self.instruments, self._library, self.data = instruments, library, data
-        self.zones = [CanaryBuffer(instruments, number, region) for number, region in enumerate(data.regions)]
-        self._memories = [self.zones[binding.region].memory(binding) for binding in data.bindings]
+    def __init__(self, instruments: Instruments, programs: ProgramCache, data: Data, default: Launches) -> None:
+        self.instruments, self.programs, self.data, self.default = instruments, programs, data, default
+        self.buffers = [CanaryBuffer(instruments, number, region) for number, region in enumerate(data.regions)]
+        self.outputs: dict[CanaryBuffer, Output] = {}
+        self.memories: list[Any] = [self.buffers[binding.region].memory(binding) for binding in data.bindings]
+        self._scratch: dict[Scratch, CanaryBuffer] = {}
         self._samplers: list[cl.Sampler] = []
-        self._roomy = sum(zone.nbytes for zone in self.zones) < instruments.device.global_memory // 16
-        self.cases: list[Case] = [[]]
-        for zone in self.zones:
-            initial = expected = zone.upload(zone.region.initial)
-            if zone.region.expected is not None and not zone.region.partials:
-                expected = zone.upload(zone.region.expected)
-            self.cases[0].append(Target(initial, expected, Tolerance(data.rtol, data.atol)))
-        self._given = dict(zip(self.zones, self.cases[0], strict=True))
+        self._altered: set[CanaryBuffer] = set()  # those that do not start with the caller's content
+        self._other_answer = False
+        for buffer in self.buffers:
+            if buffer.region.expected is not None or buffer.region.partials:
+                self.add_output(buffer)
+            else:
+                self._upload(buffer)
 
-    def check(self, launches: Launches) -> float:
-        """Raises TrialFailed unless the launches give the right answer in every case. Gives the time they took."""
-        times = []
-        for case in reversed(self.cases):
-            events = self.run(launches, case)
-            self.judge(launches, case)
-            times.append(self.instruments.elapsed_us(events))
-        return times[-1]
+    def add_output(self, buffer: CanaryBuffer) -> Output:
+        data = self.data
+        verify = data.verify and partial(data.verify, self.buffers.index(buffer))
+        self.outputs[buffer] = Output(self.instruments, buffer, Tolerance(data.rtol, data.atol), verify)
+        self._altered.discard(buffer)
+        return self.outputs[buffer]
+
+    def start_with(self, buffer: CanaryBuffer, values: NDArray[Any], position: int | None = None) -> None:
+        """Changes what runs find in the buffer: these values over and over, or once at `position`."""
+        target = self.outputs[buffer].initial if buffer in self.outputs else buffer.live
+        if position is None:
+            buffer.fill(target, values)
+        else:
+            buffer.write(target, position, values)
+        buffer.checksum = None
+        self._altered.add(buffer)
+        buffer.publish()
+
+    def restore(self, buffer: CanaryBuffer) -> None:
+        if buffer in self._altered:
+            self._upload(buffer)
+
+    def reset(self) -> None:
+        for buffer in self.buffers:
+            self.restore(buffer)
+            if buffer.painted is not None:
+                buffer.paint(None)
+        if self._other_answer:
+            self.adopt(self.default, given_data=True)
+            for output in self.outputs.values():
+                output.expect_reference()
+
+    def adopt(self, default: Launches, given_data: bool = False) -> float:
+        """Makes what the default gives the answer, and what it changes an output. Gives the time that it took."""
+        self._other_answer = not given_data
+        events = self.run(default)
+        checksums = self.checksums(thorough=False)
+        for buffer in [each for each in self._changed_inputs(checksums) if given_data or not each.read_only]:
+            self.add_output(buffer).reread = True
+            buffer.read_only = False
+            if not given_data:
+                # It now starts with the caller's content.
+                return self.adopt(default)
+        self._require_inputs(checksums)
+        for buffer, output in self.outputs.items():
+            output.expect_live(checksums[buffer], default[-1], given_data)
+        return self.instruments.elapsed_us(events)
+
+    def check(self, launches: Launches, thorough: bool = False) -> float:
+        """Raises TrialFailed unless the launches give the answer. Gives the time that they took."""
+        events = self.run(launches)
+        self.judge(launches, self.checksums(thorough))
+        return self.instruments.elapsed_us(events)
+
+    def trial(self, launches: Launches) -> float:
+        """`check` on the caller's data, where an earlier trial may have spoilt a large input unnoticed."""
+        self.reset()
+        try:
+            return self.check(launches)
+        except TrialFailed as failure:
+            if failure.fatal or failure.status != Status.WRONG or self.inputs_are_intact():
+                raise
+        self.reset()
+        return self.check(launches, thorough=True)
+
+    def inputs_are_intact(self) -> bool:
+        return not any(map(self._is_large_input, self.buffers)) or not self._changed_inputs(self.checksums(True))
+
+    def judge(self, launches: Launches, checksums: dict[CanaryBuffer, int]) -> None:
+        self._require_inputs(checksums)
+        for buffer, output in self.outputs.items():
+            if found := output.fault(checksums[buffer], launches[-1]):
+                raise TrialFailed(Status.WRONG, f"in {buffer.name}, {found}")
 
     def time(self, launches: Launches, count: int, hold: bool) -> list[float]:
         """Samples taken back to back. With `hold`, all are queued before the first runs."""
         enqueue = self._prepare(launches)
-        reread = [(zone, target) for zone, target in zip(self.zones, self.cases[0], strict=True) if target.reread]
+        reread = [output for output in self.outputs.values() if output.reread]
         if hold:
             self.instruments.hold((count + 1) * (len(launches) + len(reread)))
         samples = []
         for _ in range(count):
-            for zone, target in reread:
-                zone.restore(target.initial)
+            for output in reread:
+                self._begin(output)
             samples.append(enqueue())
         self.instruments.queue.finish()
-        return [self.instruments.elapsed_us(events) for events in samples]
+        return [self.instruments.span_us(events) for events in samples]
 
-    def run(self, launches: Launches, case: Case) -> list[cl.Event]:
+    def run(self, launches: Launches, fills: Mapping[Output, np.generic] | None = None) -> list[cl.Event]:
+        """An output in `fills` starts as that constant."""
         enqueue = self._prepare(launches)
-        for zone, target in zip(self.zones, case, strict=True):
-            zone.restore(target.initial)
+        self.note_checksums()
+        for output in self.outputs.values():
+            self._begin(output, (fills or {}).get(output))
+        for buffer in self._scratch.values():
+            buffer.fill(buffer.live, UNWRITTEN)
         events = enqueue()
-        for zone in self.zones:
-            zone.collect()
-        self.instruments.await_start(events[0])
+        for buffer in self.buffers:
+            buffer.collect()
+        for event in events:
+            self.instruments.await_start(event)
         return events
 
-    def changed(self, snapshots: Sequence[cl.Buffer]) -> list[bool]:
-        """Which zones differ from these snapshots. Raises TrialFailed if a guard does."""
-        differing = self.instruments.differ([(z.live, s) for z, s in zip(self.zones, snapshots, strict=True)])
-        for zone, differs in zip(self.zones, differing, strict=True):
-            if differs and (breaches := zone.breaches()):
-                # A write that reached this far may have gone further, into anything.
-                far = breaches[0] < -GUARD_BYTES // 2 or breaches[-1] > zone.nbytes + GUARD_BYTES // 2
-                message = f"it writes outside {zone.name}, at byte {breaches[0]} of {zone.nbytes}"
-                raise TrialFailed(Status.OUT_OF_BOUNDS, message, far)
-        return differing
+    def checksums(self, thorough: bool) -> dict[CanaryBuffer, int]:
+        """Of the contents, large inputs only if `thorough`. Raises TrialFailed if a canary has changed."""
+        reads = {each: thorough or not self._is_large_input(each) for each in self.buffers}
+        reads |= dict.fromkeys(self._scratch.values(), False)
+        sums = dict(zip(reads, self.instruments.checksums([(b.live, b.nbytes, reads[b]) for b in reads]), strict=True))
+        checksums = {buffer: found.content for buffer, found in sums.items() if reads[buffer]}
+        breached = {each: each.breaches() for each in sums if sums[each].canaries != each.canary_checksum}
+        if not breached:
+            return checksums
+        self._changed_inputs(checksums)
+        for buffer in breached:
+            buffer.paint(buffer.painted)
+        # A write that reached this far may have gone further, into anything.
+        far = any(at[0] < -CANARY_BYTES // 2 or at[-1] > b.nbytes + CANARY_BYTES // 2 for b, at in breached.items())
+        buffer, (first, *_) = next(iter(breached.items()))
+        raise TrialFailed(
+            Status.OUT_OF_BOUNDS, f"it writes outside {buffer.name}, at byte {first} of {buffer.nbytes}", far
+        )
 
-    def judge(self, launches: Launches, case: Case) -> None:
-        differing = self.changed([target.expected for target in case])
-        differing = [differs and not zone.ignored for zone, differs in zip(self.zones, differing, strict=True)]
-        for zone, target, differs in zip(self.zones, case, differing, strict=True):
-            if differs and target.expected is target.initial and not zone.region.partials:
-                after, before = (zone.read(each).view(zone.dtype) for each in (zone.live, target.initial))
-                found = difference(after, before, EXACT)
-                raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {zone.name}, an input: {found}")
-        for zone, target, differs in zip(self.zones, case, differing, strict=True):
-            if zone.region.partials:
-                found = self._judge_partials(zone, zone.region.partials, target, launches[-1])
-            else:
-                found = self._judge_output(zone, target) if differs else None
-            if found:
-                raise TrialFailed(Status.WRONG, f"in {zone.name}, {found}")
+    def _is_large_input(self, buffer: CanaryBuffer) -> bool:
+        return buffer.read_only and buffer.nbytes >= _LARGE_INPUT and buffer not in self.outputs
 
-    def _judge_output(self, zone: CanaryBuffer, target: Target) -> str | None:
-        if target.accepted and not all(self.instruments.differ([(zone.live, other) for other in target.accepted])):
-            return None
-        if target.answer is None:
-            target.answer = zone.elements(target.expected)
-        found = difference(zone.elements(zone.live), target.answer, target.tolerance)
-        if not found and self._roomy:
-            target.accepted.append(zone.copy(zone.live))
-        return found
+    def _changed_inputs(self, checksums: dict[CanaryBuffer, int]) -> list[CanaryBuffer]:
+        changed = [each for each in checksums if each not in self.outputs and checksums[each] != each.checksum]
+        self._altered.update(changed)
+        return changed
 
-    def _judge_partials(self, zone: CanaryBuffer, partials: Partials, target: Target, launch: Launch) -> str | None:
-        groups = math.prod(launch.global_size) // math.prod(launch.local_size or ())
-        row_length = partials.row_bytes // zone.dtype.itemsize
-        used = groups * row_length
-        values, before = (zone.read(snapshot).view(zone.dtype) for snapshot in (zone.live, target.initial))
-        if values[used:].tobytes() != before[used:].tobytes():
-            return f"it writes past the rows of its {groups} work-groups"
-        rows = values[:used].reshape(-1, row_length)
-        wide = np.float64 if zone.dtype.kind == "f" else zone.dtype
-        combined = partials.combine.reduce(rows, axis=0, dtype=wide).astype(zone.dtype)
-        if target.answer is None:
-            given = zone.region.expected if target is self._given[zone] else None
-            target.tolerance = for_sum_of(rows, target.tolerance) if partials.combine is np.add else target.tolerance
-            target.answer = combined if given is None else given.view(zone.dtype)
-        found = difference(combined, target.answer, target.tolerance)
-        return found and f"with the work-groups' rows combined, {found}"
+    def _require_inputs(self, checksums: dict[CanaryBuffer, int]) -> None:
+        for buffer in self._changed_inputs(checksums):
+            raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {buffer.name}, an input")
+
+    def note_checksums(self) -> None:
+        """Reads those that are not known."""
+        reads = {each: each.checksum is None and each not in self.outputs for each in self.buffers}
+        unknown = [
+            each for each in (*reads, *self._scratch.values()) if reads.get(each) or each.canary_checksum is None
+        ]
+        if unknown:
+            found = self.instruments.checksums([(each.live, each.nbytes, reads.get(each, False)) for each in unknown])
+            for buffer, (content, canaries) in zip(unknown, found, strict=True):
+                buffer.canary_checksum = canaries
+                buffer.checksum = content if reads.get(buffer) else buffer.checksum
+
+    def _upload(self, buffer: CanaryBuffer) -> None:
+        buffer.upload(self.outputs[buffer].initial if buffer in self.outputs else buffer.live, buffer.region.initial)
+        buffer.publish()
+        buffer.checksum = None
+        self._altered.discard(buffer)
+
+    def _begin(self, output: Output, fill: np.generic | None = None) -> None:
+        buffer = output.buffer
+        if fill is None:
+            buffer.copy(buffer.live, output.initial)
+        else:
+            buffer.fill(buffer.live, np.array([fill]))
+        buffer.publish()
+
+    def _with_scratch(self, launches: Launches) -> tuple[list[list[Argument]], list[Any]]:
+        """The launches' arguments and the memory that they number. Only one config's scratch buffers are kept."""
+        wanted = dict.fromkeys(each for launch in launches for each in launch.arguments if isinstance(each, Scratch))
+        self._scratch = {each: self._scratch[each] for each in wanted if each in self._scratch}
+        memories, numbers = list(self.memories), dict[Argument, Argument]()
+        for each in wanted:
+            if each not in self._scratch:
+                region = Region(np.broadcast_to(UNWRITTEN, each.nbytes))
+                self._scratch[each] = CanaryBuffer(self.instruments, len(self.buffers) + each.number, region)
+                self._scratch[each].name = f"scratch buffer {each.number}"
+            numbers[each] = Memory(len(memories))
+            memories.append(self._scratch[each].memory(Binding(0, 0, each.nbytes)))
+        return [[numbers[a] if isinstance(a, Scratch) else a for a in each.arguments] for each in launches], memories
 
     def _prepare(self, launches: Launches) -> Callable[[], list[cl.Event]]:
         queue = self.instruments.queue
         try:
-            kernels = [self._library.kernel(launch.variant) for launch in launches]
+            kernels = [self.programs.kernel(launch.variant) for launch in launches]
         except KernelError as error:
             raise TrialFailed(Status.BUILD_ERROR, str(error)) from None
-
+        arguments, memories = self._with_scratch(launches)
         bound: dict[int, Launch] = {}
 
         def enqueue() -> list[cl.Event]:
             events = []
-            for kernel, launch in zip(kernels, launches, strict=True):
-                _, global_size, local_size, arguments, offset = launch
+            for kernel, launch, given in zip(kernels, launches, arguments, strict=True):
+                _, global_size, local_size, _, offset = launch
                 try:
                     # Setting arguments for every sample would leave gaps that a program's launches do not have.
                     if bound.get(id(kernel)) is not launch:
-                        self._samplers = set_arguments(kernel, arguments, self._memories)
+                        samplers.extend(set_arguments(kernel, given, memories))
                         self._require_local_memory(kernel)
                         bound[id(kernel)] = launch
                     events.append(cl.enqueue_nd_range_kernel(queue, kernel, global_size, local_size, offset))
@@ -173,6 +250,7 @@ class OutputChecker:
                     raise TrialFailed(Status.LAUNCH_ERROR, str(error)) from None
             return events
 
+        self._samplers = samplers = list[cl.Sampler]()
         return enqueue
 
     def _require_local_memory(self, kernel: cl.Kernel) -> None:

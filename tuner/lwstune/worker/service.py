@@ -1,29 +1,28 @@
-"""The worker process. It reads pickled calls from standard input, and ends as soon as its parent does."""
+"""What a worker does for its parent."""
 
 from __future__ import annotations
 
-import os
-import pickle
-import queue
-import sys
-import threading
 import time
-import traceback
-from collections.abc import Sequence
-from typing import IO, Any, NoReturn
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 
+import numpy as np
 import pyopencl as cl
 
-from lwstune.errors import Error, KernelError
-from lwstune.model.data import Data
+from lwstune.clsource.scalar_uses import ScalarUses, scalar_uses
+from lwstune.clsource.tokens import Untouched
+from lwstune.errors import KernelError
+from lwstune.model.data import Bytes, Data
 from lwstune.model.launch import Variant
-from lwstune.model.result import Status
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
-from lwstune.worker import channel, expected_output, watchdog
-from lwstune.worker.channel import Call
+from lwstune.opencl.front_end import parse
+from lwstune.worker import expected_output
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.further_inputs import FurtherInputs
 from lwstune.worker.instruments import Instruments
-from lwstune.worker.messages import Baseline, Timing, TrialFailed
+from lwstune.worker.messages import Baseline, Case, Timing
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.program_cache import ProgramCache
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
@@ -32,25 +31,29 @@ _START_SECONDS = 60.0
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
 _BURST_US, _MOST_SAMPLES, _HELD_SAMPLES = 300.0, 7, 3
-_FIRST_RUNS = 3
+_RUNS_OF_A_STEP = 3  # a step has more, but a right config takes a small part of the time that it is allowed
 
 
 class Service:
     """What the parent can call. `seconds` limits one run of a config."""
 
-    _arena: OutputChecker
+    _checker: OutputChecker
+    _further: FurtherInputs
+
+    def __init__(self, ask: Callable[[int, Bytes, Bytes], bool]) -> None:
+        self._ask = ask
 
     def start(self, address: Address, builds_only: bool) -> None:
         with deadline(_START_SECONDS):
             self._device = device_at(address)
             self._context = cl.Context([self._device])
             profiled = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-            self._library = ProgramCache(profiled)
+            self._programs = ProgramCache(profiled)
             if not builds_only:
                 self._instruments = Instruments(profiled)
 
     def lacking(self, variants: Sequence[Variant]) -> list[Variant]:
-        return [variant for variant in variants if variant not in self._library]
+        return [variant for variant in variants if variant not in self._programs]
 
     def copy_gbps(self) -> float:
         return self._instruments.copy_gbps()
@@ -58,45 +61,86 @@ class Service:
     def build(self, variants: Sequence[Variant]) -> list[Limits | str]:
         """A string is a build log."""
         with deadline(BUILD_SECONDS):
-            self._library.build(variants)
+            self._programs.build(variants)
             return [self._limits(variant) for variant in variants]
 
-    def load(self, data: Data, default: Launches, short_us: float, seconds: float) -> Baseline:
-        """Launches under `short_us` would run faster than the host enqueues them."""
+    def load(self, data: Data, verifies: bool, default: Launches, short_us: float, seconds: float) -> Baseline:
+        """Launches under `short_us` would run faster than the host enqueues them. `probe` and `settle` come next."""
         self.unload()
         self._short_us = short_us
         self._build_missing(default)
-        self._arena = arena = OutputChecker(self._instruments, self._library, data)
-        writable = expected_output.describe_zones(arena, self._library, default[0])
-        self._instruments.queue.finish()
+        with deadline(BUILD_SECONDS):
+            start = time.perf_counter()
+            data = replace(data, verify=self._ask if verifies else None)
+            self._checker = checker = OutputChecker(self._instruments, self._programs, data, default)
+            upload_seconds = time.perf_counter() - start
+            expected_output.describe_buffers(checker)
+            checker.note_checksums()
+        self._revealing: dict[CanaryBuffer, list[np.generic]] = {}
         start = time.perf_counter()
-        with deadline(seconds):
-            events = arena.run(default, arena.cases[0])
-            self._instruments.queue.finish()
-        time_us = self._instruments.elapsed_us(events)
-        overhead = max(time.perf_counter() - start - time_us / 1e6, 0)
-        if data.complete:
-            return Baseline(time_us, overhead, ())
-        with deadline(_FIRST_RUNS * seconds + self._judging_seconds()):
-            suspects = writable | expected_output.adopt_answer(arena, default)
-        probed = [n for n in sorted(suspects) if not (data.regions[n].partials or arena.zones[n].ignored)]
-        return Baseline(time_us, overhead, (*probed, None))
-
-    def probe(self, default: Launches, region: int | None, seconds: float) -> None:
-        """Probes a region; or, given None, makes constant inputs vary."""
-        with deadline(_FIRST_RUNS * seconds + self._judging_seconds()):
-            if region is None:
-                expected_output.add_noise(self._arena, default)
+        with deadline(seconds + self._judging_seconds()):
+            if data.complete:
+                events = checker.run(default)
+                self._instruments.queue.finish()
+                time_us = self._instruments.elapsed_us(events)
             else:
-                expected_output.probe(self._arena, default, region)
+                time_us = checker.adopt(default, given_data=True)
+                expected_output.require_reference(checker)
+        overhead = max(time.perf_counter() - start - time_us / 1e6, 0)
+        outputs = checker.outputs
+        probes = [
+            number
+            for number, each in enumerate(checker.buffers)
+            if (outputs[each].reread and not outputs[each].ignored if each in outputs else not each.read_only)
+        ]
+        return Baseline(time_us, overhead, upload_seconds, () if data.complete else tuple(probes))
+
+    def probe(self, region: int, seconds: float) -> None:
+        buffer = self._checker.buffers[region]
+        with self._runs(_RUNS_OF_A_STEP, seconds):
+            self._revealing[buffer] = expected_output.probe(self._checker, buffer)
+
+    def settle(self, seconds: float) -> bool:
+        """Says whether the caller's data hides faults."""
+        checker = self._checker
+        with self._runs(1, seconds):
+            expected_output.require_repeatable(checker)
+        self._further = FurtherInputs(checker, self._revealing)
+        return not checker.data.complete and self._further.data_hides_faults
 
     def unload(self) -> None:
-        vars(self).pop("_arena", None)
+        for name in ("_checker", "_further", "_revealing"):
+            vars(self).pop(name, None)
 
     def check(self, launches: Launches, seconds: float) -> Timing:
         self._build_missing(launches)
-        with deadline(len(self._arena.cases) * seconds + self._judging_seconds()):
-            return Timing((self._arena.check(launches),))
+        self._further.forget()
+        with self._runs(1, seconds):
+            return Timing((self._checker.trial(launches),))
+
+    def cases(self, finalists: Sequence[Launches]) -> list[Case]:
+        with deadline(BUILD_SECONDS):
+            return self._further.cases(finalists)
+
+    def examine(self, case: Case, launches: Launches | None, seconds: float) -> float | None:
+        """Without launches, it runs the default on the case: the answer is its time, or None if it is of no use."""
+        self._build_missing([*(launches or ()), *self._checker.default])
+        with self._runs(_RUNS_OF_A_STEP, seconds):
+            if launches is None:
+                return self._further.default_us if self._further.prepare(case) else None
+            self._further.examine(case, launches)
+        return None
+
+    def scalar_uses(self, launches: Launches) -> list[ScalarUses | None]:
+        """For each launch; None where its source cannot be followed."""
+        found: list[ScalarUses | None] = []
+        with deadline(BUILD_SECONDS):
+            for variant in (launch.variant for launch in launches):
+                try:
+                    found.append(scalar_uses(parse(self._instruments.queue, variant), variant.entry))
+                except Untouched:
+                    found.append(None)
+        return found
 
     def measure(self, launches: Launches, best_us: float, seconds: float) -> Timing:
         """Checks a config, which also warms it up, and times it as closely as its chance of winning deserves."""
@@ -110,11 +154,12 @@ class Service:
             samples += self._time(launches, 1, seconds)
         return Timing(tuple(samples))
 
-    def sample(self, launches: Launches, expected_us: float, check: bool, hold: bool, seconds: float) -> Timing:
+    def sample(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> Timing:
         """One turn in the final round."""
         self._build_missing(launches)
-        if check:
-            self.check(launches, seconds)
+        self._further.forget()
+        with self._runs(1, seconds):
+            self._checker.reset()
         return Timing(tuple(self._samples(launches, expected_us, hold, seconds)))
 
     def _samples(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> list[float]:
@@ -129,66 +174,21 @@ class Service:
         """A worker that replaces a dead one must build again, and not on the trial's clock."""
         if missing := self.lacking([launch.variant for launch in launches]):
             with deadline(BUILD_SECONDS):
-                self._library.build(missing)
+                self._programs.build(missing)
 
     def _time(self, launches: Launches, count: int, seconds: float, hold: bool = False) -> list[float]:
         with deadline(count * seconds):
-            return self._arena.time(launches, count, hold)
+            return self._checker.time(launches, count, hold)
+
+    def _runs(self, count: int, seconds: float) -> AbstractContextManager[None]:
+        """The deadline for this many runs with their checks."""
+        return deadline(count * seconds + self._judging_seconds())
 
     def _judging_seconds(self) -> float:
-        return 0.5 + sum(zone.nbytes for zone in self._arena.zones) / 20e6
+        return 0.5 + sum(each.nbytes for each in self._checker.buffers) / 20e6
 
     def _limits(self, variant: Variant) -> Limits | str:
         try:
-            return limits_of(self._library.kernel(variant), self._device)
+            return limits_of(self._programs.kernel(variant), self._device)
         except KernelError as error:
             return str(error)
-
-
-def main() -> NoReturn:
-    watchdog.enable()
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # On Windows a library that loads asks about standard input, and hangs if another thread is reading it.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    # A kernel's printf must reach neither the replies nor the user's terminal.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
-    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
-    service = Service()
-    try:
-        # The first call loads the drivers, and nothing is read meanwhile.
-        reply = _answer(service, *channel.receive(requests, int(sys.argv[1])))
-        threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
-        while True:
-            pickle.dump(reply, replies)
-            replies.flush()
-            reply = _answer(service, *calls.get())
-    finally:
-        # An orderly exit would wait for the driver, which may be stuck.
-        traceback.print_exc()
-        os._exit(3)
-
-
-def _answer(service: Service, method: str, arguments: tuple[Any, ...]) -> Any:
-    try:
-        return getattr(service, method)(*arguments)
-    except (TrialFailed, Error) as failure:
-        return failure.with_traceback(None)
-    except (cl.Error, MemoryError) as error:
-        return TrialFailed(Status.CRASH, f"the device failed: {error or 'out of memory'}", fatal=True)
-
-
-def _receive(requests: IO[bytes], calls: queue.SimpleQueue[Call]) -> NoReturn:
-    try:
-        while True:
-            calls.put(channel.receive(requests, int(sys.argv[1])))
-    finally:
-        traceback.print_exc()
-        os._exit(3)
-
-
-def _follow_parent(parent: int) -> NoReturn:
-    """A fork of the parent keeps the pipe open, so its closing is not enough."""
-    while os.getppid() == parent:
-        time.sleep(0.25)
-    os._exit(3)

@@ -1,0 +1,259 @@
+"""The inputs beyond the caller's on which a finalist must agree with the default.
+
+Each is made in place and on the device, so it takes no further memory. The default's answer is the right one. A case
+that the default itself cannot run cleanly says nothing of a finalist. Integers keep the caller's values unless they
+are constant or plainly what a reduction reads, since they may be indexes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.clsource.scalar_uses import compared_literals
+from lwstune.clsource.tokens import Untouched
+from lwstune.model.result import Status
+from lwstune.opencl.front_end import parse
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.expected_output import declared_parameters
+from lwstune.worker.local_memory import require_local_bounds
+from lwstune.worker.messages import Case, Kind, TrialFailed
+from lwstune.worker.output import Output
+from lwstune.worker.output_checker import Launches, OutputChecker
+from lwstune.worker.spikes import Spikes
+from lwstune.worker.tolerance import EXACT, WHOLE_NUMBERS, Tolerance, are_small_whole_numbers, magnitudes
+
+_FEWEST_ELEMENTS = 16
+_PERIOD = 12 * 5471  # of made-up values: it keeps the lanes of vectors apart, and is no image's width
+_BULK, _REDUCES = 64, 8  # an input of bulk data is this near the largest, and a reduction's output this much smaller
+_MOST_SOUGHT, _RANDOM_PLACES = 6, 16
+_CANARIES = ("the largest value", "the smallest value", "NaN or -1", "zeros", "the array's own values", "a count")
+
+
+class FurtherInputs:
+    def __init__(self, checker: OutputChecker, revealing: Mapping[CanaryBuffer, Sequence[np.generic]]) -> None:
+        self._checker, self._revealing = checker, revealing
+        outputs = checker.outputs
+        self._read = [b for b in checker.buffers if b not in outputs or (outputs[b].reread and not outputs[b].ignored)]
+        self._values = {each: _middle(each) for each in self._read if each.count >= _FEWEST_ELEMENTS}
+        self._constant = [each for each, values in self._values.items() if (values == values[0]).all()]
+        self._current: Case | None = None
+        self._is_usable = False
+        self._spikes: Spikes | None = None
+        self._exact: list[Output] = []  # on whole numbers
+        self.default_us = 0.0
+
+    @property
+    def data_hides_faults(self) -> bool:
+        """Whether many a wrong config gives the right answer on the caller's data."""
+        return bool(self._constant or any(self._revealing.values()))
+
+    def forget(self) -> None:
+        """After other use of the checker, the next case is made afresh."""
+        self._current = None
+
+    def cases(self, finalists: Sequence[Launches]) -> list[Case]:
+        """In the order that changes the data least. Built-ins are tuned on data that is made to expose faults."""
+        if self._checker.data.complete:
+            return [Case(Kind.AGAIN, 0), Case(Kind.AGAIN, 1)]
+        cases = [Case(Kind.CANARIES, each) for each in (*_CANARIES, *self._sought_values()) if self._painting(each)]
+        cases += [Case(Kind.AGAIN, 0), Case(Kind.LOCAL_MEMORY)]
+        for buffer, fills in self._revealing.items():
+            cases += [Case(Kind.CONSTANT, fill.item(), self._checker.buffers.index(buffer)) for fill in fills]
+        cases.append(Case(Kind.NOISE))
+        if not self._bulk:
+            return cases
+        tolerant = any(each.tolerance not in (Tolerance(), EXACT) for each in self._checker.outputs.values())
+        if (self._reduces or tolerant) and self._bulk[0].dtype.kind == "f" and not self._checker.data.verify:
+            cases.append(Case(Kind.WHOLE_NUMBERS))
+        if not self._reduces:
+            return [*cases, Case(Kind.SPIKE, 1, -1)]
+        needed, optional = self._places(finalists)
+        cases += [Case(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed]
+        return cases + [Case(Kind.SPIKE, sign, place, optional=True) for sign in (-1, 1) for place in optional]
+
+    def prepare(self, case: Case) -> bool:
+        """Says whether the default runs the case cleanly. Its time is then `default_us`."""
+        if case != self._current:
+            self._is_usable = False
+            try:
+                self._is_usable = self._make(case, self._current.kind if self._current else None)
+                self._current = case
+            except TrialFailed as failure:
+                if failure.fatal:
+                    raise
+                self.forget()
+        return self._is_usable
+
+    def examine(self, case: Case, launches: Launches) -> None:
+        """Raises TrialFailed if the launches disagree with the default."""
+        if not self.prepare(case):
+            return
+        try:
+            self._run(case, launches)
+        except TrialFailed as failure:
+            self.forget()
+            is_to_blame = failure.fatal or self._is_to_blame(case, launches)
+            self.forget()
+            if is_to_blame:
+                raise TrialFailed(failure.status, f"{case}, {failure.message}", failure.fatal) from None
+
+    def _run(self, case: Case, launches: Launches) -> None:
+        if case.kind == Kind.SPIKE and self._spikes:
+            self._spikes.require_response(launches)
+        elif case.kind == Kind.LOCAL_MEMORY:
+            require_local_bounds(self._checker, launches)
+        elif case.kind == Kind.WHOLE_NUMBERS:
+            self._checker.run(launches)
+            self._checker.checksums(thorough=False)
+            for output in self._exact:
+                if found := output.differs(launches[-1], WHOLE_NUMBERS):
+                    raise TrialFailed(Status.WRONG, f"in {output.buffer.name}, {found}")
+        else:
+            self._checker.check(launches, thorough=case == Case(Kind.AGAIN, 0))
+
+    def _is_to_blame(self, case: Case, launches: Launches) -> bool:
+        """Not if the default disagrees with itself, or if it reads the canaries and the launches do likewise."""
+        if case.kind in (Kind.AGAIN, Kind.LOCAL_MEMORY):
+            return True
+        if not self.prepare(case):
+            return False
+        if case.kind == Kind.CANARIES:
+            self._checker.adopt(self._checker.default)
+        if not self._passes(case, case.default or self._checker.default):
+            return False
+        return case.kind != Kind.CANARIES or not self._passes(case, launches)
+
+    def _passes(self, case: Case, launches: Launches) -> bool:
+        try:
+            self._run(case, launches)
+        except TrialFailed as failure:
+            if failure.fatal:
+                raise
+            return False
+        return True
+
+    def _make(self, case: Case, previous: Kind | None) -> bool:
+        checker = self._checker
+        if previous is None:
+            checker.inputs_are_intact()  # which marks any other for `reset`
+        # These replace the bulk of the data, so the caller's need not come back first.
+        replaces = previous and case.kind in (Kind.WHOLE_NUMBERS, Kind.SPIKE)
+        if not replaces and (case.kind != previous or case.kind == Kind.CONSTANT):
+            checker.reset()
+        if case.kind == Kind.SPIKE:
+            if previous != Kind.SPIKE or not self._spikes:
+                varied = {b: _noise(self._values[b], 0) if b in self._constant else self._values[b] for b in self._bulk}
+                self._spikes = Spikes(checker, varied, self._reduces)
+            return self._spikes.place(case.value, case.place)
+        if case.kind == Kind.CANARIES:
+            for buffer, values in self._painting(case.value).items():
+                buffer.paint(values)
+        if case.kind in (Kind.AGAIN, Kind.CANARIES, Kind.LOCAL_MEMORY):
+            return True
+        if case.kind == Kind.CONSTANT:
+            buffer = checker.buffers[case.place]
+            checker.start_with(buffer, np.array([case.value], buffer.dtype))
+        elif case.kind == Kind.WHOLE_NUMBERS:
+            for number, buffer in enumerate(self._bulk):
+                choices = np.array([-2, -1, 1, 2], buffer.dtype)
+                checker.start_with(buffer, np.random.default_rng(number).choice(choices, min(buffer.count, _PERIOD)))
+        elif case.kind == Kind.NOISE or previous != Kind.SCALARS:
+            for number, (buffer, values) in enumerate(self._values.items()):
+                if buffer in self._constant or (case.kind == Kind.NOISE and buffer.dtype.kind == "f"):
+                    checker.start_with(buffer, _noise(values, number))
+        self.default_us = checker.adopt(case.default or checker.default)
+        if case.kind == Kind.WHOLE_NUMBERS:
+            # Such sums are exact in any order, so no tolerance applies.
+            floats = [each for each in checker.outputs.values() if each.buffer.dtype.kind == "f" and not each.ignored]
+            self._exact = [each for each in floats if are_small_whole_numbers(each.sample())]
+            return bool(self._exact)
+        return all(output.accepts_its_answer() for output in checker.outputs.values())
+
+    @cached_property
+    def _bulk(self) -> list[CanaryBuffer]:
+        """The large float inputs; or, in a reduction that has none, the largest integer ones."""
+        largest = max((each.count for each in self._values), default=0)
+        floats = [each for each in self._values if each.dtype.kind == "f" and each.count * _BULK >= largest]
+        return floats or [each for each in self._values if each.count == largest and self._reduces]
+
+    @cached_property
+    def _reduces(self) -> bool:
+        largest = max((each.count for each in self._values), default=0)
+        outputs = [each for each in self._checker.outputs.values() if not each.ignored]
+        return any(each.partials or each.buffer.count * _REDUCES <= largest for each in outputs)
+
+    def _places(self, finalists: Sequence[Launches]) -> tuple[list[int], list[int]]:
+        """Where elements get lost: at the ends of the data and of groups. Negative places count from the end."""
+        count = max(each.count for each in self._bulk)
+        lengths = [int(each) for each in self._scalars if each.dtype.kind in "iu" and count / _BULK < each < count]
+        needed = [-1, 0, *(length - 1 for length in lengths)]
+        optional = [-2, -3, -4, 1]
+        for _, global_size, local_size, *_ in (launches[0] for launches in finalists):
+            items = math.prod(local_size or ())
+            span = items * max(round(count / math.prod(global_size)), 1)
+            needed += [items - 1, span - 1]
+            optional += [items // 2, items, span // 2, span]
+        optional += np.random.default_rng(0).integers(0, count, _RANDOM_PLACES).tolist()
+        return list(dict.fromkeys(needed)), [place for place in dict.fromkeys(optional) if place not in needed]
+
+    @cached_property
+    def _scalars(self) -> list[Any]:
+        found = []
+        for launch in self._checker.default:
+            for parameter, value in zip(declared_parameters(self._checker, launch), launch.arguments, strict=False):
+                if isinstance(value, bytes) and parameter.type.dtype and parameter.type.lanes == 1:
+                    found += list(np.frombuffer(value, parameter.type.dtype)[:1])
+        return found
+
+    def _sought_values(self) -> list[int | float]:
+        """What the kernel may be looking for: its scalars, and the literals that it compares with."""
+        values = [each.item() for each in self._scalars]
+        for launch in self._checker.default:
+            with suppress(Untouched):
+                program = parse(self._checker.instruments.queue, launch.variant).reachable(launch.variant.entry)
+                values += compared_literals(program)
+        unique = {repr(value): value for value in values if value}
+        return [value for value in unique.values() if self._painting(value)][:_MOST_SOUGHT]
+
+    def _painting(self, wanted: Any) -> dict[CanaryBuffer, NDArray[Any]]:
+        """The canaries' values, for each buffer that kernels read and whose type has such values."""
+        arrays = [each for each in self._read if each.count and not each.region.image]
+        return {each: values for each in arrays for values in _canary_values(each, wanted)}
+
+
+def _canary_values(buffer: CanaryBuffer, wanted: Any) -> Iterator[NDArray[Any]]:
+    dtype, is_float = buffer.dtype, buffer.dtype.kind == "f"
+    limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
+    largest, smallest, invalid, zeros, own, count = _CANARIES
+    if wanted == own:
+        yield _middle(buffer)
+    elif wanted == count:
+        yield from () if is_float else [np.arange(1, _PERIOD).astype(dtype)]
+    elif wanted == invalid:
+        yield np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
+    elif isinstance(wanted, str):
+        yield np.array([{largest: limits.max, smallest: limits.min, zeros: 0}[wanted]], dtype)
+    elif isinstance(wanted, float) == is_float and abs(wanted) < math.inf and limits.min <= wanted <= limits.max:
+        yield np.array([wanted], dtype)
+
+
+def _middle(buffer: CanaryBuffer) -> NDArray[Any]:
+    start = buffer.count // 2 // _PERIOD * _PERIOD
+    return buffer.given[start : start + _PERIOD]
+
+
+def _noise(values: NDArray[Any], seed: int) -> NDArray[Any]:
+    """Near the given values, in case the kernel relies on their range. Floats get every bit of their mantissa."""
+    random = np.random.default_rng(seed)
+    if values.dtype.kind != "f":
+        return random.choice(np.array([values[0], values[0] - 1 if values[0] > 0 else values[0] + 1]), len(values))
+    typical = np.median(sizes) if len(sizes := magnitudes(values[:: len(values) // 256 | 1])) else 1
+    with np.errstate(all="ignore"):
+        return np.asarray((np.where(values == 0, typical, values) * random.uniform(0.5, 1, len(values))), values.dtype)

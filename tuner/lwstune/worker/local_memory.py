@@ -1,0 +1,122 @@
+"""Finds a work-group that is too large for a __local array, where no canary can watch.
+
+The proof is a run with every subscript checked. That costs a build, so it is made only for a config that has less
+local memory for its work than the default has.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+
+import numpy as np
+import pyopencl as cl
+
+from lwstune.clsource.declarations import parameter, typedefs_of, variables
+from lwstune.clsource.local_bounds import bounds_checked
+from lwstune.clsource.program import Program
+from lwstune.clsource.scan import mentions
+from lwstune.clsource.tokens import Tokens, Untouched, closing
+from lwstune.errors import InputError, KernelError
+from lwstune.model.config import Size
+from lwstune.model.expression import Expression
+from lwstune.model.launch import Launch, Local, Memory
+from lwstune.model.result import Status
+from lwstune.opencl.front_end import parse
+from lwstune.worker.messages import TrialFailed
+from lwstune.worker.output_checker import Launches, OutputChecker
+from lwstune.worker.watchdog import BUILD_SECONDS, deadline
+
+_AMPLE = 4  # elements for each work-item
+
+
+def require_local_bounds(checker: OutputChecker, launches: Launches) -> None:
+    for number, launch in enumerate(launches):
+        if not mentions(launch.variant.source, "local", "__local"):
+            continue
+        like = [n for n, each in enumerate(checker.default) if each.variant.entry == launch.variant.entry]
+        usual = like[0] if like and number not in like else min(number, len(checker.default) - 1)
+        with suppress(Untouched):
+            shapes, usual_shapes = _shapes(checker, launch), _shapes(checker, checker.default[usual])
+            short = [n for n in shapes if _is_short(shapes[n], launch, usual_shapes.get(n), checker.default[usual])]
+            if short and _overruns(checker, launches, number):
+                # Some kernels read beyond an array harmlessly, in every config.
+                too_small = any(math.prod(shapes[name]) < _items(launch) for name in short)
+                if too_small or not _overruns(checker, checker.default, usual):
+                    names = " or ".join(short)
+                    message = f"a group of {_items(launch)} work-items goes beyond the __local array {names}"
+                    raise TrialFailed(Status.OUT_OF_BOUNDS, message)
+
+
+def _is_short(shape: Size, launch: Launch, usual_shape: Size | None, usual: Launch) -> bool:
+    size, items = math.prod(shape), _items(launch)
+    if size < items or max(shape) < max(launch.local_size or (1,)) or not usual_shape:
+        return True
+    if shape == usual_shape:
+        # The array has not grown, so neither may the group nor its share of the work.
+        wider = any(a > b for a, b in zip(launch.local_size or (), usual.local_size or (1, 1, 1), strict=False))
+        return wider or math.prod(launch.global_size) / items < math.prod(usual.global_size) / _items(usual)
+    return size / items < min(math.prod(usual_shape) / _items(usual), _AMPLE)
+
+
+def _items(launch: Launch) -> int:
+    return math.prod(launch.local_size or ())
+
+
+def _shapes(checker: OutputChecker, launch: Launch) -> dict[str, Size]:
+    """Of the kernel's local arrays and arguments, in elements. An extent that is not plain arithmetic counts as 0."""
+    program = _parsed(checker, launch)
+    kernel, typedefs = program.kernel(launch.variant.entry), typedefs_of(program)
+    body, shapes = kernel.body or (), dict[str, Size]()
+    for tokens, argument in zip(kernel.parameters, launch.arguments, strict=False):
+        if isinstance(argument, Local):
+            name, type_, *_ = parameter(tokens, typedefs)
+            shapes[name] = (argument.nbytes // np.dtype(type_.dtype or "u8").itemsize // type_.lanes,)
+    for name, type_, index, _ in variables(body, typedefs):
+        if type_.space == "local" and type_.array and not type_.pointer:
+            extents = []
+            while body[index + 1] == "[":
+                start, index = index + 2, closing(body, index + 1)
+                extents.append(_value(body[start:index]))
+            shapes[name] = tuple(extents) or (0,)
+    return shapes
+
+
+def _value(tokens: Tokens) -> int:
+    words = ["//" if token == "/" else token.rstrip("uUlL") if token[0].isdigit() else token for token in tokens]
+    try:
+        return int(Expression(" ".join(words))({}))
+    except (InputError, TypeError):
+        return 0
+
+
+def _parsed(checker: OutputChecker, launch: Launch) -> Program:
+    with deadline(BUILD_SECONDS):
+        return parse(checker.instruments.queue, launch.variant)
+
+
+def _overruns(checker: OutputChecker, launches: Launches, number: int) -> bool:
+    launch, queue = launches[number], checker.instruments.queue
+    local_bytes = {n: each.nbytes for n, each in enumerate(launch.arguments) if isinstance(each, Local)}
+    variant = bounds_checked(_parsed(checker, launch), launch.variant.entry, local_bytes)
+    if variant is None:
+        return False
+    try:
+        with deadline(BUILD_SECONDS):
+            checker.programs.kernel(variant)
+    except KernelError:
+        return False
+    found = np.zeros(1, np.int32)
+    flag = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
+    checked = launch._replace(variant=variant, arguments=(*launch.arguments, Memory(len(checker.memories))))
+    checker.memories.append(flag)
+    try:
+        checker.run([*launches[:number], checked])
+        cl.enqueue_copy(queue, found, flag)
+    except TrialFailed as failure:
+        # With its checks, the kernel may need more registers than a large group can have.
+        if failure.fatal:
+            raise
+    finally:
+        checker.memories.pop()
+    return bool(found[0])

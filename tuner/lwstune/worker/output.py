@@ -1,0 +1,168 @@
+"""A region that kernels write: what it holds before a run, and whether what it holds afterwards is right."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.model.data import Bytes
+from lwstune.model.launch import Launch
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.instruments import Instruments
+from lwstune.worker.tolerance import (
+    EXACT,
+    Limits,
+    Tolerance,
+    described,
+    difference,
+    for_sum_of,
+    limits_for,
+    magnitudes,
+    struct_difference,
+)
+
+UNWRITTEN = np.array([0x7F], np.uint8)  # as every byte: huge in any type, and NaN in f16
+# On other data than the caller's, a right config's rounding may come out somewhat worse by chance.
+_SLACK = 4.0
+_FEW_ELEMENTS, _STRUCTS_AT_ONCE = 16, 2**18
+
+
+class Output:
+    """`verify` takes the expected and the actual content, and replaces the tolerance."""
+
+    def __init__(
+        self,
+        instruments: Instruments,
+        buffer: CanaryBuffer,
+        tolerance: Tolerance,
+        verify: Callable[[Bytes, Bytes], bool] | None,
+    ) -> None:
+        self._instruments, self.buffer, self.tolerance, self.verify = instruments, buffer, tolerance, verify
+        self.initial, self.expected = buffer.allocate(), buffer.allocate()
+        self.reference = buffer.region.expected
+        self.partials = buffer.region.partials
+        self.ignored = buffer.region.scratch and self.reference is None  # only its canaries are checked
+        self.reread = False  # the kernel may read what it wrote, so every timed launch needs `initial` back
+        self._answer_checksum = 0
+        self._right: set[int] = set()  # the checksums of contents that have passed
+        self._rows = self._answer = np.empty(0)  # of partial results: the default's, and combined
+        self._slack, self._scale = 1.0, 0.0
+        self._limits: list[Limits | None] = []  # empty until they are needed
+        if self.partials:
+            buffer.fill(self.initial, UNWRITTEN)
+        else:
+            buffer.upload(self.initial, buffer.region.initial)
+
+    def expect_live(self, checksum: int, launch: Launch, given_data: bool) -> None:
+        """Makes what the buffer holds now the answer."""
+        self._answer_checksum = checksum
+        self._right, self._limits, self._slack = {checksum}, [], 1.0 if given_data else _SLACK
+        if self.partials:
+            self._rows = self._read_rows(launch)
+            self._answer = self.combined(launch)
+        else:
+            self.buffer.copy(self.expected, self.buffer.live)
+        if given_data and (self.partials or self.buffer.count < _FEW_ELEMENTS):
+            # A total that comes out small on other data still has the rounding errors of its terms.
+            self._scale = float(min(magnitudes(self.sample()), default=0))
+
+    def expect_reference(self) -> None:
+        if self.reference is not None:
+            self._right, self._limits, self._slack = set(), [], 1.0
+            if self.partials:
+                self._answer = self.reference.view(self.buffer.dtype)
+            else:
+                self.buffer.upload(self.expected, self.reference)
+
+    def tighten(self) -> None:
+        """From now on the default's bits are the answer. A reference, which is rounded otherwise, cannot be."""
+        self.tolerance, self.reference, self._limits = EXACT, None, []
+        self._right = {self._answer_checksum}
+
+    def sample(self) -> NDArray[Any]:
+        """Of the answer."""
+        return self._answer if self.partials else self.buffer.sample(self.expected)
+
+    def combined(self, launch: Launch) -> NDArray[Any]:
+        assert self.partials
+        dtype = self.buffer.dtype
+        wide = np.float64 if dtype.kind == "f" else dtype
+        return np.asarray(self.partials.combine.reduce(self._read_rows(launch), axis=0, dtype=wide).astype(dtype))
+
+    def fault(self, checksum: int, launch: Launch) -> str | None:
+        """Says how the buffer's content, which has this checksum, is wrong."""
+        if self.ignored or (checksum in self._right and not self.partials):
+            return None
+        found = self._partials_fault(launch) if self.partials else self._content_fault()
+        if not found:
+            self._right.add(checksum)
+        return found
+
+    def accepts_its_answer(self) -> bool:
+        """A caller's own test may hold for the caller's data alone."""
+        if not self.verify or self.ignored:
+            return True
+        answer = self._answer.view(np.uint8) if self.partials else self.buffer.read(self.expected)
+        return self.verify(answer, answer)
+
+    def differs(self, launch: Launch, limits: Limits | None) -> str | None:
+        """Says how the content is further from the answer than these limits."""
+        if self.partials:
+            return difference(self.combined(launch), self._answer, limits)
+        return self._compare(limits)
+
+    def _compare(self, limits: Limits | None) -> str | None:
+        buffer, dtype = self.buffer, self.buffer.dtype
+        differing, first = self._instruments.compare(buffer.live, self.expected, dtype, buffer.count, limits)
+        if not differing:
+            return None
+        size = dtype.itemsize
+        found, wanted = (buffer.read(each, first * size, size).view(dtype)[0] for each in (buffer.live, self.expected))
+        return described(first, found, wanted, differing, buffer.count)
+
+    def _current_limits(self) -> Limits | None:
+        if not self._limits:
+            adds = self.partials and self.partials.combine is np.add
+            tolerance = for_sum_of(self._rows, self.tolerance) if adds else self.tolerance
+            self._limits = [limits_for(self.sample(), tolerance, self._slack, self._scale * (self._slack > 1))]
+        return self._limits[0]
+
+    def _content_fault(self) -> str | None:
+        buffer, struct = self.buffer, self.buffer.region.dtype
+        if self.verify:
+            return None if self.verify(buffer.read(self.expected), buffer.read(buffer.live)) else "verify refuses it"
+        if struct is None or not struct.names or buffer.nbytes % struct.itemsize or _is_plain_vector(struct):
+            return self._compare(self._current_limits())
+        step = _STRUCTS_AT_ONCE * struct.itemsize
+        for start in range(0, buffer.nbytes, step):
+            nbytes = min(step, buffer.nbytes - start)
+            found, wanted = (buffer.read(each, start, nbytes).view(struct) for each in (buffer.live, self.expected))
+            if differing := struct_difference(found, wanted, self.tolerance, self._slack, start // struct.itemsize):
+                return differing
+        return None
+
+    def _partials_fault(self, launch: Launch) -> str | None:
+        rows = self._read_rows(launch)
+        if (self.buffer.read(self.buffer.live, rows.nbytes) != UNWRITTEN).any():
+            return f"it writes past the rows of its {len(rows)} work-groups"
+        if self.verify:
+            verified = self.verify(self._answer.view(np.uint8), self.combined(launch).view(np.uint8))
+            found = None if verified else "verify refuses it"
+        else:
+            found = self.differs(launch, self._current_limits())
+        return found and f"with the work-groups' rows combined, {found}"
+
+    def _read_rows(self, launch: Launch) -> NDArray[Any]:
+        assert self.partials
+        groups = math.prod(launch.global_size) // math.prod(launch.local_size or ())
+        content = self.buffer.read(self.buffer.live, 0, groups * self.partials.row_bytes)
+        return content.view(self.buffer.dtype).reshape(groups, -1)
+
+
+def _is_plain_vector(struct: np.dtype[Any]) -> bool:
+    """pyopencl's float4 and its like, whose lanes can be compared as one array."""
+    return struct.names == tuple(f"s{n}" for n in range(len(struct.names or ())))

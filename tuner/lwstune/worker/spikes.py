@@ -1,0 +1,91 @@
+"""Shows that a config skips an element, whatever the tolerance and whatever the kernel computes.
+
+The inputs are constant but for one element, the spike. If that changes the default's answer, it must change a
+config's too: one that skips the element gives the very same bits with the spike and without it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.model.launch import Launch
+from lwstune.model.result import Status
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.messages import TrialFailed
+from lwstune.worker.output import Output
+from lwstune.worker.output_checker import Launches, OutputChecker
+from lwstune.worker.tolerance import Limits, magnitudes
+
+_FLOAT_SPIKE = 1024.0  # times the caller's values, so that it stands out from a sum of many terms
+_RESPONSE = Limits(0.01, 0.0)  # less could be rounding, which another order of summation may swallow
+
+# For each output, a value that is equal for equal answers.
+_State = dict[Output, object]
+
+
+class Spikes:
+    """`values` has some of the caller's for each buffer, all floats or all integers. Only `far` spikes exceed them."""
+
+    def __init__(self, checker: OutputChecker, values: Mapping[CanaryBuffer, NDArray[Any]], far: bool) -> None:
+        self._checker = checker
+        self._levels = {sign: {each: _levels(values[each], sign, far) for each in values} for sign in (1, -1)}
+        self._are_floats = next(iter(values)).dtype.kind == "f"
+        self._sign = self._place = 0
+        self._responses: _State = {}
+        self._without_spike: dict[tuple[Launch, ...], _State] = {}
+
+    def place(self, sign: int, place: int) -> bool:
+        """A spike up or down, at this element of every buffer. Says whether the default's answer shows it."""
+        checker = self._checker
+        if self._sign == sign or (self._sign and self._are_floats):
+            self._show(False)
+        else:
+            for buffer, levels in self._levels[sign].items():
+                checker.start_with(buffer, levels[:1])
+            checker.adopt(checker.default)
+            self._without_spike = {}
+        self._sign, self._place = sign, place
+        self._show(True)
+        self._responses = {
+            output: state
+            for output, state in self._state(checker.default).items()
+            if output.differs(checker.default[-1], _RESPONSE if output.buffer.dtype.kind == "f" else None)
+        }
+        return bool(self._responses)
+
+    def require_response(self, launches: Launches) -> None:
+        state, key = self._state(launches), tuple(launches)
+        unlike = [output for output, default in self._responses.items() if state[output] != default]
+        if unlike and key not in self._without_spike:
+            self._show(False)
+            self._without_spike[key] = self._state(launches)
+            self._show(True)
+        for output in unlike:
+            if state[output] == self._without_spike[key][output]:
+                raise TrialFailed(Status.WRONG, f"{output.buffer.name} stays the same, though the default's does not")
+
+    def _show(self, shown: bool) -> None:
+        for buffer, levels in self._levels[self._sign].items():
+            self._checker.start_with(buffer, levels[1:] if shown else levels[:1], self._place % buffer.count)
+
+    def _state(self, launches: Launches) -> _State:
+        self._checker.run(launches)
+        checksums = self._checker.checksums(thorough=False)
+        return {
+            output: output.combined(launches[-1]).tobytes() if output.partials else checksums[buffer]
+            for buffer, output in self._checker.outputs.items()
+            if not output.ignored
+        }
+
+
+def _levels(values: NDArray[Any], sign: int, far: bool) -> NDArray[Any]:
+    """The constant and the spike."""
+    if values.dtype.kind != "f":
+        return np.array([values.min(), values.max()][::sign], values.dtype)
+    largest = float(magnitudes(values).max(initial=0)) or 1.0
+    spike = min(max(largest, 1) * _FLOAT_SPIKE if far else largest, float(np.finfo(values.dtype).max))
+    return np.array([0, sign * spike], values.dtype)
