@@ -120,8 +120,12 @@ class FurtherInputs:
 
     def _is_to_blame(self, case: Case, launches: Launches) -> bool:
         """Not if the default disagrees with itself, or if it reads the canaries and the launches do likewise."""
+        # Another config may have spoilt a large input.
+        if not self._checker.inputs_are_intact() and (not self.prepare(case) or self._passes(case, launches)):
+            return False
         if case.kind in (Kind.AGAIN, Kind.LOCAL_MEMORY):
             return True
+        self.forget()
         if not self.prepare(case):
             return False
         if case.kind == Kind.CANARIES:

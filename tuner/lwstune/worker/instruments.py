@@ -23,7 +23,7 @@ from lwstune.worker.watchdog import BUILD_SECONDS, deadline
 _CANARY_WORDS = CANARY_BYTES // 16
 _TOTALS = 256
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
-_TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN = 16_384, 9, 1.25
+_TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN, _LONG_ENOUGH_SECONDS = (256, 16_384), 9, 1.25, 0.02
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
 
 
@@ -121,15 +121,18 @@ class Instruments:
 
     @cached_property
     def _turns_per_command(self) -> int:
-        self.queue.finish()
-        marks = [time.perf_counter()]
-        for _ in range(_TRIAL_SPINS):
-            self._launch("spin", 1, self._totals, np.uint32(_TRIAL_TURNS))
-            marks.append(time.perf_counter())
-        self.queue.finish()
-        # By the host's clock, since a device's may be too coarse.
-        turns_per_second = _TRIAL_SPINS * _TRIAL_TURNS / (time.perf_counter() - marks[0])
-        return int(_HOLD_MARGIN * turns_per_second * np.median(np.diff(marks)))
+        # A simulator is spared the longer spins.
+        for turns in _TRIAL_TURNS:
+            self.queue.finish()
+            marks = [time.perf_counter()]
+            for _ in range(_TRIAL_SPINS):
+                self._launch("spin", 1, self._totals, np.uint32(turns))
+                marks.append(time.perf_counter())
+            self.queue.finish()
+            # By the host's clock, since a device's may be too coarse.
+            if (seconds := time.perf_counter() - marks[0]) > _LONG_ENOUGH_SECONDS:
+                break
+        return int(_HOLD_MARGIN * _TRIAL_SPINS * turns / seconds * np.median(np.diff(marks)))
 
     def _extent(self, dtype: np.dtype[Any], count: int) -> tuple[np.generic, ...]:
         size = dtype.itemsize

@@ -1,0 +1,169 @@
+"""Configs that are right on the caller's data and wrong on other data, and right ones that only look suspect."""
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+import pytest
+
+import lwstune
+from faulty import require_cpu, statuses
+
+PASSED = {"ok", "pruned"}
+N = 3 * 1024
+
+
+@pytest.fixture(autouse=True)
+def _every_config_is_a_finalist(monkeypatch):
+    monkeypatch.setattr("lwstune.tuning.finalists._CONTENDS", 1e9)
+    monkeypatch.setattr("lwstune.tuning.finalists._SPARE_SECONDS", {"cpu": 1e9, "gpu": 1e9})
+
+
+def on_device(queue, *arrays):
+    return [cla.to_device(queue, each) if np.ndim(each) else each for each in arrays]
+
+
+def failures(queue, db, source, size, *args, values=(0, 1, 2), tuning=None, **options):
+    """The messages of the values of BAD that fail."""
+    kernel = lwstune.Kernel(source, "k", {"BAD": values}, **{"local_sizes": [1], **options})
+    lwstune.Runtime(queue, db).tune(kernel, size, *on_device(queue, *args), mode="exhaustive", **(tuning or {}))
+    trials = lwstune.trials(db)
+    assert len(trials) == len(values)
+    return {row.params["BAD"]: row.message for row in trials.itertuples() if row.status not in PASSED}
+
+
+REDUCTION = """__kernel void k(__global const {type} *a, __global {type} *out)
+{{
+    {type} result = {first};
+    for (int n = 0; n < {count}; n++) {{
+        const int i = BAD == 2 ? {count} - 1 - n : n;
+        if (BAD != 1 || !({skipped})) result = {combined};
+    }}
+    *out = result;
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("dtype", "first", "combined", "skipped"),
+    [
+        ("float", "0", "result + a[i]", f"i == {N - 1}"),
+        ("float", "0", "result + a[i]", "i == 1777"),
+        ("float", "0", f"result + a[i] * a[i] / {N}", f"i > {N - 3}"),
+        ("float", "-INFINITY", "fmax(result, a[i])", "i % 3 == 1"),
+        ("float", "INFINITY", "fmin(result, a[i])", "i == 0"),
+        ("int", "INT_MIN", "max(result, a[i])", f"i == {N - 1}"),
+        ("uchar", "255", "min(result, a[i])", f"i >= {N - 2}"),
+    ],
+)
+def test_a_reduction_that_skips_elements_falls_whatever_the_tolerance(queue, db, dtype, first, combined, skipped):
+    a = np.random.default_rng(0).uniform(5, 9, N).astype({"float": "f4", "int": "i4", "uchar": "u1"}[dtype])
+    a[[6, 9]] = 1, 99
+    source = REDUCTION.format(type=dtype, first=first, combined=combined, skipped=skipped, count=N)
+    assert failures(queue, db, source, 1, a, np.zeros(1, a.dtype), tuning={"rtol": 0.1}).keys() == {1}
+
+
+def test_a_right_config_wins_once_the_faster_wrong_ones_have_fallen(queue, db):
+    source = f"""__kernel void k(__global const float *a, __global float *out)
+    {{
+        float most = 0;
+        for (int turn = 0; turn < (BAD == 0 ? 400 : BAD == 9 ? 20 : 1); turn++)
+            for (int i = 0; i < {N} - (BAD % 9 != 0); i++) most = fmax(most, ((volatile __global float *)a)[i]);
+        *out = most;
+    }}"""
+    args = on_device(queue, np.linspace(2, 1, N, dtype="f4"), np.zeros(1, "f4"))
+    kernel = lwstune.Kernel(source, "k", {"BAD": range(10)}, local_sizes=[1])
+    result = lwstune.Runtime(queue, db).tune(kernel, 1, *args, mode="exhaustive")
+    assert result.params == {"BAD": 9}
+    assert result.counts["wrong"] == 8
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sought"),
+    [
+        ("float", "x > 0.999f"),
+        ("float", "x < -1e6f"),
+        ("float", "isnan(x)"),
+        ("float", "x > 0.4f && x < 0.6f"),
+        ("int", "x == key"),
+        ("int", "x == 31415"),
+        ("int", "!x"),
+    ],
+)
+def test_a_read_beyond_an_array_falls_whatever_the_kernel_looks_for(queue, db, dtype, sought):
+    source = f"""__kernel void k(__global const {dtype} *a, __global int *count, int key)
+    {{ for (int i = 0; i < {N} + (BAD == 1); i++) {{ const {dtype} x = a[i]; *count += {sought}; }} }}"""
+    a = (
+        np.random.default_rng(0).uniform(0.45, 0.55, N).astype("f4")
+        if dtype == "float"
+        else np.arange(1, N + 1, dtype="i4")
+    )
+    found = failures(queue, db, source, 1, a, np.zeros(1, "i4"), np.int32(-77))
+    assert found.keys() == {1}
+    assert "reads beyond an array" in found[1]
+
+
+@pytest.mark.parametrize(
+    ("declared", "index", "right"),
+    [("t[64]", "l", {16, 32, 64}), ("t[64]", "2 * l", {16, 32}), ("t[34]", "l + 2", {16, 32})],
+)
+def test_a_group_that_outgrows_its_local_array_falls(queue, db, declared, index, right):
+    require_cpu(queue)
+    source = f"""__kernel void k(__global const float *a, __global float *b)
+    {{
+        __local float {declared};
+        const int l = get_local_id(0), g = get_global_id(0);
+        t[{index}] = a[g];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        b[g] = 2 * t[{index}];
+    }}"""
+    args = on_device(queue, np.arange(N, dtype="f4"), np.zeros(N, "f4"))
+    lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", local_sizes=[16, 32, 64, 96]), N, *args, trials=4)
+    trials = lwstune.trials(db)
+    assert {size for (size,) in trials[trials.status.isin(PASSED)].local_size} == right
+
+
+def test_index_buffers_keep_their_values(queue, db):
+    source = f"""__kernel void k(__global const int *to, __global const float *a, __global float *b)
+    {{ for (int n = 0; n < {N}; n++) {{ const int i = BAD ? {N} - 1 - n : n; b[to[i]] = a[i] + a[to[i]]; }} }}"""
+    random = np.random.default_rng(0)
+    args = random.permutation(N).astype("i4"), random.random(N, "f4"), np.zeros(N, "f4")
+    assert not failures(queue, db, source, 1, *args, values=(0, 1))
+
+
+def test_floats_behind_a_byte_pointer_may_be_summed_in_another_order(queue, db):
+    source = """__kernel void k(__global uchar *a, __global uchar *b)
+    {
+        __global float *row = (__global float *)a + 16 * get_global_id(0);
+        float sum = 0;
+        for (int j = BAD == 1; j < 16; j++) sum += row[BAD == 2 ? 15 - j : j];
+        ((__global float *)b)[get_global_id(0)] = sum;
+    }"""
+    a = np.random.default_rng(0).standard_normal(16 * 256, "f4")
+    assert failures(queue, db, source, 256, a.view("u1"), np.zeros(1024, "u1")).keys() == {1}
+
+
+def test_a_config_may_read_beyond_an_array_where_the_default_does(queue, db):
+    source = """__kernel void k(__global const float *a, __global float *b)
+    { const int i = get_global_id(0); b[i] = BAD ? a[i + 1] + a[i] : a[i] + a[i + 1]; }"""
+    assert not failures(queue, db, source, 64, np.arange(64, dtype="f4"), np.zeros(64, "f4"), values=(0, 1))
+
+
+def test_bit_for_bit_holds_on_floats_with_full_mantissas(queue, db):
+    source = """__kernel void k(__global const float *a, __global float *b)
+    {
+        const float x = a[get_global_id(0)];
+        volatile float square = x * x;
+        b[get_global_id(0)] = BAD == 1 ? fma(x, x, -x) : square - x;
+    }"""
+    found = failures(
+        queue, db, source, 64, np.arange(64, dtype="f4"), np.zeros(64, "f4"), tuning={"rtol": 0, "atol": 0}
+    )
+    assert found.keys() == {1}
+
+
+def test_a_write_into_a_large_constant_input_spoils_no_other_verdict(queue, db):
+    source = """__kernel void k(__global const float *a, __global float *b)
+    { const int i = get_global_id(0); b[i] = a[i]; if (BAD == 1 && i == 63) ((__global float *)a)[0] = -1; }"""
+    a = cla.to_device(queue, np.arange(2**21, dtype="f4"))
+    kernel = lwstune.Kernel(source, "k", {"BAD": range(4)}, local_sizes=[64])
+    lwstune.Runtime(queue, db).tune(kernel, 64, a, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 256), trials=4)
+    assert {value for value, status in statuses(db).items() if status not in PASSED} == {1}

@@ -1,0 +1,102 @@
+"""Which scalars a winner leaves free."""
+
+import numpy as np
+import pyopencl.array as cla
+import pytest
+
+import lwstune
+from lwstune.clsource.scalar_uses import Use, scalar_uses
+from lwstune.model.launch import Variant
+from lwstune.model.source import Source
+from lwstune.opencl.front_end import parse
+
+N = 256
+# The lower FAST is, the longer a launch waits.
+SOURCE = """
+uint hashed(uint x) { x ^= x >> 16; return x * 0x7feb352du; }
+__kernel void k(__global const float *a, __global float *b, %s s)
+{
+    const int i = get_global_id(0);
+    for (volatile int wait = 0; wait < (FAST == 0 ? 2000 : FAST == 1 ? 200 : 0); wait++) {}
+    %s
+}"""
+
+
+@pytest.mark.parametrize(
+    ("body", "use"),
+    [
+        ("b[i] = a[i] * s;", Use.NONE),
+        ("float x = s; b[i] = x; b[i + 1] = b[i];", Use.NONE),
+        ("if (i < s) b[i] = 1;", Use.BRANCH),
+        ("b[i] = s > 1 ? 1 : 2;", Use.BRANCH),
+        ("b[i] = i / s;", Use.DIVISOR),
+        ("int at = s * 4 + i; b[at] = 1;", Use.ADDRESS),
+        ("__global float *row = b + s; *row = 1;", Use.ADDRESS),
+        ("vstore4(vload4(s, a), 0, b);", Use.ADDRESS),
+        ("b[i] = a[(i + s) % 64];", Use.WRAPPED),
+        ("b[i] = a[i % s];", Use.ADDRESS | Use.DIVISOR),
+        ("b[i] = a[clamp(i - s, 0, 9)];", Use.WRAPPED),
+        ("b[i] = a[hashed(s) >> 24];", Use.WRAPPED),
+        ("for (int n = 0; n < s; n++) b[i] += 1;", Use.LOOP),
+        ("for (int n = 0; n < 9; n += s) b[i] += 1;", Use.LOOP),
+        ("for (int n = 0; n < s; n++) b[i] += a[n];", Use.LOOP | Use.ADDRESS),
+        ("int n = 0; do { b[n++] = 1; } while (n < s);", Use.LOOP | Use.ADDRESS),
+        ("for (int n = 0;; n++) { if (n == s) break; b[n] = 1; }", Use.LOOP | Use.ADDRESS | Use.BRANCH),
+    ],
+)
+def test_what_a_kernel_does_with_a_scalar(queue, body, use):
+    program = parse(queue, Variant(Source.of(SOURCE % ("int", body)), "k", (("FAST", 0),)))
+    assert scalar_uses(program, "k").uses[2] == use
+
+
+def tuned(queue, db, body, value):
+    """A function that launches at another value, and gives the FAST that ran."""
+    kind = {"f": "float", "i": "int", "u": "uint"}[value.dtype.kind]
+    kernel = lwstune.Kernel(SOURCE % (kind, body), "k", {"FAST": [0, 1, 2]}, local_sizes=[N])
+    rt, a, b = lwstune.Runtime(queue, db), cla.to_device(queue, np.arange(N, dtype="f4")), cla.zeros(queue, N, "f4")
+    assert rt.tune(kernel, N, a, b, value).params == {"FAST": 2}
+
+    def launch(other):
+        rt.launch(kernel, N, a, b, value.dtype.type(other))
+        return next(iter(rt.choices.values())).params["FAST"]
+
+    launch.tune = lambda other: rt.tune(kernel, N, a, b, value.dtype.type(other))
+    return launch
+
+
+@pytest.mark.parametrize(
+    ("body", "value", "other"),
+    [
+        ("b[i] += s * a[i];", np.float32(0.01), 0.7),
+        ("b[i] = a[hashed(s + i) % 256];", np.uint32(0), 123456),
+        ("b[i] = s % 10 ? a[i] : 0;", np.int32(0), 5000),
+        ("if (!i) b[s] = a[5];", np.int32(7), 100),
+        ("float x = a[i]; for (int n = 0; n < s; n++) x = x / 2 + n; b[i] = x;", np.int32(8), 3),
+    ],
+    ids=["a time step", "a seed", "a step counter", "a place in a history", "a count of turns"],
+)
+def test_a_harmless_scalar_is_free(queue, db, body, value, other):
+    launch = tuned(queue, db, body, value)
+    assert launch(other) == 2
+    assert launch.tune(other).trials == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "value", "other"),
+    [
+        ("float x = a[i]; for (int n = 0; n < s; n += FAST == 2 ? 4 : 1) x += FAST == 2 ? 4 : 1; b[i] = x;", 64, 10),
+        ("b[i] = FAST == 2 ? (short)s : s;", 5, 100_000),
+        ("b[i] = s == 41 && FAST != 2 ? 0 : a[i];", 5, 41),
+        ("b[i] = a[i] * (FAST == 2 ? fabs(s) : s);", 0.5, -2),
+    ],
+    ids=["unrolled", "narrowed", "one mode", "a sign"],
+)
+def test_a_slower_finalist_serves_the_values_at_which_the_winner_is_wrong(queue, db, body, value, other):
+    launch = tuned(queue, db, body, np.float32(value) if isinstance(value, float) else np.int32(value))
+    assert [launch(value), launch(other)] == [2, 1]
+
+
+def test_a_scalar_that_cannot_be_probed_safely_stays_fixed(queue, db):
+    body = "float t[8]; for (int n = 0; n < s; n++) t[n] = a[n]; b[i] = s ? t[i % s] : 1;"
+    launch = tuned(queue, db, body, np.int32(0))
+    assert [launch(0), launch(4)] == [2, 0]
