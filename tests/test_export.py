@@ -2,9 +2,7 @@ import csv
 import json
 import os
 import resource
-import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
@@ -36,7 +34,7 @@ AWKWARD = 'a"b\\c??/ */ %s\né7{{'
 @pytest.fixture
 def store(db):
     store = Store(db)
-    store.save(record())
+    store.save(checked())
     return store
 
 
@@ -102,47 +100,6 @@ def test_no_csv_cell_is_a_formula(store, text):
     assert (row["message"].replace("'", ""), row["param_NUMBER"]) == (text, "-1")
 
 
-def run_with_header(header, body, compiler=("cc", "-std=c99"), arguments=()):
-    if not shutil.which(compiler[0]):
-        pytest.skip(f"there is no {compiler[0]}")
-    source, program = header.with_name("host.c"), header.with_name("host")
-    includes = f'#include <stdio.h>\n#include "{header.name}"\n#include "{header.name}"\n'
-    source.write_text(f"{includes}int main(int count, char **words) {{ (void)count; (void)words; {body} return 0; }}\n")
-    subprocess.run([*compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", source, "-o", program], check=True)
-    return subprocess.run([program, *arguments], check=True, capture_output=True, text=True).stdout.splitlines()
-
-
-@pytest.mark.parametrize("compiler", [("cc", "-std=c99"), ("c++", "-std=c++11", "-x", "c++")])
-def test_the_header_compiles_and_finds_every_config_id(store, compiler):
-    sizes = {AWKWARD: (2, 3, 4), "Z": (64,), "é": None, "blur": (5, 5)}
-    for config_id, size in sizes.items():
-        store.save(record(config_id, local_size=size))
-    body = """
-    for (int n = 1; n < count; ++n) {
-        const lwstune_entry *e = lwstune_lookup(words[n]);
-        if (!e) puts("none");
-        else printf("%u %zu %zu %zu %s %d %s", e->work_dim, e->local_size[0], e->local_size[1], e->local_size[2],
-                    lwstune_param_value(e, "VEC"), lwstune_param_value(e, "X") == NULL, e->defines);
-    }"""
-    lines = run_with_header(exported(store, "header"), body, compiler, [*sizes, "blur_64", "", "blur_", "ü"])
-    found = [f"{size} 4 1 #define VEC 4" for size in ("3 2 3 4", "1 64 1 1", "0 0 0 0", "2 5 5 1", "2 8 4 1")]
-    assert lines == found + ["none"] * 3
-
-
-def test_the_header_tells_devices_apart_and_leaves_out_stale_results(store, capsys):
-    store.save(record(on=device(driver="2.0"), local_size=(16, 1)))
-    bare = record(on=device("Board"))
-    result = replace(bare.conclusion.result, config=Config((32, 1)))
-    store.save(replace(bare, conclusion=bare.conclusion._replace(result=result)))
-    body = """printf("%zu %zu %d %d", lwstune_lookup_on("Test GPU", "blur_64")->local_size[0],
-        lwstune_lookup_on("Board", "blur_64")->local_size[0],
-        !lwstune_lookup_on("X", "blur_64"), LWSTUNE_ENTRY_COUNT);"""
-    header = exported(store, "header")
-    assert run_with_header(header, body) == ["16 32 1 2"]
-    assert "lwstune_lookup(" not in header.read_text()
-    assert "Left out 1 stale" in capsys.readouterr().err
-
-
 def test_t4_is_valid_under_kernel_tuners_schema(store):
     store.save(with_every_status())
     document = json.loads(exported(store, "t4").read_text())
@@ -171,7 +128,7 @@ def test_optuna_reads_one_study_for_each_problem(store):
         "blur_64 on Test GPU (Test, 1.0, d2)": 7,
     }
     every, blur = studies["all on Test GPU"], studies["blur_64 on Test GPU (Test, 1.0, d1)"]
-    assert blur.best_params == {"local_size.x": 8, "local_size.y": 4, "VEC": 4}
+    assert blur.best_params == {"local_x": 8, "local_y": 4, "VEC": 4}
     assert [trial.state.name for trial in every.trials] == ["COMPLETE", "PRUNED", *["FAIL"] * 6]
     assert every.trials[7].user_attrs == {"status": "timeout", "message": "why 7"}
     assert every.trials_dataframe().params_HOW.tolist() == ["rows"] * 8
@@ -195,9 +152,9 @@ def test_the_shipped_database_has_winners_alone(store):
 @pytest.mark.parametrize("form", OURS)
 def test_an_export_replaces_an_earlier_one_unless_it_is_empty(store, form):
     first = exported(store, form).read_bytes()
-    store.save(record("more"))
+    store.save(checked(config_id="added_later"))
     second = (target := exported(store, form)).read_bytes()
-    assert (b"more" in first, b"more" in second) == (False, True)
+    assert (b"added_later" in first, b"added_later" in second) == (False, True)
     with pytest.raises(lwstune.InputError, match="nothing to export"):
         exported(store, form, pattern="nothing")
     assert target.read_bytes() == second

@@ -76,5 +76,5 @@ def _content(form: Format, path: Path, device: str | None, pattern: str | None, 
     if form is Format.ACL:
         return acl.as_acl(frame, path)
     if form is Format.HEADER:
-        return header.as_header(frame)
+        return header.as_header(frame, ranges, path)
     return {Format.CSV: plain.as_csv, Format.JSON: plain.as_json, Format.T4: t4.as_t4}[form](frame)

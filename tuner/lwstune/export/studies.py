@@ -7,36 +7,22 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import cache, partial
 from itertools import groupby, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import optuna
 import pandas as pd
-from optuna.distributions import CategoricalDistribution, distribution_to_json
 
 from lwstune.export import Export
 from lwstune.export.checksum import database_bytes
-from lwstune.export.columns import flat_configs, utc_texts
-from lwstune.model.config import Value
-from lwstune.model.result import Status
+from lwstune.export.columns import utc_texts
+from lwstune.search.optuna_import import optuna
+from lwstune.search.studies import ABOUT, distributions_of, named_params, state_of
 from lwstune.store.frames import each_distinct
 
-_STATES = {Status.OK: "COMPLETE", Status.PRUNED: "PRUNED"}
-_ABOUT = [
-    "config_id",
-    "device",
-    "driver",
-    "platform",
-    "digest",
-    "kernel",
-    "variant",
-    "scalars",
-    "device_version",
-    "compute_units",
-]
+_ABOUT = [*ABOUT, "variant", "scalars", "device_version", "compute_units"]
 
 
 def as_optuna(trials: pd.DataFrame) -> Export:
@@ -86,11 +72,11 @@ def _study_names(problems: list[dict[Any, Any]]) -> list[str]:
 
 def _add_trials(connection: sqlite3.Connection, trials: pd.DataFrame) -> None:
     moments = utc_texts(trials.measured_at, lambda text: text.replace("T", " "))
-    states = each_distinct(trials.status, lambda status: _STATES.get(status, "FAIL"))
+    states = each_distinct(trials.status, lambda status: state_of(status).name)
     numbers = (trials.index.tolist(), trials.problem_id.tolist(), (trials.number - 1).tolist())
     columns = "trial_id, study_id, number, state, datetime_start, datetime_complete"
     _insert(connection, "trials", columns, zip(*numbers, states, moments, moments, strict=True))
-    passed = trials.status.isin(list(_STATES))
+    passed = pd.Series(states, trials.index) != "FAIL"
     timed, failed = trials.time_us[passed], trials[~passed]
     values = zip(timed.index.tolist(), repeat(0), timed.tolist(), repeat("FINITE"))
     _insert(connection, "trial_values", "trial_id, objective, value, value_type", values)
@@ -99,20 +85,11 @@ def _add_trials(connection: sqlite3.Connection, trials: pd.DataFrame) -> None:
         _insert(connection, "trial_user_attributes", "trial_id, key, value_json", reasons)
 
 
-def _params(trials: pd.DataFrame) -> Iterator[tuple[int, str, int, str]]:
-    """A parameter's choices are the values that its study has tried."""
-    configs = zip(trials.problem_id.tolist(), trials.index.tolist(), flat_configs(trials), strict=True)
+def _params(trials: pd.DataFrame) -> Iterator[tuple[int, str, float, str]]:
+    as_json = cache(optuna.distributions.distribution_to_json)
+    configs = zip(trials.problem_id.tolist(), trials.index.tolist(), named_params(trials), strict=True)
     for _, group in groupby(configs, itemgetter(0)):
-        study = list(group)
-        for param in dict.fromkeys(param for _, _, config in study for param in config):
-            values = {trial_id: config[param] for _, trial_id, config in study if param in config}
-            index, distribution = _choices(
-                *sorted(set(values.values()), key=lambda value: (isinstance(value, str), value))
-            )
-            yield from zip(values, repeat(param), map(index.__getitem__, values.values()), repeat(distribution))
-
-
-@lru_cache(4096, typed=True)
-def _choices(*choices: Value) -> tuple[dict[Value, int], str]:
-    numbers = {choice: number for number, choice in enumerate(choices)}
-    return numbers, distribution_to_json(CategoricalDistribution(choices))
+        study = [(trial_id, params) for _, trial_id, params in group]
+        for name, distribution in distributions_of([params for _, params in study]).items():
+            index, text = {choice: n for n, choice in enumerate(distribution.choices)}, as_json(distribution)
+            yield from ((trial_id, name, index[params[name]], text) for trial_id, params in study if name in params)
