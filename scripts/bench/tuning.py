@@ -1,28 +1,37 @@
-"""Time to a good winner: lwstune beside Kernel Tuner and beside Arm Compute ProgramCache's method.
+"""Time to a good winner: lwstune beside Kernel Tuner and beside Arm Compute Library's method.
 
-Each tuner gets a new process and empty compiler caches, and tunes every problem; its start-up counts. Then plain
-pyopencl sweeps each space and times all winners afresh beside the best.
+For each kernel, each tuner gets a new process and empty compiler caches, and tunes the shapes in turn; its start-up
+counts towards the first. Then plain pyopencl sweeps each space and times all winners afresh beside the best.
 """
 
 import argparse
 import functools
+import itertools
 import json
+import math
+import operator
 import os
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
 
 import pyopencl as cl
 import pyopencl.array as cla
 
-from tuning_cases import CASES, X, Y
+from tuning_cases import CASES, NEW_CASES, X, Y
 
 EVALUATIONS = 50  # for Kernel Tuner's searches
 # One burst of a short kernel is 5% off, so telling winners apart takes a hundred rounds or more.
 LEADERS, FEWEST_ROUNDS, JUDGING_SECONDS = 16, 15, {"gpu": 0.6, "cpu": 10.0}
+# A tuner gives its winner, and a function that lists its trials: when each ended, its config and its time.
+BY_TIME = operator.itemgetter(2)
 
 
 @functools.cache
@@ -37,10 +46,6 @@ def the_queue():
 
 def device_kind():
     return "cpu" if the_queue().device.type & cl.device_type.CPU else "gpu"
-
-
-def problems(kernels, kind):
-    return [(case, shape) for case in CASES if case.name in kernels for shape in case.shapes[kind]]
 
 
 def on_device(arguments):
@@ -93,9 +98,19 @@ def kernel_of(case):
     )
 
 
-def with_lwstune(case, shape, arguments, **effort):
-    result = the_runtime().tune(kernel_of(case), shape, *on_device(arguments), **effort)
-    return whole(result.config), result.trials
+def with_lwstune(case, shape, arguments, **options):
+    result = the_runtime().tune(kernel_of(case), shape, *on_device(arguments), **options)
+
+    def trials():
+        with closing(sqlite3.connect(os.environ["LWSTUNE_DB"])) as connection:
+            connection.row_factory = sqlite3.Row
+            query = "SELECT * FROM trials WHERE problem_id = (SELECT max(id) FROM problems)"
+            rows = connection.execute(query).fetchall()
+        from lwstune.store.codec import parse_config
+
+        return [(row["measured_at"], whole(parse_config(row)), row["time_us"] or math.inf) for row in rows]
+
+    return whole(result.config), trials
 
 
 def with_kernel_tuner(case, shape, arguments, strategy):
@@ -118,15 +133,24 @@ def with_kernel_tuner(case, shape, arguments, strategy):
         strategy_options={} if strategy == "brute_force" else {"max_fevals": EVALUATIONS},
         quiet=True,
     )
-    best = min((each for each in results if isinstance(each.get("time"), float)), key=lambda each: each["time"])
-    return {name: int(best[name]) for name in case.space}, len(results)
+    trials = [
+        (
+            datetime.fromisoformat(each["timestamp"]).timestamp(),
+            {name: int(each[name]) for name in case.space},
+            each["time"] if isinstance(each.get("time"), float) else math.inf,
+        )
+        for each in results
+    ]
+    return min(trials, key=BY_TIME)[1], lambda: trials
 
 
 def with_acl_method(case, shape, arguments):
     """A vector of 4 and the other parameters' defaults; each local size is timed once, unchecked."""
     fixed = {name: 4 if name == "VEC" else values[0] for name, values in case.space.items() if name not in (X, Y)}
     configs, arguments = [config for config in case.configs() if config | fixed == config], on_device(arguments)
-    return min(configs, key=lambda config: time_us(case, shape, arguments, config, 1)), len(configs)
+    times = ((config, time_us(case, shape, arguments, config, 1)) for config in configs)
+    trials = [(time.time(), *each) for each in times]
+    return min(trials, key=BY_TIME)[1], lambda: trials
 
 
 TUNERS = {
@@ -139,62 +163,127 @@ TUNERS = {
 }
 
 
-def tune_all(tuner, todo, started):
-    for case, shape in todo:
+def tune_all(tuner, case, shapes, started):
+    """Prints a line for each shape. Making the arguments is not counted."""
+    for shape in shapes:
         before = time.time()
         arguments = case.arguments(*shape)
         started += time.time() - before
-        config, trials = TUNERS[tuner](case, shape, arguments)
-        print("\nRESULT", json.dumps({"config": config, "trials": trials, "seconds": time.time() - started}))
+        config, read_trials = TUNERS[tuner](case, shape, arguments)
+        seconds, trials = time.time() - started, read_trials()
+        fastest = itertools.accumulate(sorted(trials, key=lambda trial: trial[0]), lambda a, b: min(a, b, key=BY_TIME))
+        leaders = {when - started: leader for when, leader, _ in fastest}
+        found = {"config": config, "trials": len(trials), "seconds": seconds, "leaders": list(leaders.items())}
+        print("\nRESULT", json.dumps(found), flush=True)
         started = time.time()
 
 
-def run_cold(tuner, kernels):
+def run_cold(tuner, case, shapes):
     with tempfile.TemporaryDirectory() as folder:
         caches = dict.fromkeys(("CUDA_CACHE_PATH", "POCL_CACHE_DIR", "XDG_CACHE_HOME"), folder)
-        command = [sys.executable, __file__, "--child", tuner, "--started", str(time.time()), "--kernels", *kernels]
-        printed = subprocess.check_output(command, env={**os.environ, **caches, "LWSTUNE_DB": f"{folder}/results.db"})
+        command = [sys.executable, __file__, "--kernels", case.name, "--shapes", str(shapes), "--child", tuner]
+        environment = {**os.environ, **caches, "LWSTUNE_DB": f"{folder}/results.db"}
+        printed = subprocess.check_output([*command, "--started", str(time.time())], env=environment)
     return [json.loads(line[7:]) for line in printed.splitlines() if line.startswith(b"RESULT")]
+
+
+def key_of(config):
+    return json.dumps(config, sort_keys=True)
+
+
+def sweep(case, shape, winners):
+    """The time of every config, by `key_of`; and the close times of the fastest and the winners."""
+    timed = functools.partial(time_us, case, shape, on_device(case.arguments(*shape)))
+    rough = {key_of(config): timed(config, 3) for config in case.configs()}
+    close = list(dict.fromkeys([*map(key_of, winners), *sorted(rough, key=rough.get)[:LEADERS]]))
+    rounds, end = [], time.monotonic() + JUDGING_SECONDS[device_kind()]
+    while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
+        rounds.append([timed(json.loads(key), 5) for key in close])
+    return rough, dict(zip(close, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
 def judge(case, shape, winners):
     """The best time of the whole space, and each winner's."""
-    timed = functools.partial(time_us, case, shape, on_device(case.arguments(*shape)))
-    unique = {json.dumps(config, sort_keys=True): config for config in winners}
-    leaders = sorted(case.configs(), key=lambda config: timed(config, 5))[:LEADERS]
-    unique |= {json.dumps(config, sort_keys=True): config for config in leaders}
-    rounds, end = [], time.monotonic() + JUDGING_SECONDS[device_kind()]
-    while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
-        rounds.append([timed(config, 5) for config in unique.values()])
-    times = dict(zip(unique, map(statistics.median, zip(*rounds, strict=True)), strict=True))
-    return min(times.values()), [times[json.dumps(config, sort_keys=True)] for config in winners]
+    _, close = sweep(case, shape, winners)
+    return min(close.values()), [close[key_of(config)] for config in winners]
+
+
+def score(case, shape, rows):
+    """Adds to each tuner's row its winner's gap, and the gap of its leader over time. Gives the best time."""
+    rough, close = sweep(case, shape, [row["config"] for row in rows])
+    best, times = min(close.values()), rough | close
+    for row in rows:
+        row["gap"] = times[key_of(row["config"])] / best - 1
+        curve = [(when, max(times[key_of(leader)] / best - 1, 0)) for when, leader in row["leaders"]]
+        row["curve"] = [*curve, (row["seconds"], row["gap"])]
+    return best
+
+
+def summarize(title, runs):
+    """`runs[tuner]` has the rows of each kernel."""
+    print(f"\n{title}: mean seconds, trials and gap\n{'':16}{'first shapes':>22}{'later shapes':>22}{'in all':>10}")
+    for tuner, kernels in runs.items():
+        parts = [[rows[0] for rows in kernels], [row for rows in kernels for row in rows[1:]]]
+        means = [
+            [statistics.mean(row[n] for row in part) for n in ("seconds", "trials", "gap")] for part in parts if part
+        ]
+        total = sum(row["seconds"] for part in parts for row in part)
+        print(f"{tuner:16}" + "".join("{:10.2f}{:5.0f}{:7.1%}".format(*each) for each in means) + f"{total:10.1f}")
+
+
+def plot(runs, path):
+    """The median over problems of the fastest config so far, by the tuner's own timings, against the seconds spent."""
+    import matplotlib.pyplot as plt
+    import numpy as np
+
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
+    for axis, title, part in zip(axes, ("First shape", "Later shapes"), (slice(1), slice(1, None)), strict=True):
+        for tuner, kernels in runs.items():
+            if rows := [row for each in kernels for row in each[part]]:
+                seconds = np.geomspace(0.01, statistics.median(row["seconds"] for row in rows), 120)
+                gaps = [[next((g for t, g in row["curve"][::-1] if t <= at), np.inf) for at in seconds] for row in rows]
+                axis.plot(seconds, 1 + np.median(gaps, axis=0), label=tuner, marker="o", markevery=[-1])
+        axis.set(title=title, xscale="log", xlabel="seconds spent (a dot marks the end)", ylim=(0.98, 1.6))
+        axis.xaxis.set_major_formatter("{x:g}")
+        axis.xaxis.set_minor_formatter("")
+    axes[0].set_ylabel("time found / best time")
+    axes[0].legend()
+    figure.savefig(path, metadata={"Date": None})
 
 
 def main():
+    cases = {case.name: case for case in (*CASES, *NEW_CASES)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuners", nargs="+", choices=TUNERS, default=list(TUNERS))
-    parser.add_argument("--kernels", nargs="+", default=[case.name for case in CASES])
+    parser.add_argument("--tuners", nargs="+", choices=TUNERS, default=[name for name in TUNERS if name != "kt-brute"])
+    parser.add_argument("--kernels", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--shapes", type=int, default=8, help="the most for each kernel")
+    parser.add_argument("--keep", type=Path, help="a JSON file of finished runs, which are not made again")
+    parser.add_argument("--plot", type=Path, help="an SVG file for the new kernels' plot; needs matplotlib")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     parser.add_argument("--started", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    todo = problems(options.kernels, device_kind())
-    if options.child:
-        tune_all(options.child, todo, options.started)
-        return
-    print(the_queue().device.name, "| seconds, trials, and the winner's time above the best")
-    runs = {tuner: run_cold(tuner, options.kernels) for tuner in options.tuners}
-    print(f"{'':22}{'best us':>8}", *(f"{tuner:>20}" for tuner in runs))
-    for number, (case, shape) in enumerate(todo):
-        rows = [run[number] for run in runs.values()]
-        best, times = judge(case, shape, [row["config"] for row in rows])
-        for row, time_of_winner in zip(rows, times, strict=True):
-            row["gap"] = time_of_winner / best - 1
-        cells = (f"{row['seconds']:8.2f}{row['trials']:5}{row['gap']:7.1%}" for row in rows)
-        print(f"{case.name:10}{shape!s:12}{best:8.1f}", *cells, flush=True)
-    for tuner, run in runs.items():
-        seconds, gaps = [row["seconds"] for row in run], [row["gap"] for row in run]
-        print(f"{tuner:14}{sum(seconds):7.1f} s in all; gap: mean {statistics.mean(gaps):.1%}, worst {max(gaps):.1%}")
+    kept = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
+    for name in options.kernels:
+        case, runs = cases[name], kept.setdefault(name, {})
+        shapes = case.shapes[device_kind()][: options.shapes]
+        if options.child:
+            return tune_all(options.child, case, shapes, options.started)
+        runs |= {tuner: run_cold(tuner, case, len(shapes)) for tuner in options.tuners if tuner not in runs}
+        if any("gap" not in run[0] for run in runs.values()):
+            print(f"{the_queue().device.name[:21]:22}{'best us':>8}", *(f"{tuner:>20}" for tuner in runs))
+            for shape, *rows in zip(shapes, *runs.values(), strict=False):
+                best = score(case, shape, rows)
+                cells = (f"{row['seconds']:8.2f}{row['trials']:5}{row['gap']:7.1%}" for row in rows)
+                print(f"{name:10}{shape!s:12}{best:8.1f}", *cells, flush=True)
+        if options.keep:
+            options.keep.write_text(json.dumps(kept))
+    for title, group in (("Kernels that the sampler was fitted on", CASES), ("New kernels", NEW_CASES)):
+        if names := [case.name for case in group if case.name in options.kernels]:
+            runs = {tuner: [kept[name][tuner] for name in names] for tuner in options.tuners}
+            summarize(title, runs)
+    return options.plot and plot(runs, options.plot)
 
 
 if __name__ == "__main__":

@@ -74,6 +74,50 @@ __kernel void product(__global const float *a, __global const float *b, __global
 """
 
 
+def _each_pixel(head, body):
+    return f"""__kernel void {head} {{
+    for (int j = 0; j < ROWS; j++)
+        for (int i = 0; i < VEC; i++) {{
+            const int x = (get_group_id(0) * VEC + i) * get_local_size(0) + get_local_id(0);
+            const int y = get_global_id(1) * ROWS + j, at = y * w + x;
+            if (x < w && y < h) {{{body}}}
+        }}
+}}"""
+
+
+WAVE = _each_pixel(
+    "wave(__global const float *now, __global float *other, int w, int h, float dt)",
+    """
+        const float around = now[at - (x > 0)] + now[at + (x < w - 1)]
+                             + now[at - w * (y > 0)] + now[at + w * (y < h - 1)];
+        other[at] = 2 * now[at] - other[at] + dt * dt * (around - 4 * now[at]);""",
+)
+ROTATE = _each_pixel(
+    "turn(__global const float *src, __global float *dst, int w, int h, float c, float s)",
+    """
+        const float u = clamp(c * (x - w / 2) - s * (y - h / 2) + w / 2, 0.0f, w - 2.0f), a = u - floor(u);
+        const float v = clamp(s * (x - w / 2) + c * (y - h / 2) + h / 2, 0.0f, h - 2.0f), b = v - floor(v);
+        const int from = (int)v * w + (int)u;
+        dst[at] = mix(mix(src[from], src[from + 1], a), mix(src[from + w], src[from + w + 1], a), b);""",
+)
+DILATE = _each_pixel(
+    "dilate(__global const int *src, __global int *dst, int w, int h)",
+    """
+        int most = INT_MIN;
+        for (int dy = -1; dy <= 1; dy++)
+            for (int dx = -2; dx <= 2; dx++)
+                most = max(most, src[clamp(y + dy, 0, h - 1) * w + clamp(x + dx, 0, w - 1)]);
+        dst[at] = most;""",
+)
+TONE = _each_pixel(
+    "tone(__global const uchar4 *src, __global uchar4 *dst, int w, int h, float gamma)",
+    """
+        const float4 pixel = convert_float4(src[at]) / 255;
+        const float light = 0.01f + dot(pixel, (float4)(0.3f, 0.59f, 0.11f, 0));
+        dst[at] = convert_uchar4_sat(255 * pixel * native_powr(light, gamma) / light);""",
+)
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -120,11 +164,43 @@ def _matrices(n, _):
     return [_floats(n, n), _floats(n, n), np.zeros((n, n), np.float32), np.int32(n)]
 
 
+def _fields(w, h):
+    return [_floats(h, w), _floats(h, w), np.int32(w), np.int32(h), np.float32(0.1)]
+
+
+def _rotation(w, h):
+    return [*_plane(w, h), np.float32(math.cos(0.5)), np.float32(math.sin(0.5))]
+
+
+def _labels(w, h):
+    labels = np.random.default_rng(0).integers(0, 2**20, (h, w), np.int32)
+    return [labels, np.zeros_like(labels), np.int32(w), np.int32(h)]
+
+
+def _picture(w, h):
+    rgba = np.random.default_rng(0).integers(0, 256, (h, w, 4), np.uint8)
+    return [rgba, np.zeros_like(rgba), np.int32(w), np.int32(h), np.float32(0.8)]
+
+
 _FITS = f"{X} * {Y} <= 1024"
 _IMAGES = {"gpu": [(1920, 1080), (2531, 2021), (4096, 2160)], "cpu": [(640, 480), (1021, 769), (1280, 720)]}
 _PIXELS = {X: [16, 8, 32, 64, 128, 256], Y: [8, 1, 2, 4, 16, 32], "VEC": [1, 2, 4, 8], "ROWS": [1, 2, 4]}
 _BLOCKS = ([X, "VEC"], [Y, "ROWS"])
+# On a GPU, each of the two arrays has 50 to 72 MB.
+_LARGE = [
+    (4096, 3072),
+    (5003, 2999),
+    (3840, 4320),
+    (7680, 2160),
+    (3001, 4507),
+    (4500, 4000),
+    (6144, 2305),
+    (2560, 5120),
+]
+_EIGHT = {"gpu": _LARGE, "cpu": [(w // 5, h // 5) for w, h in _LARGE]}
+_WIDE = {X: [8, 16, 32, 64, 128, 256], Y: [4, 1, 2, 8, 16, 32], "VEC": [1, 2, 4, 8], "ROWS": [1, 2, 4]}
 
+# The sampler's constants were chosen with the spaces of these kernels in view.
 CASES = [
     Case("stencil", STENCIL, _PIXELS, _FITS, _BLOCKS, _plane, _IMAGES),
     Case("grey", GREY, _PIXELS, _FITS, _BLOCKS, _colour, _IMAGES),
@@ -146,4 +222,11 @@ CASES = [
         _matrices,
         {"gpu": [(512, 512), (1024, 1024), (1536, 1536)], "cpu": [(128, 128), (256, 256), (384, 384)]},
     ),
+]
+# These played no part in that.
+NEW_CASES = [
+    Case("wave", WAVE, _WIDE, _FITS, _BLOCKS, _fields, _EIGHT),
+    Case("turn", ROTATE, _WIDE, _FITS, _BLOCKS, _rotation, _EIGHT),
+    Case("dilate", DILATE, _WIDE, _FITS, _BLOCKS, _labels, _EIGHT),
+    Case("tone", TONE, _WIDE, _FITS, _BLOCKS, _picture, _EIGHT),
 ]

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from lwstune.errors import KernelError, TuningError
@@ -19,6 +19,7 @@ from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
+from lwstune.tuning.memory_limits import require_host_room
 from lwstune.tuning.worker_process import Worker
 from lwstune.worker.messages import Baseline, Case, Kind, Timing, TrialFailed
 
@@ -60,6 +61,7 @@ class TrialRunner:
         self._deadly_probes: set[int] = set()
         self._deadly_cases: set[Case] = set()
         self._loaded = False
+        self._data: Data | None = None
         # These are known once the data is loaded.
         self.default_us, self.load_seconds, self.data_hides_faults = 0.0, 0.0, False
         self.launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
@@ -161,11 +163,12 @@ class TrialRunner:
         if self.worker.running and self._loaded:
             with suppress(TrialFailed):
                 self.worker.call("unload")
-        self._loaded = False
-        vars(self).pop("_data", None)
+        self._loaded, self._data = False, None
 
-    @cached_property
-    def _data(self) -> Data:
+    def read_data(self) -> Data:
+        if self._data:
+            return self._data
+        require_host_room(self.problem, self.device)
         data = self.problem.data()
         regions = [
             replace(
@@ -173,7 +176,8 @@ class TrialRunner:
             )
             for each in data.regions
         ]
-        return replace(data, regions=tuple(regions))
+        self._data = replace(data, regions=tuple(regions))
+        return self._data
 
     @contextmanager
     def _noting_death(self) -> Iterator[None]:
@@ -244,8 +248,8 @@ class TrialRunner:
         default = self.launches(self.default)
         try:
             self._require_built(self.default)
-            self._loaded = True
-            data, self.worker.verify = replace(self._data, verify=None), self._data.verify
+            data, self.worker.verify = replace(self.read_data(), verify=None), self.read_data().verify
+            self._loaded = self.worker.has_worked = True
             baseline: Baseline = self._call(
                 "load", data, bool(self.worker.verify), default, self.short_us, self._first_seconds
             )

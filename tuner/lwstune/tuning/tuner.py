@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from statistics import median
 from typing import Protocol
 
@@ -27,7 +28,7 @@ from lwstune.tuning.compile_pool import CompilePool, Compilers
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.evidence import gather_evidence, is_current
 from lwstune.tuning.finalists import Finals, is_late
-from lwstune.tuning.memory_limits import require_host_room, require_room
+from lwstune.tuning.memory_limits import require_room
 from lwstune.tuning.progress import progress_line
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker
@@ -90,9 +91,15 @@ class Tuner:
         if not problem.launches(default, device):
             raise InputError(f"{identity.config_id} is empty, so there is nothing to tune")
         searched = digest_of(problem.space(device).digest(), str(default))
+        runner = TrialRunner(self.worker, self._compilers, problem, device, options.timeout)
+        if not self.worker.has_worked and (options.force or self._is_new(identity)):
+            self.worker.start()
+            # Meanwhile, this process does what needs no worker.
+            import_module("lwstune.tuning.explorer")
+            runner.read_data()
         seconds = (options.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
-        with self._runner(problem, options) as runner:
+        with self._reserved(runner):
             deadline = time.monotonic() + seconds
             history = self._store.history(device.key, identity)
             if not options.force and (covering := _covering(runner, history, checks, searched, options)):
@@ -104,7 +111,6 @@ class Tuner:
                     self._store.save(Record(device, identity, checks))
                 return holder
 
-            require_host_room(problem, device)
             self.worker.require_health()
             gbps = runner.copy_gbps() if identity.bytes_moved and not history.bandwidth_known else None
             journal = _Journal(self._store, Record(device, identity, checks, restart=restart, copy_gbps=gbps), watch)
@@ -126,8 +132,8 @@ class Tuner:
         With `timed`, their samples are taken in turn, so that they can be compared.
         """
         require_room(problem, self.device)
-        with self._runner(problem, options) as runner:
-            require_host_room(problem, self.device)
+        runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout)
+        with self._reserved(runner):
             runner.build([runner.default, *configs])
             trials = {config: runner.check(config) for config in dict.fromkeys([runner.fit_default(), *configs])}
             if not (own := trials[runner.default]).passed:
@@ -138,12 +144,15 @@ class Tuner:
             finals.examine(finals.ranked())
             return finals.trials
 
+    def _is_new(self, identity: Identity) -> bool:
+        history = self._store.history(self.device.key, identity)
+        return not (history.conclusion or history.covering)
+
     @contextmanager
-    def _runner(self, problem: Problem, options: TuneOptions) -> Iterator[TrialRunner]:
+    def _reserved(self, runner: TrialRunner) -> Iterator[None]:
         """With sole use of the device."""
-        runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout)
         with self.worker.reserved(), device_lock(self._opencl_device), self._compilers.reserved(), closing(runner):
-            yield runner
+            yield
 
 
 def _search(

@@ -117,6 +117,7 @@ class Worker:
         self._address, self._builds_only = address, builds_only
         self._process: _Process | None = None
         self._ready = False
+        self.has_worked = False  # it has had a problem's data since it started
         self._lock = threading.RLock()
         self._idle: threading.Timer | None = None
         self.verify: Callable[[int, Bytes, Bytes], bool] | None = None  # answers the worker's questions
@@ -201,7 +202,7 @@ class Worker:
         with self._lock:
             if self._process:
                 self._process.stop()
-            self._process, self._ready = None, False
+            self._process, self._ready, self.has_worked = None, False, False
 
     def _stop_later(self) -> None:
         """An idle context holds hundreds of megabytes of a GPU's memory."""
