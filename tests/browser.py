@@ -23,7 +23,7 @@ def chromium():
 
 
 @contextmanager
-def visit(browser, path, width=1366, height=900, **options):
+def visit(browser, path, width=1366, height=900, fragment="", **options):
     """The page must log no error, open no alert and fetch nothing."""
     faults = []
     with browser.new_context(viewport={"width": width, "height": height}, offline=True, **options) as context:
@@ -32,7 +32,8 @@ def visit(browser, path, width=1366, height=900, **options):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + fragment)
+        page.set_default_timeout(15_000)
         try:
             yield page
         finally:

@@ -1,4 +1,4 @@
-# ruff: noqa: RUF001 (the page spells its factors with a multiplication sign)
+# ruff: noqa: RUF001, F401, F811 (the page's multiplication sign, and the imported fixture)
 import itertools
 from dataclasses import replace
 
@@ -6,59 +6,15 @@ import pytest
 
 import commands
 import lwstune
-from browser import CHROMIUM, chromium, visit
+from browser import visit
 from lwstune.cli.report import report
 from lwstune.model.config import Config
-from lwstune.model.problem import Origin
 from lwstune.model.result import Status, Trial
-from lwstune.model.source import shipped_source
 from lwstune.report import content
-from lwstune.store.store import Store
 from records import device, record
+from reports import browser, builtin, listed, open_row, searched, traces, written
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)><a href='x'>{{7*7}}%{x}&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as browser:
-        yield browser
-
-
-def written(db, *records):
-    store = Store(db)
-    for one in records:
-        store.save(one)
-    report(target=db.with_suffix(".html"), db=db)
-    return db.with_suffix(".html")
-
-
-def builtin(config_id, **options):
-    made = record(config_id, kernel="pad", digest=shipped_source("pad").digest, **options)
-    return replace(made, identity=replace(made.identity, origin=Origin.BUILTIN))
-
-
-def searched(config_id, configs):
-    """Each trial is a microsecond faster than the last, down to 10."""
-    trials = tuple(Trial(config, Status.OK, (9.0 + len(configs) - n,)) for n, config in enumerate(configs))
-    made = record(config_id)
-    conclusion = made.conclusion._replace(result=replace(made.conclusion.result, config=configs[-1]))
-    return replace(made, trials=trials, conclusion=conclusion)
-
-
-def listed(page):
-    return page.locator("#results td.id").all_inner_texts()
-
-
-def open_row(page, config_id):
-    page.keyboard.press("Escape")
-    page.locator("#results").get_by_role("button", name=config_id, exact=True).click()
-
-
-def traces(page, selector):
-    return page.eval_on_selector_all(selector, "charts => charts.map(chart => chart.data)")
 
 
 def heat_maps(page):
@@ -94,6 +50,7 @@ def test_one_result_from_the_overview_to_its_detail_on_a_phone(browser, db):
         for part in ("html", "#results .scroll"):
             assert page.eval_on_selector(part, "part => part.scrollWidth <= part.clientWidth")
         page.click("#results tbody tr")
+        page.wait_for_selector("dialog[open]")
         assert "8x4 VEC=4 beat the default, driver VEC=1" in page.inner_text(".verdict")
         assert traces(page, ".progress .js-plotly-plot")[0][1]["y"] == [20.5, 10, 10]
         winner, default, _ = traces(page, ".finalists .js-plotly-plot")[0]
@@ -117,8 +74,11 @@ def test_the_table_sorts_filters_and_turns_pages(browser, db):
         assert listed(page) == ["blur_24", "blur_23", "blur_22", "blur_21", "blur_20", "blur_2"]
         page.select_option("#filter-device", label="Board")
         assert "Nothing matches" in page.inner_text("#results")
+        page.select_option("#filter-device", "")
         assert len(traces(page, "#speedup")[0][1]["x"]) == 25
+        page.fill("#filter", "")
         page.click(".device >> text=Board")
+        assert listed(page) == ["edge"]
         assert traces(page, "#speedup")[0][1]["x"] == [20.5]
         dot = page.locator("#speedup .scatterlayer .point")
         dot.hover(force=True)
@@ -133,9 +93,9 @@ def test_drivers_stand_side_by_side_with_regressions_first(browser, db):
     path = written(db, *before, *(record(name, on=newer, time_us=time) for name, time in after.items()))
     with visit(browser, path) as page:
         assert page.locator("#comparison th").all_inner_texts() == ["config_id", "Test GPU (1.0)", "Test GPU (2.0)"]
-        assert page.locator("#comparison td").all_inner_texts() == [
-            *("b", "stale10.0 µs", "regression +50%1.50× · 15.0 µs"),
-            *("a", "stale10.0 µs", "1.05× · 10.5 µs"),
+        assert page.locator("#comparison td").all_text_contents() == [
+            *("b", "stale10.0 µsfastest", "regression +50%15.0 µs1.50× as long"),
+            *("a", "stale10.0 µsfastest", "10.5 µs1.05× as long"),
         ]
         for mark, expected in {"regression": "b", "current": "ab", "stale": "abc"}.items():
             page.select_option("#filter-mark", mark)
@@ -180,10 +140,10 @@ def test_users_text_stays_text(browser, db):
     made = replace(made, device=device(MARKUP, MARKUP), trials=(*made.trials, log))
     with visit(browser, written(db, made, record(MARKUP, kernel=MARKUP), record("<b>x</b>", on=made.device))) as page:
         assert "<b>x</b>" in page.text_content("#speedup")
-        page.click("#comparison td button")
+        page.click("#comparison td a")
         assert page.inner_text("#detail-title") == page.inner_text(".failures pre") == MARKUP
         assert MARKUP in page.text_content(".heat .g-ytitle >> nth=0")
-        assert page.locator("body img, main a, dialog a").count() == 0
+        assert page.locator("body img, a:not([href^='#'])").count() == 0
 
 
 def test_problems_without_a_winner_or_without_times_are_shown(browser, db):

@@ -20,13 +20,13 @@ def report(
     db: Db = None,
 ) -> None:
     """Write the results as one HTML page that works offline."""
-    from lwstune.report.content import page_content
+    from lwstune.report.content import is_empty, page_content
     from lwstune.report.page import render
     from lwstune.store.tables import Selection
 
     path = locate(db)
     content = page_content(path, Selection(device=device, pattern=pattern))
     write_output(target, render(content).encode(), path)
-    if not content.overview["rows"]:
+    if is_empty(content):
         output.say(f"{path} has no results{' that match' if device or pattern else ' yet'}, so the page is empty.")
     output.say(f"Wrote {target}.")

@@ -15,7 +15,7 @@ from lwstune.errors import InputError
 from lwstune.model.config import size_text
 from lwstune.store.codec import DEVICE_COLUMNS, parse_config, parse_size, scalars_text
 from lwstune.store.file import Row, locate
-from lwstune.store.labels import scalars_label
+from lwstune.store.labels import config_label, scalars_label
 from lwstune.store.listing import device_names, listing
 from lwstune.store.ranges import StoredRange, stored_ranges
 
@@ -111,7 +111,7 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
         )
     about = [
         f"{row['config_id']} on {row['device']}" + f" ({row['variant']})" * bool(row["variant"]),
-        f"{parse_config(row)}: {row['time_us']:.1f} us, against {row['default_time_us']:.1f} us for the default.",
+        f"{config_label(parse_config(row))}: {row['time_us']:.1f} us, against {row['default_time_us']:.1f} us for the default.",
         "It was checked only at these sizes" + f", and needs {row['fixed_scalars']}" * bool(row["fixed_scalars"]) + ".",
     ]
     print(winning_source(about, evidence[0].launches), end="")

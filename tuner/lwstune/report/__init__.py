@@ -1,1 +1,1 @@
-"""DataFrames and the HTML page."""
+"""The HTML report."""

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 import statistics
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lwstune.model.config import params_text
+from lwstune.model.config import params_text, size_text
+from lwstune.model.counts import Counts
+from lwstune.model.device import DeviceKey
 from lwstune.model.result import Status
-from lwstune.store.codec import parse_size
+from lwstune.model.source import digest_of
+from lwstune.report import sections
+from lwstune.store.codec import DEVICE_COLUMNS, parse_size
 from lwstune.store.frames import REGRESSION
+from lwstune.store.labels import is_of_pipeline
 from lwstune.store.tables import Selection, read_tables
 
 MOST_TRIALS = 1_000_000
@@ -21,11 +26,12 @@ MOST_REASONS = 20  # for one problem
 _MESSAGE_BUDGET = 4_000_000  # characters, shared by all reasons
 _MESSAGE_LENGTHS = (200, 8000)
 
-_DEVICE = ["platform", "device", "driver"]
+_KEY = [*DEVICE_COLUMNS, "config_id", "variant", "digest", "scalars"]
 _ROW = [
     *("config_id", "kernel", "origin", "on", "time_us", "default_time_us", "speedup", "gbps", "share_of_copy"),
     *("bytes_moved", "stale", "previous_us", "regression", "trials", "failures", "first_trial", "mode", "tuned_at"),
     *("size_code", "params_code", "default_size_code", "default_params_code"),
+    *("key", "variant", "scalars", "fixed_scalars", "guess_only", "updated_at"),
 ]
 
 
@@ -48,10 +54,14 @@ class _Codes(dict[Any, int]):
 def page_content(path: Path, selection: Selection) -> Content:
     with read_tables(path, selection) as tables:
         problems, results, trials = tables.problems, tables.results(), tables.trials(samples=False)
+        steps = tables.steps()
+    devices = _Codes()
     failed = ~trials.status.isin([Status.OK, Status.PRUNED])
     rows = problems.merge(_with_regressions(results), how="left", on="problem_id", suffixes=("", "_again"))
     rows = rows.assign(
-        on=rows.groupby(_DEVICE, sort=False).ngroup(),
+        on=[devices[DeviceKey(*key)] for key in _tuples(rows, DEVICE_COLUMNS)],
+        # For links, which should still work in the next report.
+        key=[digest_of(*map(str, key))[:8] for key in _tuples(rows, _KEY)],
         trials=trials.problem_id.value_counts().reindex(rows.problem_id, fill_value=0).to_numpy(),
         failures=trials.problem_id[failed].value_counts().reindex(rows.problem_id, fill_value=0).to_numpy(),
     )
@@ -80,9 +90,16 @@ def page_content(path: Path, selection: Selection) -> Content:
         "reasons": reasons,
         "reason_of_trial": reason_codes,
         "finalists": [_finalists(text, sizes, params) for text in rows.finalists.fillna("[]")],
+        "counts": [_counts(text) for text in rows.counts.fillna("{}")],
+        "steps": [list(map(_step, steps.get(number, ()))) for number in rows.problem_id.tolist()],
     }
+    bandwidths = dict(_tuples(rows.dropna(subset="copy_gbps"), ["on", "copy_gbps"]))
     overview = {
-        "devices": _records(rows.drop_duplicates("on")[[*_DEVICE, "copy_gbps"]]),
+        "programs": sections.programs(path, selection, set(rows.config_id.tolist()), devices),
+        "ranges": sections.ranges(path, selection, devices),
+        "devices": [{**key._asdict(), "copy_gbps": bandwidths.get(on)} for key, on in devices.items()],
+        "pattern": selection.pattern,
+        "device_name": selection.device,
         "rows": _records(rows[_ROW]),
         "sizes": [{"text": text, "extents": parse_size(text)} for text in sizes],
         "params": [_spelled(json.loads(text)) for text in params],
@@ -94,11 +111,18 @@ def page_content(path: Path, selection: Selection) -> Content:
     return Content(overview, detail)
 
 
+def is_empty(content: Content) -> bool:
+    return not content.overview["devices"]
+
+
 def _with_regressions(results: pd.DataFrame) -> pd.DataFrame:
-    """Compares each result with the one that it replaced: the same device and config_id, another driver or source."""
-    ordered = results.sort_values("tuned_at")
-    previous_us = ordered.groupby(["platform", "device", "config_id"]).time_us.shift()
-    return ordered.assign(previous_us=previous_us, regression=ordered.time_us > previous_us * REGRESSION)
+    """Compares each current result with the stale one that was tuned last before it, for the same device and call."""
+    ordered = results.dropna(subset="time_us").sort_values("tuned_at")
+    same = ["platform", "device", "config_id", "variant", "scalars"]
+    earlier = ordered[ordered.stale][[*same, "tuned_at", "time_us"]].rename(columns={"time_us": "previous_us"})
+    pairs = pd.merge_asof(ordered[~ordered.stale], earlier, on="tuned_at", by=same)
+    previous_us = results.problem_id.map(pairs.set_index("problem_id").previous_us).astype("float64")
+    return results.assign(previous_us=previous_us, regression=results.time_us > previous_us * REGRESSION)
 
 
 def _reasons(failures: pd.DataFrame) -> tuple[list[str], dict[int, int]]:
@@ -131,8 +155,23 @@ def _finalists(text: str, sizes: _Codes, params: _Codes) -> list[list[float]]:
     return summaries
 
 
+def _counts(text: str) -> list[str]:
+    counts = Counts.from_json(text)
+    return [str(counts), *counts.notes()] if counts else []
+
+
+def _step(launch: Mapping[str, Any]) -> dict[str, str]:
+    sizes = {name: size_text(launch[name]) for name in ("global_size", "local_size")}
+    return {"kernel": launch["entry"], **sizes, "macros": params_text(dict(launch["defines"]))}
+
+
 def _spelled(params: Mapping[str, Any]) -> dict[str, Any]:
-    return {"text": params_text(params), "values": [[name, str(value)] for name, value in params.items()]}
+    values = [[name, str(value)] for name, value in params.items()]
+    return {"text": params_text(params), "values": values, "pipeline": is_of_pipeline(params)}
+
+
+def _tuples(frame: pd.DataFrame, columns: Iterable[str]) -> Iterable[Any]:
+    return zip(*(frame[name].tolist() for name in columns), strict=True)
 
 
 def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:

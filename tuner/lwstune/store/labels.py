@@ -1,15 +1,26 @@
-"""Spells the stored scalars for people."""
+"""Spells stored scalars and configs for people."""
 
 from __future__ import annotations
 
 import json
 import struct
+from collections.abc import Iterable
 from functools import lru_cache
 
+from lwstune.model.config import Config, params_text
 from lwstune.model.problem import Scalar
 from lwstune.store.codec import parse_scalars
 
 _FLOAT_FORMATS = {"f2": "e", "f4": "f", "f8": "d"}
+
+
+def is_of_pipeline(params: Iterable[str]) -> bool:
+    """A pipeline's config names its steps' parameters as "step.name", and has no local size of its own."""
+    return any("." in name for name in params)
+
+
+def config_label(config: Config) -> str:
+    return params_text(config.params) if is_of_pipeline(config.params) else str(config)
 
 
 @lru_cache(4096)

@@ -105,6 +105,16 @@ class Tables:
         frame = frame.sort_values(["problem_id", "measured_at", "rowid"], ignore_index=True).drop(columns="rowid")
         return frame.assign(number=frame.groupby("problem_id").cumcount() + 1)
 
+    def steps(self) -> dict[int, list[dict[str, Any]]]:
+        """The winner's launches as they are stored, for each problem of the user's that has several."""
+        launches = "json_extract(evidence, '$[0].launches')"
+        source = (
+            f"(SELECT problem_id, {launches} AS launches FROM winners WHERE origin IN ('user', 'named') AND {_CHOSEN})"
+            " WHERE json_array_length(launches) > 1"
+        )
+        found = self._read({"problem_id": "int64", "launches": object}, source, ids=self._ids)
+        return dict(zip(found.problem_id.tolist(), map(json.loads, found.launches.tolist()), strict=True))
+
     def _read(self, types: Mapping[str, Any], source: str, **parameters: str) -> pd.DataFrame:
         statement = f"SELECT {', '.join(types)} FROM {source}"
         rows = self._connection.execute(statement, parameters).fetchall() if self._connection else []

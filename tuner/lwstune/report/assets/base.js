@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("overview-data").textContent);
-const { devices, rows, sizes, params } = report;
+const { devices, rows, sizes, params, programs, ranges } = report;
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -12,6 +12,8 @@ function element(tag, properties = {}, ...children) {
 
 const note = (...text) => element("p", { className: "note" }, ...text);
 const mark = (text, tone = "") => element("span", { className: `mark ${tone}` }, text);
+const code = (text) => element("code", {}, text);
+const panel = (name, title, ...children) => element("section", { className: `panel ${name}` }, element("h3", {}, title), ...children);
 
 function figures(pairs) {
   const known = pairs.filter(([, value]) => value !== NONE);
@@ -42,72 +44,60 @@ const total = (values) => values.reduce((sum, value) => sum + value, 0);
 const least = (values) => values.reduce((low, value) => Math.min(low, value), Infinity);
 const most = (values) => values.reduce((high, value) => Math.max(high, value), -Infinity);
 const geometricMean = (values) => (values.length ? Math.exp(total(values.map(Math.log)) / values.length) : null);
-const configText = (size, chosen) => (size == null ? NONE : `${sizes[size].text} ${params[chosen].text}`.trim());
+const duration = (us) => (us >= 1e6 ? amount(us / 1e6, " s") : us >= 1e3 ? amount(us / 1e3, " ms") : micros(us));
+const gain = (value) => element("span", { className: value >= 1.05 ? "gain" : "" }, times(value));
+
+function configText(size, chosen) {
+  if (size == null) return NONE;
+  return params[chosen].pipeline ? params[chosen].text : `${sizes[size].text} ${params[chosen].text}`.trim();
+}
 
 function shortened(text, length) {
   const half = Math.floor(length / 2);
   return text.length <= length ? text : `${text.slice(0, half)}…${text.slice(1 - half)}`;
 }
 
-for (const namesakes of groupBy(devices, (device) => device.device).values()) {
-  const platforms = new Set(namesakes.map((device) => device.platform)).size;
+// Shortens each, but keeps different texts different: those that would collide show the place where they part.
+function shortenedApart(texts, length) {
+  const labels = new Map(texts.map((text) => [text, shortened(text, length)]));
+  const colliding = () => [...groupBy(labels.keys(), (text) => labels.get(text)).values()].filter((group) => group.length > 1);
+  for (const group of colliding()) {
+    let common = 0;
+    while (group.every((text) => text[common] === group[0][common])) common++;
+    const head = Math.floor(length / 3), from = Math.max(head, common - 3), to = from + length - head - 2;
+    for (const text of group) labels.set(text, `${text.slice(0, head)}${from > head ? "…" : ""}${text.slice(from, to)}${to < text.length ? "…" : ""}`);
+  }
+  for (const group of colliding()) group.forEach((text, number) => labels.set(text, `${labels.get(text)} #${number + 1}`));
+  return texts.map((text) => labels.get(text));
+}
+
+// A device's label says no more than is needed to tell it from its namesakes.
+for (const namesakes of groupBy(devices, (device) => device.name).values()) {
+  const details = [
+    (device) => device.platform,
+    (device) => device.driver,
+    (device) => (device.compute_units ? counted(device.compute_units, "compute unit") : "older lwstune"),
+    (device) => device.version,
+  ];
+  const needed = [], kinds = (chosen) => new Set(namesakes.map((device) => JSON.stringify(chosen.map((detail) => detail(device))))).size;
+  for (const detail of details) if (kinds([...needed, detail]) > kinds(needed)) needed.push(detail);
   for (const device of namesakes) {
-    const apart = [platforms > 1 && device.platform, namesakes.length > 1 && device.driver].filter(Boolean);
-    device.label = apart.length ? `${device.device} (${apart.join(", ")})` : device.device;
-    device.about = [device.platform, device.driver && `driver ${device.driver}`].filter(Boolean).join(" · ");
+    const apart = needed.map((detail) => detail(device)).filter(Boolean);
+    device.label = apart.length ? `${device.name} (${apart.join(", ")})` : device.name;
+    const more = needed.filter((detail) => details.indexOf(detail) > 1).map((detail) => detail(device));
+    device.about = [device.platform, device.driver && `driver ${device.driver}`, ...more].filter(Boolean).join(" · ");
   }
 }
-rows.forEach((row, number) => Object.assign(row, { number, config: configText(row.size_code, row.params_code) }));
 
-// Plotly loads last, so that the tables can be read meanwhile.
-const withPlotly = (draw) => (window.Plotly ? draw() : addEventListener("DOMContentLoaded", draw));
+// The calls that a result or a range is for, beyond what its name says.
+const callsOf = (item) => [item.variant, item.fixed_scalars && `only for ${item.fixed_scalars}`].filter(Boolean).join("; ");
 
-// Plotly reads a little HTML in its labels.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const hoverText = (...lines) => lines.map((line) => plain(shortened(line, 70))).join("<br>");
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-
-function plot(target, traces, { xaxis, yaxis, ...layout }) {
-  const axis = ({ title, ...rest }) => ({
-    automargin: true, fixedrange: true, zeroline: false, gridcolor: colour("line"), title: { text: title, standoff: 6, font: { size: 12 } }, ...rest,
-  });
-  const style = {
-    height: 280,
-    margin: { l: 8, r: 12, t: 12, b: 8 },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
-    hovermode: "closest",
-    hoverlabel: { bgcolor: colour("panel"), bordercolor: colour("muted"), font: { color: colour("ink") }, align: "left" },
-    showlegend: false,
-    dragmode: false,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    ...layout,
-  };
-  target.style.height = `${style.height}px`;
-  const hovering = traces.map((trace) => ({ hoverinfo: trace.hovertext ? "text" : "skip", ...trace }));
-  Plotly.newPlot(target, hovering, { ...style, xaxis: axis(xaxis), yaxis: axis(yaxis) }, { displayModeBar: false, responsive: true });
+rows.forEach((row, number) => Object.assign(row, { number, config: configText(row.size_code, row.params_code), calls: callsOf(row) }));
+for (const alike of groupBy(rows.filter((row) => row.scalars), (row) => JSON.stringify([row.on, row.config_id, row.calls, row.stale])).values()) {
+  if (new Set(alike.map((row) => row.scalars)).size === 1) continue;
+  for (const row of alike) row.calls = [row.calls, `tuned at ${row.scalars}`].filter(Boolean).join("; ");
 }
+const rowsOfId = groupBy(rows, (row) => row.config_id);
 
-// An axis of names, by position, since Plotly would merge equal names and parse those that look like numbers.
-const namedAxis = (names, more = {}) => ({
-  tickvals: names.map((_, position) => position), ticktext: names.map(plain), showgrid: false, ticklabelstandoff: 4, ...more,
-});
-
-function logAxis(values, suffix = "") {
-  const low = least(values) / 1.1, high = most(values) * 1.1;
-  const steps = high / low > 300 ? [1] : high / low > 12 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
-  const tickvals = [];
-  for (let decade = 10 ** Math.floor(Math.log10(low)); decade < high; decade *= 10) {
-    tickvals.push(...steps.map((step) => +(step * decade).toPrecision(2)));
-  }
-  const ticks = high / low > 2.5 ? { tickvals, ticktext: tickvals.map((value) => value.toLocaleString("en") + suffix) } : {};
-  return { type: "log", range: [low, high].map(Math.log10), ticksuffix: suffix, ...ticks };
-}
-
-const figuresAtRight = (texts) =>
-  texts.map((text, y) => ({ text: `<b>${text}</b>`, xref: "paper", x: 1, xanchor: "left", y, showarrow: false, font: { color: colour("ink") } }));
-
-const rule = (at, more = {}) => ({ type: "line", line: { color: colour("muted"), width: 1, dash: "dash" }, ...at, ...more });
-const levelAt = (y, text) =>
-  rule({ xref: "paper", x0: 0, x1: 1, y0: y, y1: y }, { label: { text, textposition: "start", yanchor: "bottom" } });
+// As `lwstune show` judges: a current result before a stale one, and then the one that was tuned or confirmed last.
+const currentFirst = (a, b) => (a.stale !== false) - (b.stale !== false) || b.updated_at - a.updated_at;

@@ -9,6 +9,7 @@ function timedOn(on) {
   return timed.some((row) => !row.stale) ? timed.filter((row) => !row.stale) : timed;
 }
 
+const nameOf = (row) => (row.calls && rowsOfId.get(row.config_id).some((other) => other.on === row.on && other.calls !== row.calls) ? `${row.config_id} (${row.calls})` : row.config_id);
 const hasBandwidth = (row) => row.origin === "builtin" && row.gbps;
 
 function deviceCard(device, on) {
@@ -16,15 +17,15 @@ function deviceCard(device, on) {
   const stale = all.filter((row) => row.stale).length, regressions = all.filter((row) => row.regression).length;
   return element(
     "button",
-    { className: "device", onclick: () => withPlotly(() => chooseDevice(on)) },
-    element("strong", {}, device.device),
+    { className: "device", onclick: () => go({ device: chosenDevice() === on ? "" : device.label, page: "" }) },
+    element("strong", {}, device.name),
     note(
       `${device.about} `,
       stale > 0 && mark(`${whole(stale)} stale`, "warn"),
       regressions > 0 && mark(counted(regressions, "regression"), "bad"),
     ),
     figures([
-      ["Problems", whole(all.length)],
+      ["Problems", all.length ? whole(all.length) : NONE],
       ["Mean speed-up", times(geometricMean(speedups))],
       ["Best speed-up", times(timed.length ? most(speedups) : null)],
       ["Copy GB/s", amount(device.copy_gbps)],
@@ -32,10 +33,23 @@ function deviceCard(device, on) {
   );
 }
 
-function chooseDevice(on) {
-  [...byId("devices").children].forEach((card, number) => card.setAttribute("aria-pressed", number === on));
-  byId("chosen-device").textContent = devices.length > 1 ? `on ${shortened(devices[on].label, 40)}` : "";
+function chosenDevice() {
+  const on = devices.findIndex((device) => device.label === address.device);
+  return on < 0 ? null : on;
+}
+
+const isOnChosenDevice = (item) => (chosenDevice() ?? item.on) === item.on;
+
+function busiestDevice() {
+  const current = devices.map((_, on) => rows.filter((row) => row.on === on && row.speedup && !row.stale).length);
+  return current.indexOf(most(current));
+}
+
+function drawDeviceCharts() {
+  const on = chosenDevice() ?? busiestDevice();
+  byId("chosen-device").textContent = devices.length > 1 ? `on ${devices[on].label}` : "";
   const timed = timedOn(on);
+  byId("bandwidth").parentElement.hidden = !rows.some(hasBandwidth);
   drawChart("speedup", timed, "No result on this device has been timed.", speedupChart);
   drawChart("bandwidth", timed.filter(hasBandwidth), "No built-in operator has been tuned on this device.", bandwidthChart);
 }
@@ -52,36 +66,35 @@ function drawChart(id, timed, otherwise, chart) {
   const dots = [...timed].sort((a, b) => b.speedup - a.speedup).filter((_, rank) => rank % step === 0);
   const thinned = step > 1 ? ` Dots show ${whole(dots.length)} of ${whole(timed.length)}; the table has all.` : "";
   byId(`${id}-note`).textContent = chart(target, timed, dots) + thinned;
-  target.on("plotly_click", ({ points: [point] }) => point.customdata != null && openDetail(rows[point.customdata]));
+  target.on("plotly_click", ({ points: [point] }) => point.customdata != null && go(addressOf(rows[point.customdata])));
 }
 
 function dotTrace(dots, more) {
-  const hover = (row) => hoverText(row.config_id, row.config, `${micros(row.default_time_us)} → ${micros(row.time_us)}, ${times(row.speedup)}`);
+  const hover = (row) => hoverText(nameOf(row), row.config, `${micros(row.default_time_us)} → ${micros(row.time_us)}, ${times(row.speedup)}`);
   const marker = { color: colour("accent"), size: dots.length > 100 ? 5 : 8, opacity: 0.8 };
   return { mode: "markers", marker, cliponaxis: false, hovertext: dots.map(hover), customdata: dots.map((row) => row.number), ...more };
 }
 
 function speedupChart(target, timed, dots) {
   const each = timed.length <= MOST_BARS;
-  const groups = [...groupBy(timed, (row) => (each ? row.config_id : row.kernel))]
+  const groups = [...groupBy(timed, (row) => (each ? nameOf(row) : row.kernel))]
     .map(([name, members]) => ({ name, members, mean: geometricMean(members.map((row) => row.speedup)) }))
     .sort((a, b) => b.mean - a.mean);
   if (groups.length > MOST_BARS) {
     const rest = groups.splice(MOST_BARS - 1), members = rest.flatMap((group) => group.members);
     groups.push({ name: `${whole(rest.length)} others`, members, mean: geometricMean(members.map((row) => row.speedup)) });
   }
-  const bar = new Map(groups.flatMap((group, position) => group.members.map((row) => [row, position])));
+  const place = new Map(groups.flatMap((group, position) => group.members.map((row) => [row, position])));
   const scatter = (row) => (each ? 0 : (((row.number * 0.618) % 1) - 0.5) * 0.45);
-  const labelLength = Math.floor(target.clientWidth / 15);
   const bars = {
     type: "bar", orientation: "h", base: 1, width: 0.62, marker: { color: colour("soft") },
     x: groups.map((group) => group.mean - 1), y: groups.map((_, position) => position),
   };
   const spare = Math.max(0, 4 - groups.length) / 2;
-  plot(target, [bars, dotTrace(dots, { x: dots.map((row) => row.speedup), y: dots.map((row) => bar.get(row) + scatter(row)) })], {
+  plot(target, [bars, dotTrace(dots, { x: dots.map((row) => row.speedup), y: dots.map((row) => place.get(row) + scatter(row)) })], {
     margin: { l: 8, r: 48, t: 12, b: 8 },
     xaxis: { ...logAxis([1, 2.2, ...dots.map((row) => row.speedup), groups.at(-1).mean], "×"), title: "default time / tuned time" },
-    yaxis: namedAxis(groups.map((group) => shortened(group.name, labelLength)), { range: [groups.length - 0.5 + spare, -0.5 - spare] }),
+    yaxis: namedAxis(shortenedApart(groups.map((group) => group.name), labelRoom(target)), { range: [groups.length - 0.5 + spare, -0.5 - spare] }),
     shapes: [rule({ yref: "paper", y0: 0, y1: 1, x0: 1, x1: 1 })],
     annotations: figuresAtRight(groups.map((group) => times(group.mean))),
   });

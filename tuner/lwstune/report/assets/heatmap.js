@@ -18,10 +18,11 @@ function freeParameters(trials) {
 }
 
 function heatPanel(row, trials) {
-  const free = freeParameters(trials);
+  const across = horizontalParameter(trials), free = freeParameters(trials).filter((name) => name !== across);
   const maps = element("div", { className: "facets" }), remark = note();
-  const choice = element("select", { ariaLabel: "Parameter", onchange: () => draw() }, free.map((name) => new Option(name, name)));
-  choice.value = free.find((name) => /vec/i.test(name)) ?? free.find((name) => VECTOR_WIDTH.test(name)) ?? free[0];
+  const choice = element("select", { ariaLabel: "Parameter", onchange: () => go({ split: choice.value }, "replace") }, free.map((name) => new Option(name, name)));
+  const usual = free.find((name) => /vec/i.test(name)) ?? free.find((name) => VECTOR_WIDTH.test(name)) ?? free[0];
+  const reading = element("p", { className: "reading note", role: "status" }, "Point at a cell, or tab to a map and use the arrow keys, to read its time.");
   const timings = trials.map((trial) => trial.time_us).filter(Boolean), best = least(timings);
   const shading = { best, slowest: SLOWEST_SHADES.find((ratio) => most(timings) <= best * ratio) ?? SLOWEST_SHADES.at(-1) };
   const scale = element("span", { className: "scale" });
@@ -33,20 +34,31 @@ function heatPanel(row, trials) {
   );
 
   function draw() {
+    choice.value = free.includes(address.split) ? address.split : usual;
     const others = free.filter((name) => name !== choice.value);
     const lines = verticalAxis(trials, others);
     const unseen = others.filter((name) => name !== lines?.parameter);
-    const leftOut = drawMaps(maps, trials, choice.value, lines, { row, ...shading });
+    const leftOut = drawMaps(maps, trials, choice.value, lines, { row, across, reading, ...shading });
     remark.textContent = [
-      "A blank cell was not tried.",
+      "These are the search's times. A blank cell was not tried.",
       unseen.length ? `A cell shows its best time over ${unseen.join(", ")}.` : "",
       leftOut ? `Left out: the ${counted(leftOut, "slowest value")} of ${choice.value}.` : "",
     ].join(" ");
   }
-  return { panel: panel("heat", "Time over local sizes", remark, legend, maps), draw };
+  return { panel: panel("heat", across ? "Time over parameters" : "Time over local sizes", remark, legend, maps, reading), draw };
 }
 
 const distinct = (trials, keyOf) => [...new Set(trials.map(keyOf))].sort(naturally);
+
+// A pipeline has no local size of its own, so its parameter with the most values takes that place.
+function horizontalParameter(trials) {
+  return trials.some((trial) => params[trial.params].pipeline) ? withMostValues(trials, freeParameters(trials)) : undefined;
+}
+
+function withMostValues(trials, names) {
+  const count = (name) => distinct(trials, (trial) => valueOf(trial, name)).length;
+  return [...names].sort((a, b) => count(b) - count(a))[0];
+}
 
 // The local size's further axes if they vary, else the parameter with the most values, if there is any.
 function verticalAxis(trials, parameters) {
@@ -55,8 +67,7 @@ function verticalAxis(trials, parameters) {
     const lineTitle = sized.some((trial) => extentsOf(trial).length > 2) ? "local y × z" : "local y";
     return { lineTitle, line: further, fits: extentsOf };
   }
-  const count = (name) => distinct(trials, (trial) => valueOf(trial, name)).length;
-  const [parameter] = [...parameters].sort((a, b) => count(b) - count(a));
+  const parameter = withMostValues(trials, parameters);
   return parameter && { parameter, lineTitle: plain(parameter), line: (trial) => valueOf(trial, parameter) };
 }
 
@@ -69,7 +80,7 @@ function drawMaps(maps, trials, name, vertical, shared) {
   // With nothing else for the vertical axis, the maps become the lines of one.
   const { line = labelOf, lineTitle, fits = () => true } = vertical ?? {};
   const members = facets.flatMap(([, some]) => some), shown = members.filter(fits);
-  const column = (trial) => String(extentsOf(trial)?.[0] ?? "driver");
+  const column = (trial) => (shared.across ? valueOf(trial, shared.across) : String(extentsOf(trial)?.[0] ?? "driver"));
   const axes = { ...shared, column, line, lineTitle, columns: distinct(shown, column), lines: distinct(shown, line) };
   const drawn = vertical ? facets : [["", members]];
   maps.classList.toggle("several", drawn.length > 4);
@@ -77,21 +88,24 @@ function drawMaps(maps, trials, name, vertical, shared) {
   // All are laid out before any is drawn, since each takes the width that it finds.
   const targets = drawn.map(([label, some]) => {
     const driver = bestOf(some.filter((trial) => !extentsOf(trial))), best = bestOf(some);
-    const about = [best < Infinity && `best ${micros(best)}`, driver < Infinity && `driver's size ${micros(driver)}`];
+    const about = [best < Infinity && `best ${micros(best)}`, driver < Infinity && !shared.across && `driver's size ${micros(driver)}`];
     const caption = element("figcaption", {}, `${label} `, element("span", { className: "note" }, about.filter(Boolean).join(", ")));
-    return maps.appendChild(element("figure", {}, caption, element("div"))).lastChild;
+    const map = element("div", { tabIndex: 0, role: "application", ariaLabel: `Heat map ${label}. The arrow keys move between its cells.` });
+    return maps.appendChild(element("figure", {}, caption, map)).lastChild;
   });
   drawn.forEach(([, some], number) => drawMap(targets[number], some.filter(fits), axes));
   return all.length - facets.length;
 }
 
-function drawMap(target, trials, { row, best, slowest, column, line, columns, lines, lineTitle }) {
+function drawMap(target, trials, { row, across, reading, best, slowest, column, line, columns, lines, lineTitle }) {
   const grid = () => lines.map(() => columns.map(() => null));
-  const z = grid(), hovertext = grid(), failed = [], won = [];
+  const z = grid(), hovertext = grid(), failed = [], won = [], tried = [];
   for (const members of groupBy(trials, (trial) => `${column(trial)} ${line(trial)}`).values()) {
     const [trial] = members.sort((a, b) => (a.time_us || Infinity) - (b.time_us || Infinity) || 0);
     const x = columns.indexOf(column(trial)), y = lines.indexOf(line(trial));
-    hovertext[y][x] = hoverText(trial.config, trial.time_us ? `${micros(trial.time_us)}, ${times(trial.time_us / best)} the best` : trial.status);
+    const outcome = trial.time_us ? `${micros(trial.time_us)}, ${times(trial.time_us / best)} the best` : trial.status;
+    hovertext[y][x] = hoverText(trial.config, outcome);
+    tried.push({ x, y, time_us: trial.time_us || Infinity, text: `${trial.config}: ${outcome}` });
     if (trial.time_us) z[y][x] = Math.log(trial.time_us / best);
     else if (trial.failed) failed.push({ x, y, hovertext: hovertext[y][x] });
     if (members.some((member) => isWinner(row, member))) won.push({ x, y, hovertext: hovertext[y][x] });
@@ -107,7 +121,7 @@ function drawMap(target, trials, { row, best, slowest, column, line, columns, li
   // Where labels would overlap, only every few are drawn.
   const axis = (names, room, title) => {
     const step = Math.ceil(names.length / room);
-    const labels = names.map((text, position) => (position % step ? "" : shortened(text, 24)));
+    const labels = shortenedApart(names, 24).map((text, position) => (position % step ? "" : text));
     return namedAxis(labels, { title, range: [-0.5, names.length - 0.5], ticks: "", tickfont: { size: 10 } });
   };
   const star = { symbol: "star", size: 13, color: "#fff", line: { color: "#000", width: 1.2 } };
@@ -116,7 +130,33 @@ function drawMap(target, trials, { row, best, slowest, column, line, columns, li
     height,
     margin: { l: 8, r: 4, t: 4, b: 8 },
     plot_bgcolor: colour("page"),
-    xaxis: axis(columns, target.clientWidth / 16, "local x"),
+    xaxis: axis(columns, target.clientWidth / 16, across ? plain(across) : "local x"),
     yaxis: axis(lines, (height - 40) / 12, lineTitle),
   });
+  readByKeyboard(target, tried, reading);
+}
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+
+// Left and right walk through every tried cell, line by line. Up and down go to the nearest in the next line that has any.
+function readByKeyboard(target, cells, reading) {
+  cells.sort((a, b) => a.y - b.y || a.x - b.x);
+  let current = cells.reduce((best, cell) => (cell.time_us < best.time_us ? cell : best), cells[0]);
+  const outline = ({ x, y }) => ({ type: "rect", x0: x - 0.5, x1: x + 0.5, y0: y - 0.5, y1: y + 0.5, line: { color: colour("bad"), width: 3 } });
+  function visit(cell) {
+    if (!cell) return;
+    current = cell;
+    reading.textContent = cell.text;
+    Plotly.relayout(target, { shapes: [outline(cell)] });
+  }
+  target.onfocus = () => target.matches(":focus-visible") && visit(current);
+  target.onblur = () => target.layout?.shapes?.length && Plotly.relayout(target, { shapes: [] });
+  target.onkeydown = (event) => {
+    if (!ARROWS[event.key] || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const [right, up] = ARROWS[event.key];
+    const distance = (cell) => Math.abs(cell.y - current.y) * 1e6 + Math.abs(cell.x - current.x);
+    const beyond = cells.filter((cell) => (cell.y - current.y) * up > 0).sort((a, b) => distance(a) - distance(b));
+    visit(right ? cells[cells.indexOf(current) + right] : beyond[0]);
+  };
 }

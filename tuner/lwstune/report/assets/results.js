@@ -1,4 +1,4 @@
-// The two tables, and the start of the page.
+// The table of results, and the devices side by side.
 
 function ageMarks(row) {
   const slower = row.regression && mark(`regression +${percent(row.time_us / row.previous_us - 1)}`, "bad");
@@ -8,88 +8,85 @@ function ageMarks(row) {
 function marksOf(row) {
   const others = [
     row.size_code == null && mark("no result", "bad"),
+    row.guess_only && mark("guess only", "warn"),
     row.origin === "imported" && mark("imported"),
+    params[row.params_code]?.pipeline && mark("pipeline"),
     row.failures > 0 && mark(`${whole(row.failures)} failed`),
   ];
   return [...ageMarks(row), ...others.filter(Boolean)];
 }
 
+// A phone has no room for the device's column, so there the device is named under the row's own name.
+const deviceColumn = devices.length > 1 && { title: "Device", className: "wide device-name", value: (item) => devices[item.on].label };
+const underName = (item, calls) => [calls && note(calls), devices.length > 1 && element("p", { className: "note narrow" }, devices[item.on].label)];
+
 function resultsTable() {
   const figure = (title, key, spell, more = "") => ({ title, className: `number ${more}`, value: (row) => row[key], cell: (row) => spell(row[key]) });
-  const speedup = figure("Speed-up", "speedup", (value) => element("span", { className: value >= 1.05 ? "gain" : "" }, times(value)));
-  const deviceCell = ({ on }) => element("span", { className: "clip", title: devices[on].label }, shortened(devices[on].label, 30));
+  const speedup = figure("Speed-up", "speedup", gain), anyBandwidth = rows.some((row) => row.gbps);
   const urgency = (row) => 4 * Boolean(row.regression) + 3 * (row.size_code == null) + 2 * Boolean(row.stale) + (row.failures > 0);
   const columns = [
-    { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => element("button", {}, row.config_id) },
-    devices.length > 1 && { title: "Device", className: "wide", value: (row) => devices[row.on].label, cell: deviceCell },
+    { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => [link(addressOf(row), row.config_id), ...underName(row, row.calls)] },
+    deviceColumn,
     speedup,
     figure("Default µs", "default_time_us", amount, "wide"),
     figure("Tuned µs", "time_us", amount),
-    figure("GB/s", "gbps", amount, "wide"),
-    figure("Of copy", "share_of_copy", percent, "wide"),
+    anyBandwidth && figure("GB/s", "gbps", amount, "wide"),
+    anyBandwidth && figure("Of copy", "share_of_copy", percent, "wide"),
     { title: "Config", className: "config wide", value: (row) => row.config },
     { title: "Notes", value: (row) => -urgency(row), cell: marksOf },
   ];
-  const show = pagedTable(byId("results"), columns.filter(Boolean), { sortBy: speedup, open: openDetail });
   const [text, device, marked] = ["filter", "filter-device", "filter-mark"].map(byId);
-  device.append(...devices.map(({ label }, on) => new Option(label, on)));
+  device.append(...devices.map(({ label }) => new Option(label, label)));
   device.hidden = devices.length === 1;
+  for (const [name, control] of Object.entries({ filter: text, device, mark: marked })) bindControl(control, name, "page");
 
-  function filter() {
-    const matches = matcher(text);
+  function items() {
+    const matches = matcher(address.filter);
     const isMarked = (row) => !marked.value || (marked.value === "current" ? row.stale === false : row[marked.value]);
-    const isHere = (row) => !device.value || row.on === Number(device.value);
-    show(rows.filter((row) => isHere(row) && isMarked(row) && matches(`${row.config_id} ${row.kernel} ${row.config}`)));
+    return rows.filter((row) => isOnChosenDevice(row) && isMarked(row) && matches([row.config_id, row.kernel], `${row.config} ${row.calls}`));
   }
-  for (const control of [text, device, marked]) control.addEventListener("input", filter);
-  filter();
+  const open = (row) => go(addressOf(row));
+  addressedTable(byId("results"), columns.filter(Boolean), { prefix: "", filters: ["filter", "device", "mark"], items, sortBy: speedup, open });
+}
+
+// One line for each config_id, or for each of its variants and scalars where a device has several.
+function sharedProblems() {
+  return [...rowsOfId].flatMap(([id, all]) => {
+    const timed = all.filter((row) => row.time_us).sort(currentFirst);
+    const perDevice = [...groupBy(timed, (row) => row.on).values()].map((own) => own.filter((row) => row.stale === own[0].stale));
+    const several = perDevice.some((own) => own.some((row) => row.calls !== own[0].calls));
+    return [...groupBy(perDevice.flat(), (row) => (several ? row.calls : ""))]
+      .map(([calls, members]) => ({ id, calls, on: new Map(members.reverse().map((row) => [row.on, row])) }))
+      .filter((problem) => problem.on.size > 1);
+  });
 }
 
 function comparisonTable() {
-  // Of one device's results for several sources, the newest comes last and so stays.
-  const timed = rows.filter((row) => row.time_us).sort((a, b) => a.tuned_at - b.tuned_at);
-  const shared = [...groupBy(timed, (row) => row.config_id)]
-    .map(([id, members]) => ({ id, on: new Map(members.map((row) => [row.on, row])) }))
-    .filter((problem) => problem.on.size > 1);
+  const shared = sharedProblems();
   if (!shared.length) return;
   for (const problem of shared) {
     const members = [...problem.on.values()];
     problem.best = least(members.map((row) => row.time_us));
     problem.worsening = most(members.map((row) => (row.regression ? row.time_us / row.previous_us : 0)));
   }
-  shared.sort((a, b) => b.worsening - a.worsening || naturally(a.id, b.id));
+  shared.sort((a, b) => b.worsening - a.worsening || naturally(a.id, b.id) || naturally(a.calls, b.calls));
 
   function cell(problem, on) {
     const row = problem.on.get(on);
     if (!row) return NONE;
     const fastest = row.time_us === problem.best;
-    const time = element("button", { className: fastest ? "fastest" : "", title: row.config, onclick: () => openDetail(row) }, micros(row.time_us));
-    return [...ageMarks(row), !fastest && element("span", { className: "note" }, `${times(row.time_us / problem.best)} · `), time];
+    const time = link(addressOf(row), micros(row.time_us), { className: fastest ? "fastest" : "", title: row.config });
+    return [...ageMarks(row), time, note(fastest ? "fastest" : `${times(row.time_us / problem.best)} as long`)];
   }
+  const name = { title: "config_id", className: "id", value: (problem) => problem.id, cell: (problem) => [problem.id, problem.calls && note(problem.calls)] };
   const columns = [...devices.keys()]
     .filter((on) => shared.some((problem) => problem.on.has(on)))
     .map((on) => ({ title: devices[on].label, className: "number", value: (problem) => problem.on.get(on)?.time_us, cell: (problem) => cell(problem, on) }));
-  const show = pagedTable(byId("comparison"), [{ title: "config_id", className: "id", value: (problem) => problem.id }, ...columns], {});
-  const text = byId("filter-comparison");
-  text.addEventListener("input", () => {
-    const matches = matcher(text);
-    show(shared.filter((problem) => matches(problem.id)));
-  });
-  show(shared);
+  function items() {
+    const matches = matcher(address.compare);
+    return shared.filter((problem) => matches([problem.id], problem.calls));
+  }
+  bindControl(byId("filter-comparison"), "compare", "compare_page");
+  addressedTable(byId("comparison"), [name, ...columns], { prefix: "compare_", filters: ["compare"], items });
   byId("comparison").hidden = false;
 }
-
-function busiestDevice() {
-  const current = devices.map((_, on) => rows.filter((row) => row.on === on && row.speedup && !row.stale).length);
-  return current.indexOf(most(current));
-}
-
-byId("totals").textContent = [
-  counted(rows.filter((row) => row.size_code != null).length, "result"),
-  counted(devices.length, "device"),
-  `${counted(total(rows.map((row) => row.trials)), "trial")}, ${whole(total(rows.map((row) => row.failures)))} failed`,
-].join(" · ");
-byId("devices").append(...devices.map(deviceCard));
-resultsTable();
-comparisonTable();
-withPlotly(() => chooseDevice(busiestDevice()));
