@@ -176,6 +176,7 @@ def test_programs_ranges_and_pipelines(browser, db):
         open_row(page, "total")
         assert page.inner_text(".verdict code >> nth=0") == "G=256 first.local_x=32"
         assert page.locator(".steps td").all_inner_texts() == ["blur", "64x64", "8x4", "VEC=4"] * 2
+        assert page.locator(".importances td.config").all_inner_texts() == ["G", "first.local_x"]
         assert page.text_content(".heat .g-xtitle") == "first.local_x"
 
         page.keyboard.press("Escape")

@@ -26,7 +26,8 @@ def report(
 
     path = locate(db)
     content = page_content(path, Selection(device=device, pattern=pattern))
-    write_output(target, render(content).encode(), path)
+    # Failed trials' messages quote real output values.
+    write_output(target, render(content).encode(), path, private=bool(content.detail["reasons"]))
     if is_empty(content):
         output.say(f"{path} has no results{' that match' if device or pattern else ' yet'}, so the page is empty.")
     output.say(f"Wrote {target}.")

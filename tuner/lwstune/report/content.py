@@ -5,23 +5,26 @@ from __future__ import annotations
 import json
 import statistics
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lwstune.model.config import params_text, size_text
+from lwstune.model.config import Config, params_text, size_text
 from lwstune.model.counts import Counts
 from lwstune.model.device import DeviceKey
 from lwstune.model.result import Status
 from lwstune.model.source import digest_of
 from lwstune.report import sections
+from lwstune.search.importance import importances_of
 from lwstune.store.codec import DEVICE_COLUMNS, parse_size
 from lwstune.store.frames import REGRESSION
 from lwstune.store.labels import is_of_pipeline
 from lwstune.store.tables import Selection, read_tables
 
 MOST_TRIALS = 1_000_000
+MOST_ANALYSED_TRIALS = 100_000  # for importances
 MOST_REASONS = 20  # for one problem
 _MESSAGE_BUDGET = 4_000_000  # characters, shared by all reasons
 _MESSAGE_LENGTHS = (200, 8000)
@@ -67,6 +70,8 @@ def page_content(path: Path, selection: Selection) -> Content:
     )
     newest_first = rows.sort_values("updated_at", ascending=False)
     detailed = trials.problem_id.isin(newest_first.problem_id[newest_first.trials.cumsum() <= MOST_TRIALS])
+    analysed = newest_first.problem_id[newest_first.trials.cumsum() - newest_first.trials < MOST_ANALYSED_TRIALS]
+    importances = _importances(analysed.tolist(), trials[~failed & trials.problem_id.isin(analysed)])
     shown = trials[detailed].reset_index(drop=True)
     starts = shown.problem_id.drop_duplicates()
 
@@ -90,6 +95,7 @@ def page_content(path: Path, selection: Selection) -> Content:
         "reasons": reasons,
         "reason_of_trial": reason_codes,
         "finalists": [_finalists(text, sizes, params) for text in rows.finalists.fillna("[]")],
+        "importances": list(map(importances.get, rows.problem_id.tolist())),
         "counts": [_counts(text) for text in rows.counts.fillna("{}")],
         "steps": [list(map(_step, steps.get(number, ()))) for number in rows.problem_id.tolist()],
     }
@@ -153,6 +159,19 @@ def _finalists(text: str, sizes: _Codes, params: _Codes) -> list[list[float]]:
             spread = [round(value, 3) for value in (min(samples), *quartiles, max(samples))]
             summaries.append([sizes[finalist["local_size"]], params[finalist["params"]], len(samples), *spread])
     return summaries
+
+
+def _importances(problem_ids: Iterable[int], passed: pd.DataFrame) -> dict[int, list[tuple[str, float]]]:
+    config_of = cache(lambda local_size, params: Config(parse_size(local_size), json.loads(params)))
+    timed: dict[int, dict[Config, float]] = {number: {} for number in problem_ids}
+    for number, local_size, params, time_us in _tuples(passed, ["problem_id", "local_size", "params", "time_us"]):
+        timed[number][config_of(local_size, params)] = time_us
+    return {
+        number: [(name, round(share, 3)) for name, share in importances_of(list(times), list(times.values())).items()]
+        if times
+        else []
+        for number, times in timed.items()
+    }
 
 
 def _counts(text: str) -> list[str]:

@@ -39,7 +39,7 @@ function fillDetail(row) {
     stepsPanel(detail.steps[row.number]),
     heat.panel,
     pair(...charts.map((chart) => chart.panel)),
-    pair(importancesPanel(detail.importances?.[row.number]), trials.length > 0 && failuresPanel(trials)),
+    pair(trials.length > 0 && importancesPanel(detail.importances[row.number]), trials.length > 0 && failuresPanel(trials)),
     trials.length > 0 && trialsPanel(row, trials),
   ]);
   return [heat, ...charts].filter(Boolean).map((chart) => chart.draw);
@@ -83,7 +83,8 @@ function stepsPanel(steps) {
 }
 
 function importancesPanel(shares) {
-  if (!shares?.length) return null;
+  if (!shares) return panel("importances", "What mattered", note("This page analyses only its newest problems. Give this config_id to lwstune report, or to lwstune.importances()."));
+  if (!shares.length) return null;
   const columns = [
     { title: "Parameter", className: "config", value: ([name]) => name },
     { title: "", className: "bars", cell: ([, share]) => bar(share) },
