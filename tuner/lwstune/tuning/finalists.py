@@ -19,18 +19,19 @@ from lwstune.worker.messages import Kind
 _CHALLENGERS, _CONTENDS = 4, 1.25
 # A default that is this far behind, and not short, is not timed in every round.
 _OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
-_RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT = 14, 6
-# What the further inputs may take for a finalist that did not win, and for all the configs below the finalists.
+_RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT = 12, 3
+_GRACE_SECONDS = 0.3  # that they may run beyond a budget
+# What the further inputs may take for the finalists that did not win, and for all the configs below the finalists.
 _SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
-_SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.01, 0.2
+_SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.015, 0.2
 
 
 def is_late(runner: TrialRunner, deadline: float, best_us: float) -> bool:
-    """Whether a search must stop now to leave time for the final round and the further inputs."""
+    """Whether a search must stop now to leave time for one challenger's final round and further inputs."""
     best_us = min(best_us, runner.default_us)
-    rounds_us = FEWEST_ROUNDS * (min(runner.default_us, _OUTCLASSED * best_us) + 2 * best_us)
+    rounds_us = FEWEST_ROUNDS * (min(runner.default_us, _OUTCLASSED * best_us) + best_us)
     exam = _RUNS_OF_AN_EXAM * runner.run_seconds(best_us) + _RUNS_OF_THE_DEFAULT * runner.run_seconds(runner.default_us)
-    return time.monotonic() + rounds_us / 1e6 + exam + runner.load_seconds > deadline
+    return time.monotonic() + max(rounds_us / 1e6 + exam - _GRACE_SECONDS, 0) > deadline
 
 
 class Finals:
@@ -56,7 +57,7 @@ class Finals:
                 self.trials = dict(search_on(list(self.trials.values())))
         finalists = self.race(self._challengers(holder))
         spare = _SPARE_SECONDS.get(self.runner.device.kind, _SPARE_SECONDS_ELSEWHERE)
-        others = [c for c, _ in finalists[1:] if self._exam_seconds(c) < spare and time.monotonic() < self.deadline]
+        others = self._affordable([each.config for each in finalists[1:]], spare)
         if not self.examine([finalists[0].config, *others]):
             self._sweep()
         if not self.trials[finalists[0].config].passed:
@@ -90,24 +91,25 @@ class Finals:
             rounds = 1 if default_us > _LONG_US else _FEW_ROUNDS
         fresh: list[float] = []
 
-        def timer(configs: Sequence[Config], round_number: int) -> list[float | None]:
-            timed = [config for config in configs if config != default or round_number < rounds]
-            times = dict(zip(timed, self._time(timed, round_number), strict=True))
-            fresh.extend(filter(None, [times.get(default)]))
-            return [times.get(config, median(fresh)) for config in configs]
+        def timer(configs: Sequence[Config], _round_number: int, hold: bool = True) -> list[float | None]:
+            timed = [n for n, c in enumerate(configs) if c != default or len(fresh) + configs[:n].count(c) < rounds]
+            times = dict(zip(timed, self._time([configs[n] for n in timed], hold), strict=True))
+            fresh.extend(each for n, each in times.items() if each and configs[n] == default)
+            return [times[n] if n in times else median(fresh) for n in range(len(configs))]
 
-        found = final_round(default, challengers, timer, self.deadline - time.monotonic())
-        finalists = [Finalist(default, tuple(fresh)) if each.config == default else each for each in found]
-        if median(finalists[0].samples_us) >= self.runner.short_us:
+        finalists = final_round(default, challengers, timer, self.deadline - time.monotonic())
+        if median(finalists[0].samples_us) < self.runner.short_us:
+            # A held queue tells short launches apart, but its times are shorter than a program will see.
+            finalists = confirm(default, [each.config for each in finalists], partial(timer, hold=False))
+        if rounds == math.inf:
             return finalists
-        # A held queue tells short launches apart, but its times are shorter than a program will see.
-        return confirm(default, [each.config for each in finalists], partial(self._time, hold=False))
+        return [Finalist(default, tuple(fresh)) if each.config == default else each for each in finalists]
 
     def time_in_turn(self) -> None:
         """Gives every config that has passed fresh samples, which can be compared."""
         samples: dict[Config, list[float]] = {config: [] for config in (self._default, *self.ranked())}
         order = list(samples) * (_FEW_ROUNDS if self.runner.default_us > _NOT_SHORT_US else FEWEST_ROUNDS)
-        for config, sample in zip(order, self._time(order, 0), strict=True):
+        for config, sample in zip(order, self._time(order), strict=True):
             samples[config] += [sample] if sample else []
         for config in (config for config in samples if self.trials[config].passed):
             self.trials[config] = replace(self.trials[config], samples_us=tuple(samples[config]))
@@ -132,20 +134,21 @@ class Finals:
     def _sweep(self, kinds: Collection[Kind] | None = None) -> None:
         """Where one config has hidden a fault, many may have. So the fastest are examined, as far as that is cheap."""
         allowed = _SWEEP_SECONDS.get(self.runner.device.kind, _SWEEP_SECONDS_ELSEWHERE)
-        allowed = min(allowed, (self.deadline - time.monotonic()) / 2)
-        waiting = [config for config in self.ranked() if config not in self._examined]
-        costs = itertools.accumulate(self._exam_seconds(config) / (4 if kinds else 1) for config in waiting)
-        affordable = [config for config, seconds in zip(waiting, costs, strict=True) if seconds < allowed]
+        affordable = self._affordable(self.ranked(), allowed)
         if kinds is None:
             self.examine(affordable)
         else:
             for trial in self.runner.examine(affordable, kinds):
                 self._fall(trial)
 
-    def _exam_seconds(self, config: Config) -> float:
-        return _RUNS_OF_AN_EXAM * self.runner.run_seconds(self.trials[config].time_us or math.inf)
+    def _affordable(self, configs: Sequence[Config], seconds: float) -> list[Config]:
+        """The first of those not yet examined, as many as should take this long."""
+        seconds = min(seconds, (self.deadline - time.monotonic()) / 2)
+        waiting = [config for config in configs if config not in self._examined]
+        runs = itertools.accumulate(self.runner.run_seconds(self.trials[each].time_us or math.inf) for each in waiting)
+        return [config for config, run in zip(waiting, runs, strict=True) if _RUNS_OF_AN_EXAM * run < seconds]
 
-    def _time(self, configs: Sequence[Config], _round_number: int, hold: bool = True) -> list[float | None]:
+    def _time(self, configs: Sequence[Config], hold: bool = True) -> list[float | None]:
         turns = [(config, self.trials[config].time_us or math.inf) for config in configs]
         trials = self.runner.sample(turns, hold=hold)
         for trial in trials:

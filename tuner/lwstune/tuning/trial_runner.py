@@ -63,7 +63,7 @@ class TrialRunner:
         self._loaded = False
         self._data: Data | None = None
         # These are known once the data is loaded.
-        self.default_us, self.load_seconds, self.data_hides_faults = 0.0, 0.0, False
+        self.default_us, self.data_hides_faults = 0.0, False
         self.launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
 
     def twin(self, worker: Worker) -> TrialRunner:
@@ -260,7 +260,6 @@ class TrialRunner:
                 return
             raise self.refusal(failure.status, failure.message) from None
         self.default_us = baseline.time_us
-        self.load_seconds = self.load_seconds or baseline.upload_seconds
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
         self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
         for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:

@@ -25,7 +25,6 @@ class Baseline(NamedTuple):
 
     time_us: float
     overhead_seconds: float  # of a first launch, in which some drivers compile
-    upload_seconds: float
     probes: tuple[int, ...]  # the regions that might be outputs
 
 

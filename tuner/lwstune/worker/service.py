@@ -70,10 +70,8 @@ class Service:
         self._short_us = short_us
         self._build_missing(default)
         with deadline(BUILD_SECONDS):
-            start = time.perf_counter()
             data = replace(data, verify=self._ask if verifies else None)
             self._checker = checker = OutputChecker(self._instruments, self._programs, data, default)
-            upload_seconds = time.perf_counter() - start
             expected_output.describe_buffers(checker)
             checker.note_checksums()
         self._revealing: dict[CanaryBuffer, list[np.generic]] = {}
@@ -93,7 +91,7 @@ class Service:
             for number, each in enumerate(checker.buffers)
             if (outputs[each].reread and not outputs[each].ignored if each in outputs else not each.read_only)
         ]
-        return Baseline(time_us, overhead, upload_seconds, () if data.complete else tuple(probes))
+        return Baseline(time_us, overhead, () if data.complete else tuple(probes))
 
     def probe(self, region: int, seconds: float) -> None:
         buffer = self._checker.buffers[region]
