@@ -169,6 +169,30 @@ def test_users_kernels_travel_with_their_data_functions_and_headers(fleet, db, q
     assert runtime.choices[config_id].source == "exact"
 
 
+def test_pipelines_variants_and_a_sampler_travel_too(fleet, db, queue, tmp_path):
+    (header := tmp_path / "factor.h").write_text("#define FACTOR 3\n")
+    (path := tmp_path / "scale.cl").write_text(SCALE)
+    scale, host = lwstune.Kernel(path, "scale", per_item="VEC", params={"VEC": [1, 2]}), np.arange(32, dtype=np.int32)
+
+    def steps(c, x, out):
+        between = lwstune.Scratch(32, np.int32)
+        return [(scale, 32, x, between), (scale, 32, between, out)]
+
+    pipeline, calls = lwstune.Pipeline("twice", steps), lwstune.Fleet(queue, fleet.address, db)
+    config_id = calls.add(pipeline, 32, host, 0 * host, verify=lambda expected, actual: (actual == 9 * host).all())
+    for flag in ("-DA", "-DB"):
+        calls.add(lwstune.Kernel(path, "scale", {"VEC": [1]}, options=flag), 32, host, 0 * host)
+    moved = [each.rename(each.with_suffix(each.suffix + ".away")) for each in (header, path)]
+    calls.tune(trials=2, sampler="random", device=queue.device.name)
+    for each in moved:
+        each.rename(each.with_suffix(""))
+    assert sorted(lwstune.results(db).kernel) == ["scale", "scale", "twice"]
+    runtime, out = lwstune.Runtime(queue, db), cla.zeros(queue, 32, np.int32)
+    runtime.launch(pipeline, 32, cla.to_device(queue, host), out)
+    assert runtime.choices[config_id].source == "exact"
+    np.testing.assert_array_equal(out.get(), 9 * host)
+
+
 def test_calls_that_cannot_travel_are_refused_at_once(queue, db, tmp_path):
     (header := tmp_path / "factor.h").write_text("#define FACTOR 3\n")
     calls, x = lwstune.Fleet(queue, "tcp://127.0.0.1:1", db), cla.zeros(queue, 32, np.int32)

@@ -6,11 +6,15 @@ import difflib
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+import pyopencl as cl
 
 from lwstune.cli import output
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
+from lwstune.fleet.device_choice import candidates, gpus_first, working
 from lwstune.fleet.job import Job
 from lwstune.operators.catalog import parse
 from lwstune.operators.operation import Operation
@@ -19,13 +23,13 @@ from lwstune.store import acl_file
 from lwstune.store.text_file import read_lines
 
 
-def jobs_of(names: Sequence[str]) -> list[Job]:
-    """Each distinct problem once, in the order given."""
-    jobs = [job for name in names or ["starter"] for job in _resolve(name)]
+def jobs_of(names: Sequence[str], device: str | None = None) -> list[Job]:
+    """Each distinct problem once, in the order given. `device` is where a T1 file's arguments are made."""
+    jobs = [job for name in names or ["starter"] for job in _resolve(name, device)]
     return list({job.problem.identity: job for job in jobs}.values())
 
 
-def _resolve(target: str) -> Iterable[Job]:
+def _resolve(target: str, device: str | None) -> Iterable[Job]:
     if target.lower() in WORKLOADS:
         return map(Job, map(parse, WORKLOADS[target.lower()]))
     try:
@@ -35,11 +39,23 @@ def _resolve(target: str) -> Iterable[Job]:
             from lwstune.capture.hot_launches import CHECKS, problems_in
 
             return [Job(problem, CHECKS) for problem in problems_in(Path(target), output.say)]
+        if target.lower().endswith(".json"):
+            from lwstune.user.t1 import read_t1
+
+            problem, checks, trials, budget = read_t1(Path(target), _queue(device)[0])
+            return [Job(problem, checks, trials=trials, budget=budget)]
         if os.path.exists(target):  # noqa: PTH110
             return map(Job, _listed_in(Path(target)))
         close = difflib.get_close_matches(target.lower(), WORKLOADS, 1)
         hint = f"did you mean {close[0]}?" if close else f"the workloads are {', '.join(WORKLOADS)}."
         raise InputError(f"{target!r:.200} is no workload, file, folder or config_id; {hint}\n{error}") from None
+
+
+@cache
+def _queue(device: str | None) -> tuple[cl.CommandQueue, cl.Context]:
+    """Intel's runtime drops a context that only its queue refers to."""
+    context = cl.Context(working(gpus_first(candidates(device)), only_first=True)[0])
+    return cl.CommandQueue(context), context
 
 
 def _listed_in(path: Path) -> Iterator[Operation]:

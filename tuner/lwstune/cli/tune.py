@@ -32,7 +32,8 @@ def tune(
         typer.Argument(
             metavar="[WORKLOAD | FILE | FOLDER | CONFIG_ID]...",
             help="The workloads are starter (the default), googlenet and densenet121. "
-            "A file has one config_id a line, or is an ACL tuner file. A folder is from `lwstune capture`.",
+            "A file has one config_id a line, or is an ACL tuner file or a T1 problem (FILE.json). "
+            "A folder is from `lwstune capture`.",
         ),
     ] = None,
     device: Annotated[
@@ -53,12 +54,12 @@ def tune(
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Tune built-in operators or captured launches, and store the winners."""
+    """Tune built-in operators, captured launches or T1 problems, and store the winners."""
     start = time.monotonic()
     options = TuneOptions(mode, trials, budget, seed=seed, force=force, sampler=sampler)
     from lwstune.cli.problems import jobs_of
 
-    jobs, path = jobs_of(targets or []), locate(db)
+    jobs, path = jobs_of(targets or [], None if scheduler else device), locate(db)
     try:
         with _local(device, path) if scheduler is None else _fleet(scheduler, device, path) as pool:
             from lwstune.fleet.scheduler import JobScheduler

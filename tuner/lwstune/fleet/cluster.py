@@ -6,13 +6,11 @@ leave a dead worker's task pending for ever.
 
 from __future__ import annotations
 
-import io
 import pickle
 import pkgutil
 import sys
 import threading
 import time
-import types
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -36,6 +34,7 @@ except ImportError:
     raise InputError("a fleet needs Dask; install lwstune's extra `fleet`") from None
 
 from lwstune.fleet import node_tasks
+from lwstune.fleet.packing import pack
 
 _CONNECT_SECONDS = 5.0
 _JOIN_SECONDS = 10.0  # for a first worker, or for a nanny to replace a dead one
@@ -47,9 +46,9 @@ _LOOK_SECONDS = 0.5
 
 @contextmanager
 def connected(
-    address: str, device: str | None, store: ResultStore, say: Callable[[str], None], jobs: Sequence[Job] = ()
+    address: str, device: str | None, store: ResultStore, say: Callable[[str], None], sends_bytecode: bool = False
 ) -> Iterator[FleetPool]:
-    """The workers' devices that match `device` and can take the jobs. `say` is told of those that cannot take part."""
+    """The workers' devices that match `device`. `say` is told of those that cannot take part."""
     # Given no address, Dask would start a cluster of its own.
     if not (isinstance(address, str) and address.strip()):
         raise InputError(f"the scheduler's address is {address!r}; give one such as tcp://127.0.0.1:8786")
@@ -63,7 +62,7 @@ def connected(
             f"cannot reach a Dask scheduler at {address} ({error.__cause__ or error}); "
             "start one with `dask scheduler`, and check the address and Dask's TLS settings"
         ) from None
-    pool = FleetPool(client, device, store, say, any(map(_holds_bytecode, jobs)))
+    pool = FleetPool(client, device, store, say, sends_bytecode)
     try:
         # A user's arrays travel inside the task on purpose: they must outlive the worker that gets them first.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TiB"}):
@@ -77,30 +76,6 @@ def connected(
 def _close(client: Any) -> None:
     with suppress(TimeoutError):
         client.close(timeout=_CONNECT_SECONDS)
-
-
-def pack(job: Job) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(job))
-    except (TypeError, pickle.PicklingError) as error:
-        raise InputError(
-            f"{job.problem.identity.config_id} cannot be sent to a worker ({error}); "
-            "the kernel's functions must not refer to OpenCL objects, files or locks"
-        ) from None
-
-
-def _holds_bytecode(job: Job) -> bool:
-    """Lambdas and a script's own functions travel as bytecode, which crashes another version of Python."""
-    kinds = set()
-
-    class Watcher(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: object) -> object:
-            kinds.add(type(value))
-            return super().reducer_override(value)
-
-    # With a callback for them, the arrays' bytes are not copied.
-    Watcher(io.BytesIO(), protocol=5, buffer_callback=lambda _: None).dump(job)
-    return types.CodeType in kinds
 
 
 def _python_version(hexversion: int) -> str:
@@ -134,7 +109,7 @@ class _Node:
 
     def call(self, *call: Any, waiting: Callable[[], None] = lambda: None) -> Any:
         """Runs a function of node_tasks there."""
-        return pickle.loads(self.run(pickle.loads, pickle.dumps(_Deferred(*call)), waiting))
+        return pickle.loads(self.run(pickle.loads, cloudpickle.dumps(_Deferred(*call)), waiting))
 
     def run(self, function: Callable[[Any], Any], argument: Any, waiting: Callable[[], None]) -> Any:
         if self.client.status != "running":
@@ -173,7 +148,7 @@ class _RemoteTarget:
 
         with self._store_lock:
             history = self._store.history(self.device.key, identity)
-        call = (node_tasks.tune, token, self._address, pack(job.with_own_data()), options, history)
+        call = (node_tasks.tune, token, self._address, job.packed or pack(job.problem), job.checks, options, history)
         try:
             ending, record = self._node.call(*call, waiting=pass_on_a_stop)
         except DeviceError:

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from lwstune.clsource.scan import absolute_includes
 from lwstune.errors import InputError, TuningError
-from lwstune.model.data import Data
+from lwstune.fleet.job import Job
 from lwstune.model.device import DeviceKey
 from lwstune.model.options import TuneOptions
+from lwstune.model.problem import Identity
 from lwstune.model.result import Result
+from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
 from lwstune.store.file import Database, locate
-from lwstune.user.call import Call
+from lwstune.user.declarations import refuse_unknown
 from lwstune.user.describe import describe, with_data
 from lwstune.user.kernel import Kernel
+from lwstune.user.pipeline import Pipeline
+from lwstune.user.reference import Verify
 
 _log = logging.getLogger("lwstune")
 
@@ -39,28 +39,28 @@ class Fleet:
             raise InputError(f"a {type(queue).__name__} is no pyopencl.CommandQueue; pass the arguments' queue")
         self._queue, self._scheduler, self._path = queue, scheduler, locate(db)
         self._programs = Programs(queue)
-        self._calls: dict[str, tuple[Call, str]] = {}
+        self._jobs: dict[Identity, Job] = {}
 
     def add(
         self,
-        kernel: Kernel,
+        kernel: Kernel | Pipeline,
         size: int | Sequence[int],
         *args: Any,
         rtol: float | None = None,
         atol: float | None = None,
         reference: Any = None,
+        verify: Verify | None = None,
+        **unknown: object,
     ) -> str:
-        """Copies a call's arguments as they are now, and gives its config_id. Of two with one id the last counts."""
-        from lwstune.fleet.cluster import pack
-        from lwstune.fleet.job import Job
+        """Copies a call's arguments as they are now, and gives its config_id. Of two equal calls the last counts."""
+        from lwstune.fleet.packing import pack
 
-        call = describe(self._queue, self._programs, kernel, size, args)
-        if not isinstance(call, Call):
-            raise InputError("a fleet tunes single kernels only; tune a pipeline with a Runtime on each device")
-        call, checks = with_data(self._queue, call, args, reference, rtol, atol)
-        call = _portable(call)
-        pack(Job(replace(call, snapshot=None)))
-        self._calls[call.config_id] = call, checks
+        refuse_unknown("add", unknown, self.add)
+        values = on_device(self._queue, args)
+        call = describe(self._queue, self._programs, kernel, size, values)
+        problem, checks = with_data(self._queue, call, values, reference, rtol, atol, verify=verify)
+        job = Job(replace(problem, snapshot=None), checks, pack(problem))
+        self._jobs[job.problem.identity] = job
         return call.config_id
 
     def tune(
@@ -74,22 +74,25 @@ class Fleet:
         seed: int = 0,
         force: bool = False,
         sampler: Any = None,
+        **unknown: object,
     ) -> dict[DeviceKey, dict[str, Result]]:
         """Each kind of device's results by config_id. `budget` is for all the calls together.
 
         If some cannot be tuned, TuningError names them after the rest have been stored.
         """
         from lwstune.fleet.cluster import connected
-        from lwstune.fleet.job import Job
+        from lwstune.fleet.packing import holds_bytecode
         from lwstune.fleet.scheduler import JobScheduler
         from lwstune.store.store import Store
 
-        if not self._calls:
+        refuse_unknown("tune", unknown, self.tune)
+        if not self._jobs:
             raise InputError("the fleet has nothing to tune; add calls with add()")
         options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler)
-        jobs = [Job(*call) for call in self._calls.values()]
+        jobs = list(self._jobs.values())
+        sends_bytecode = holds_bytecode(options) or any(holds_bytecode(job.packed) for job in jobs)
         job_scheduler = JobScheduler(jobs, options, _log.warning, time.monotonic())
-        with connected(self._scheduler, device, Store(self._path), _log.warning, jobs) as pool:
+        with connected(self._scheduler, device, Store(self._path), _log.warning, sends_bytecode) as pool:
             job_scheduler.run(pool, _log.info)
         if job_scheduler.failures:
             raise TuningError("\n".join(job_scheduler.failures))
@@ -97,20 +100,3 @@ class Fleet:
         for outcome in job_scheduler.outcomes:
             results.setdefault(outcome.device, {})[outcome.identity.config_id] = outcome.result
         return results
-
-
-def _portable(call: Call) -> Call:
-    """The call with nothing left that only this process or this machine has."""
-    source = call.source
-    for path in absolute_includes(source):
-        raise InputError(f"a worker cannot include {path}; include it by name, and give its folder with -I")
-    # The headers' paths have their links resolved, and the worker must find them from the folders.
-    source = source.with_folders(Path.resolve)
-    kernel = copy.copy(call.kernel)
-    kernel.config_id = kernel.config_id and call.config_id
-    data = call.data()
-    return replace(call, kernel=kernel, source=source, snapshot=partial(_given, data))
-
-
-def _given(data: Data) -> Data:
-    return data

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lwstune.model.data import Data
+from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.problem import Problem
 
 
 class Job(NamedTuple):
     problem: Problem
     checks: str = ""  # how its outputs are judged
+    packed: bytes = b""  # the problem as it is sent to a node, if that had to be settled early
+    # Its own limits, for a run that sets none.
+    trials: int | None = None
+    budget: float | None = None
 
-    def with_own_data(self) -> Job:
-        """A snapshot reads this process's buffers or this machine's files, so it is taken before the job leaves."""
-        problem: Any = self.problem
-        if getattr(problem, "snapshot", None) is None:
-            return self
-        return self._replace(problem=replace(problem, snapshot=partial(_given, problem.data())))
-
-
-def _given(data: Data) -> Data:
-    return data
+    def limited(self, options: TuneOptions) -> TuneOptions:
+        if options.trials or options.budget or options.mode != Mode.NORMAL:
+            return options
+        return replace(options, trials=self.trials, budget=self.budget)

@@ -6,24 +6,27 @@ import pickle
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import distributed
+import pyopencl as cl
 
 from lwstune.errors import DeviceError, Error, TuningError
 from lwstune.fleet.device_choice import candidates, working
 from lwstune.fleet.job import Job
+from lwstune.fleet.packing import unpack
 from lwstune.fleet.targets import LocalTarget, Place, Stopped
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Identity, Problem
+from lwstune.model.problem import Identity
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result
 from lwstune.model.source import digest_of, read_source
 from lwstune.opencl.devices import Address, address_of, device_at
+from lwstune.opencl.programs import Programs
 from lwstune.resources import KERNELS
-from lwstune.user.call import Call
 
 _stopping: set[str] = set()
 
@@ -72,41 +75,35 @@ def survey(name: str | None) -> tuple[list[NodeDevice], list[str]]:
     return [NodeDevice(address_of(device), Device.of(device), Place.of(device)) for device in devices], faults
 
 
+@cache
+def _context(address: Address) -> cl.Context:
+    """Kept, since Intel's runtime drops a context that only its queue refers to."""
+    return cl.Context([device_at(address)])
+
+
+def _programs(address: Address) -> Programs:
+    return Programs(cl.CommandQueue(_context(address)))
+
+
 def stop(token: str) -> None:
     _stopping.add(token)
 
 
 def tune(
-    token: str, address: Address, packed_job: bytes, options: TuneOptions, history: History
+    token: str, address: Address, packed: bytes, checks: str, options: TuneOptions, history: History
 ) -> tuple[Result | Exception, Record | None]:
     worker, buffer = distributed.get_worker(), _RecordBuffer(history)
     task = worker.state.tasks[worker.get_current_task()]
     ending: Result | Exception
     try:
-        problem, checks = pickle.loads(packed_job)
+        device = device_at(address)
         with tempfile.TemporaryDirectory() as folder:
-            job = Job(_with_own_headers(problem, Path(folder)), checks)
+            job = Job(unpack(packed, Path(folder), partial(_programs, address)), checks)
             # Dask cancels the task of a client that has gone, but cannot end its thread.
-            target = LocalTarget(device_at(address), buffer)
+            target = LocalTarget(device, buffer)
             ending = target.tune(job, options, lambda: token in _stopping or task.state == "cancelled")
     except (Error, Stopped) as error:
         ending = error
     except ImportError as error:
         ending = TuningError(f"the kernel's functions need a module that the worker lacks ({error}); install it there")
     return ending, buffer.record
-
-
-def _with_own_headers(problem: Problem, folder: Path) -> Problem:
-    """The client's headers, laid out under `folder` as they are there. The worker's own files may differ."""
-    if not isinstance(problem, Call):
-        return problem
-
-    def mirrored(path: Path) -> Path:
-        inside = folder.joinpath(*path.parts[1:])
-        inside.mkdir(parents=True, exist_ok=True)
-        return inside
-
-    for name, text in problem.source.headers:
-        path = Path(name)
-        (mirrored(path.parent) / path.name).write_text(text, encoding="utf-8")
-    return replace(problem, source=problem.source.with_folders(mirrored))

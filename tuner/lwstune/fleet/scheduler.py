@@ -98,7 +98,7 @@ class JobScheduler:
         for target in sorted((s for s in targets if s not in self._busy), key=lambda s: self._last_starts.get(s, 0)):
             waiting = self._waiting[target.device.key]
             if waiting and self._may_start() and not any(target.place.disturbs(s.place) for s in self._busy):
-                options = replace(self._options, budget=self._share(target, targets))
+                options = self._jobs[waiting[0]].limited(replace(self._options, budget=self._share(target, targets)))
                 self._start(target, waiting.popleft(), options, inline)
         return bool(self._busy) or (expects_more and self._may_start() and any(self._waiting.values()))
 
