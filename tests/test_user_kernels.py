@@ -31,7 +31,7 @@ def assert_all_passed(db):
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_examples(example, db, monkeypatch):
     monkeypatch.setenv("LWSTUNE_DB", str(db))
-    runpy.run_path(str(example))
+    runpy.run_path(str(example), run_name="__main__")
     assert len(lwstune.results(db)) == 1
     assert_all_passed(db)
 

@@ -50,7 +50,7 @@ def fit(values: Mapping[Size, int]) -> Formula | None:
     """The simplest formula that gives every one of these values exactly, if there is one."""
     sizes = list(values)
     wanted = np.array(list(values.values()), float)
-    for products in _forms(len(sizes[0])):
+    for products in _forms([axis for axis, extents in enumerate(zip(*sizes, strict=True)) if len(set(extents)) > 1]):
         table = np.array(
             [[math.prod(factor.at(size) for factor in each) for each in products] for size in sizes], float
         )
@@ -62,9 +62,9 @@ def fit(values: Mapping[Size, int]) -> Formula | None:
     return None
 
 
-def _forms(axis_count: int) -> Iterator[list[tuple[Factor, ...]]]:
+def _forms(axes: list[int]) -> Iterator[list[tuple[Factor, ...]]]:
     """Lists of products to combine, simplest first. They cover borders, padding, halves and counts of groups."""
-    plain = [Factor((axis,)) for axis in range(axis_count)]
+    plain = [Factor((axis,)) for axis in axes]
     yield [()]
     yield from ([(), (factor,)] for factor in plain)
     yield _products(plain)
@@ -72,8 +72,8 @@ def _forms(axis_count: int) -> Iterator[list[tuple[Factor, ...]]]:
     for divisor in _DIVISORS:
         for shift in (0, divisor - 1):
             divided = [factor._replace(shift=shift, divisor=divisor) for factor in plain]
-            yield from ([(), (factor,)] for factor in (*divided, Factor(tuple(range(axis_count)), shift, divisor)))
-            yield _products([divided[0], *plain[1:]])
+            yield from ([(), (factor,)] for factor in (*divided, Factor(tuple(axes), shift, divisor)))
+            yield _products([*divided[:1], *plain[1:]])
             yield _products(divided)
 
 

@@ -8,11 +8,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.problem import Scalar
 from lwstune.model.size_formula import Factor, Formula, Term
+
+_SCALARS = ("scalars", "usual_scalars")
+# Where the local size does not divide the work-items: round them up, let the driver choose, or take the next config.
+Uneven = Literal["round", "driver", "skip"]
 
 
 class Coverage(NamedTuple):
@@ -28,11 +32,12 @@ class Coverage(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """How a host without Python launches a config: ceil(size / per_item) work-items, rounded up to whole groups."""
+    """How a host without Python launches a config: ceil(size / per_item) work-items."""
 
     coverage: Coverage
     per_item: Size
     defines: tuple[tuple[str, Value], ...]
+    uneven: Uneven = "round"
 
 
 class RangeConfig(NamedTuple):
@@ -78,6 +83,8 @@ class SizeRange:
     digests: Mapping[Size, str] = field(default_factory=dict)
     source_digest: str = ""
     options: tuple[str, ...] = ()  # the compiler's, without include folders
+    usual_scalars: tuple[Scalar, ...] = ()  # all of one call's, from which `digests` were made
+    searched: str = ""  # a digest of the space and of how hard it was searched
 
     @property
     def speedup(self) -> float:
@@ -119,7 +126,8 @@ class SizeRange:
         ]
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         plain |= {"configs": configs, "formulas": list(self.formulas.items()), "digests": list(self.digests.items())}
-        return json.dumps(plain | {"scalars": [(number, dtype, value.hex()) for number, dtype, value in self.scalars]})
+        plain |= {name: [(number, dtype, value.hex()) for number, dtype, value in plain[name]] for name in _SCALARS}
+        return json.dumps(plain)
 
     @classmethod
     def from_json(cls, text: str) -> SizeRange:
@@ -139,7 +147,8 @@ class SizeRange:
             for local_size, params, covered, recipes in plain["configs"]
         )
         plain["measured"] = tuple(MeasuredSize(*each) for each in plain["measured"])
-        plain["scalars"] = tuple(Scalar(number, dtype, bytes.fromhex(text)) for number, dtype, text in plain["scalars"])
+        for name in _SCALARS:
+            plain[name] = tuple(Scalar(number, dtype, bytes.fromhex(text)) for number, dtype, text in plain[name])
         plain["formulas"] = {
             number: tuple(
                 tuple(Term(c, tuple(Factor(*f) for f in factors)) for c, factors in each) for each in formulas

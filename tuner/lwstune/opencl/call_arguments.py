@@ -67,6 +67,13 @@ def root_of(memory: Any) -> tuple[Any, int]:
     return (memory, 0) if parent is None else (parent, memory.offset)
 
 
+def host_address(memory: Any) -> int | None:
+    """Of a buffer whose memory the host lends."""
+    if isinstance(memory, cl.Image) or not memory.flags & cl.mem_flags.USE_HOST_PTR:
+        return None
+    return int(memory.get_host_array((1,), np.uint8).ctypes.data)
+
+
 def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
     """What the kernel gets for each array, buffer or image. A view that starts further in becomes a sub-buffer.
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import InputError, KernelError
-from lwstune.model.config import Config, Size, Value
+from lwstune.model.config import Config
 from lwstune.model.coverage import still_checked
 from lwstune.model.device import Device
-from lwstune.model.problem import Identity, Problem, Scalar, shrink
+from lwstune.model.problem import Identity, Problem, shrink
 from lwstune.model.result import Result
 from lwstune.opencl.programs import Programs, remember
+from lwstune.runtime.offers import NO_EVIDENCE, NOTHING_STORED, OTHER_LAUNCH, Choice, ChoiceSource, Offer, Offers
 from lwstune.store.evidence import covers
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.winners import Winners
@@ -24,48 +24,16 @@ from lwstune.tuning.ambient import ambient
 
 if TYPE_CHECKING:
     from lwstune.model.options import TuneOptions
+    from lwstune.model.record import Evidence
+    from lwstune.model.result import Trial
     from lwstune.operators.operation import Operation
     from lwstune.operators.self_test import SelfTest
+    from lwstune.runtime.ranges import Ranges
+    from lwstune.store.store import Store
     from lwstune.tuning.tuner import Tuner
+    from lwstune.user.posed import Posed
 
 MOST_CHOICES = 65_536
-
-ChoiceSource = Literal["exact", "range", "nearest", "default", "pinned"]
-
-NOTHING_STORED = "no result is stored for this call, source and device"
-OTHER_LAUNCH = "the stored winner or the default now gives another launch than the one that was checked; tune again"
-_NO_EVIDENCE = "the stored result is from a release that kept no evidence; tune again"
-
-
-@dataclass(frozen=True)
-class Choice:
-    """What a problem last ran with, and where that came from. `reason` says why it was no exact winner."""
-
-    local_size: Size | None
-    params: Mapping[str, Value]
-    source: ChoiceSource
-    reason: str = ""
-
-
-class Offer(NamedTuple):
-    """A config for a user's call, which holds for all calls of that layout that have the `fixed` scalars."""
-
-    config: Config
-    source: ChoiceSource
-    reason: str = ""
-    checked_at: tuple[Scalar, ...] = ()
-    fixed: frozenset[int] = frozenset()  # numbers among `checked_at`
-
-
-class Offers(NamedTuple):
-    stored: list[Offer]  # best first
-    fallback: Offer  # for the calls that none of them covers
-    results: int = 0  # that are stored for the problem, at whatever scalars
-
-    def without(self, config: Config, substitute: Config) -> Offers:
-        """For a config that its built kernel does not allow. Only the fallback can do with an unchecked substitute."""
-        fallback = self.fallback._replace(config=substitute) if self.fallback.config == config else self.fallback
-        return Offers([offer for offer in self.stored if offer.config != config], fallback, self.results)
 
 
 class Chooser:
@@ -78,7 +46,6 @@ class Chooser:
         self.winners = Winners(self.path, self.device.key)
         self._queue = queue
         self._met: dict[str, Identity] = {}
-        self._tuner: Tuner | None = None
         # A file that cannot serve is reported now, and not in the middle of the program's work.
         with reading(self.path):
             pass
@@ -118,10 +85,24 @@ class Chooser:
         self.note(identity, config, source, reason)
         return config
 
-    def offers(self, problem: Problem) -> Offers:
-        """For a user's kernel or pipeline, the stored configs whose evidence is about its launches as they are now."""
+    def offers(self, problem: Posed) -> Offers:
+        """For a user's kernel or pipeline."""
         if pinned := self._pinned(problem):
             return Offers([], Offer(pinned, "pinned"))
+        in_range, reason, outdated = self._ranges.offers(problem)
+        if in_range and not outdated:
+            return Offers(in_range, Offer(problem.default(self.device), "default", reason))
+        exact, fallback, results = self._exact_offers(problem)
+        if not (results or in_range):
+            from lwstune.runtime.neighbours import borrowed
+
+            in_range = list(filter(None, [borrowed(problem, fallback.config, self.winners, self.device)]))
+        return Offers(
+            exact + in_range, fallback._replace(reason=reason) if reason and not results else fallback, results
+        )
+
+    def _exact_offers(self, problem: Posed) -> Offers:
+        """The stored configs whose evidence is about the problem's launches as they are now."""
         identity, device = problem.identity, self.device
         results = [each for each in self.winners.results(identity) if covers(each.scalars, (), identity.scalars)]
         at_own_scalars, winners, others = list[Offer](), list[Offer](), list[Offer]()
@@ -141,26 +122,55 @@ class Chooser:
         if winners:
             reason = _only_at(winners[0]) if winners[0].fixed else OTHER_LAUNCH
         else:
-            reason = NOTHING_STORED if not results else OTHER_LAUNCH if results[0].evidence else _NO_EVIDENCE
+            reason = NOTHING_STORED if not results else OTHER_LAUNCH if results[0].evidence else NO_EVIDENCE
         fallback = Offer(problem.default(device), "default", reason)
         return Offers([*at_own_scalars, *winners, *others], fallback, len(results))
 
-    def tuner(self) -> Tuner:
-        if self._tuner is None:
-            from lwstune.store.store import Store
-            from lwstune.tuning.tuner import Tuner
-
-            self._tuner = Tuner(self._queue.device, Store(self.path))
-        return self._tuner
-
     def tune(self, problem: Problem, options: TuneOptions, checks: str = "") -> Result:
-        if self._tuner is None and (options.force or not self.winners.results(problem.identity)):
+        if "_tuner" not in vars(self) and (options.force or not self.winners.results(problem.identity)):
             from lwstune.tuning.compile_pool import warm_up
 
             warm_up(self._queue.device, problem, options)
-        result = self.tuner().tune(problem, options, checks)
+        try:
+            result = self._tuner.tune(problem, options, checks)
+        finally:
+            self.forget_ranges()
         remember(self._met, result.config_id, problem.identity, MOST_CHOICES)
         return result
+
+    def search(self, problem: Problem, options: TuneOptions, checks: str) -> Sequence[Evidence]:
+        """Tunes, and gives the evidence that covers the problem."""
+        self.tune(problem, options, checks)
+        scalars = problem.identity.scalars
+        stored = sorted(self.winners.results(problem.identity), key=lambda each: each.scalars != scalars)
+        covering = ([e for e in each.evidence if covers(each.scalars, e.fixed_scalars, scalars)] for each in stored)
+        return next(filter(None, covering), [])
+
+    def examine(
+        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool
+    ) -> Mapping[Config, Trial]:
+        return self._tuner.examine(problem, configs, options, timed)
+
+    def forget_ranges(self) -> None:
+        vars(self).pop("_ranges", None)
+
+    @cached_property
+    def store(self) -> Store:
+        from lwstune.store.store import Store
+
+        return Store(self.path)
+
+    @cached_property
+    def _tuner(self) -> Tuner:
+        from lwstune.tuning.tuner import Tuner
+
+        return Tuner(self._queue.device, self.store)
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        from lwstune.runtime.ranges import Ranges
+
+        return Ranges(self.winners, self.device)
 
     def within_limits(self, problem: Problem, config: Config) -> Config:
         """A built kernel may allow smaller groups than its device does."""
@@ -183,8 +193,7 @@ class Chooser:
         return SelfTest(self._queue, self.programs)
 
     def _pinned(self, problem: Problem) -> Config | None:
-        config_id = problem.identity.config_id
-        if config_id not in self.pins:
+        if not self.pins or (config_id := problem.identity.config_id) not in self.pins:
             return None
         if (config := problem.adapt(self.pins[config_id], self.device)) is None:
             raise InputError(f"{config_id} cannot run the pinned config {self.pins[config_id]}; pin another")

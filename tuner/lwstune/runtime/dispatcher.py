@@ -57,10 +57,11 @@ class Dispatcher:
             table, route, derived = router.add(problem, args, chooser.offers(problem))
         while route.call is None:
             offer = route.offer
-            if (fitting := chooser.within_limits(problem, offer.config)) == offer.config:
+            own = offer.problem or problem
+            if (fitting := chooser.within_limits(own, offer.config)) == offer.config:
                 call = UserCall(self._queue, self._scratch, chooser.note(problem.identity, *offer[:3]))
-                call.prepare(chooser.programs, problem, problem.launches(offer.config, chooser.device), args)
-                router.files.add(problem.files(offer.config))
+                call.prepare(chooser.programs, own, own.launches(offer.config, chooser.device), args)
+                router.files.add(own.files(offer.config))
                 route.call = call
             else:
                 table, route, derived = router.add(problem, args, table.offers.without(offer.config, fitting))

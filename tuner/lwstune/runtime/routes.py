@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
+from lwstune.opencl.file_watch import FileWatch
 from lwstune.opencl.programs import remember
-from lwstune.runtime.chooser import OTHER_LAUNCH, Offer, Offers
-from lwstune.runtime.file_watch import FileWatch
+from lwstune.runtime.offers import OTHER_LAUNCH, Offer, Offers
 
 if TYPE_CHECKING:
     from lwstune.runtime.throttle import Throttle
@@ -87,7 +87,7 @@ class RouteTable:
     def _route(self, problem: Posed, args: Sequence[Any], offer: Offer) -> Route | None:
         if self.fallback.replay is None:
             return Route(offer, None, _NO_ANSWERS)
-        replay = problem.with_scalars(offer.checked_at).replay(offer.config)
+        replay = (offer.problem or problem).with_scalars(offer.checked_at).replay(offer.config)
         answers = self._answers(replay, _at(args, offer))
         return None if answers[0] is None else Route(offer, replay, answers)
 

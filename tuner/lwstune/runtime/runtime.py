@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -15,22 +15,24 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import InputError
+from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Config
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
-from lwstune.runtime.chooser import Choice, Chooser
+from lwstune.runtime.chooser import Chooser
 from lwstune.runtime.dispatcher import Dispatch, Dispatcher
 from lwstune.runtime.launcher import Plan
+from lwstune.runtime.offers import Choice
 from lwstune.runtime.routes import Router
 from lwstune.runtime.user_calls import sharing_of
 from lwstune.runtime.values import gather
 from lwstune.store.file import Database
 
 if TYPE_CHECKING:
+    from lwstune.model.size_range import SizeRange
     from lwstune.operators.operation import Operation
     from lwstune.user.kernel import Kernel
     from lwstune.user.pipeline import Pipeline
@@ -158,14 +160,51 @@ class Runtime:
 
         refuse_unknown("tune", unknown, self.tune)
         options, values = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), on_device(self.queue, args)
-        with self._preparing:
+        with self._preparing, _RereadOnError():
             call = describe(self.queue, self._chooser.programs, kernel, size, values)
             problem, checks = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
             try:
                 return self._chooser.tune(problem, options, checks)
             finally:
                 # A search that fails may still have withdrawn a winner.
-                self._forget(problem.config_id)
+                self._forget(None)
+
+    def tune_range(
+        self,
+        kernel: Kernel | Pipeline,
+        low: int | Sequence[int],
+        high: int | Sequence[int],
+        make_args: Callable[[Any], Sequence[Any]],
+        *,
+        mode: str = "normal",
+        trials: int | None = None,
+        budget: float | None = None,
+        timeout: float | None = None,
+        seed: int = 0,
+        force: bool = False,
+        sampler: Any = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        reference: Callable[..., Any] | None = None,
+        verify: Verify | None = None,
+        **unknown: object,
+    ) -> SizeRange:
+        """Finds and stores a few configs that serve every size from `low` to `high`, both included."""
+        from lwstune.user.declarations import refuse_unknown
+        from lwstune.user.range_tuning import RangeTuning
+
+        refuse_unknown("tune_range", unknown, self.tune_range)
+        options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), self._chooser
+        judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify}
+        tuning = RangeTuning(self.queue, chooser.programs, chooser, kernel, make_args, options, judging)
+        with self._preparing, _RereadOnError():
+            try:
+                found, is_new = tuning.run(low, high, lambda call: chooser.winners.ranges(call.family, call.digest))
+                if is_new:
+                    chooser.store.save_range(chooser.device, found)
+                return found
+            finally:
+                self._forget(None)
 
     def launch(
         self,
@@ -208,7 +247,7 @@ class Runtime:
     ) -> tuple[Router, Dispatch]:
         from lwstune.user.describe import describe
 
-        with self._preparing:
+        with self._preparing, _RereadOnError():
             problem = describe(self.queue, self._chooser.programs, kernel, size, args)
             router, found = self._dispatcher.prepare(self._calls.get(key), problem, args, wait_for)
             return remember(self._calls, key, router, MOST_CALLS), found
@@ -263,8 +302,27 @@ class Runtime:
             # A call can fit the device where the copies for tuning do not.
             warnings.warn(f"{error}. It runs untuned.", stacklevel=6)
 
-    def _forget(self, config_id: str) -> None:
-        self._calls = {key: call for key, call in self._calls.items() if call.config_id != config_id}
+    def _forget(self, config_id: str | None) -> None:
+        """With None, all calls of users' kernels: a new result may serve other sizes than its own."""
+        self._chooser.forget_ranges()
+        self._calls = {
+            key: call
+            for key, call in self._calls.items()
+            if (call.config_id != config_id if config_id else not isinstance(call, Router))
+        }
+
+
+class _RereadOnError:
+    """After a failed build the user may add a header that was missing."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, KernelError):
+            from lwstune.user.sources import forget_sources
+
+            forget_sources()
 
 
 def _pickled(options: tuple[Any, ...]) -> bytes:

@@ -17,7 +17,7 @@ from lwstune.runtime.launcher import Launcher, Plan
 from lwstune.runtime.values import SCALARS, facts_of
 
 if TYPE_CHECKING:
-    from lwstune.runtime.chooser import Choice
+    from lwstune.runtime.offers import Choice
     from lwstune.user.posed import Posed
 
 
@@ -71,7 +71,7 @@ class UserCall(Launcher):
         self._scratch = list(dict.fromkeys(each for each in every if isinstance(each, Scratch)))
         # The scalars that a replay gives come last, so their numbers count from the end.
         derived = -sum(
-            isinstance(argument, bytes) and not problem.passes_on(index)
+            isinstance(argument, bytes) and problem.derives(index)
             for launch in launches
             for index, argument in enumerate(launch.arguments)
         )
@@ -87,9 +87,9 @@ class UserCall(Launcher):
                     number = argument.number
                 elif isinstance(argument, Scratch):
                     number = len(args) + self._scratch.index(argument)
-                elif problem.passes_on(index):
+                elif index < len(args) and not problem.derives(index):
                     number = index
-                elif isinstance(argument, bytes):
+                elif isinstance(argument, bytes) and problem.derives(index):
                     number, derived = derived, derived + 1
                 else:
                     number = len(args) + len(self._scratch) + len(self._constants)
@@ -120,11 +120,15 @@ class UserCall(Launcher):
         recipes = []
         for program, launch in self.recipes:
             given = [next(numbers) for _ in launch.arguments]
-            recipes.append((program, launch._replace(arguments=tuple(arguments.plain(n, values[n]) for n in given))))
+            recipes.append((program, launch._replace(arguments=tuple(_plain(n, values[n]) for n in given))))
         plan.extend(recipes, values, event_lists)
         plan.kept.append(args)
 
     def _object_for(self, argument: Argument) -> Any:
         if isinstance(argument, Sampler):
             return cl.Sampler(self.queue.context, *argument)
-        return cl.LocalMemory(argument.nbytes) if isinstance(argument, Local) else None
+        return cl.LocalMemory(argument.nbytes) if isinstance(argument, Local) else argument
+
+
+def _plain(number: int, value: Any) -> Argument:
+    return value if type(value) is bytes else arguments.plain(number, value)

@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.opencl.call_arguments import root_of, signature, spelling
+from lwstune.opencl.call_arguments import host_address, root_of, signature, spelling
 
 SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
 
@@ -44,9 +44,8 @@ def _ask(memory: Any) -> Facts:
     parent, origin = root_of(memory)
     is_image = isinstance(memory, cl.Image)
     owner, start, skew = parent.int_ptr, origin, 0
-    if not is_image and memory.flags & cl.mem_flags.USE_HOST_PTR:
-        start = int(memory.get_host_array((1,), np.uint8).ctypes.data)
-        owner, skew = _HOST, start % _ALIGNMENT
+    if (address := host_address(memory)) is not None:
+        owner, start, skew = _HOST, address, address % _ALIGNMENT
     kind = frozenset([(spelling([memory], [None])[0] if is_image else memory.size, memory.context, skew)])
     facts = Facts(kind, parent.int_ptr, origin, owner, start, skew)
     with suppress(AttributeError):  # pyopencl does not promise that its objects take attributes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from lwstune.model.config import Config, Size
@@ -15,6 +15,7 @@ _Label = TypeVar("_Label", bound=Hashable)
 
 # A run of consecutive extents has every remainder of every number up to its length.
 _SHORTEST_RUN, _LONGEST_RUN = 16, 256
+_WIDEST_LOOK = 2048
 _CONFIRMATIONS, _FEWEST_CONFIRMING, _MOST_CLASSES = 4, 12, 256
 
 
@@ -34,7 +35,12 @@ Checker = Callable[[Size, Sequence[Config]], Mapping[Config, bool]]
 
 
 def check_range(
-    low: Size, high: Size, tilings: Mapping[Config, Tiling], known: Mapping[Size, Mapping[Config, bool]], check: Checker
+    low: Size,
+    high: Size,
+    tilings: Mapping[Config, Tiling],
+    known: Mapping[Size, Mapping[Config, bool]],
+    check: Checker,
+    runs: Callable[[Size, Config], bool],
 ) -> dict[Config, Coverage]:
     """Leaves out a config whose failures follow no remainder. `known` holds the verdicts so far."""
     chance, verdicts = random.Random(0), {size: dict(found) for size, found in known.items()}
@@ -45,6 +51,9 @@ def check_range(
                 verdicts[size] |= check(size, missing)
 
     def settle(config: Config) -> Coverage | None:
+        # A config that cannot run at most sizes has so far met few remainders.
+        met = [size for size, found in verdicts.items() if config in found]
+        check_all(_other_remainders(met, low, high, tilings[config], lambda size: runs(size, config)), [config])
         for _ in range(_CONFIRMATIONS):
             right = {size: found[config] for size, found in verdicts.items() if config in found}
             if all(right.values()):
@@ -80,6 +89,22 @@ def breaking_sizes(low: Size, high: Size, tilings: Sequence[Tiling], chance: ran
         for beyond in ([0] * len(low), [1] * len(low), widths, tiles, [n - 1 for n in tiles], [n // 2 for n in tiles]):
             sizes.append(tuple(min(start + step, last) for start, step, last in zip(whole, beyond, high, strict=True)))
     return list(dict.fromkeys(sizes))
+
+
+def _other_remainders(
+    met: Sequence[Size], low: Size, high: Size, tiling: Tiling, runs: Callable[[Size], bool]
+) -> Iterator[Size]:
+    """Sizes at which a config runs, with remainders that those it has met do not have."""
+    base = min(met, key=math.prod)
+    for axis, (first, last) in enumerate(zip(low, high, strict=True)):
+        moduli = [modulus for modulus in tiling.moduli(axis) if modulus <= _LONGEST_RUN]
+        seen = {(modulus, size[axis] % modulus) for modulus in moduli for size in met}
+        start = max(first, min(base[axis] - _WIDEST_LOOK // 2, last - _WIDEST_LOOK))
+        for extent in range(start, min(start + _WIDEST_LOOK, last) + 1):
+            remainders = {(modulus, extent % modulus) for modulus in moduli}
+            if not remainders <= seen and runs(size := (*base[:axis], extent, *base[axis + 1 :])):
+                seen |= remainders
+                yield size
 
 
 def classify(labels: Mapping[Size, _Label], low: Size, tiling: Tiling) -> dict[_Label, Coverage]:

@@ -32,28 +32,32 @@ def search_range(
     low: Size,
     high: Size,
     search: Callable[[Size], Sequence[Config]],
-    time: Callable[[Size, Sequence[Config]], Timings | None],
+    time: Callable[[Size, Sequence[Config]], Timings],
     has_time: Callable[[], bool],
+    suits: Callable[[Size], bool],
 ) -> tuple[list[Config], dict[Size, Timings]]:
-    """`search` gives a size's winners. `time` gives None for a size at which the kernel cannot run."""
-    searched = _while_time_lasts(first_sizes(low, high), has_time)
+    """The winners that `search` gave, and their times. Only sizes that the kernel `suits` are tried."""
+    near = (_suitable(size, low, high, suits) for size in first_sizes(low, high))
+    searched = _while_time_lasts(list(dict.fromkeys(filter(None, near))), has_time)
     winners = {size: search(size) for size in searched}
     configs = list(dict.fromkeys(itertools.chain(*winners.values())))
-    measured = {size: timings for size in winners if (timings := time(size, configs))}
+    measured = {size: time(size, configs) for size in winners}
     tried, searches = set(winners), 0
     for _ in range(_FURTHER_SIZES):
         loss, size, ends = max(_gaps(measured, tried), default=(0, (), ()))
         if not (size and has_time()):
             break
         tried.add(size)
+        if (size := _suitable(size, low, high, suits)) in measured or not size:
+            continue
         stale = [size]
         if loss > _WORTH_A_SEARCH and searches < _FURTHER_SEARCHES:
             searches += 1
             if new := [config for config in search(size) if config not in configs]:
                 configs += new
                 stale += ends
-        measured |= {each: timings for each in stale if (timings := time(each, configs))}
-    return _fewest(configs, list(measured.values())), measured
+        measured |= {each: time(each, configs) for each in stale}
+    return configs, measured
 
 
 def first_sizes(low: Size, high: Size) -> list[Size]:
@@ -71,6 +75,16 @@ def first_sizes(low: Size, high: Size) -> list[Size]:
     return list(dict.fromkeys([*map(odd, (middle, _between(low, high), low, *thin)), roundest, odd(high)]))
 
 
+def _suitable(size: Size, low: Size, high: Size, suits: Callable[[Size], bool]) -> Size:
+    """The size, or a rounder one near it; empty if there is none."""
+    for step in (2**power for power in range(max(high).bit_length())):
+        for way in (0, step - 1):
+            near = tuple(n if a == b else (n + way) // step * step for n, a, b in zip(size, low, high, strict=True))
+            if all(a <= n <= b for n, a, b in zip(near, low, high, strict=True)) and suits(near):
+                return near
+    return ()
+
+
 def _roundest(low: int, high: int) -> int:
     return next(n for shift in range(high.bit_length(), -1, -1) if (n := high >> shift << shift) >= low)
 
@@ -86,7 +100,7 @@ def _while_time_lasts(sizes: Sequence[Size], has_time: Callable[[], bool]) -> it
 def _gaps(measured: Mapping[Size, Timings], tried: set[Size]) -> list[tuple[float, Size, tuple[Size, ...]]]:
     """For adjacent sizes whose winners differ: what the other's winner would lose, the size between, and the two."""
     places = {size: tuple(map(math.log2, size)) for size in measured}
-    gaps = []
+    gaps: list[tuple[float, Size, tuple[Size, ...]]] = []
     for a, b in itertools.combinations(measured, 2):
         size, distance = _between(a, b), math.dist(places[a], places[b])
         centre = tuple(map(math.log2, size))
@@ -105,9 +119,9 @@ def _loss(here: Timings, there: Timings) -> float:
     return borrowed / here.best_us()
 
 
-def _fewest(configs: Sequence[Config], timings: Sequence[Timings]) -> list[Config]:
+def fewest(configs: Sequence[Config], timings: Sequence[Timings]) -> list[Config]:
     """Each config costs a build in every process, so one is added only while some size would gain from it."""
     kept: list[Config] = []
-    while len(kept) < _MOST_CONFIGS and any(each.best_us(kept) > _CLOSE * each.best_us() for each in timings):
+    while len(kept) < _MOST_CONFIGS and any(each.best_us(kept) > _CLOSE * each.best_us(configs) for each in timings):
         kept.append(min(configs, key=lambda c: fmean(math.log(each.best_us([*kept, c])) for each in timings)))
     return kept

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +17,6 @@ from lwstune.model.constraints import Constraint, constraints_of
 from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Local, Variant, launch_digest, round_up
 from lwstune.model.local_sizes import candidates, usual_first
-from lwstune.model.problem import Origin
 from lwstune.model.source import Source, digest_of
 from lwstune.model.space import Space, fits
 from lwstune.opencl.call_arguments import derived
@@ -27,6 +25,7 @@ from lwstune.user.declarations import is_list, listed_values, macros_of, require
 from lwstune.user.kernel import Extent, Kernel
 from lwstune.user.posed import Posed, sample_params
 from lwstune.user.replay import Replay, kernel_replay
+from lwstune.user.sources import files_of
 
 _LOCAL_ARRAY = 64  # bytes; less is taken for a few shared scalars
 _LARGE_GROUP = 1024
@@ -42,23 +41,18 @@ class Call(Posed):
     global_axes: int = 0  # of `global_size`, which need not be those of the size
 
     @property
-    def name(self) -> str:
-        return self.kernel.name
-
-    @property
-    def origin(self) -> Origin:
-        return Origin.USER if self.kernel.config_id is None else Origin.NAMED
+    def subject(self) -> Kernel:
+        return self.kernel
 
     @cached_property
     def digest(self) -> str:
         kernel = self.kernel
-        # Under other rules for the launch, the same config is another launch.
-        rules = [
-            [None if callable(each) else each for each in rule]
-            for rule in (kernel.per_item, kernel.global_size, self.local_size)
-        ]
-        code = "" if kernel.generator else self.source.digest
-        return digest_of(code, kernel.name, repr((rules, kernel.guarded, sorted(kernel.params))))
+        return digest_of("" if kernel.generator else self.source.digest, kernel.rules)
+
+    @property
+    def rounds_up(self) -> bool:
+        """Whether local sizes that do not divide the range are worth a trial."""
+        return self.kernel.guarded
 
     @property
     def axes(self) -> int:
@@ -70,7 +64,7 @@ class Call(Posed):
         failure = None
         for config in self._samples(1):
             try:
-                self._unchecked_launch(config)
+                self.bare_launch(config)
                 return config
             except InputError as error:
                 failure = failure or error
@@ -86,7 +80,7 @@ class Call(Posed):
         return self._defaults[device]
 
     def space(self, device: Device) -> Space:
-        return Space(self.local_sizes(device), self.kernel.params, self.constraints(device), self._waste)
+        return Space(self.local_sizes(device), self.kernel.params, self.constraints(device), self.waste)
 
     def adapt(self, config: Config, device: Device) -> Config | None:
         """No other config stands in for one that is not allowed: nobody has checked it."""
@@ -98,7 +92,7 @@ class Call(Posed):
         return Config(self._local_size_of(config), params) if allowed else None
 
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        launch = self._unchecked_launch(config)
+        launch = self.bare_launch(config)
         local_size = self._local_size_of(config)
         return (launch._replace(global_size=round_up(launch.global_size, local_size), local_size=local_size),)
 
@@ -113,15 +107,13 @@ class Call(Posed):
         return ConfigView(config, self.size, self.args, self._local_size_of)
 
     def files(self, config: Config) -> dict[Path, str]:
-        source = self.variant(config).source
-        own = {self.kernel.path: source.text} if self.kernel.path else {}
-        return own | {Path(path): text for path, text in source.headers}
+        return files_of(self.variant(config).source if self.kernel.generator else self.source, self.kernel.path)
 
     def replay(self, config: Config) -> Replay | None:
         return kernel_replay(self.kernel, config, self.size, self.args)
 
-    def passes_on(self, index: int) -> bool:
-        return not callable(self.args[index])
+    def derives(self, index: int) -> bool:
+        return index < len(self.args) and callable(self.args[index])
 
     def fingerprint(self) -> str:
         return self.sampled_digest() if self.kernel.functions or any(map(callable, self.args)) else ""
@@ -131,7 +123,7 @@ class Call(Posed):
         launches = []
         for config in self._samples(2):
             with suppress(InputError):
-                variant, items, _, arguments, _ = self._unchecked_launch(config)
+                variant, items, _, arguments, _ = self.bare_launch(config)
                 kept = tuple(each for each in arguments if not isinstance(each, bytes))
                 launches.append(Launch(variant, items, self._local_size_of(config), kept))
         return launch_digest(launches)
@@ -159,7 +151,7 @@ class Call(Posed):
         fixed = [each.plain for each in self.args if isinstance(each, ArgumentInfo)]
         words = [each.nbytes // 4 for each in fixed if isinstance(each, Local) and each.nbytes >= _LOCAL_ARRAY]
         most = min(words, default=math.inf)
-        found = {size for extents in self._ranges for size in candidates(extents, self.kernel.guarded, device)}
+        found = {size for extents in self._ranges for size in candidates(extents, self.rounds_up, device)}
         return sorted(size for size in found if math.prod(size) <= most)
 
     def default_local_sizes(self, device: Device) -> Sequence[Size | None]:
@@ -208,29 +200,34 @@ class Call(Posed):
             return False
         if self.kernel.guarded:
             return True
-        exact = self.kernel.global_size or math.prod(items) * self._per_item(config) == math.prod(self.size)
-        return bool(exact) and round_up(items, self._local_size_of(config)) == items
+        exact = self.kernel.global_size or math.prod(items) * math.prod(self.per_item(config)) == math.prod(self.size)
+        return bool(exact) and self.fits_groups(config, items)
+
+    def fits_groups(self, config: Config, items: Size) -> bool:
+        return round_up(items, self._local_size_of(config)) == items
 
     def _groups(self, config: Config) -> int:
         local_size = self._local_size_of(config)
         return math.prod(round_up(self.work_items(config), local_size)) // math.prod(local_size or ())
 
-    def _waste(self, config: Config) -> float:
+    def waste(self, config: Config) -> float:
         items = self.work_items(config)
-        needed = math.prod(items) if self.kernel.global_size else math.prod(self.size) / self._per_item(config)
+        needed = (
+            math.prod(items) if self.kernel.global_size else math.prod(self.size) / math.prod(self.per_item(config))
+        )
         return math.prod(round_up(items, self._local_size_of(config))) / needed
 
-    def _per_item(self, config: Config) -> int:
-        return math.prod(_evaluate("per_item", self.kernel.per_item, self.view(config)))
+    def per_item(self, config: Config) -> Size:
+        given = _evaluate("per_item", self.kernel.per_item, self.view(config))
+        self.require_axes(given, at_most=True)
+        return given + (1,) * (self.axes - len(given))
 
     def work_items(self, config: Config) -> Size:
         """Before they are rounded up to whole groups."""
         kernel = self.kernel
         if kernel.global_size:
             return _evaluate("global_size", kernel.global_size, self.view(config))
-        per_item = _evaluate("per_item", kernel.per_item, self.view(config))
-        self.require_axes(per_item, at_most=True)
-        pairs = itertools.zip_longest(self.size, per_item, fillvalue=1)
+        pairs = zip(self.size, self.per_item(config), strict=True)
         return tuple([-(-extent // each) if each > 0 else 0 for extent, each in pairs])
 
     def _local_size_of(self, config: Config) -> Size | None:
@@ -247,7 +244,8 @@ class Call(Posed):
 
         return tuple([argument(index, value) for index, value in enumerate(self.args)])
 
-    def _unchecked_launch(self, config: Config) -> Launch:
+    def bare_launch(self, config: Config) -> Launch:
+        """With the work-items that are needed, in no groups."""
         return Launch(self.variant(config), self.work_items(config), None, self._arguments(config))
 
     def _samples(self, extent: int) -> Iterator[Config]:
@@ -308,7 +306,9 @@ def _evaluate(option: str, extents: Sequence[Extent], view: ConfigView) -> Size:
             continue
         given = ask(option, each, view)
         try:
-            found += map(int, given if is_list(given) else (given,))
+            values = given if is_list(given) else (given,)
+            # As in `c.N / c.VEC`, a float will do if it is whole.
+            found = [*found, *map(int, values)] if all(value == int(value) for value in values) else []
         except (TypeError, ValueError, OverflowError):
             found.clear()
         if not 0 < len(found) <= 3:

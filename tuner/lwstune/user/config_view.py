@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -14,17 +15,12 @@ from pyopencl.array import Array
 
 from lwstune.errors import Error, InputError
 from lwstune.model.config import Config, Size
-from lwstune.model.launch import Argument
+from lwstune.model.launch import Argument, Local, Memory
 from lwstune.opencl.call_arguments import plain
+from lwstune.opencl.images import image_shape
 
 Function = Callable[[Any], Any]
 
-_ATTRIBUTES: dict[type, tuple[str, ...]] = {
-    Array: ("shape", "dtype", "strides", "size", "ndim", "nbytes"),
-    cl.Image: ("shape", "width", "height", "depth"),
-    cl.MemoryObjectHolder: ("size",),
-    cl.LocalMemory: ("size",),
-}
 _PURE_BUILTINS = frozenset(
     [
         "abs",
@@ -54,11 +50,17 @@ class UnknownAttribute(InputError, AttributeError):
 
 
 class ArgumentInfo:
-    """Stands for an argument that is no scalar. It has the argument's layout, and none of its memory."""
+    """Stands for an argument that is no scalar. It has the argument's layout, and none of its memory.
 
-    def __init__(self, plain: Argument, **layout: Any) -> None:
-        self.plain = plain
-        vars(self).update(layout)
+    `extents` are an array's shape and then its strides unless they are C's, an image's shape, or a number of bytes.
+    """
+
+    def __init__(self, plain: Argument, extents: tuple[int, ...] = (), dtype: Any = None, ndim: int = 0) -> None:
+        self.plain, self.extents, self._dtype, self._ndim = plain, extents, dtype, ndim
+
+    def with_extents(self, extents: tuple[int, ...]) -> ArgumentInfo:
+        plain = Local(*extents) if isinstance(self.plain, Local) else self.plain
+        return ArgumentInfo(plain, extents, self._dtype, self._ndim)
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -67,8 +69,30 @@ class ArgumentInfo:
         raise InputError("a function of the config cannot index an array; pass the view or the value as an argument")
 
     def __getattr__(self, name: str) -> Any:
-        known = ", ".join(each for each in vars(self) if each != "plain") or "nothing"
-        raise UnknownAttribute(f"a function of the config cannot read an argument's {name!r}; it can read {known}")
+        layout = {} if name.startswith("_") else self._layout()
+        if name not in layout:
+            known = ", ".join(layout) or "nothing"
+            raise UnknownAttribute(f"a function of the config cannot read an argument's {name!r}; it can read {known}")
+        return layout[name]
+
+    def _layout(self) -> dict[str, Any]:
+        shape, dtype = self.extents[: self._ndim], self._dtype
+        if dtype is not None:
+            size = math.prod(shape)
+            strides = self.extents[self._ndim :] or tuple(
+                dtype.itemsize * math.prod(shape[n + 1 :]) for n in range(len(shape))
+            )
+            return {
+                "shape": shape,
+                "dtype": dtype,
+                "strides": strides,
+                "size": size,
+                "ndim": len(shape),
+                "nbytes": size * dtype.itemsize,
+            }
+        if shape:
+            return {"shape": shape, **dict(zip(("width", "height", "depth"), shape, strict=False))}
+        return {"size": self.extents[0]} if self.extents else {}
 
 
 def described(values: Sequence[Any]) -> tuple[Any, ...]:
@@ -77,20 +101,17 @@ def described(values: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _described(number: int, value: Any) -> Any:
-    if value is None or callable(value) or isinstance(value, ArgumentInfo):
+    if isinstance(value, Array):
+        extents = value.shape if value.flags.c_contiguous else (*value.shape, *value.strides)
+        return ArgumentInfo(Memory(number), extents, value.dtype, len(value.shape))
+    if value is None or isinstance(value, np.number | ArgumentInfo) or callable(value):
         return value
     argument = plain(number, value)
     if isinstance(argument, bytes):
         return np.frombuffer(argument, value.dtype)[0]
-    names = next((names for kind, names in _ATTRIBUTES.items() if isinstance(value, kind)), ())
-    return ArgumentInfo(
-        argument, **{name: getattr(value, name) for name in names if name != "shape" or _has_shape(value)}
-    )
-
-
-def _has_shape(value: Any) -> bool:
-    """pyopencl knows the shape of plain 2D and 3D images only."""
-    return not isinstance(value, cl.Image) or value.type in (cl.mem_object_type.IMAGE2D, cl.mem_object_type.IMAGE3D)
+    if isinstance(value, cl.Image):
+        return ArgumentInfo(argument, image_shape(value), ndim=len(image_shape(value)))
+    return ArgumentInfo(argument, () if isinstance(value, cl.Sampler) else (value.size,))
 
 
 class ConfigView:

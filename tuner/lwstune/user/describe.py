@@ -13,7 +13,7 @@ import pyopencl as cl
 from lwstune.clsource.scan import mentions, required_size_words
 from lwstune.errors import InputError
 from lwstune.model.config import Size, macro_text, size_text
-from lwstune.model.data import Data
+from lwstune.model.data import Binding, Data
 from lwstune.model.device import Device
 from lwstune.model.launch import Memory, Sampler
 from lwstune.model.record import REFERENCED
@@ -43,7 +43,8 @@ def describe(
     if not isinstance(subject, Kernel | Pipeline):
         raise InputError(f"a {type(subject).__name__} is no lwstune.Kernel; make one from the source and its name")
     size, args = size_of(size, "the size", least=0), described(values)
-    spelled = arguments.spelling(values, arguments.memories_of(queue, values))
+    memories = arguments.memories_of(queue, values)
+    spelled = arguments.spelling(values, memories)
     made_up = "_".join([subject.name, size_text(size), *spelled])
     config_id = subject.config_id(size, *values) if callable(subject.config_id) else subject.config_id or made_up
     if not (isinstance(config_id, str) and config_id.isprintable() and config_id):
@@ -51,6 +52,12 @@ def describe(
     problem: Call | PipelineCall
     if isinstance(subject, Kernel):
         problem = call_of(programs, subject, size, args)
+        if subject.rewrite:
+            from lwstune.user.rewritten_call import RewrittenCall
+
+            problem = problem.as_kind(
+                RewrittenCall, device=programs.device, bindings=_bindings(queue, values, memories)
+            )
         version, derived = _version(problem), [] if problem.is_empty else _derived(problem)
     else:
         device = programs.device
@@ -63,12 +70,19 @@ def describe(
         derived = list(dict.fromkeys(word for call in calls for word in _derived(call)))
     samplers = [each.plain for each in args if isinstance(each, ArgumentInfo) and isinstance(each.plain, Sampler)]
     version += ["sampler={:d},{:#x},{:#x}".format(*each) for each in samplers]
-    return replace(
-        problem,
+    return problem.as_kind(
+        type(problem),
         config_id=config_id,
         variant_name=" ".join([*version, *derived] + [made_up] * (subject.config_id is not None)),
         family=digest_of(subject.name, str(len(size)), *version, *arguments.kinds(spelled)),
     )
+
+
+def _bindings(queue: cl.CommandQueue, values: Sequence[Any], memories: Sequence[Any]) -> tuple[Binding, ...]:
+    """Which arguments overlap, and how each is aligned. Memory that the host lends may start anywhere."""
+    bindings = Snapshot(queue, values, memories).bindings
+    skews = [0 if memory is None else (arguments.host_address(memory) or 0) % 16 for memory in memories]
+    return tuple(each._replace(origin=each.origin + skew) for each, skew in zip(bindings, skews, strict=True))
 
 
 def call_of(programs: Programs, kernel: Kernel, size: Size, args: tuple[Any, ...]) -> Call:

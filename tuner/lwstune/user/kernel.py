@@ -13,10 +13,11 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Value
-from lwstune.model.source import Source, read_source
+from lwstune.model.source import Source
 from lwstune.user import declarations
 from lwstune.user.config_view import ConfigView, Function, ask, may_change
 from lwstune.user.declarations import require, size_of
+from lwstune.user.sources import source_of
 
 # A number, the name of a parameter, or a function of the config, which may give several axes at once.
 Extent = int | str | Function
@@ -44,6 +45,7 @@ class Kernel:
         options: str | Sequence[str] = (),
         config_id: str | Callable[..., str] | None = None,
         partials: Mapping[int, np.ufunc] | None = None,
+        rewrite: bool = False,
         **unknown: object,
     ) -> None:
         declarations.refuse_unknown("Kernel", unknown, Kernel)
@@ -54,10 +56,11 @@ class Kernel:
         combined = isinstance(partials, Mapping) and all(isinstance(each, np.ufunc) for each in partials.values())
         require(partials is None or combined, "partials", partials, "argument numbers with ufuncs, as in {1: np.add}")
         require(isinstance(local_sizes, Iterable | None), "local_sizes", local_sizes, "a list, such as [64, 128]")
-        require(not callable(guarded), "guarded", guarded, "True or False")
+        for option, flag in (("guarded", guarded), ("rewrite", rewrite)):
+            require(not (callable(flag) or isinstance(flag, str)), option, flag, "True or False")
         if local_size is not None and (local_sizes is not None or default_local_size is not None):
             raise InputError("local_size fixes the local size; leave out local_sizes and default_local_size")
-        self.name, self.guarded, self.config_id = name, bool(guarded), config_id
+        self.name, self.guarded, self.rewrite, self.config_id = name, bool(guarded), bool(rewrite), config_id
         self.path = Path(source).absolute() if isinstance(source, os.PathLike) else None
         self.generator = source if callable(source) else None
         self.params = declarations.params_of(params)
@@ -74,10 +77,13 @@ class Kernel:
         self.options = declarations.option_words(options) + (["-I", str(self.path.parent)] if self.path else [])
         self.partials = dict(partials or {})
         self._text = source if isinstance(source, str) else ""
-        # Text that includes nothing cannot change.
-        self._constant = Source.of(self._text, self.options) if self._text and "include" not in self._text else None
+        if rewrite:
+            from lwstune.clsource.rewriter import PARAMETERS
+
+            for taken in self.params.keys() & set(PARAMETERS):
+                raise InputError(f"rewrite=True adds a parameter named {taken}; give yours another name")
         if not self.generator:
-            self.source()
+            source_of(self.path or self._text, self.options, afresh=True)
 
     def __repr__(self) -> str:
         return f"<lwstune.Kernel {self.name}>"
@@ -95,29 +101,40 @@ class Kernel:
         return list(filter(may_change, conditions)), list(filter(may_change, self.functions))
 
     @cached_property
+    def rules(self) -> str:
+        """What makes the same config another launch, beside the source and the functions."""
+        extents = [
+            [None if callable(each) else each for each in rule]
+            for rule in (self.per_item, self.global_size, self.local_size)
+        ]
+        # Configs compare as Python does, where 2.0 is 2.
+        floats = [
+            value for values in self.params.values() for value in values if type(value) is float and value.is_integer()
+        ]
+        return repr((self.name, extents, self.guarded, self.rewrite, sorted(self.params), floats))
+
+    @cached_property
     def declaration(self) -> frozenset[object]:
         """Equal for kernels that are made by the same code from the same values."""
-        named = {name: value for name, value in vars(self).items() if name != "changing"}
+        named = {name: value for name, value in vars(self).items() if name not in ("changing", "rules")}
         return frozenset((name, _comparable(value)) for name, value in named.items())
 
     def with_constants(self, constants: Mapping[str, Value]) -> Kernel:
         """The kernel as a pipeline's step, where the shared parameters have these values."""
         step, fixed = copy.copy(self), {name: (value,) for name, value in constants.items()}
+        vars(step).pop("rules", None)
         step.params, step.preferred = self.params | fixed, self.preferred | fixed
         if not callable(self.defines):
             declarations.macros_of(self.defines, fixed)
         return step
 
     def source(self, view: ConfigView | None = None) -> Source:
-        """Read afresh, since a file or header may have been edited. A source that is a function needs the view."""
+        """As it is now, since a file or header may have been edited. A source that is a function needs the view."""
         text = self._text
         if self.generator and view:
             text = ask("the source", self.generator, view)
             require(isinstance(text, str), "what the source function gives", text, "OpenCL C text")
-        try:
-            return self._constant or Source.of(read_source(self.path) if self.path else text, self.options)
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}; check the path") from None
+        return source_of(self.path or text, self.options)
 
     def _extents(self, option: str, given: Any) -> tuple[Extent, ...]:
         extents = () if given is None else tuple(given) if declarations.is_list(given) else (given,)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lwstune.errors import InputError
-from lwstune.model.config import Value
+from lwstune.model.config import Size, Value
 from lwstune.user import declarations
 from lwstune.user.declarations import require, size_of
 from lwstune.user.kernel import Condition
@@ -22,13 +22,16 @@ class Scratch:
     __slots__ = ("dtype", "nbytes", "shape", "size")
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike) -> None:
-        plain = type(shape) is int and shape >= 0
-        self.shape = (shape,) if plain else size_of(shape, "a Scratch's shape", least=0, most_axes=32)
+        self.shape: Size
+        if type(shape) is int and shape >= 0:
+            self.shape = (shape,)
+        else:
+            self.shape = size_of(shape, "a Scratch's shape", least=0, most_axes=32)
         try:
             self.dtype = np.dtype(dtype)
         except TypeError:
             raise InputError(f"a Scratch's dtype is {dtype!r}; give a NumPy type, such as np.float32") from None
-        self.size: int = math.prod(self.shape)  # type: ignore[arg-type]
+        self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
 
     def __repr__(self) -> str:

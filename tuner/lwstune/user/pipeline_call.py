@@ -20,7 +20,6 @@ from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.constraints import LOCAL_NAMES, Constraint, constraints_of
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Origin
 from lwstune.model.source import digest_of
 from lwstune.model.space import Space
 from lwstune.opencl.call_arguments import is_memory
@@ -72,12 +71,8 @@ class PipelineCall(Posed):
     step_call: Callable[[Kernel, Size, tuple[Any, ...]], Call]
 
     @property
-    def name(self) -> str:
-        return self.pipeline.name
-
-    @property
-    def origin(self) -> Origin:
-        return Origin.USER if self.pipeline.config_id is None else Origin.NAMED
+    def subject(self) -> Pipeline:
+        return self.pipeline
 
     @property
     def is_empty(self) -> bool:
@@ -142,8 +137,8 @@ class PipelineCall(Posed):
         pairs = self._step_configs(config, self.device)
         return {path: text for call, own in pairs for path, text in call.files(own).items()}
 
-    def passes_on(self, index: int) -> bool:
-        return False
+    def derives(self, index: int) -> bool:
+        return True
 
     def fingerprint(self) -> str:
         steps = {(step.label, step.call.sampled_digest()): None for step in self._surveyed(self.device)}
@@ -199,6 +194,8 @@ class PipelineCall(Posed):
             usable = isinstance(step, tuple | list) and len(step) > 1 and isinstance(step[0], Kernel)
             require(usable, f"step {number} of {self.name}", step, "a lwstune.Kernel, its size and its arguments")
             kernel, size, *values = step
+            if kernel.rewrite:
+                raise InputError(f"step {number} of {self.name} has rewrite=True, which serves single kernels only")
             if any(map(is_memory, values)):
                 raise InputError(f"step {number} of {self.name} has memory of its own; pass it to the pipeline's call")
             size = size_of(size, f"the size of step {number} of {self.name}", least=0)
@@ -286,6 +283,5 @@ def _scratch_info(scratch: Scratch, known: dict[int, ArgumentInfo]) -> ArgumentI
         dtype, shape = scratch.dtype, scratch.shape
         # OpenCL has no empty buffers.
         plain = launch.Scratch(len(known), scratch.nbytes or dtype.itemsize, dtype.str[1:])
-        layout = {"shape": shape, "dtype": dtype, "size": scratch.size, "nbytes": scratch.nbytes}
-        known[id(scratch)] = ArgumentInfo(plain, **layout)
+        known[id(scratch)] = ArgumentInfo(plain, shape, dtype, len(shape))
     return known[id(scratch)]

@@ -6,9 +6,9 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 
     from lwstune.model.data import Data
     from lwstune.model.space import Space
+    from lwstune.user.kernel import Kernel
+    from lwstune.user.pipeline import Pipeline
     from lwstune.user.replay import Replay
 
 _SAMPLED_COMBINATIONS = 64
+_Kind = TypeVar("_Kind", bound="Posed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +51,10 @@ class Posed(ABC):
             self.config_id,
             self.name,
             self.digest,
-            self.origin,
+            Origin.USER if self.subject.config_id is None else Origin.NAMED,
             (sum(logs), *logs),
             variant=self.variant_name,
-            scalars=scalars_of(self.args),
+            scalars=self.scalars,
             family=self.family,
         )
 
@@ -60,19 +63,29 @@ class Posed(ABC):
         return 0 in self.size
 
     def with_scalars(self, scalars: Sequence[Scalar]) -> Self:
-        return replace(self, args=with_values(self.args, scalars))
+        return self.as_kind(type(self), args=with_values(self.args, scalars))
+
+    def as_kind(self, kind: type[_Kind], **changes: Any) -> _Kind:
+        """Like `replace`, but also for a class with more or fewer fields, and several times as fast."""
+        made, known = object.__new__(kind), vars(self)
+        vars(made).update({name: known[name] for name in kind.__dataclass_fields__ if name in known}, **changes)
+        return made
+
+    @cached_property
+    def scalars(self) -> tuple[Scalar, ...]:
+        return scalars_of(self.args)
 
     def data(self) -> Data:
         assert self.snapshot, "a call that is to be tuned has a snapshot"
         return self.snapshot()
 
     @property
-    @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        return self.subject.name
 
     @property
     @abstractmethod
-    def origin(self) -> Origin: ...
+    def subject(self) -> Kernel | Pipeline: ...
 
     @property
     @abstractmethod
@@ -99,8 +112,8 @@ class Posed(ABC):
         """None if the config's launches are the same for all calls of this layout."""
 
     @abstractmethod
-    def passes_on(self, index: int) -> bool:
-        """Whether a launch's scalar at this place is the call's own. The others come from the replay."""
+    def derives(self, index: int) -> bool:
+        """Whether a launch's argument at this place comes from the user's functions, and so from the replay."""
 
     @abstractmethod
     def fingerprint(self) -> str:

@@ -1,0 +1,155 @@
+"""One tuning for all sizes: tuned ranges, and what a miss borrows from its neighbours."""
+
+import numpy as np
+import pyopencl.array as cla
+import pytest
+
+import lwstune
+from lwstune.model.launch import round_up
+from lwstune.model.size_formula import evaluate, fit
+
+# VEC=4 wins, since VEC=1 wastes time. TAIL says for which sizes it is right.
+SOURCE = """
+__kernel void k(__global int *a, int n, int seed)
+{
+    volatile int waste = 0;
+    if (VEC == 1) for (int i = 0; i < 3000; i++) waste++;
+    for (int i = get_global_id(0) * VEC; i < min((int)get_global_id(0) * VEC + VEC, VEC == 1 ? n : TAIL); i++)
+        a[i] = i + seed;
+}"""
+COUNT = "__kernel void k(__global int *a, int n) { a[get_global_id(1) * n + get_global_id(0)] += 1 EXTRA; }"
+
+
+def vectors(tail="n", **options):
+    options = {"per_item": "VEC", "guarded": True, "local_sizes": [4], **options}
+    return lwstune.Kernel(SOURCE.replace("TAIL", tail), "k", {"VEC": [1, 4]}, **options)
+
+
+def maker(queue):
+    return lambda n, seed=0: (cla.zeros(queue, n, np.int32), np.int32(n), np.int32(seed))
+
+
+def launched(rt, kernel, n, a, count, seed):
+    rt.launch(kernel, n, a, count, seed)
+    assert a.get()[:count].tolist() == list(range(seed, seed + count))
+    return list(rt.choices.values())[-1]
+
+
+def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, db):
+    kernel, make = vectors("(n % 4 == 2 ? n - 1 : n)"), maker(queue)
+    found = lwstune.Runtime(queue, db).tune_range(kernel, 10, 300, make)
+    rt = lwstune.Runtime(queue, db, tune=True)
+    for n in range(10, 301, 7):
+        choice = launched(rt, kernel, n, *make(n, seed=n))
+        assert (choice.source, choice.params["VEC"]) == ("range", 1 if n % 4 == 2 else 4)
+    assert launched(lwstune.Runtime(queue, db), kernel, 301, *make(301)).source == "default"
+    ((_, _, (recipe,)),) = found.configs
+    assert recipe[1:] == ((4,), (("VEC", 4),), "round")
+
+    def counted(n):
+        made.append(n)
+        return make(n)
+
+    made = []
+    assert rt.tune_range(kernel, 10, 300, counted) == found
+    assert len(made) < 20
+
+
+def test_a_config_whose_failures_follow_no_remainder_serves_none(queue, db):
+    rt, kernel, make = lwstune.Runtime(queue, db), vectors("(n % 7 == 3 ? n - 1 : n)"), maker(queue)
+    assert rt.tune_range(kernel, 10, 300, make).configs == ()
+    assert launched(rt, kernel, 17, *make(17)).params == {"VEC": 1}
+
+
+def test_a_range_serves_only_the_calls_and_the_launches_that_it_checked(queue, db):
+    widths = {1: 1, 4: 4}
+    rt, kernel, make = lwstune.Runtime(queue, db), vectors(per_item=lambda c: widths[c.VEC]), maker(queue)
+    rt.tune_range(kernel, 10, 100, make)
+    a, _, seed = make(50)
+    for count, source in ((40, "default"), (50, "range"), (41, "default")):
+        choice = launched(rt, kernel, 50, a, np.int32(count), seed)
+        assert (choice.source, "scalars" in choice.reason) == (source, source == "default")
+    assert "shapes" in launched(rt, kernel, 60, make(70)[0], *make(60)[1:]).reason
+    widths[4] = 8
+    for n in (50, 70):
+        choice = launched(rt, kernel, n, *make(n))
+        assert (choice.source, choice.params) == ("default", {"VEC": 1})
+    assert "tune the range again" in choice.reason
+
+
+def test_a_longer_array_is_in_range_and_a_later_result_takes_precedence(queue, db):
+    rt, kernel, make = lwstune.Runtime(queue, db), vectors(), maker(queue)
+    rt.tune_range(kernel, 10, 100, make)
+    assert launched(rt, kernel, 60, make(70)[0], *make(60)[1:]).source == "range"
+    rt.tune(kernel, 61, *make(61))
+    assert launched(rt, kernel, 61, *make(61)).source == "exact"
+
+
+def test_a_pipeline_over_a_range(queue, db):
+    step = vectors()
+    pipeline = lwstune.Pipeline("twice", lambda c, a, n, seed: [(step, c.size, a, n, seed)] * 2)
+    rt, make = lwstune.Runtime(queue, db), maker(queue)
+    rt.tune_range(pipeline, 10, 100, make)
+    choice = launched(rt, pipeline, 77, *make(77))
+    assert (choice.source, choice.params["k.VEC"]) == ("range", 4)
+
+
+def test_a_kernel_that_runs_only_at_some_sizes(queue, db):
+    rt, kernel, make = lwstune.Runtime(queue, db), vectors(guarded=False, local_sizes=None, local_size=8), maker(queue)
+    rt.tune_range(kernel, 8, 512, make)
+    assert [launched(rt, kernel, n, *make(n)).params["VEC"] for n in (96, 104)] == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"high": 5}, "at least low"),
+        ({"high": (50, 50)}, "each of its axes"),
+        ({"low": 0}, "1 or more"),
+        ({"make_args": None}, "a function of the size"),
+        ({"make_args": lambda n: None}, "a tuple or list"),
+        ({"make_args": lambda n: (np.zeros(n, "i4" if n % 2 else "f4"),)}, "other kinds of arguments"),
+        ({"make_args": lambda n: (np.zeros(n + n % 7, "i4"),)}, "the shape of argument 0"),
+        ({"reference": np.zeros(3)}, "since the sizes differ"),
+        ({"budgit": 3}, "no option 'budgit'"),
+    ],
+)
+def test_a_bad_range_gets_our_own_error(queue, db, change, words):
+    with pytest.raises(lwstune.InputError, match=words):
+        lwstune.Runtime(queue, db).tune_range(vectors(), **{"low": 10, "high": 99, "make_args": maker(queue), **change})
+
+
+@pytest.mark.parametrize(
+    "rule", [lambda w, h, d: 7, lambda w, h, d: 4 * (w + 2) * (h + 2) * d, lambda w, h, d: (w + 15) // 16 * 16 * h]
+)
+def test_a_formula_holds_beyond_its_samples(rule):
+    sizes = [(w, h, 3) for w, h in np.random.default_rng(0).integers(1, 3000, (40, 2)).tolist()]
+    formula = fit({size: rule(*size) for size in sizes[:20]})
+    assert [evaluate(formula, size) for size in sizes] == [rule(*size) for size in sizes]
+
+
+def tuned_with_a_slow_default(queue, db, kernel):
+    args = cla.zeros(queue, (512, 512), np.int32), np.int32(512)
+    assert lwstune.Runtime(queue, db).tune(kernel, (512, 512), *args).local_size == (64, 2)
+
+
+@pytest.mark.parametrize("size", [(128, 64), (127, 61)])
+def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size):
+    kernel = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_sizes=[(1, 1), (64, 2)])
+    tuned_with_a_slow_default(queue, db, kernel)
+    rt, whole = lwstune.Runtime(queue, db), np.prod(round_up(size, (64, 2)))
+    memory = cla.zeros(queue, 2 * whole, np.int32)
+    a = memory[: size[0] * size[1]].reshape(size[::-1])
+    with rt.record() as plan:
+        rt.launch(kernel, size, a, np.int32(size[0]))
+    plan()
+    assert memory.get().tolist() == [2] * a.size + [0] * (memory.size - a.size)
+    assert [(choice.source, choice.local_size) for choice in rt.choices.values()] == [("nearest", (64, 2))]
+
+
+def test_a_kernel_that_can_tell_borrows_nothing(queue, db):
+    source = COUNT.replace("EXTRA", "+ (n != 512) * get_local_id(0)")
+    kernel, rt = lwstune.Kernel(source, "k", local_sizes=[(1, 1), (64, 2)]), lwstune.Runtime(queue, db)
+    tuned_with_a_slow_default(queue, db, kernel)
+    rt.launch(kernel, (128, 64), a := cla.zeros(queue, (64, 128), np.int32), np.int32(128))
+    assert ((a.get() == 1).all(), [choice.source for choice in rt.choices.values()]) == (True, ["default"])

@@ -1,0 +1,56 @@
+"""Borrows from the results of similar sizes what is right by construction: a local size, or our own rewriting."""
+
+from __future__ import annotations
+
+import math
+
+from lwstune.model.config import Config
+from lwstune.model.device import Device
+from lwstune.model.launch import round_up
+from lwstune.model.space import fits
+from lwstune.runtime.offers import Offer
+from lwstune.store.winners import Winners
+from lwstune.user.call import Call
+from lwstune.user.posed import Posed
+from lwstune.user.regrouped import Regrouped, chooses_local_size, guarded_twin
+
+_REASON = "no result is stored for this size, and the kernel cannot tell this config from its default"
+# A smaller group won only because no larger one divided its size.
+_FEWEST_ITEMS = 16
+_MOST_WASTE = 1.3
+
+
+def borrowed(problem: Posed, default: Config, winners: Winners, device: Device) -> Offer | None:
+    if not isinstance(problem, Call) or not (problem.kernel.rewrite or chooses_local_size(problem)):
+        return None
+    own = {name: default.params[name] for name in problem.kernel.params}
+    borrow = _rewrite if problem.kernel.rewrite else _local_size
+    for neighbour in winners.neighbours(problem.identity):
+        theirs = neighbour.result.config
+        alike = neighbour.evidence and all(theirs.params.get(name) == value for name, value in own.items())
+        if alike and (offer := borrow(problem, default, theirs, device)):
+            return offer
+    return None
+
+
+def _local_size(call: Call, default: Config, theirs: Config, device: Device) -> Offer | None:
+    (launch,), local_size = call.launches(default, device), theirs.local_size
+    if not local_size or len(local_size) != call.axes or math.prod(local_size) < _FEWEST_ITEMS:
+        return None
+    items, config = launch.global_size, Config(local_size, default.params)
+    if not fits(local_size, device) or math.prod(round_up(items, local_size)) > _MOST_WASTE * math.prod(items):
+        return None
+    regrouped = call.as_kind(Regrouped, device=device, base=default)
+    if not (guarded_twin(launch.variant, call.axes, device) and regrouped.fits_groups(config, items)):
+        return None
+    return Offer(config, "nearest", _REASON, call.scalars, problem=regrouped)
+
+
+def _rewrite(call: Call, default: Config, theirs: Config, device: Device) -> Offer | None:
+    from lwstune.user.rewritten_call import RewrittenCall
+
+    general = call.as_kind(RewrittenCall, constants=False)
+    config = general.adapt(theirs, device) if theirs.params.get("rewritten") else None
+    if config is None or general.waste(config) > _MOST_WASTE:
+        return None
+    return Offer(config, "nearest", _REASON, call.scalars, general.compiled_in(config), general)

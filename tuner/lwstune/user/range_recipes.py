@@ -1,0 +1,83 @@
+"""How a range's config divides the work, and how a host without Python can launch it."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Callable
+from operator import mul
+
+from lwstune.model.config import Config, Size, Value
+from lwstune.model.device import Device
+from lwstune.model.launch import round_up
+from lwstune.model.size_range import Recipe, Uneven
+from lwstune.tuning.range_checks import Tiling, classify
+from lwstune.user.call import Call
+from lwstune.user.posed import Posed
+from lwstune.user.regrouped import Regrouped, guarded_twin
+
+_LARGEST_STEP = 256  # a parameter above this is taken for no step along an axis
+_SAMPLED_SIZES = 400
+
+
+def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
+    """`problem` has a size at which the config runs."""
+    ones = (1,) * len(problem.size)
+    steps = frozenset(each for each in config.params.values() if type(each) is int and 1 < each <= _LARGEST_STEP)
+    if not isinstance(problem, Call) or problem.kernel.rewrite:
+        return Tiling(ones, ones, steps)
+    widths = (*_widths(problem, config), *ones)[: len(ones)]
+    if guarded_twin(problem.variant(config), problem.axes, device):
+        return Tiling(widths, widths, steps)
+    return Tiling(widths, tuple(map(mul, widths, (*(config.local_size or ()), *ones))), steps)
+
+
+def recipes_of(
+    at: Callable[[Size], Posed], home: Size, low: Size, high: Size, config: Config, device: Device
+) -> tuple[Recipe, ...]:
+    """None unless a size's remainders settle the macros, and the work-items are the size over fixed widths."""
+    problem = at(home)
+    if not isinstance(problem, Call) or problem.kernel.rewrite or problem.kernel.generator:
+        return ()
+    if problem.axes > len(home) or any(map(callable, problem.args)):
+        return ()
+    widths, tiling = _widths(problem, config), tiling_of(problem, config, device)
+    uneven: Uneven = "round" if problem.kernel.guarded else "skip"
+    if isinstance(problem, Regrouped) and guarded_twin(problem.variant(config), problem.axes, device):
+        uneven = "driver"
+    labels: dict[Size, tuple[tuple[str, Value], ...] | None] = {}
+    for size in _sample(low, high, tiling):
+        call, items = at(size), tuple(-(-extent // width) for extent, width in zip(size, widths, strict=False))
+        assert isinstance(call, Call)
+        if uneven == "skip" and round_up(items, config.local_size) != items:
+            continue
+        runs = call.adapt(config, device) == config
+        if runs and call.work_items(config) != items:
+            return ()
+        labels[size] = call.variant(config).defines if runs else None
+    classes = classify(labels, low, tiling)
+    return tuple(
+        Recipe(coverage, widths, defines, uneven) for defines, coverage in classes.items() if defines is not None
+    )
+
+
+def _widths(call: Call, config: Config) -> Size:
+    """The smallest numbers of elements for each work-item that explain the launch."""
+    return (
+        call.per_item(config)
+        if not call.kernel.global_size
+        else tuple(-(-extent // items) for extent, items in zip(call.size, call.work_items(config), strict=False))
+    )
+
+
+def _sample(low: Size, high: Size, tiling: Tiling) -> list[Size]:
+    """The corners, and random sizes, of which half nearly fill their last tile."""
+    chance, sizes = random.Random(0), list(itertools.product(*zip(low, high, strict=True)))
+    for number in range(_SAMPLED_SIZES):
+        size = tuple(chance.randint(first, last) for first, last in zip(low, high, strict=True))
+        if number % 2:
+            whole = round_up(size, tiling.tiles)
+            size = tuple(n - chance.randrange(width) for n, width in zip(whole, tiling.widths, strict=True))
+        if all(first <= n <= last for first, n, last in zip(low, size, high, strict=True)):
+            sizes.append(size)
+    return sizes

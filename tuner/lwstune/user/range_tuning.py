@@ -1,0 +1,232 @@
+"""Tunes a user's kernel or pipeline for every size of a range."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import pyopencl as cl
+
+from lwstune.errors import InputError
+from lwstune.model.config import Config, Size, size_text
+from lwstune.model.options import TuneOptions
+from lwstune.model.problem import Problem
+from lwstune.model.record import Evidence
+from lwstune.model.result import Trial
+from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
+from lwstune.model.source import digest_of
+from lwstune.opencl.call_arguments import on_device
+from lwstune.opencl.programs import Programs
+from lwstune.tuning.range_checks import check_range
+from lwstune.tuning.range_search import Timings, fewest, first_sizes, search_range
+from lwstune.user.call import Call
+from lwstune.user.declarations import require, size_of
+from lwstune.user.describe import describe, with_data
+from lwstune.user.kernel import Kernel
+from lwstune.user.pipeline import Pipeline
+from lwstune.user.posed import Posed
+from lwstune.user.range_recipes import recipes_of, tiling_of
+from lwstune.user.regrouped import Regrouped
+from lwstune.user.resizing import Formulas, digest_at, fit_arguments, for_ranges, resized
+
+# Of a budget: what one search may take, and what all of them may. The checks that follow are never cut short.
+_SEARCH_SHARE, _SEARCHING_SHARE = 0.1, 0.6
+_SMALL_SAMPLES, _SMALL_SPAN, _LONG_SAMPLES = 10, 64, 3
+
+
+class Searcher(Protocol):
+    def search(self, problem: Problem, options: TuneOptions, checks: str) -> Sequence[Evidence]: ...
+
+    def examine(
+        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool
+    ) -> Mapping[Config, Trial]: ...
+
+
+@dataclass
+class RangeTuning:
+    queue: cl.CommandQueue
+    programs: Programs
+    searcher: Searcher
+    subject: Kernel | Pipeline
+    make_args: Callable[[Any], Sequence[Any]]
+    options: TuneOptions
+    judging: Mapping[str, Any]  # the reference, tolerances and verify, as `with_data` takes them
+    _formulas: Formulas = field(default_factory=dict)
+    _seen: dict[Size, tuple[Any, ...]] = field(default_factory=dict)
+    _fixed: dict[Config, set[int]] = field(default_factory=dict)
+    _homes: dict[Config, Size] = field(default_factory=dict)
+    _verdicts: dict[Size, dict[Config, bool]] = field(default_factory=dict)
+
+    def run(
+        self, given_low: Any, given_high: Any, stored: Callable[[Posed], Sequence[SizeRange]]
+    ) -> tuple[SizeRange, bool]:
+        """Also says whether the range is new, or else one of the stored ones."""
+        start, device, budget = time.monotonic(), self.programs.device, self.options.budget or math.inf
+        low, high = self._begin(given_low, given_high)
+        searched = self._searched(low, high)
+        for known in (
+            () if self.options.force or self.judging["reference"] or self.judging["verify"] else stored(self._first)
+        ):
+            if (known.low, known.high, known.searched) == (low, high, searched) and self._is_current(known):
+                return known, False
+        configs, measured = search_range(
+            low,
+            high,
+            self._search,
+            self._time,
+            lambda: time.monotonic() - start < _SEARCHING_SHARE * budget,
+            self._suits,
+        )
+        if not measured:
+            self._at(high).default(device)
+            raise InputError(f"{self._first.name} can run at none of the sizes that were tried; check the range")
+        varying = {n for n, _, _ in self._first.identity.scalars if n not in self._formulas and self._varies(n)}
+        timings = list(measured.values())
+        left = [config for config in configs if self._fixed[config].isdisjoint(varying)]
+        coverages: dict[Config, Coverage] = {}
+        # A config that turns out to serve only some sizes may need others beside it.
+        while new := [config for config in fewest(left, timings) if config not in coverages]:
+            tilings = {config: tiling_of(self._at(self._homes[config]), config, device) for config in new}
+            coverages |= check_range(low, high, tilings, self._verdicts, self._check, self._runs)
+            left = [config for config in left if config in coverages or config not in new]
+        kept = fewest(left, timings)
+        self._formulas = fit_arguments(self._seen)
+        ranged = tuple(
+            RangeConfig(config, coverages[config], recipes_of(self._at, self._homes[config], low, high, config, device))
+            for config in kept
+        )
+        first, fixed = self._first, set[int]().union(*(self._fixed[config] for config in kept)) - self._formulas.keys()
+        source = first.source if isinstance(first, Call) else None
+        return SizeRange(
+            first.name,
+            first.family,
+            first.digest,
+            low,
+            high,
+            ranged,
+            tuple(
+                MeasuredSize(size, each.default_us, tuple(map(each.times_us.get, kept)))
+                for size, each in sorted(measured.items())
+            ),
+            scalars=tuple(scalar for scalar in first.identity.scalars if scalar.number in fixed),
+            formulas=self._formulas,
+            digests={size: digest_at(self._at(size), kept, device) for size in (*measured, *self._homes.values())},
+            usual_scalars=first.identity.scalars,
+            searched=searched,
+            source_digest=source.digest if source else "",
+            options=tuple(source.flags) if source else (),
+        ), True
+
+    def _begin(self, given_low: Any, given_high: Any) -> tuple[Size, Size]:
+        low, high = size_of(given_low, "low"), size_of(given_high, "high")
+        ordered = len(low) == len(high) and all(map(int.__le__, low, high))
+        require(ordered, "high", given_high, f"a size that is at least low, {given_low!r}, on each of its axes")
+        require(
+            callable(self.make_args), "make_args", self.make_args, "a function of the size that gives the arguments"
+        )
+        reference = self.judging["reference"]
+        require(reference is None or callable(reference), "reference", reference, "a function, since the sizes differ")
+        self._as_numbers = not isinstance(given_low, tuple | list)
+        self._first = self._posed(low)[0]
+        chance = random.Random(0)
+
+        def small() -> Size:
+            return tuple(chance.randint(a, min(a + _SMALL_SPAN, b)) for a, b in zip(low, high, strict=True))
+
+        sizes = [small() for _ in range(_SMALL_SAMPLES)]
+        for axis in [*range(len(low))] * _LONG_SAMPLES:
+            sizes.append((*small()[:axis], chance.randint(low[axis], high[axis]), *small()[axis + 1 :]))
+        for size in sizes:
+            self._posed(size)
+        self._formulas = fit_arguments(self._seen)
+        return low, high
+
+    def _searched(self, low: Size, high: Size) -> str:
+        options, device = self.options, self.programs.device
+        spaces = [self._at(size).space(device).digest() for size in first_sizes(low, high)[:1] if self._suits(size)]
+        how = (options.mode, options.trials, options.budget, self.judging["rtol"], self.judging["atol"])
+        return digest_of(repr(how), self._first.fingerprint() if self._suits(low) else "", *spaces)
+
+    def _is_current(self, known: SizeRange) -> bool:
+        configs, device = [each.config for each in known.configs], self.programs.device
+        if known.formulas != self._formulas or not set(known.scalars) <= set(self._first.identity.scalars):
+            return False
+        return all(
+            digest_at(
+                for_ranges(resized(self._first, size, known.formulas, known.usual_scalars), device), configs, device
+            )
+            == digest
+            for size, digest in known.digests.items()
+        )
+
+    def _posed(self, size: Size) -> tuple[Posed, Sequence[Any]]:
+        given = self.make_args(size[0] if self._as_numbers else size)
+        require(isinstance(given, tuple | list), "what make_args gives", given, "a tuple or list of the arguments")
+        values = on_device(self.queue, given)
+        problem = describe(self.queue, self.programs, self.subject, size, values)
+        if self._seen and problem.family != self._first.family:
+            raise InputError(
+                f"make_args gives other kinds of arguments at {size_text(size)} than at {size_text(self._first.size)}; "
+                "keep their types, their numbers of axes and the memory that they share the same at all sizes"
+            )
+        self._seen[size] = problem.args
+        return problem, values
+
+    def _at(self, size: Size) -> Posed:
+        """Without memory."""
+        first = self._first
+        return for_ranges(resized(first, size, self._formulas, first.identity.scalars), self.programs.device)
+
+    def _suits(self, size: Size) -> bool:
+        try:
+            return (
+                bool((problem := self._at(size)).default(self.programs.device)) and problem.digest == self._first.digest
+            )
+        except InputError:
+            return False
+
+    def _runs(self, size: Size, config: Config) -> bool:
+        return self._at(size).adapt(config, self.programs.device) == config
+
+    def _varies(self, number: int) -> bool:
+        return len({args[number].tobytes() for args in self._seen.values()}) > 1
+
+    def _tunable(self, size: Size) -> tuple[Posed, str]:
+        device, (plain, values) = self.programs.device, self._posed(size)
+        problem = for_ranges(plain, device)
+        if isinstance(problem, Regrouped) and problem.rounds_up:
+            # Its winner may be no config of the plain call, whose result it must not replace.
+            problem = replace(problem, variant_name=f"{problem.variant_name} bounds-checked".strip())
+        return with_data(self.queue, problem, values, **self.judging)
+
+    def _search(self, size: Size) -> list[Config]:
+        (problem, checks), budget = self._tunable(size), self.options.budget
+        evidence = self.searcher.search(
+            problem, replace(self.options, budget=budget and budget * _SEARCH_SHARE), checks
+        )
+        winners = [each for each in evidence if each.config != problem.default(self.programs.device)]
+        for each in winners:
+            self._fixed.setdefault(each.config, set()).update(each.fixed_scalars)
+            self._homes[each.config] = max(self._homes.get(each.config, size), size, key=math.prod)
+        return [each.config for each in winners]
+
+    def _examine(self, size: Size, configs: Sequence[Config], *, timed: bool) -> tuple[Trial, dict[Config, Trial]]:
+        """The default's trial, and those of the configs that can run."""
+        problem, device = self._tunable(size)[0], self.programs.device
+        allowed = [config for config in configs if problem.adapt(config, device) == config]
+        trials = self.searcher.examine(problem, allowed, self.options, timed)
+        self._verdicts.setdefault(size, {}).update({config: trials[config].passed for config in allowed})
+        return next(iter(trials.values())), {config: trials[config] for config in allowed}
+
+    def _time(self, size: Size, configs: Sequence[Config]) -> Timings:
+        default, trials = self._examine(size, configs, timed=True)
+        return Timings(default.time_us or math.inf, {c: each.time_us for c, each in trials.items() if each.time_us})
+
+    def _check(self, size: Size, configs: Sequence[Config]) -> dict[Config, bool]:
+        if not (self._suits(size) and any(self._runs(size, config) for config in configs)):
+            return {}
+        return {config: trial.passed for config, trial in self._examine(size, configs, timed=False)[1].items()}

@@ -1,0 +1,41 @@
+"""Keeps each source that has been read, until one of its files changes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from lwstune.errors import InputError
+from lwstune.model.source import Source, read_source
+from lwstune.opencl.file_watch import FileWatch
+from lwstune.opencl.programs import remember
+
+_MOST_SOURCES = 256
+
+_read: dict[object, tuple[Source, FileWatch]] = {}
+
+
+def source_of(origin: str | Path, options: Sequence[str], *, afresh: bool = False) -> Source:
+    """`origin` is the text, or its file."""
+    # Headers are also looked for in the current folder.
+    folder = os.getcwd() if isinstance(origin, Path) or "include" in origin else ""  # noqa: PTH109
+    key = origin, folder, *options
+    if afresh or (known := _read.get(key)) is None or known[1].changed():
+        try:
+            source = Source.of(read_source(origin) if isinstance(origin, Path) else origin, options)
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}; check the path") from None
+        watch = FileWatch()
+        watch.add(files_of(source, origin if isinstance(origin, Path) else None))
+        known = remember(_read, key, (source, watch), _MOST_SOURCES)
+    return known[0]
+
+
+def files_of(source: Source, path: Path | None) -> dict[Path, str]:
+    return ({path: source.text} if path else {}) | {Path(header): text for header, text in source.headers}
+
+
+def forget_sources() -> None:
+    """For when a build has failed: a header that was missing has no file that could be watched."""
+    _read.clear()
