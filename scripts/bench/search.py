@@ -84,6 +84,7 @@ def by_chance(recording: Recording, measure: Measure, seed: int) -> None:
 
 def kernel_tuner(recording: Recording, measure: Measure, seed: int, strategy: str) -> None:
     """Kernel Tuner replays the recording in its simulation mode, with its strategy's default settings."""
+    from constraint import FunctionConstraint
     from kernel_tuner import tune_kernel
 
     cache = {}
@@ -98,9 +99,7 @@ def kernel_tuner(recording: Recording, measure: Measure, seed: int, strategy: st
         path.write_text(json.dumps(about | {"tune_params": recording.values, "cache": cache}))
         results, _ = tune_kernel(
             *("k", "kernel void k() {}", 1, [], recording.values),
-            restrictions=lambda *values: (
-                recording.time_of(values[0]) is not None if len(values) == 1 else values in recording.times
-            ),
+            restrictions=[FunctionConstraint(lambda *values: values in recording.times)],
             strategy=strategy,
             strategy_options={"max_fevals": max(BUDGETS)},
             cache=str(path), simulation_mode=True, quiet=True, lang="OpenCL",
