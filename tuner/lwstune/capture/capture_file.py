@@ -6,7 +6,7 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -93,7 +93,7 @@ class RecordedLaunch:
     seconds: float | None = None  # of device time for one launch; None if none was timed
     served_by: str = ""  # the config_id of the rule that was applied
     failure: str = ""  # why a rule that held could not be applied, so that the original ran
-    snapshot: Snapshot | None = None
+    snapshot: Callable[[], Data] | None = None
     unsaved: str = ""  # why there is no snapshot
 
     @property
@@ -208,9 +208,14 @@ def _read_source(path: Path) -> Source:
     fields = _read_record(path)
     if fields["digest"] != path.stem:
         raise ValueError("it is another program")
+    return source_from(fields)
+
+
+def source_from(fields: dict[str, Any]) -> Source:
+    """The source that the fields of a .program file describe."""
     headers = {os.path.normpath(name): _plain(text) for name, text in fields["headers"]}
     folders = [word for folder in fields["folders"] for word in ("-I", os.path.normpath(folder))]
-    return Source(_plain(fields["text"]), (*fields["flags"], *folders), tuple(headers.items()), path.stem)
+    return Source(_plain(fields["text"]), (*fields["flags"], *folders), tuple(headers.items()), fields["digest"])
 
 
 def _plain(text: str) -> str:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
+import json
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lwstune.capture import winners_file
-from lwstune.errors import DeviceError
+from lwstune.capture import capture_file, winners_file
+from lwstune.errors import DeviceError, InputError
 from lwstune.model.rule import Rule
+from lwstune.model.source import Source
 
 NAME = "liblwstune_layer.so"
 
@@ -52,6 +56,22 @@ def export(folder: Path, rules: Iterable[Rule]) -> Path:
     # Writing into the old file would crash the programs that have it loaded.
     (folder / NAME).unlink(missing_ok=True)
     return Path(shutil.copy(built, folder / NAME))
+
+
+def source_of(text: str, options: str) -> Source:
+    """A program that is built now, with the digest that the layer would give it, so that both share their winners."""
+    path = library()
+    if path is None:
+        return Source.of(text, shlex.split(options))
+    layer = ctypes.CDLL(path)
+    layer.lwstune_source_record.restype = ctypes.c_void_p
+    record = ctypes.c_void_p(layer.lwstune_source_record(text.encode(), options.encode()))
+    if not record:
+        raise InputError("the program has more include folders or headers than lwstune can follow")
+    try:
+        return capture_file.source_from(json.loads(ctypes.string_at(record).decode(errors="replace")))
+    finally:
+        layer.free(record)
 
 
 def why_not_started() -> str:

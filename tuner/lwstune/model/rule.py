@@ -64,13 +64,15 @@ class Conditions:
         )
 
     def _memory_fits(self, launch: Launch, bindings: Sequence[Binding]) -> bool:
-        bound = {at: bindings[given.number] for at, given in enumerate(launch.arguments) if isinstance(given, Memory)}
-        if any(index not in bound or bound[index].origin % self.alignment for index in self.buffers):
+        numbers = {at: given.number for at, given in enumerate(launch.arguments) if isinstance(given, Memory)}
+        if any(index not in numbers or bindings[numbers[index]].origin % self.alignment for index in self.buffers):
             return False
-        return self.aliases is None or all(
-            bound[one] == bound[other]
+        if self.aliases is None:
+            return True
+        return len(numbers) == len(self.buffers) and all(
+            numbers[one] == numbers[other]
             if self.first_alias(one) == self.first_alias(other)
-            else not overlap(bound[one], bound[other])
+            else not overlap(bindings[numbers[one]], bindings[numbers[other]])
             for one, other in combinations(self.buffers, 2)
         )
 

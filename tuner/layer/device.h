@@ -1,0 +1,18 @@
+/* A device's names, as the driver gives them. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "hash.h"
+#include "opencl.h"
+
+enum { PLATFORM_NAME, DEVICE_NAME, DRIVER_VERSION, DEVICE_VERSION, DEVICE_NAMES };
+
+typedef struct {
+    char names[DEVICE_NAMES][256];
+    cl_uint compute_units;
+} DeviceKey;
+
+/* A sub-device has the key of the whole device. */
+bool device_key(cl_device_id device, DeviceKey *key);
+Digest device_digest(const DeviceKey *key);

@@ -1,0 +1,63 @@
+/* Launches a winner if a rule holds, and otherwise, or on any error, the program's own launch. */
+#include "launch.h"
+
+#include "dispatch.h"
+#include "record.h"
+
+cl_int enqueue(const Launch *launch, cl_kernel kernel, const Geometry *geometry) {
+    const size_t *offset = geometry->offset[0] | geometry->offset[1] | geometry->offset[2] ? geometry->offset : NULL;
+    const size_t *local_size = geometry->local_size[0] ? geometry->local_size : NULL;
+    return NEXT(clEnqueueNDRangeKernel, launch->queue, kernel, launch->axes, offset, geometry->size, local_size,
+                launch->wait_count, launch->waits, launch->event);
+}
+
+static cl_int apply(const Rule *rule, Launch launch) {
+    Geometry geometry = rule_geometry(rule, &launch);
+    Recording recording;
+    recording_begin(&recording, &launch, rule, CL_SUCCESS);
+    cl_int error = rule->twin
+                       ? enqueue_twin(&launch.entry->twins[rule->twin - 1], &launch, &geometry, rule->append_size)
+                       : enqueue(&launch, launch.kernel->object.handle, &geometry);
+    recording_end(&recording, &launch, error);
+    return error;
+}
+
+static cl_int apply_or_pass_on(Launch *launch) {
+    Rule *rule = find_rule(launch);
+    cl_int failure = rule ? rule->error : CL_SUCCESS;
+    if (rule && !failure && (failure = apply(rule, *launch)) == CL_SUCCESS) return CL_SUCCESS;
+    Recording recording;
+    recording_begin(&recording, launch, rule, failure);
+    cl_int error = enqueue(launch, launch->kernel->object.handle, &launch->geometry);
+    recording_end(&recording, launch, error);
+    /* If the original fails too, the call was at fault and not the rule. */
+    if (rule && error == CL_SUCCESS) rule->error = failure;
+    return error;
+}
+
+/* False for a call that is empty or invalid, which the driver should see exactly as it was made. */
+static bool read_geometry(Launch *launch, const size_t *offset, const size_t *size, const size_t *local_size) {
+    if (launch->axes < 1 || launch->axes > 3 || !size || !launch->waits != !launch->wait_count) return false;
+    for (cl_uint axis = 0; axis < launch->axes; axis++) {
+        if (!size[axis] || (local_size && !local_size[axis])) return false;
+        launch->geometry.size[axis] = size[axis];
+        launch->geometry.local_size[axis] = local_size ? local_size[axis] : 0;
+        launch->geometry.offset[axis] = offset ? offset[axis] : 0;
+    }
+    return true;
+}
+
+cl_int hook_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel handle, cl_uint axes, const size_t *offset,
+                                   const size_t *size, const size_t *local_size, cl_uint wait_count,
+                                   const cl_event *waits, cl_event *event) {
+    Kernel *kernel = object_find(handle, OBJECT_KERNEL);
+    Launch launch = {queue, kernel, .axes = axes, .wait_count = wait_count, .waits = waits, .event = event};
+    if (kernel && queue && read_geometry(&launch, offset, size, local_size)) {
+        pthread_mutex_lock(&kernel->lock);
+        launch.entry = kernel_entry(kernel, queue);
+        cl_int error = launch.entry ? apply_or_pass_on(&launch) : CL_SUCCESS;
+        pthread_mutex_unlock(&kernel->lock);
+        if (launch.entry) return error;
+    }
+    return NEXT(clEnqueueNDRangeKernel, queue, handle, axes, offset, size, local_size, wait_count, waits, event);
+}

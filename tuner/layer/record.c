@@ -1,0 +1,149 @@
+#include "record.h"
+
+#include <string.h>
+
+#include "description.h"
+#include "pending.h"
+
+enum {
+    MAX_GROUPS = 64, /* for one kernel; its further sizes are counted together */
+    FIRST_SIZES_SAVED = 4,
+    MAX_SIZES_SAVED = 16,
+    ALWAYS_TIMED = 4,
+    TIMING_PERIOD = 61, /* a prime, so that a program's own cycle is sampled evenly */
+    LONG_LAUNCH_NS = 500000, /* beside which an event costs nothing */
+    SMALL_BYTES = 1 << 24,
+    MAX_BYTES_PER_ITEM = 1 << 18,
+    MAX_BYTES_PER_NS = 10000, /* more than any device moves */
+};
+
+static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
+    for (; size >= sizeof hash; bytes += sizeof hash, size -= sizeof hash) {
+        uint64_t word;
+        memcpy(&word, bytes, sizeof word);
+        hash = hash_mix(hash, word);
+    }
+    uint64_t rest = 1;
+    while (size--) rest = rest << 8 | (unsigned char)*bytes++;
+    return hash_mix(hash, rest);
+}
+
+/* Launches with one key can have one winner. Scalars and the sizes of buffers are left out. */
+static uint64_t group_key(uint64_t key, const Launch *launch) {
+    const Argument *arguments = launch->kernel->arguments;
+    for (cl_uint axis = 0; axis < launch->axes; axis++) {
+        key = hash_mix(key, launch->geometry.size[axis] ^ (uint64_t)launch->geometry.local_size[axis] << 48);
+        key = hash_mix(key, launch->geometry.offset[axis]);
+    }
+    for (cl_uint i = 0; i < launch->kernel->argument_count; i++) {
+        uint64_t shape = arguments[i].kind;
+        if (arguments[i].kind == ARGUMENT_LOCAL) shape |= arguments[i].size << 8;
+        if (arguments[i].kind == ARGUMENT_MEMORY) {
+            shape |= (arguments[i].extent.origin % 16 != 0) << 8;
+            for (cl_uint j = 0; j < i; j++)
+                if (arguments[j].kind == ARGUMENT_MEMORY && overlap(&arguments[i].extent, &arguments[j].extent))
+                    shape = hash_mix(shape, 2 * j + (arguments[i].serial == arguments[j].serial));
+        }
+        key = hash_mix(key, shape);
+    }
+    return key;
+}
+
+static uint64_t work_items(const Launch *launch) {
+    uint64_t items = 1;
+    for (cl_uint axis = 0; axis < launch->axes; axis++) items *= launch->geometry.size[axis];
+    return items;
+}
+
+static Slot *add_group(uint64_t key, uint64_t key_of_rest, Description *description) {
+    bool is_new;
+    Slot *kernel = tally_add(description->launch->entry->key, &is_new);
+    if (!kernel) return NULL;
+    uint64_t items = work_items(description->launch);
+    description->is_rest = kernel->groups >= MAX_GROUPS && items / 2 < kernel->most_items;
+    if (!description->is_rest) kernel->groups++;
+    if (!description->is_rest && items > kernel->most_items) kernel->most_items = items;
+    Slot *slot = tally_add(description->is_rest ? key_of_rest : key, &is_new);
+    if (slot && is_new) describe_once(description, slot->key);
+    return slot;
+}
+
+static void watch_scalars(Slot *slot, const Kernel *kernel) {
+    for (cl_uint first = 0; first < kernel->argument_count && first < WATCHED_SCALARS; first++) {
+        uint64_t hash = 0;
+        for (cl_uint i = first; i < kernel->argument_count; i += WATCHED_SCALARS)
+            if (kernel->arguments[i].kind == ARGUMENT_VALUE)
+                hash = hash_bytes(hash, kernel->arguments[i].value.data, kernel->arguments[i].size);
+        if (!hash || slot->varying >> first & 1) continue;
+        uint32_t now = hash >> 32 | 1, before = slot->scalar_hashes[first];
+        if (!before && atomic_compare_exchange_strong(&slot->scalar_hashes[first], &before, now)) continue;
+        if (before != now) slot->varying |= (uint64_t)1 << first;
+    }
+}
+
+static uint64_t mean_ns(const Slot *slot) {
+    uint64_t timed = slot->timed;
+    return timed ? slot->timed_ns / timed : slot->first_ns;
+}
+
+/* A few work-items seldom read much of a huge buffer, so such a launch is saved only once its time says otherwise. */
+static bool is_too_light(const Slot *slot, uint64_t items, uint64_t bytes) {
+    if (bytes <= SMALL_BYTES || bytes / MAX_BYTES_PER_ITEM <= items) return false;
+    return mean_ns(slot) < bytes / MAX_BYTES_PER_NS && mean_ns(slot) * slot->launches < bytes;
+}
+
+static bool has_enough_sizes(const Slot *kernel, const Slot *slot, uint64_t items) {
+    if (kernel->snapshots < FIRST_SIZES_SAVED || items / 2 >= kernel->most_items_saved) return false;
+    return kernel->snapshots >= MAX_SIZES_SAVED || slot->launches == 0;
+}
+
+static Snapshot *consider_snapshot(Slot *slot, Launch *launch, const Description *description) {
+    uint64_t state = slot->snapshot;
+    if (state == SNAPSHOT_BEGUN || state == SNAPSHOT_SAVED || state == SNAPSHOT_FAILED) return NULL;
+    Slot *kernel = tally_find(launch->entry->key);
+    if (!kernel || why_not_saved(description)) return NULL;
+    uint64_t items = work_items(launch), bytes = snapshot_bytes(launch->kernel);
+    SnapshotState verdict = has_enough_sizes(kernel, slot, items)           ? SNAPSHOT_ENOUGH_SIZES
+                            : is_too_light(slot, items, bytes)              ? SNAPSHOT_TOO_LIGHT
+                            : tally->bytes + bytes > tally->max_bytes       ? SNAPSHOT_NO_SPACE
+                            : !snapshot_is_affordable(bytes, tally->max_ns) ? SNAPSHOT_NO_TIME
+                                                                            : SNAPSHOT_BEGUN;
+    if (!atomic_compare_exchange_strong(&slot->snapshot, &state, verdict) || verdict != SNAPSHOT_BEGUN) return NULL;
+    if ((tally->bytes += bytes) > tally->max_bytes) { /* Another process took the space meanwhile. */
+        tally->bytes -= bytes;
+        slot->snapshot = SNAPSHOT_NO_SPACE;
+        return NULL;
+    }
+    kernel->snapshots++;
+    if (items > kernel->most_items_saved) kernel->most_items_saved = items;
+    return snapshot_begin(launch, slot, describe(description));
+}
+
+void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_int failure) {
+    *recording = (Recording){0};
+    if (!tally) return;
+    Description description = {launch, rule, failure, false};
+    uint64_t outcome = rule ? hash_bytes(failure, rule->config_id, strlen(rule->config_id)) : 1;
+    uint64_t key_of_rest = hash_mix(launch->entry->key, outcome), key = group_key(key_of_rest, launch);
+    Slot *slot = tally_find(key);
+    if (!slot) slot = add_group(key, key_of_rest, &description);
+    if (!slot) tally->uncounted++;
+    recording->slot = slot;
+    if (!slot || !tally->max_bytes) return;
+
+    watch_scalars(slot, launch->kernel);
+    uint64_t launches = slot->launches;
+    recording->is_first = launches == 0;
+    recording->is_timed = launches < ALWAYS_TIMED || launches % TIMING_PERIOD == 0 || mean_ns(slot) > LONG_LAUNCH_NS;
+    if (recording->is_timed && !launch->event) launch->event = &recording->event;
+    if (recording->is_timed) pending_collect();
+    if (!rule || failure) recording->snapshot = consider_snapshot(slot, launch, &description);
+}
+
+void recording_end(Recording *recording, const Launch *launch, cl_int error) {
+    if (recording->snapshot) pending_add_snapshot(recording->snapshot, error == CL_SUCCESS);
+    if (!recording->slot || error != CL_SUCCESS) return;
+    recording->slot->launches++;
+    if (recording->is_timed)
+        pending_add_launch(*launch->event, launch->event == &recording->event, recording->slot, recording->is_first);
+}

@@ -1,0 +1,158 @@
+#include "snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "description.h"
+#include "dispatch.h"
+#include "files.h"
+#include "pending.h"
+
+enum { PERCENT_OF_AGE = 15 };
+
+struct Snapshot {
+    Slot *slot;
+    Text description;
+    char *data;
+    size_t bytes;
+    bool failed;
+    cl_uint read_count;
+    cl_event events[]; /* the reads, then what the program's launch waits for */
+};
+
+/* A snapshot is charged a nanosecond for each byte, until its true cost is known. */
+static _Atomic uint64_t spent_ns;
+static uint64_t start_ns;
+
+static uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+__attribute__((constructor)) static void note_start(void) { start_ns = now_ns(); }
+
+bool snapshot_is_affordable(uint64_t bytes, uint64_t max_ns) {
+    return spent_ns + bytes <= max_ns + (now_ns() - start_ns) / 100 * PERCENT_OF_AGE;
+}
+
+Content content_of(const Argument *memory) {
+    static const cl_uint extents[] = {CL_IMAGE_WIDTH, CL_IMAGE_HEIGHT, CL_IMAGE_DEPTH, CL_IMAGE_ARRAY_SIZE};
+    Content content = {.bytes = memory->extent.size, .shape = {1, 1, 1}};
+    if (!memory->extent.is_image || !argument_is_usable(memory)) return content;
+    (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_FORMAT, content.format);
+    (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_ELEMENT_SIZE, content.bytes);
+    for (size_t i = 0, extent; i < sizeof extents / sizeof *extents && content.axes < 3; i++) {
+        if (!QUERY(clGetImageInfo, memory->handle, extents[i], extent) || !extent) continue;
+        content.shape[content.axes++] = extent;
+        content.bytes *= extent;
+        content.is_array = extents[i] == CL_IMAGE_ARRAY_SIZE;
+    }
+    return content;
+}
+
+bool is_first_use(const Kernel *kernel, cl_uint index) {
+    for (cl_uint i = 0; i < index; i++)
+        if (kernel->arguments[i].serial == kernel->arguments[index].serial) return false;
+    return kernel->arguments[index].kind == ARGUMENT_MEMORY;
+}
+
+uint64_t snapshot_bytes(const Kernel *kernel) {
+    uint64_t bytes = 0;
+    for (cl_uint i = 0; i < kernel->argument_count; i++)
+        if (is_first_use(kernel, i)) bytes += content_of(&kernel->arguments[i]).bytes;
+    return bytes;
+}
+
+static const size_t corner[3];
+
+/* For memory that the host may not read. */
+static cl_int read_through_copy(const Launch *launch, cl_mem memory, Content content, char *target, cl_event *read) {
+    cl_command_queue queue = launch->queue;
+    cl_context context;
+    cl_event copied;
+    cl_int error = CL_INVALID_VALUE;
+    if (!QUERY(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, context)) return error;
+    cl_mem copy = NEXT(clCreateBuffer, context, CL_MEM_READ_WRITE, content.bytes, NULL, &error);
+    if (!copy) return error;
+    error = content.axes ? NEXT(clEnqueueCopyImageToBuffer, queue, memory, copy, corner, content.shape, 0,
+                                launch->wait_count, launch->waits, &copied)
+                         : NEXT(clEnqueueCopyBuffer, queue, memory, copy, 0, 0, content.bytes, launch->wait_count,
+                                launch->waits, &copied);
+    if (!error) {
+        error = NEXT(clEnqueueReadBuffer, queue, copy, false, 0, content.bytes, target, 1, &copied, read);
+        NEXT(clReleaseEvent, copied);
+    }
+    NEXT(clReleaseMemObject, copy);
+    return error;
+}
+
+static cl_int read_memory(const Launch *launch, const Argument *memory, Content content, char *target, cl_event *read) {
+    if (!memory->extent.host_can_read) return read_through_copy(launch, memory->handle, content, target, read);
+    if (content.axes)
+        return NEXT(clEnqueueReadImage, launch->queue, memory->handle, false, corner, content.shape, 0, 0, target,
+                    launch->wait_count, launch->waits, read);
+    return NEXT(clEnqueueReadBuffer, launch->queue, memory->handle, false, 0, content.bytes, target, launch->wait_count,
+                launch->waits, read);
+}
+
+Snapshot *snapshot_begin(Launch *launch, Slot *slot, Text description) {
+    const Kernel *kernel = launch->kernel;
+    size_t bytes = snapshot_bytes(kernel);
+    Snapshot *snapshot = calloc(1, sizeof *snapshot + (kernel->argument_count + launch->wait_count) * sizeof(cl_event));
+    char *data =
+        snapshot ? mmap(NULL, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (data == MAP_FAILED) {
+        slot->snapshot = SNAPSHOT_FAILED;
+        text_free(&description);
+        free(snapshot);
+        return NULL;
+    }
+    madvise(data, bytes, MADV_HUGEPAGE); /* Faults on small pages cost more than the copy does. */
+    *snapshot = (Snapshot){.slot = slot, .description = description, .data = data, .bytes = bytes};
+    spent_ns += bytes;
+    for (cl_uint i = 0; !snapshot->failed && i < kernel->argument_count; i++) {
+        if (!is_first_use(kernel, i)) continue;
+        Content content = content_of(&kernel->arguments[i]);
+        snapshot->failed =
+            read_memory(launch, &kernel->arguments[i], content, data, &snapshot->events[snapshot->read_count]);
+        snapshot->read_count += !snapshot->failed;
+        data += content.bytes;
+    }
+    if (snapshot->read_count) {
+        for (cl_uint i = 0; i < launch->wait_count; i++) snapshot->events[snapshot->read_count + i] = launch->waits[i];
+        launch->waits = snapshot->events;
+        launch->wait_count += snapshot->read_count;
+    }
+    return snapshot;
+}
+
+static bool save(const Snapshot *snapshot) {
+    char path[PATH_MAX];
+    uint64_t key = snapshot->slot->key;
+    return group_path(path, key, ".launch") && write_record(path, &snapshot->description) &&
+           group_path(path, key, ".data") && write_file(path, snapshot->data, snapshot->bytes);
+}
+
+bool snapshot_finish(Snapshot *snapshot, bool wanted) {
+    for (cl_uint i = 0; i < snapshot->read_count; i++) {
+        cl_int status = event_status(snapshot->events[i]);
+        if (status > CL_COMPLETE) return false;
+        snapshot->failed |= status != CL_COMPLETE;
+    }
+    uint64_t before_ns = now_ns(), reading_ns = 0;
+    for (cl_uint i = 0; i < snapshot->read_count; i++) {
+        reading_ns += event_ns(snapshot->events[i]);
+        NEXT(clReleaseEvent, snapshot->events[i]);
+    }
+    snapshot->slot->snapshot = !wanted                               ? SNAPSHOT_NONE
+                               : !snapshot->failed && save(snapshot) ? SNAPSHOT_SAVED
+                                                                     : SNAPSHOT_FAILED;
+    munmap(snapshot->data, snapshot->bytes + 1);
+    spent_ns += now_ns() - before_ns + reading_ns - snapshot->bytes;
+    text_free(&snapshot->description);
+    free(snapshot);
+    return true;
+}

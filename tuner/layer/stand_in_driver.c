@@ -1,0 +1,75 @@
+/* The way in where the loader has no layers, as the CUDA toolkit's has none.
+ *
+ * OCL_ICD_FILENAMES makes that loader open this library as a driver. The library then opens the real drivers and
+ * wraps them, and reports no platform of its own. The loader goes on to find the same drivers as it always does. */
+#include <dlfcn.h>
+#include <glob.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dispatch.h"
+#include "files.h"
+
+typedef cl_int ListPlatforms(cl_uint, cl_platform_id *, cl_uint *);
+typedef void *FindFunction(const char *);
+
+static cl_int list_no_platforms(cl_uint capacity, cl_platform_id *platforms, cl_uint *count) {
+    (void)capacity, (void)platforms;
+    if (count) *count = 0;
+    return CL_PLATFORM_NOT_FOUND_KHR;
+}
+
+static void wrap_library(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library || dlsym(library, "lwstune_source_record")) return;
+    FindFunction *find = (FindFunction *)dlsym(library, "clGetExtensionFunctionAddress");
+    ListPlatforms *list = find ? (ListPlatforms *)find("clIcdGetPlatformIDsKHR") : NULL;
+    cl_platform_id platforms[8];
+    cl_uint count = 0;
+    if (!list || list(8, platforms, &count) != CL_SUCCESS) return;
+    for (cl_uint i = 0; i < count && i < 8; i++) wrap_driver(platforms[i]);
+}
+
+static void wrap_installed_drivers(void) {
+    const char *named = getenv("OCL_ICD_FILENAMES"), *folder = getenv("OCL_ICD_VENDORS");
+    char *paths = strdup(named ? named : ""), *rest = paths;
+    while (rest) {
+        const char *path = strsep(&rest, ":");
+        if (*path) wrap_library(path);
+    }
+    free(paths);
+
+    char pattern[PATH_MAX];
+    glob_t found;
+    if (!format_path(pattern, "%s/*.icd", folder ? folder : "/etc/OpenCL/vendors")) return;
+    if (glob(pattern, 0, NULL, &found) != 0) return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        Text path = read_file(found.gl_pathv[i]);
+        if (path.size) wrap_library(strsep(&(char *){path.data}, "\r\n"));
+        text_free(&path);
+    }
+    globfree(&found);
+}
+
+/* A loader has layers if it holds the name of their variable. No function tells. */
+static int find_layers_variable(struct dl_phdr_info *library, size_t size, void *loader_base) {
+    (void)size;
+    if ((void *)library->dlpi_addr != loader_base) return 0;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        const char *start = (const char *)loader_base + segment->p_vaddr;
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_R)) continue;
+        if (memmem(start, segment->p_filesz, "OPENCL_LAYERS", strlen("OPENCL_LAYERS"))) return 1;
+    }
+    return 0;
+}
+
+EXPORTED void *clGetExtensionFunctionAddress(const char *name) {
+    void *caller = __builtin_return_address(0);
+    if (strcmp(name, "clIcdGetPlatformIDsKHR") != 0) return NULL;
+    Dl_info loader;
+    if (dladdr(caller, &loader) && !dl_iterate_phdr(find_layers_variable, loader.dli_fbase)) wrap_installed_drivers();
+    return (void *)list_no_platforms;
+}

@@ -1,0 +1,54 @@
+/* Counters in a file that every process of the program maps, so that they add up and survive any end.
+ * capture/capture_file.py makes the file and reads it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { TALLY_SLOTS = 8192, WATCHED_SCALARS = 50 };
+
+typedef enum {
+    SNAPSHOT_NONE,
+    SNAPSHOT_BEGUN,
+    SNAPSHOT_SAVED,
+    SNAPSHOT_TOO_LIGHT,
+    SNAPSHOT_NO_TIME,
+    SNAPSHOT_NO_SPACE,
+    SNAPSHOT_ENOUGH_SIZES,
+    SNAPSHOT_FAILED,
+} SnapshotState;
+
+typedef _Atomic uint64_t Counter;
+
+/* A slot counts one group of like launches or, if it has no launches, the groups of one kernel. */
+typedef struct {
+    Counter key, launches;
+    union {
+        struct {
+            Counter timed, timed_ns, first_ns, varying, snapshot;
+        };
+        struct {
+            Counter groups, most_items, snapshots, most_items_saved;
+        };
+    };
+    _Atomic uint32_t scalar_hashes[WATCHED_SCALARS];
+} Slot;
+
+typedef struct {
+    char magic[8];
+    uint64_t max_bytes, max_ns; /* for snapshots; with no bytes, launches are only counted */
+    Counter bytes, processes, uncounted;
+    char unused[208];
+    Slot slots[TALLY_SLOTS];
+} Tally;
+
+/* Null if nothing is recorded. */
+extern Tally *tally;
+
+void tally_open(const char *folder);
+static inline bool tally_is_timing(void) { return tally && tally->max_bytes; }
+
+Slot *tally_find(uint64_t key);
+/* Null if the tally is full. */
+Slot *tally_add(uint64_t key, bool *is_new);
