@@ -13,6 +13,7 @@ from lwstune.cli.options import Db, Json, OnDevice
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
 from lwstune.model.config import size_text
+from lwstune.model.problem import Origin
 from lwstune.store.codec import DEVICE_COLUMNS, parse_config, parse_size, scalars_text
 from lwstune.store.file import Row, locate
 from lwstune.store.labels import config_label, scalars_label
@@ -72,11 +73,13 @@ def _add_notes(rows: list[Row]) -> None:
         return tuple(row[name] for name in (*DEVICE_COLUMNS, "config_id", "variant", "fixed_scalars", "stale"))
 
     alike = Counter(map(key, rows))
+    variants = Counter(config_id for config_id, _ in {(row["config_id"], row["variant"]) for row in rows})
     for row in rows:
         notes = [
             row["stale"] and "stale",
             row["guess_only"] and "guess only",
-            row["variant"],
+            # A captured launch's variant is a digest, which says nothing by itself.
+            (row["origin"] != Origin.CAPTURED or variants[row["config_id"]] > 1) and row["variant"],
             row["fixed_scalars"] and f"only for {row['fixed_scalars']}",
             alike[key(row)] > 1 and row["scalars"] != row["fixed_scalars"] and f"tuned at {row['scalars']}",
         ]
@@ -110,7 +113,8 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
             f"{row['config_id']} was imported or stored by an older lwstune, with no source; tune it again"
         )
     about = [
-        f"{row['config_id']} on {row['device']}" + f" ({row['variant']})" * bool(row["variant"]),
+        f"{row['config_id']} on {row['device']}"
+        + f" ({row['variant']})" * bool(row["variant"] and row["origin"] != Origin.CAPTURED),
         f"{config_label(parse_config(row))}: {row['time_us']:.1f} us, against {row['default_time_us']:.1f} us for the default.",
         "It was checked only at these sizes" + f", and needs {row['fixed_scalars']}" * bool(row["fixed_scalars"]) + ".",
     ]

@@ -20,7 +20,7 @@ from lwstune.report import sections
 from lwstune.search.importance import importances_of
 from lwstune.store.codec import DEVICE_COLUMNS, parse_size
 from lwstune.store.frames import REGRESSION
-from lwstune.store.labels import is_of_pipeline
+from lwstune.store.labels import is_of_pipeline, spelled_params
 from lwstune.store.tables import Selection, read_tables
 
 MOST_TRIALS = 1_000_000
@@ -108,7 +108,7 @@ def page_content(path: Path, selection: Selection) -> Content:
         "device_name": selection.device,
         "rows": _records(rows[_ROW]),
         "sizes": [{"text": text, "extents": parse_size(text)} for text in sizes],
-        "params": [_spelled(json.loads(text)) for text in params],
+        "params": [_spelled(spelled_params(json.loads(text))) for text in params],
         "regression": REGRESSION,
         "most_reasons": MOST_REASONS,
         "most_trials": MOST_TRIALS,

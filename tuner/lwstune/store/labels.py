@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from lwstune.model.config import Config, params_text
+from lwstune.model.config import Config, Value, params_text
 from lwstune.model.problem import Scalar
 from lwstune.store.codec import parse_scalars
 
+_STEP_AXES = (".local_x", ".local_y", ".local_z")
 _FLOAT_FORMATS = {"f2": "e", "f4": "f", "f8": "d"}
 
 
@@ -19,8 +20,13 @@ def is_of_pipeline(params: Iterable[str]) -> bool:
     return any("." in name for name in params)
 
 
+def spelled_params(params: Mapping[str, Value]) -> dict[str, Value]:
+    """A step's local size of zero leaves the choice to the driver."""
+    return {name: "driver" if value == 0 and name.endswith(_STEP_AXES) else value for name, value in params.items()}
+
+
 def config_label(config: Config) -> str:
-    return params_text(config.params) if is_of_pipeline(config.params) else str(config)
+    return params_text(spelled_params(config.params)) if is_of_pipeline(config.params) else str(config)
 
 
 @lru_cache(4096)

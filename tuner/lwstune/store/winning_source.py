@@ -12,7 +12,7 @@ from lwstune.model.launch import Argument, Launch, Local, Memory, Scratch
 
 def winning_source(about: Sequence[str], launches: Sequence[Launch]) -> str:
     """OpenCL C under comments that say how to launch it. Steps of a pipeline follow each other."""
-    parts = [_comments(about)]
+    parts = [_comments([*about, *["Build each text below on its own."] * (len(launches) > 1)])]
     builds = groupby(enumerate(launches, 1), lambda step: (step[1].variant.source, step[1].variant.defines))
     for (source, defines), steps in builds:
         lines = [
@@ -23,8 +23,6 @@ def winning_source(about: Sequence[str], launches: Sequence[Launch]) -> str:
         if source.options:
             lines.append(f"Build with: {' '.join(source.options)}")
         parts.append(_comments(lines) + define_lines(defines) + source.text.rstrip("\n") + "\n")
-        if len(launches) > 1:
-            parts[-1] += "".join(f"#undef {name}\n" for name, _ in defines)
     return "\n".join(parts)
 
 

@@ -39,7 +39,7 @@ function addressedRow() {
 }
 
 function link(changes, text, properties = {}) {
-  const made = element("a", { href: linkTo(changes), draggable: false, ...properties }, text);
+  const made = element("a", { href: linkTo(changes), draggable: false, ...properties }, breakable(text));
   // The rest of the address may have changed since the link was made.
   made.onpointerenter = made.onfocus = () => (made.href = linkTo(changes));
   made.onclick = (event) => {

@@ -12,6 +12,8 @@ function element(tag, properties = {}, ...children) {
 
 const note = (...text) => element("p", { className: "note" }, ...text);
 const mark = (text, tone = "") => element("span", { className: `mark ${tone}` }, text);
+// Lets a long name wrap after an underscore.
+const breakable = (text) => text.split(/(?<=_)/).flatMap((part, number) => (number ? [element("wbr"), part] : [part]));
 const code = (text) => element("code", {}, text);
 const panel = (name, title, ...children) => element("section", { className: `panel ${name}` }, element("h3", {}, title), ...children);
 
@@ -76,7 +78,8 @@ for (const namesakes of groupBy(devices, (device) => device.name).values()) {
   const details = [
     (device) => device.platform,
     (device) => device.driver,
-    (device) => (device.compute_units ? counted(device.compute_units, "compute unit") : "older lwstune"),
+    (device) => (device.compute_units ? "" : "older lwstune"),
+    (device) => device.compute_units > 0 && counted(device.compute_units, "compute unit"),
     (device) => device.version,
   ];
   const needed = [], kinds = (chosen) => new Set(namesakes.map((device) => JSON.stringify(chosen.map((detail) => detail(device))))).size;
@@ -92,12 +95,16 @@ for (const namesakes of groupBy(devices, (device) => device.name).values()) {
 // The calls that a result or a range is for, beyond what its name says.
 const callsOf = (item) => [item.variant, item.fixed_scalars && `only for ${item.fixed_scalars}`].filter(Boolean).join("; ");
 
-rows.forEach((row, number) => Object.assign(row, { number, config: configText(row.size_code, row.params_code), calls: callsOf(row) }));
+const rowsOfId = groupBy(rows, (row) => row.config_id);
+rows.forEach((row, number) => {
+  // A captured launch's variant is a digest, which says nothing by itself.
+  const telling = row.origin !== "captured" || rowsOfId.get(row.config_id).some((other) => other.variant !== row.variant);
+  Object.assign(row, { number, config: configText(row.size_code, row.params_code), calls: callsOf({ ...row, variant: telling && row.variant }) });
+});
 for (const alike of groupBy(rows.filter((row) => row.scalars), (row) => JSON.stringify([row.on, row.config_id, row.calls, row.stale])).values()) {
   if (new Set(alike.map((row) => row.scalars)).size === 1) continue;
   for (const row of alike) row.calls = [row.calls, `tuned at ${row.scalars}`].filter(Boolean).join("; ");
 }
-const rowsOfId = groupBy(rows, (row) => row.config_id);
 
 // As `lwstune show` judges: a current result before a stale one, and then the one that was tuned or confirmed last.
 const currentFirst = (a, b) => (a.stale !== false) - (b.stale !== false) || b.updated_at - a.updated_at;

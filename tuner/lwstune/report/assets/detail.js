@@ -39,7 +39,7 @@ function fillDetail(row) {
     stepsPanel(detail.steps[row.number]),
     heat.panel,
     pair(...charts.map((chart) => chart.panel)),
-    pair(trials.length > 0 && importancesPanel(detail.importances[row.number]), trials.length > 0 && failuresPanel(trials)),
+    pair(trials.length > 0 && importancesPanel(detail.importances[row.number]), row.failures > 0 && trials.length > 0 && failuresPanel(trials)),
     trials.length > 0 && trialsPanel(row, trials),
   ]);
   return [heat, ...charts].filter(Boolean).map((chart) => chart.draw);
@@ -56,6 +56,10 @@ function verdict(row) {
   const standard = configText(row.default_size_code, row.default_params_code);
   if (row.origin === "imported") return ["Imported from a tuner file, with the local size ", code(row.config), " and no times."];
   if (row.size_code == null) return ["No config has won: all failed, or the search was stopped before its final round."];
+  if (row.origin === "captured" && !row.guess_only) {
+    if (row.config === standard) return ["The program's own launch stays: nothing was clearly faster."];
+    return [code(row.config), " beat the program's own launch. ", code(`lwstune show --source ${row.config_id}`), " prints its kernel."];
+  }
   if (row.config === standard) return ["The default, ", code(standard), ", stays: nothing was clearly faster."];
   return [code(row.config), " beat the default, ", code(standard), "."];
 }
@@ -123,6 +127,6 @@ function failuresPanel(trials) {
       note(named.join(" · "), unnamed > 0 && ` and ${whole(unnamed)} more`),
     );
   };
-  const summary = failures.length ? `${whole(failures.length)} of ${counted(trials.length, "trial")} failed.` : "Every config ran and gave the right output.";
+  const summary = `${whole(failures.length)} of ${counted(trials.length, "trial")} failed.`;
   return panel("failures", "Failures", note(summary), groups.sort((a, b) => b.length - a.length).map(entry));
 }

@@ -3,7 +3,7 @@
 const MOST_MAPS = 12;
 const SLOWEST_SHADES = [1.25, 1.5, 2, 4]; // times the best: the first that covers the trials, else the last
 const SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"];
-const VECTOR_WIDTH = /vec|vw|lanes|width|bytes/i;
+const VECTOR_WIDTH = /vec|vw|lanes|width|bytes|items/i;
 
 const extentsOf = (trial) => sizes[trial.size].extents;
 const valueOf = (trial, name) => params[trial.params].values.find(([key]) => key === name)?.[1] ?? "unset";

@@ -1,6 +1,7 @@
 // Where each captured program spends its device time, and what it gains.
 
 const KERNEL_ROWS = 12;
+const PROGRAMS_IN_VIEW = 3;
 
 function programPanel(program) {
   const { kernels } = program, sum = (key) => total(kernels.map((kernel) => kernel[key]));
@@ -19,7 +20,7 @@ function programPanel(program) {
     { title: "Kernel", className: "id", value: (kernel) => kernel.kernel, cell: name },
     { title: "Launches", className: "number wide", value: (kernel) => kernel.launches, cell: (kernel) => whole(kernel.launches) },
     share,
-    { title: "Before and after", className: "bars", cell: (kernel) => kernel.default_time_us > 0 && [bar(kernel.default_time_us / heaviest, "before"), bar(kernel.time_us / heaviest)] },
+    { title: "Before and after", className: "bars wide", cell: (kernel) => kernel.default_time_us > 0 && [bar(kernel.default_time_us / heaviest, "before"), bar(kernel.time_us / heaviest)] },
     time("Before", "default_time_us"),
     time("After", "time_us"),
     { title: "Speed-up", className: "number", value: speedupOf, cell: (kernel) => gain(speedupOf(kernel)) },
@@ -30,7 +31,7 @@ function programPanel(program) {
     "section", { className: "panel program" },
     element(
       "header", {},
-      element("div", {}, element("h2", {}, code(program.program)), note(recorded, " Its times are scaled by each winner's speed-up, and leave out time on the host.")),
+      element("div", {}, element("h2", {}, code(program.program)), note(recorded, " The times before and after follow from that run and each winner's speed-up, and leave out the host's time.")),
       after > 0 && figures([["Device time before", duration(before)], ["After", duration(after)], ["Speed-up", gain(before / after)]]),
     ),
   );
@@ -40,5 +41,9 @@ function programPanel(program) {
 }
 
 function programPanels() {
-  watch(["device"], () => byId("programs").replaceChildren(...programs.filter(isOnChosenDevice).map(programPanel)));
+  watch(["device"], () => {
+    const panels = programs.filter(isOnChosenDevice).map(programPanel), earlier = panels.splice(PROGRAMS_IN_VIEW);
+    if (earlier.length) panels.push(element("details", {}, element("summary", {}, counted(earlier.length, "earlier program")), earlier));
+    byId("programs").replaceChildren(...panels);
+  });
 }

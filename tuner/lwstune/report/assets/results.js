@@ -78,7 +78,7 @@ function comparisonTable() {
     const time = link(addressOf(row), micros(row.time_us), { className: fastest ? "fastest" : "", title: row.config });
     return [...ageMarks(row), time, note(fastest ? "fastest" : `${times(row.time_us / problem.best)} as long`)];
   }
-  const name = { title: "config_id", className: "id", value: (problem) => problem.id, cell: (problem) => [problem.id, problem.calls && note(problem.calls)] };
+  const name = { title: "config_id", className: "id", value: (problem) => problem.id, cell: (problem) => [...breakable(problem.id), problem.calls && note(problem.calls)] };
   const columns = [...devices.keys()]
     .filter((on) => shared.some((problem) => problem.on.has(on)))
     .map((on) => ({ title: devices[on].label, className: "number", value: (problem) => problem.on.get(on)?.time_us, cell: (problem) => cell(problem, on) }));

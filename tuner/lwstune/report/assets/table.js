@@ -67,6 +67,7 @@ function pagedTable(parent, columns, { sortBy, open, onchange, pageRows = PAGE_R
     const start = (page - 1) * pageRows, visible = items.slice(start, start + pageRows);
     body.replaceChildren(...visible.map(line));
     position.textContent = items.length ? `${whole(start + 1)}–${whole(start + visible.length)} of ${whole(items.length)}` : "Nothing matches the filter.";
+    position.hidden = pages === 1 && !open;
     previous.ariaDisabled = page === 1;
     next.ariaDisabled = page >= pages;
     previous.hidden = next.hidden = pages <= 1;

@@ -32,7 +32,7 @@ function finalistsPanel(row, finalists) {
   const target = element("div");
   const role = (finalist) => [isWinner(row, finalist) && "winner", isDefault(row, finalist) && "default"].filter(Boolean).join(", ");
   const box = (finalist, y) => ({
-    type: "box", orientation: "h", y: [y], width: 0.5, line: { width: 1.5, color: colour(isWinner(row, finalist) ? "accent" : "muted") },
+    type: "box", orientation: "h", y: [y], width: Math.min(0.3, 0.06 * finalists.length), line: { width: 1.5, color: colour(isWinner(row, finalist) ? "accent" : "muted") },
     lowerfence: [finalist.low], q1: [finalist.q1], median: [finalist.median], q3: [finalist.q3], upperfence: [finalist.high],
   });
   const hover = (finalist) =>
@@ -43,19 +43,21 @@ function finalistsPanel(row, finalists) {
     return [!params[finalist.params].pipeline && sizes[finalist.size].text, ...differing.map((pair) => pair.join("="))].filter(Boolean).join(" ");
   };
   function draw() {
-    const yaxis = namedAxis(shortenedApart(finalists.map(label), labelRoom(target)));
-    yaxis.ticktext = yaxis.ticktext.map((tick, y) => (role(finalists[y]) ? `${tick}<br><b>${role(finalists[y])}</b>` : tick));
+    const labels = shortenedApart(finalists.map(label), Math.floor(target.clientWidth / 6.5) - 12);
+    const above = labels.map((text, y) => ({
+      text: `${plain(text)} <b>${role(finalists[y])}</b>`, xref: "paper", x: 0, xanchor: "left", y, yshift: 16, showarrow: false, bgcolor: colour("panel"),
+    }));
     const medians = {
       mode: "markers", marker: { size: 5, color: colour("ink") }, hovertext: finalists.map(hover),
       x: finalists.map((finalist) => finalist.median), y: finalists.map((_, y) => y),
     };
     const spread = finalists.flatMap((finalist) => [finalist.low, finalist.high]), wide = least(spread) > 0 && most(spread) > 3 * least(spread);
     plot(target, [...finalists.map(box), medians], {
-      height: Math.max(280, 50 + 30 * finalists.length),
-      margin: { l: 8, r: 64, t: 12, b: 8 },
-      annotations: figuresAtRight(finalists.map((finalist) => micros(finalist.median))),
+      height: Math.max(280, 60 + 42 * finalists.length),
+      margin: { l: 16, r: 72, t: 12, b: 8 },
+      annotations: [...figuresAtRight(finalists.map((finalist) => micros(finalist.median))), ...above],
       xaxis: { ...(wide ? logAxis(spread) : {}), title: "µs in the final round" },
-      yaxis: { ...yaxis, range: [finalists.length - 0.5, -0.5] },
+      yaxis: { visible: false, range: [finalists.length - 0.6, -0.7] },
     });
   }
   return { panel: panel("finalists", "Finalists", note("The best trials and the default, timed again in turn: median, quartiles and range. These times give the speed-up."), target), draw };
