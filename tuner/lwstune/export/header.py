@@ -19,7 +19,8 @@ from lwstune.export.c_text import braced, c_string
 from lwstune.export.header_tables import HeaderTables
 from lwstune.export.rows import STALE, launchable
 from lwstune.model.config import Config, define_lines, macro_text, on_three_axes
-from lwstune.model.problem import Origin
+from lwstune.model.launch import Launch
+from lwstune.model.problem import Origin, Scalar
 from lwstune.model.record import Evidence
 from lwstune.store import codec
 from lwstune.store.evidence import read_evidence, source_reader
@@ -95,7 +96,7 @@ def _entries(
     # A built-in operator's arguments are private to lwstune, so it has no steps.
     bare = [Evidence(codec.parse_config(row), row["time_us"], (), frozenset())]
     for rank, (config, time_us, launches, fixed, _) in enumerate(evidence or bare):
-        is_pipeline = _is_pipeline(config, row["kernel"], [launch.variant.entry for launch in launches])
+        is_pipeline = _is_pipeline(config, row["kernel"], launches, scalars)
         # A pipeline's steps hold the values that they were given, and nothing says how those follow from the call's.
         pinned = [each for each in scalars if is_pipeline or each.number in fixed]
         passed_on = () if is_pipeline else [each.number for each in scalars]
@@ -120,8 +121,13 @@ def _entries(
         yield braced(fields), len(params)
 
 
-def _is_pipeline(config: Config, name: str, kernels: list[str]) -> bool:
-    return bool(kernels) and (kernels != [name] or any("." in each for each in config.params))
+def _is_pipeline(config: Config, name: str, launches: Sequence[Launch], scalars: Sequence[Scalar]) -> bool:
+    """Whether it is anything but one kernel that gets the call's scalars as they are."""
+    if not launches:
+        return False
+    given = dict(enumerate(launches[0].arguments))
+    is_direct = all(given.get(each.number) == each.value for each in scalars)
+    return not is_direct or [each.variant.entry for each in launches] != [name] or "." in "".join(config.params)
 
 
 def _add_ranges(tables: HeaderTables, ranges: Sequence[StoredRange], path: Path) -> tuple[set[str], list[str]]:

@@ -143,7 +143,7 @@ def _parameters(listed: Field) -> tuple[Params, dict[str, Value]]:
             raise field.get("Name").refusal("a name that is not in use")
         values = field.get("Values").evaluate({})
         values = values if isinstance(values, list | tuple) else [values]
-        if not all(isinstance(each, _PARAMETER_TYPES[kind]) for each in values):  # type: ignore[arg-type]
+        if not all(isinstance(each, _PARAMETER_TYPES[kind]) for each in values):
             raise field.get("Values").refusal(f"a list of values of the type {kind}")
         with field.located():
             params |= params_of({name: values})
@@ -154,10 +154,10 @@ def _parameters(listed: Field) -> tuple[Params, dict[str, Value]]:
 
 def _problem_size(field: Field) -> Size:
     extents = field.items() if isinstance(field.value, list) else [field] * bool(field)
-    size = tuple(each.evaluate({}) for each in extents)
-    if len(size) > 3 or not all(isinstance(extent, int) and extent > 0 for extent in size):
+    size = [each.number() for each in extents]
+    if len(size) > 3 or not all(extent == int(extent) > 0 for extent in size):
         raise field.refusal("one to three whole numbers above 0")
-    return size
+    return tuple(map(int, size))
 
 
 def _geometry(spec: Field, params: Params, constants: Mapping[str, Size], source: Source) -> _Geometry:

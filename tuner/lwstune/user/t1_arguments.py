@@ -79,7 +79,7 @@ class ArgumentMaker:
         random = np.random.default_rng(int(field.get("RandomSeed").number(seed)) % 2**64)
         top = value.number(0) or 1
         if dtype.kind == "f":
-            return (random.random(count, np.float32) * _converted(value, [top], dtype)).astype(dtype, copy=False)
+            return np.asarray(random.random(count, np.float32) * _converted(value, [top], dtype), dtype)
         return random.integers(0, _converted(value, [max(top - 1, 1)], dtype)[0], count, dtype, endpoint=True)
 
     def _count(self, field: Field) -> int:

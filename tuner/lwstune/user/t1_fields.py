@@ -43,8 +43,8 @@ class Field(NamedTuple):
     def number(self, default: float | None = None) -> float:
         if not self and default is not None:
             return default
-        found: float = self._require(int | float, "a number")
-        if isinstance(found, float) and not math.isfinite(found):
+        found = self.evaluate({}) if isinstance(self.value, str) else self._require(int | float, "a number")
+        if not (isinstance(found, int) or (isinstance(found, float) and math.isfinite(found))):
             raise self.refusal("a finite number")
         return found
 
