@@ -7,6 +7,8 @@ import pytest
 
 import lwstune
 from faulty import require_cpu, statuses
+from lwstune.opencl.devices import address_of
+from lwstune.tuning.worker_process import Worker
 
 PASSED = {"ok", "pruned"}
 N = 3 * 1024
@@ -127,6 +129,24 @@ def test_index_buffers_keep_their_values(queue, db):
     random = np.random.default_rng(0)
     args = random.permutation(N).astype("i4"), random.random(N, "f4"), np.zeros(N, "f4")
     assert not failures(queue, db, source, 1, *args, values=(0, 1))
+
+
+def test_floats_that_become_indexes_stay_in_their_range(queue, db):
+    source = """int bin(__global const float *a) { return *a * 64; }
+    __kernel void k(__global const float *a, __global int *counts)
+    { atomic_inc(counts + bin(a + get_global_id(0))); }"""
+    worker = Worker.shared(address_of(queue.device))
+    worker.require_health()
+    before = worker._process
+    assert not failures(queue, db, source, N, np.random.default_rng(0).random(N, "f4"), np.zeros(64, "i4"))
+    assert worker._process is before
+
+
+def test_ties_may_be_broken_another_way(queue, db):
+    source = f"""__kernel void k(__global const float *a, __global int *best)
+    {{ int m = 0;
+      for (int i = 1; i < {N} - (BAD == 1); i++) if (BAD == 2 ? a[i] >= a[m] : a[i] > a[m]) m = i; *best = m; }}"""
+    assert failures(queue, db, source, 1, np.linspace(9, 1, N, dtype="f4") ** 9, np.zeros(1, "i4")).keys() == {1}
 
 
 def test_floats_behind_a_byte_pointer_may_be_summed_in_another_order(queue, db):

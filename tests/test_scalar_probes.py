@@ -37,6 +37,7 @@ __kernel void k(__global const float *a, __global float *b, %s s)
         ("b[i] = a[i % s];", Use.ADDRESS | Use.DIVISOR),
         ("b[i] = a[clamp(i - s, 0, 9)];", Use.WRAPPED),
         ("b[i] = a[hashed(s) >> 24];", Use.WRAPPED),
+        ("uint x = s + i; do x = x * 1664525u + 1; while (x > 9); b[x] = 1;", Use.WRAPPED),
         ("for (int n = 0; n < s; n++) b[i] += 1;", Use.LOOP),
         ("for (int n = 0; n < 9; n += s) b[i] += 1;", Use.LOOP),
         ("for (int n = 0; n < s; n++) b[i] += a[n];", Use.LOOP | Use.ADDRESS),

@@ -1,4 +1,4 @@
-"""What a kernel does with its scalar parameters, which tells at what other values it can safely be run.
+"""What a kernel does with the values that it is given, which tells at what other values it can safely be run.
 
 Values are followed by name, through assignments and calls, in no order. So a use may be reported that cannot happen.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Flag, auto
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Use(Flag):
 
 
 class ScalarUses(NamedTuple):
-    uses: tuple[Use, ...]  # for each parameter
+    uses: tuple[Use, ...]  # for each parameter; for a pointer, of the values that it points to
     literals: tuple[int | float, ...]  # that the kernel compares with
 
 
@@ -38,14 +39,15 @@ _HAS_A_RIGHT_SIDE = frozenset({"return", *ASSIGNMENTS})
 _HASH_FACTOR = 2**20
 
 
+@lru_cache(maxsize=64)
 def scalar_uses(program: Program, entry: str) -> ScalarUses:
     program = program.reachable(entry)
     flow = _Flow(program)
     names = [parameter(tokens, typedefs_of(program)).name for tokens in program.kernel(entry).parameters]
-    return ScalarUses(tuple(flow.uses_of((entry, name)) for name in names), tuple(compared_literals(program)))
+    return ScalarUses(tuple(flow.uses_of((entry, name)) for name in names), tuple(_compared_literals(program)))
 
 
-def compared_literals(program: Program) -> list[int | float]:
+def _compared_literals(program: Program) -> list[int | float]:
     """The numbers that something is tested to be equal to."""
     found = []
     for body in (function.body or () for function in program.functions):
@@ -75,12 +77,14 @@ class _Flow:
         self._functions = {function.name: function for function in program.functions}
         self._edges: dict[_Name, set[tuple[_Name, bool]]] = defaultdict(set)  # with whether it is wrapped
         self._uses: dict[_Name, Use] = defaultdict(lambda: Use.NONE)
+        self._hashed: set[_Name] = set()  # the states of random number generators, and their like
         for function in program.functions:
             self._read(function)
 
     def uses_of(self, name: _Name) -> Use:
-        found, seen, waiting = Use.NONE, set(), {(name, False)}
+        found, seen, waiting = Use.NONE, set[tuple[_Name, bool]](), {(name, False)}
         while waiting:
+            waiting = {(each, wrapped or each in self._hashed) for each, wrapped in waiting} - seen
             seen |= waiting
             for each, wrapped in waiting:
                 found |= _weakened(self._uses[each]) if wrapped else self._uses[each]
@@ -136,7 +140,11 @@ class _Flow:
         through = "[" in left or "->" in left or left[:1] == ("*",)
         if target and target in self._pointers and not through:
             self._note(value if body[index] != "=" else (), Use.ADDRESS)
+            self._link(tuple(each for each in value if each in self._pointers), (self._function, target))
         elif target and target not in self._results:
+            whole = value if body[index] == "=" else (target, body[index][:-1], *value)
+            if target in whole and _is_a_hash(whole):
+                self._hashed.add((self._function, target))
             self._link(value, (self._function, target), wrapped=body[index] in ("%=", "&="))
 
     def _offset(self, body: Tokens, index: int) -> None:
@@ -174,8 +182,8 @@ class _Flow:
     def _call(self, callee: Function, arguments: list[Tokens]) -> None:
         for tokens, argument in zip(callee.parameters, arguments, strict=False):
             name, type_, *_ = parameter(tokens, self._typedefs)
-            if not type_.pointer or type_.space != "global":
-                self._link(argument, (callee.name, name))
+            given = tuple(each for each in argument if each in self._pointers) if type_.space == "global" else argument
+            self._link(given, (callee.name, name))
             if type_.pointer and type_.space == "private":
                 for source, _ in self._sources(argument):
                     self._edges[callee.name, name].add((source, False))
@@ -185,15 +193,19 @@ class _Flow:
             self._edges[source].add((target, wrapped or more))
 
     def _note(self, tokens: Tokens, use: Use) -> None:
-        for source, wrapped in self._sources(tokens):
+        padded = ("", *tokens, "")
+        # A pointer counts only where it is read through.
+        kept = [
+            token
+            for before, token, after in zip(padded, tokens, padded[2:], strict=False)
+            if token not in self._pointers or (before != "&" and (before == "*" or after in ("[", "->")))
+        ]
+        for source, wrapped in self._sources(tuple(kept)):
             self._uses[source] |= _weakened(use) if wrapped else use
 
     def _sources(self, tokens: Tokens, wrapped: bool = False) -> Iterator[tuple[_Name, bool]]:
         """The names in an expression, and whether its size is no longer theirs."""
-        factors = (_number(tokens[n + d]) for n in range(1, len(tokens) - 1) if tokens[n] == "*" for d in (-1, 1))
-        wrapped = wrapped or any(isinstance(each, int) and each >= _HASH_FACTOR for each in factors)
-        wrapped = wrapped or ("^" in tokens and ">>" in tokens)
-        index = 0
+        wrapped, index = wrapped or _is_a_hash(tokens), 0
         while index < len(tokens):
             token = tokens[index]
             end = closing(tokens, index) + 1 if token in ("(", "[", "{") else index + 1
@@ -209,6 +221,11 @@ class _Flow:
             elif token.isidentifier() and tokens[index - 1 : index] not in ((".",), ("->",)):
                 yield (self._function, token), is_wrapped
             index = end
+
+
+def _is_a_hash(tokens: Tokens) -> bool:
+    factors = (_number(tokens[n + d]) for n in range(1, len(tokens) - 1) if tokens[n] == "*" for d in (-1, 1))
+    return ("^" in tokens and ">>" in tokens) or any(isinstance(each, int) and each >= _HASH_FACTOR for each in factors)
 
 
 def _weakened(use: Use) -> Use:

@@ -140,8 +140,9 @@ def _series(value: float, use: Use, literals: Sequence[float], survives_faults: 
         yield [value + 1, value + 2, value + 3]
         yield [2 * value + 5, 64 * value + 1009, 2**30 + 7]
         small = (value - 1, 1, 0, *(each for each in literals if isinstance(each, int)), -value - 2)
-        lowest = -np.inf if value < 0 or not use & (Use.WRAPPED | Use.DIVISOR) else Use.DIVISOR in use
-        yield from ([each] for each in small if each >= lowest and (each or Use.DIVISOR not in use))
+        # A remainder of a negative number is negative, and some generators never leave a seed of 0.
+        is_delicate = bool(use & (Use.WRAPPED | Use.DIVISOR))
+        yield from ([each] for each in small if each > 0 or not is_delicate or (each and value < 0))
 
 
 def _as_scalars(scalar: Scalar, values: Sequence[Any]) -> Iterator[Scalar]:

@@ -136,6 +136,7 @@ class TrialRunner:
         return default_us, None if default_us is None else not failures[0]
 
     def scalar_uses(self, config: Config) -> list[ScalarUses | None]:
+        self._require_loaded()
         return list(self._call("scalar_uses", self.launches(config)))
 
     def run_seconds(self, launch_us: float) -> float:

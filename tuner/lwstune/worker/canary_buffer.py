@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from lwstune.clsource.scalar_uses import Use
 from lwstune.model.data import Binding, Bytes, ImageLayout, Region
 from lwstune.opencl.images import copy_image, create_image
 from lwstune.opencl.shared_memory import chunks
@@ -26,6 +27,7 @@ class CanaryBuffer:
         self.dtype: np.dtype[Any] = np.dtype(np.uint8)
         self.name = f"buffer {number}"
         self.read_only = False  # by the kernel's declarations
+        self.use = Use.NONE  # what kernels do with its values
         # A modest negative number in any float type, which sums, clamps and ReLUs all change. It is not the same
         # in two buffers, so that copying a canary is seen too.
         self._usual = np.array([0x11 + number % 0xE0, 0xC0 + number % 4, 0x50 + number % 32, 0xC1], np.uint8)

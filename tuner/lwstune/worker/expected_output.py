@@ -12,6 +12,7 @@ from contextlib import suppress
 import numpy as np
 
 from lwstune.clsource.parameters import Parameter, parameters_of
+from lwstune.clsource.scalar_uses import ScalarUses, Use, scalar_uses
 from lwstune.clsource.tokens import Untouched
 from lwstune.model.launch import Launch, Memory
 from lwstune.model.result import Status
@@ -30,15 +31,17 @@ def describe_buffers(checker: OutputChecker) -> None:
     declared: dict[CanaryBuffer, list[Parameter | None]] = {}
     for launch in checker.default:
         parameters = {} if checker.data.complete else dict(enumerate(declared_parameters(checker, launch)))
+        uses = dict(enumerate(found.uses)) if parameters and (found := uses_in(checker, launch)) else {}
         for index, argument in enumerate(launch.arguments):
             if isinstance(argument, Memory):
                 buffer = checker.buffers[checker.data.bindings[argument.number].region]
                 if buffer not in declared:
                     buffer.name = f"argument {index if len(checker.default) == 1 else argument.number}"
+                buffer.use |= uses.get(index, Use.NONE)
                 declared.setdefault(buffer, []).append(parameters.get(index))
-    for buffer, uses in declared.items():
-        buffer.read_only = checker.data.complete or not buffer.nbytes or all(each and each.read_only for each in uses)
-        first, given = uses[0], buffer.region.dtype
+    for buffer, its in declared.items():
+        buffer.read_only = checker.data.complete or not buffer.nbytes or all(each and each.read_only for each in its)
+        first, given = its[0], buffer.region.dtype
         # Bytes say nothing of what they hold, and a cast in the kernel does.
         is_cast = first and first.cast_to and given is not None and given.itemsize == 1
         if given is None or is_cast:
@@ -55,6 +58,13 @@ def declared_parameters(checker: OutputChecker, launch: Launch) -> tuple[Paramet
     with suppress(Untouched):
         return parameters_of(parse(checker.instruments.queue, launch.variant), launch.variant.entry)
     return ()
+
+
+def uses_in(checker: OutputChecker, launch: Launch) -> ScalarUses | None:
+    """None if the source cannot be followed."""
+    with suppress(Untouched):
+        return scalar_uses(parse(checker.instruments.queue, launch.variant), launch.variant.entry)
+    return None
 
 
 def probe(checker: OutputChecker, buffer: CanaryBuffer) -> list[np.generic]:

@@ -1,27 +1,24 @@
 """The inputs beyond the caller's on which a finalist must agree with the default.
 
 Each is made in place and on the device, so it takes no further memory. The default's answer is the right one. A case
-that the default itself cannot run cleanly says nothing of a finalist. Integers keep the caller's values unless they
-are constant or plainly what a reduction reads, since they may be indexes.
+that the default itself cannot run cleanly says nothing of a finalist. Indexes keep the caller's values, and so do
+other integers unless they are constant or plainly what a reduction reads.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.clsource.scalar_uses import compared_literals
-from lwstune.clsource.tokens import Untouched
+from lwstune.clsource.scalar_uses import Use
 from lwstune.model.result import Status
-from lwstune.opencl.front_end import parse
 from lwstune.worker.canary_buffer import CanaryBuffer
-from lwstune.worker.expected_output import declared_parameters
+from lwstune.worker.expected_output import declared_parameters, uses_in
 from lwstune.worker.local_memory import require_local_bounds
 from lwstune.worker.messages import Case, Kind, TrialFailed
 from lwstune.worker.output import Output
@@ -170,7 +167,8 @@ class FurtherInputs:
                 checker.start_with(buffer, np.random.default_rng(number).choice(choices, min(buffer.count, _PERIOD)))
         elif case.kind == Kind.NOISE or previous != Kind.SCALARS:
             for number, (buffer, values) in enumerate(self._values.items()):
-                if buffer in self._constant or (case.kind == Kind.NOISE and buffer.dtype.kind == "f"):
+                is_data = buffer.dtype.kind == "f" and Use.ADDRESS not in buffer.use
+                if buffer in self._constant or (case.kind == Kind.NOISE and is_data):
                     checker.start_with(buffer, _noise(values, number))
         self.default_us = checker.adopt(case.default or checker.default)
         if case.kind == Kind.WHOLE_NUMBERS:
@@ -184,8 +182,9 @@ class FurtherInputs:
     def _bulk(self) -> list[CanaryBuffer]:
         """The large float inputs; or, in a reduction that has none, the largest integer ones."""
         largest = max((each.count for each in self._values), default=0)
-        floats = [each for each in self._values if each.dtype.kind == "f" and each.count * _BULK >= largest]
-        return floats or [each for each in self._values if each.count == largest and self._reduces]
+        plain = [each for each in self._values if Use.ADDRESS not in each.use]
+        floats = [each for each in plain if each.dtype.kind == "f" and each.count * _BULK >= largest]
+        return floats or [each for each in plain if each.count == largest and self._reduces]
 
     @cached_property
     def _reduces(self) -> bool:
@@ -220,9 +219,7 @@ class FurtherInputs:
         """What the kernel may be looking for: its scalars, and the literals that it compares with."""
         values = [each.item() for each in self._scalars]
         for launch in self._checker.default:
-            with suppress(Untouched):
-                program = parse(self._checker.instruments.queue, launch.variant).reachable(launch.variant.entry)
-                values += compared_literals(program)
+            values += found.literals if (found := uses_in(self._checker, launch)) else ()
         unique = {repr(value): value for value in values if value}
         return [value for value in unique.values() if self._painting(value)][:_MOST_SOUGHT]
 

@@ -10,14 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.scalar_uses import ScalarUses, scalar_uses
-from lwstune.clsource.tokens import Untouched
+from lwstune.clsource.scalar_uses import ScalarUses
 from lwstune.errors import KernelError
 from lwstune.model.data import Bytes, Data
 from lwstune.model.launch import Variant
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
-from lwstune.opencl.front_end import parse
 from lwstune.worker import expected_output
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.further_inputs import FurtherInputs
@@ -131,14 +129,8 @@ class Service:
 
     def scalar_uses(self, launches: Launches) -> list[ScalarUses | None]:
         """For each launch; None where its source cannot be followed."""
-        found: list[ScalarUses | None] = []
         with deadline(BUILD_SECONDS):
-            for variant in (launch.variant for launch in launches):
-                try:
-                    found.append(scalar_uses(parse(self._instruments.queue, variant), variant.entry))
-                except Untouched:
-                    found.append(None)
-        return found
+            return [expected_output.uses_in(self._checker, launch) for launch in launches]
 
     def measure(self, launches: Launches, best_us: float, seconds: float) -> Timing:
         """Checks a config, which also warms it up, and times it as closely as its chance of winning deserves."""

@@ -18,7 +18,7 @@ from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
-from lwstune.worker.tolerance import Limits, magnitudes
+from lwstune.worker.tolerance import EXACT, Limits, magnitudes
 
 _FLOAT_SPIKE = 1024.0  # times the caller's values, so that it stands out from a sum of many terms
 _RESPONSE = Limits(0.01, 0.0)  # less could be rounding, which another order of summation may swallow
@@ -53,7 +53,7 @@ class Spikes:
         self._responses = {
             output: state
             for output, state in self._state(checker.default).items()
-            if output.differs(checker.default[-1], _RESPONSE if output.buffer.dtype.kind == "f" else None)
+            if self._differs(output, checker.default)
         }
         return bool(self._responses)
 
@@ -62,11 +62,20 @@ class Spikes:
         unlike = [output for output, default in self._responses.items() if state[output] != default]
         if unlike and key not in self._without_spike:
             self._show(False)
-            self._without_spike[key] = self._state(launches)
+            self._without_spike[key] = {
+                output: found
+                for output, found in self._state(launches).items()
+                # Constant input is all ties, which a right config may break another way.
+                if output.tolerance == EXACT or not self._differs(output, launches)
+            }
             self._show(True)
         for output in unlike:
-            if state[output] == self._without_spike[key][output]:
+            if state[output] == self._without_spike[key].get(output):
                 raise TrialFailed(Status.WRONG, f"{output.buffer.name} stays the same, though the default's does not")
+
+    def _differs(self, output: Output, launches: Launches) -> bool:
+        """From the default's answer without a spike."""
+        return bool(output.differs(launches[-1], _RESPONSE if output.buffer.dtype.kind == "f" else None))
 
     def _show(self, shown: bool) -> None:
         for buffer, levels in self._levels[self._sign].items():
