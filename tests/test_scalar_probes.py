@@ -97,6 +97,12 @@ def test_a_slower_finalist_serves_the_values_at_which_the_winner_is_wrong(queue,
     assert [launch(value), launch(other)] == [2, 1]
 
 
+def test_configs_that_were_wrong_at_one_value_get_their_turn_at_another(queue, db):
+    kernel = lwstune.Kernel(SOURCE % ("int", "b[i] = FAST ? s / 4 * 4 : s;"), "k", {"FAST": [0, 2]}, local_sizes=[N])
+    rt, a, b = lwstune.Runtime(queue, db), cla.zeros(queue, N, "f4"), cla.zeros(queue, N, "f4")
+    assert [rt.tune(kernel, N, a, b, np.int32(value)).params["FAST"] for value in (10, 12)] == [0, 2]
+
+
 def test_a_scalar_that_cannot_be_probed_safely_stays_fixed(queue, db):
     body = "float t[8]; for (int n = 0; n < s; n++) t[n] = a[n]; b[i] = s ? t[i % s] : 1;"
     launch = tuned(queue, db, body, np.int32(0))

@@ -77,8 +77,8 @@ class ScalarProbes:
         return self._runner.probe(default, launches)
 
     def _launches_at(self, config: Config, scalars: Sequence[Scalar]) -> tuple[Launch, ...]:
-        """Empty if more than the scalars themselves would change, as when one is compiled in."""
-        device, values = self._runner.device, {scalar.value for scalar in scalars}
+        """Empty if more than arguments by value would change, as when a scalar is compiled in."""
+        device = self._runner.device
         with suppress(Error):
             other = self._problem.with_scalars(scalars)
             if config != self._problem.default(device) and other.adapt(config, device) != config:
@@ -87,7 +87,7 @@ class ScalarProbes:
             shapes = [[each._replace(arguments=(None,) * len(each.arguments)) for each in x] for x in (before, after)]
             if shapes[0] == shapes[1]:
                 changed = [after[number].arguments[index] for number, index in _changes(before, after)]
-                if all(each in values or (len(after) > 1 and isinstance(each, bytes)) for each in changed):
+                if all(isinstance(each, bytes) for each in changed):
                     return after
         return ()
 

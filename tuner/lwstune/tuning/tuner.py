@@ -202,6 +202,10 @@ def _covering(
     other = history.covering
     if not (other and other.conclusion and other.checks == checks and REFERENCED not in checks):
         return None
+    result = other.conclusion.result
+    # The default may have won only because faster configs were wrong at those scalars.
+    if result.config == result.default and not all(trial.passed for trial in other.trials):
+        return None
     holds = _is_enough(other, searched, options) and is_current(
         runner, runner.problem.with_scalars(other.scalars), other.conclusion
     )
