@@ -83,7 +83,7 @@ def _add_notes(rows: list[Row]) -> None:
             row["fixed_scalars"] and f"only for {row['fixed_scalars']}",
             alike[key(row)] > 1 and row["scalars"] != row["fixed_scalars"] and f"tuned at {row['scalars']}",
         ]
-        row["note"] = "; ".join(filter(None, notes))
+        row["note"] = "; ".join(note for note in notes if note)
 
 
 def _print_ranges(ranges: list[StoredRange]) -> None:
@@ -112,11 +112,13 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
         raise InputError(
             f"{row['config_id']} was imported or stored by an older lwstune, with no source; tune it again"
         )
+    variant = f" ({row['variant']})" if row["variant"] and row["origin"] != Origin.CAPTURED else ""
+    times = f"{row['time_us']:.1f} us, against {row['default_time_us']:.1f} us for the default"
+    needs = f", and needs {row['fixed_scalars']}" if row["fixed_scalars"] else ""
     about = [
-        f"{row['config_id']} on {row['device']}"
-        + f" ({row['variant']})" * bool(row["variant"] and row["origin"] != Origin.CAPTURED),
-        f"{config_label(parse_config(row))}: {row['time_us']:.1f} us, against {row['default_time_us']:.1f} us for the default.",
-        "It was checked only at these sizes" + f", and needs {row['fixed_scalars']}" * bool(row["fixed_scalars"]) + ".",
+        f"{row['config_id']} on {row['device']}{variant}",
+        f"{config_label(parse_config(row))}: {times}.",
+        f"It was checked at the sizes and arguments below{needs}.",
     ]
     print(winning_source(about, evidence[0].launches), end="")
     if row["stale"]:

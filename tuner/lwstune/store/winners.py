@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sqlite3
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +18,7 @@ from lwstune.model.source import shipped_source
 from lwstune.resources import KERNELS
 from lwstune.store.codec import ON_DEVICE, parse_config, parse_result, parse_scalars, scalars_text
 from lwstune.store.evidence import parse_evidence, source_reader
-from lwstune.store.file import Row, query, reading
+from lwstune.store.file import Row, query, reading, rows_of
 
 if TYPE_CHECKING:
     from lwstune.model.size_range import SizeRange
@@ -52,15 +53,19 @@ class Winners:
 
     def results(self, identity: Identity) -> list[StoredResult]:
         """Those of this config_id, variant and digest, at whatever scalars they were tuned, the newest first."""
-        return self._with_evidence(self._select("*", f"{_SAME_CODE} ORDER BY tuned_at DESC", **_key(identity)))
+        with reading(self._path) as connection:
+            rows = self._rows(connection, "*", f"{_SAME_CODE} ORDER BY tuned_at DESC", **_key(identity))
+            return _with_evidence(connection, rows)
 
     def neighbours(self, identity: Identity, most: int = 8) -> list[StoredResult]:
         """The results of the problems that share this one's kernel, digest and family, nearest first."""
-        return self._with_evidence(self._nearest_rows("*", identity)[:most])
+        with reading(self._path) as connection:
+            return _with_evidence(connection, self._nearest_rows(connection, "*", identity)[:most])
 
     def nearest(self, identity: Identity) -> list[Config]:
         """The distinct winners of the same problems as in `neighbours`, nearest first."""
-        return _distinct_configs(self._nearest_rows("coordinates, local_size, params", identity))
+        with reading(self._path) as connection:
+            return _distinct_configs(self._nearest_rows(connection, "coordinates, local_size, params", identity))
 
     def exact(self, config_id: str, digest: str) -> Result | None:
         """The last that was tuned, of whatever variant and scalars."""
@@ -74,11 +79,6 @@ class Winners:
             if not is_outdated_builtin(row["origin"], row["kernel"], row["digest"]):
                 return parse_result(row)
         return None
-
-    def config_ids(self, identity: Identity) -> set[str]:
-        """Those of this kernel's problems that have a result."""
-        rows = self._select("config_id", "kernel = :kernel AND digest = :digest", **_key(identity))
-        return {row["config_id"] for row in rows}
 
     def ranges(self, family: str, digest: str) -> list[SizeRange]:
         """The newest first."""
@@ -111,33 +111,17 @@ class Winners:
             near = _distinct_configs(_by_distance(list(filter(self._is_here, rows)), identity))
         return list(dict.fromkeys([*_distinct_configs(earlier)[:2], *near[:4], *_distinct_configs(elsewhere)[:2]]))
 
-    def _with_evidence(self, rows: list[Row]) -> list[StoredResult]:
-        if not rows:
-            return []
-        with reading(self._path) as connection:
-            if connection is None:
-                return []
-            source_of = source_reader(connection)
-            return [
-                StoredResult(
-                    parse_result(row),
-                    parse_scalars(row["scalars"]),
-                    parse_evidence(row["evidence"], source_of),
-                    row["default_digest"],
-                )
-                for row in rows
-            ]
-
     def _is_here(self, row: Row) -> bool:
         return bool(without_linux_version(row["device"]) == self._device["name"])
 
-    def _nearest_rows(self, columns: str, identity: Identity) -> list[Row]:
+    def _nearest_rows(self, connection: sqlite3.Connection | None, columns: str, identity: Identity) -> list[Row]:
         if not identity.coordinates:
             return []
         rows = [
             row
             for side in ("scale >= :scale ORDER BY scale", "scale < :scale ORDER BY scale DESC")
-            for row in self._select(
+            for row in self._rows(
+                connection,
                 columns,
                 f"kernel = :kernel AND digest = :digest AND family = :family AND {side} LIMIT {_NEIGHBOURS_EACH_SIDE}",
                 scale=identity.coordinates[0],
@@ -151,8 +135,27 @@ class Winners:
         return query(self._path, f"SELECT {columns} FROM {source} AND {condition}", {**self._device, **values})
 
     def _select(self, columns: str, condition: str, **values: object) -> list[Row]:
+        with reading(self._path) as connection:
+            return self._rows(connection, columns, condition, **values)
+
+    def _rows(self, connection: sqlite3.Connection | None, columns: str, condition: str, **values: object) -> list[Row]:
         statement = f"SELECT {columns} FROM winners WHERE {ON_DEVICE} AND origin != 'imported' AND {condition}"
-        return query(self._path, statement, {**self._device, **values})
+        return [] if connection is None else rows_of(connection, statement, {**self._device, **values})
+
+
+def _with_evidence(connection: sqlite3.Connection | None, rows: list[Row]) -> list[StoredResult]:
+    if connection is None:
+        return []
+    source_of = source_reader(connection)
+    return [
+        StoredResult(
+            parse_result(row),
+            parse_scalars(row["scalars"]),
+            parse_evidence(row["evidence"], source_of),
+            row["default_digest"],
+        )
+        for row in rows
+    ]
 
 
 def _key(identity: Identity) -> dict[str, str]:
