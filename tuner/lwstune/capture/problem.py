@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from lwstune.clsource.combine import text_of
 from lwstune.clsource.rewriter import Rewriter, fallbacks, unchanged
+from lwstune.clsource.tile_code import LARGEST_EXTENT
 from lwstune.clsource.tokens import Untouched
-from lwstune.clsource.twin import LARGEST_EXTENT
 from lwstune.errors import TuningError
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.device import Device
@@ -64,6 +64,14 @@ class CapturedLaunch:
         # A rewrite is right at any value of a scalar that it does not compile in, so none has to be probed.
         variant = digest_of(*(each.hex() for each in scalars))
         return Identity(config_id, name, digest, Origin.CAPTURED, (sum(logs), *logs), variant=variant, family=family)
+
+    @property
+    def written(self) -> tuple[bool, ...]:
+        """For each of `allocations`, whether the kernel may write it."""
+        inputs = next((rewriter.read_only for rewriter in self._rewriters.values()), frozenset[int]())
+        outputs = [each for n, each in enumerate(self.arguments) if isinstance(each, Memory) and n not in inputs]
+        regions = {self.bindings[each.number].region for each in outputs}
+        return tuple(region in regions for region in range(len(self.allocations)))
 
     def with_scalars(self, scalars: Sequence[Scalar]) -> CapturedLaunch:
         return self

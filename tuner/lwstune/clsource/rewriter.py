@@ -15,9 +15,10 @@ from lwstune.clsource.grid_stride import GridStride, grid_stride
 from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.program import Program
 from lwstune.clsource.safety import safety_of
+from lwstune.clsource.tile_code import LARGEST_EXTENT, STRIDE, Tile
 from lwstune.clsource.tiles import local_sizes_for, tiles_for, waste, work_items
 from lwstune.clsource.tokens import Untouched
-from lwstune.clsource.twin import LARGEST_EXTENT, STRIDE, Facts, Tile, reshaped, specialised
+from lwstune.clsource.twin import Facts, Reshaper, specialised
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
@@ -29,7 +30,7 @@ _ITEMS = ("items_x", "items_y", "items_z")
 PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
 
 _ALIGNMENT = 16  # bytes: the widest load
-_MOST_UNROLLED_TOKENS = 40_000
+_HEAVIEST_TILE = 40_000  # its elements times their weight, which decides how long it takes to build
 
 
 class Rewrite(NamedTuple):
@@ -81,6 +82,8 @@ class Rewriter:
         self._entry, self._size = launch.variant.entry, launch.global_size
         self._program = program.reachable(self._entry)
         safety = safety_of(self._program)
+        self._parameters = parameters_of(self._program, self._entry)
+        self.read_only = frozenset(index for index, each in enumerate(self._parameters) if each.read_only)
         self.null_pointers: list[int] = []  # the arguments that are one, given as bytes
         integers = self._integers()
         self._values = {index: value for index, value in integers.items() if index not in varying}
@@ -99,11 +102,12 @@ class Rewriter:
             items = tuple(self._loop.kernel if item is kernel else item for item in self._program.items)
             self._program = replace(self._program, items=items)
         self.keeps_shape = safety.cooperates  # why the global and local sizes cannot change; empty if they can
-        sees_groups = safety.sees_groups if self._uniform else self._program.callers_of(LOCAL_GEOMETRY)
-        if not (self.keeps_shape or self._loop) and sees_groups and not self._facts.local_size:
+        self._sees_groups = safety.sees_groups if self._uniform else bool(self._program.callers_of(LOCAL_GEOMETRY))
+        if not (self.keeps_shape or self._loop) and self._sees_groups and not self._facts.local_size:
             self.keeps_shape = "it reads group or local ids, and its groups have no one known size"
         if not self.keeps_shape and max(self._size) > LARGEST_EXTENT:
             self.keeps_shape = "its global size is too large"
+        self._reshapers: dict[bool, Reshaper] = {}
         self._twins: dict[tuple[Tile, bool], Variant] = {}
 
     def space(self) -> Space:
@@ -113,11 +117,8 @@ class Rewriter:
         levels = (True, False) if self._constants else (False,)
         if self.keeps_shape:
             return [Config(self._launch.local_size, _params(Tile((1,) * len(self._size)), each)) for each in levels]
-        tokens = sum(len(function.body or ()) for function in self._program.functions)
-        tiles = tiles_for(self._size, self._device)
-        tiles = [
-            tile for tile in tiles if min(math.prod(tile.items), 16) * tokens <= max(_MOST_UNROLLED_TOKENS, tokens)
-        ]
+        most = max(_HEAVIEST_TILE // self._reshaper(levels[0]).weight, 1)
+        tiles = [tile for tile in tiles_for(self._size, self._device) if min(math.prod(tile.items), 16) <= most]
         # Constants seldom do harm, so few tiles are tried without them, for where they change the rounding.
         pairs = [(tile, levels[0]) for tile in tiles] + [(tile, False) for tile in tiles[:3:2] if self._constants]
         return [
@@ -149,16 +150,12 @@ class Rewriter:
     def rewrite(self, config: Config) -> Rewrite:
         """`config` is a valid one other than `unchanged`."""
         tile, constants, launch = _tile_of(config), bool(config["constants"]), self._launch
-        offsets = self._loop.offsets if self._loop else ()
-        values = {index: value for index, value in self._values.items() if constants or index in offsets}
-        limit = self._loop.limit if self._loop and self._loop.limit not in values else None
-        knows_size = constants and limit is None and (self._uniform or not self.keeps_shape)
-        facts = replace(self._facts, values=values, size=self._size if knows_size else None)
+        facts = self._facts_for(constants)
         if (tile, constants) not in self._twins:
             self._twins[tile, constants] = (
                 specialised(self._program, self._entry, facts)
                 if self.keeps_shape
-                else reshaped(self._program, self._entry, facts, tile, limit)
+                else self._reshaper(constants).twin(tile)
             )
         twin = self._twins[tile, constants]
         if self.keeps_shape:
@@ -168,8 +165,25 @@ class Rewriter:
         launch = Launch(twin, size, config.local_size, (*launch.arguments, *appended))
         return Rewrite(launch, facts, None if self._loop else tile)
 
+    def _facts_for(self, constants: bool) -> Facts:
+        offsets = self._loop.offsets if self._loop else ()
+        values = {index: value for index, value in self._values.items() if constants or index in offsets}
+        settled = self._loop.limit in values if self._loop else self._uniform or not self.keeps_shape
+        return replace(self._facts, values=values, size=self._size if constants and settled else None)
+
+    def _reshaper(self, constants: bool) -> Reshaper:
+        if constants not in self._reshapers:
+            facts = self._facts_for(constants)
+            if not self._sees_groups:
+                # Any local size will do for spelling out the global id, and 1 is the cheapest.
+                facts = replace(facts, local_size=None)
+            limit = self._loop.limit if self._loop and not facts.size else None
+            axes, bits = len(self._size), self._device.address_bits
+            self._reshapers[constants] = Reshaper(self._program, self._entry, facts, axes, bits, limit)
+        return self._reshapers[constants]
+
     def _integers(self) -> dict[int, int]:
-        parameters, arguments = parameters_of(self._program, self._entry), self._launch.arguments
+        parameters, arguments = self._parameters, self._launch.arguments
         if len(parameters) != len(arguments):
             raise Untouched(f"it was given {len(arguments)} arguments, and its source declares {len(parameters)}")
         found = {}

@@ -6,9 +6,8 @@ fuses other pairs of operations. So where such an integer meets a float, a zero 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 
 from lwstune.clsource.declarations import Typedefs, Variable, parameter, type_of, typedefs_of, variables
 from lwstune.clsource.geometry import WIDE_INTEGERS
@@ -31,8 +30,7 @@ _TAKES_ADDRESSES = ("vload", "vstore", "read_image", "write_image", "sizeof", "v
 _ZERO = ("+", "lwstune_zero", "(", ")")
 
 
-@lru_cache(maxsize=8)
-def hide_from_floats(program: Program, entry: str, constants: tuple[str, ...]) -> Program:
+def hide_from_floats(program: Program, entry: str, constants: Collection[str]) -> Program:
     """`constants` are the kernel's parameters and the functions whose values the compiler is about to learn."""
     typedefs = typedefs_of(program)
     scopes = {function: _Scope(program, function, typedefs) for function in program.functions}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from lwstune.clsource.twin import STRIDE, Tile
+from lwstune.clsource.tile_code import STRIDE, Tile
 from lwstune.model.config import Size
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from lwstune.clsource.declarations import RESTRICT, Variable, parameter, typedefs_of, variables
 from lwstune.clsource.geometry import GEOMETRY, INLINE, constant_functions, reshaped_functions
+from lwstune.clsource.interior import interior_of
 from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.program import KERNEL, Function, Program, as_helper
 from lwstune.clsource.rounding import hide_from_floats
-from lwstune.clsource.tokens import Tokens, closing, outermost, render
+from lwstune.clsource.tile_code import BODY, Tile, tile_code
+from lwstune.clsource.tokens import Tokens, closing, outermost
 from lwstune.model.config import Size, on_three_axes
 from lwstune.model.launch import Variant
 from lwstune.model.tokens import tokenize
-
-# Work-items that are this far apart in the original may share a work-item of the twin. It is a GPU's warp.
-STRIDE = 32
-LARGEST_EXTENT = 2**30
-
-_UNROLLED = 32  # elements; a larger tile stays a loop, which a CPU's compiler vectorises
 
 
 @dataclass(frozen=True)
@@ -35,13 +29,6 @@ class Facts:
     # The arguments that are each buffer. Different buffers do not overlap. None if that is not known.
     buffers: Sequence[Sequence[int]] | None = None
     alignment: int = 1  # of each of `buffers`
-
-
-class Tile(NamedTuple):
-    """The original work-items that one work-item of a twin runs."""
-
-    items: Size  # on each axis
-    strided: bool = False  # along x they are STRIDE apart, and so the twin's local size has to be a multiple of that
 
 
 def specialised(program: Program, entry: str, facts: Facts) -> Variant:
@@ -63,35 +50,53 @@ def specialised(program: Program, entry: str, facts: Facts) -> Variant:
     return program.variant(entry, before)
 
 
-def reshaped(program: Program, entry: str, facts: Facts, tile: Tile, limit: int | None = None) -> Variant:
-    """A twin that runs one tile in each work-item, at any local size and with no offset.
+class Reshaper:
+    """Writes twins that run one tile in each work-item, at any local size and with no offset.
 
-    Unless `facts` has the size, the twin takes it after the kernel's own arguments, as a uint for each axis. Or `limit`
+    Unless `facts` has the size, a twin takes it after the kernel's own arguments, as an int for each axis. Or `limit`
     names the argument that holds it, and then the twin loops, so that any global size covers it.
     """
-    kernel = program.kernel(entry)
-    parameters, prologue = _entrance(program, kernel, facts, set(range(len(kernel.parameters))))
-    names = [parameter(tokens, typedefs_of(program)).name for tokens in kernel.parameters]
-    axes, index = "xyz"[: len(tile.items)], "int" if limit is None else "long"
-    if limit is not None:
-        prologue += f"const long lwstune_size_x = {names[limit]};"
-    elif facts.size:
-        prologue += "".join(f"const int lwstune_size_{a} = {n};" for a, n in zip(axes, facts.size, strict=True))
-    else:
-        parameters += tuple(("int", f"lwstune_size_{axis}") for axis in axes)
-    code = prologue + _tile_loops(tile, facts.size, names, looping=limit is not None)
-    twin = Function(("__kernel", "void"), entry, parameters, (), ("{", *_tokens_of(code), "}"))
 
-    constant = {"get_local_size", "get_enqueued_local_size", "get_global_offset"}
-    constant |= {"get_global_size", "get_num_groups"} if facts.size else set()
-    program = hide_from_floats(program, entry, (*sorted(constant), *_constant_names(program, entry, facts)))
-    program, called = _redirected(_as_helpers(program, entry), GEOMETRY)
-    taking = {f"lwstune_{name}" for name in called}
-    taking |= program.callers_of(taking) | {"lwstune_body"}
-    program = program.with_leading_parameter(taking, ("lwstune_item", "lwstune_self"))
-    functions = reshaped_functions(called, facts.local_size or (1,) * len(axes), facts.offset)
-    item = f"typedef struct {{ {index} x, y, z, size_x, size_y, size_z; }} lwstune_item;\n"
-    return program.variant(entry, _zero(program) + item + "".join(functions), f"\n{render(twin.tokens)}")
+    def __init__(self, program: Program, entry: str, facts: Facts, axes: int, bits: int, limit: int | None) -> None:
+        self._entry, self._size, self._looping = entry, facts.size, limit is not None
+        kernel, local_size = program.kernel(entry), facts.local_size or (1,) * axes
+        self._parameters, prologue = _entrance(program, kernel, facts, set(range(len(kernel.parameters))))
+        self._names = [parameter(tokens, typedefs_of(program)).name for tokens in kernel.parameters]
+        if limit is not None:
+            prologue += f"const long lwstune_size_x = {self._names[limit]};"
+        elif facts.size:
+            prologue += "".join(f"const int lwstune_size_{a} = {n};" for a, n in zip("xyz", facts.size, strict=False))
+        else:
+            self._parameters += tuple(("int", f"lwstune_size_{axis}") for axis in "xyz"[:axes])
+        self._prologue = tokenize(prologue)
+
+        program = hide_from_floats(program, entry, (*GEOMETRY, *_constant_names(program, entry, facts)))
+        program = _as_helpers(program, entry)
+        self._interior = None
+        # A measure of one element's code, with its loops unrolled.
+        self.weight = sum(len(function.body or ()) for function in program.functions)
+        if facts.size:
+            self._interior = interior_of(program, BODY, facts.values, facts.size, local_size, facts.offset or (), bits)
+        bodies = {BODY}
+        if self._interior:
+            program = replace(program, items=(*program.items, *self._interior.functions))
+            self.weight = max(self.weight, self._interior.steps)
+            bodies.add(self._interior.functions[-1].name)
+
+        program, called = _redirected(program, GEOMETRY)
+        taking = {f"lwstune_{name}" for name in called}
+        taking |= program.callers_of(taking) | bodies
+        program = program.with_leading_parameter(taking, ("lwstune_item", "lwstune_self"))
+        item = (
+            f"typedef struct {{ {'long' if self._looping else 'int'} x, y, z, size_x, size_y, size_z; }} lwstune_item;"
+        )
+        functions = "".join(reshaped_functions(called, local_size, facts.offset))
+        self._text, self._options = f"{_zero(program)}{item}\n{functions}{program.text()}\n", program.options
+
+    def twin(self, tile: Tile) -> Variant:
+        code = tile_code(tile, self._size, self._interior, self._names, looping=self._looping)
+        kernel = Function(("__kernel", "void"), self._entry, self._parameters, (), ("{", *self._prologue, *code, "}"))
+        return Program((kernel,), self._options).variant(self._entry, self._text)
 
 
 def _constant_names(program: Program, entry: str, facts: Facts) -> list[str]:
@@ -122,7 +127,7 @@ def _as_helpers(program: Program, entry: str) -> Program:
             items.append(item)
         elif item.name == entry and item.body:
             constants, body = _without_constants(program, item.body)
-            items += [*constants, Function((*tokenize(INLINE), "void"), "lwstune_body", item.parameters, (), body)]
+            items += [*constants, Function((*tokenize(INLINE), "void"), BODY, item.parameters, (), body)]
         elif item.name != entry:
             helper = as_helper(item) if KERNEL & item.words else item
             # A function that is only `inline` has no code of its own, so it must not turn out too large to inline.
@@ -176,47 +181,3 @@ def _entrance(
 def _are_plain_pointers(group: Sequence[Variable]) -> bool:
     one_space = {each.type.space for each in group} in ({"global"}, {"constant"})
     return one_space and all(each.type.pointer and not each.type.array for each in group)
-
-
-def _tile_loops(tile: Tile, size: Size | None, arguments: Sequence[str], *, looping: bool) -> str:
-    axes, index = "xyz"[: len(tile.items)], "long" if looping else "int"
-    steps = dict(zip(axes, (STRIDE if tile.strided else 1, 1, 1), strict=False))
-    counts = dict(zip(axes, tile.items, strict=True))
-    ids = {axis: f"lwstune_{axis}" + f" + lwstune_i{axis} * {steps[axis]}" * (counts[axis] > 1) for axis in axes}
-    item = [*(ids.get(axis, "0") for axis in "xyz"), *(f"lwstune_size_{a}" if a in axes else "1" for a in "xyz")]
-    call = (
-        f"lwstune_item lwstune_self = {{{', '.join(item)}}}; lwstune_body({', '.join(['lwstune_self', *arguments])});"
-    )
-
-    def loops(pragma: str, body: str) -> str:
-        for axis in (axis for axis in axes if counts[axis] > 1):
-            counter = f"lwstune_i{axis}"
-            body = f"\n{pragma}\nfor (int {counter} = 0; {counter} < {counts[axis]}; {counter}++) {{ {body} }}"
-        return body
-
-    starts = []
-    for number, axis in enumerate(axes):
-        given, step = f"({index})get_global_id({number})", steps[axis]
-        if step > 1:
-            start = f"({given} & {-step}) * {counts[axis]} + ({given} & {step - 1})"
-        else:
-            start = f"{given} * {counts[axis]}"
-        starts.append(f"{index} lwstune_{axis} = {start};")
-    whole = " && ".join(f"lwstune_{a} < lwstune_size_{a} - {(counts[a] - 1) * steps[a]}" for a in axes)
-    # The masks change no id. They tell the compiler that ids are small and not negative.
-    bounds = size or (LARGEST_EXTENT,) * len(axes)
-    masks = "".join(f"lwstune_{a} &= {2 ** (n - 1).bit_length() - 1};" for a, n in zip(axes, bounds, strict=True))
-    unroll = "#pragma unroll" if math.prod(tile.items) <= _UNROLLED else ""
-    code = f"if ({whole}) {{ {'' if looping else masks} {loops(unroll, call)} }}"
-    if any(counts[a] > 1 and (not size or size[n] % (counts[a] * steps[a])) for n, a in enumerate(axes)):
-        inside = " && ".join(f"{ids[axis]} < lwstune_size_{axis}" for axis in axes)
-        begun = " && ".join(f"lwstune_{axis} < lwstune_size_{axis}" for axis in axes)
-        code += f"else if ({begun}) {{ {loops('#pragma unroll 1', f'if ({inside}) {{ {call} }}')} }}"
-    if looping:
-        code = f"for (; lwstune_x < lwstune_size_x; lwstune_x += get_global_size(0) * {counts['x']}) {{ {code} }}"
-    return "".join(starts) + code
-
-
-def _tokens_of(code: str) -> Iterator[str]:
-    for line in code.split("\n"):
-        yield from [line] if line.startswith("#") else tokenize(line)

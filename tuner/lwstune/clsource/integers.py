@@ -1,0 +1,180 @@
+"""C's integer arithmetic on values that are known only as a linear function of the work-item's ids, within bounds."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lwstune.model.config import Size
+
+COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
+
+_FLAT = (0, 0, 0)
+_ON_CONSTANTS: dict[str, Callable[[int, int], int]] = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+# Programs round their ranges up by as much as this, and the work-items beyond the true size do nothing.
+_PADDING = 256
+
+
+class Integer(NamedTuple):
+    """The ids times `slopes`, plus something from `low` to `high`."""
+
+    dtype: str  # NumPy's code
+    low: int
+    high: int
+    slopes: tuple[int, ...] = _FLAT
+
+    @property
+    def constant(self) -> int | None:
+        return self.low if self.low == self.high and self.slopes == _FLAT else None
+
+    def plus(self, other: Integer, shift: int = 0) -> Integer:
+        slopes = tuple(map(operator.add, self.slopes, other.slopes))
+        return Integer(self.dtype, self.low + other.low + shift, self.high + other.high + shift, slopes)
+
+    def times(self, factor: int) -> Integer:
+        low, high = sorted((self.low * factor, self.high * factor))
+        return Integer(self.dtype, low, high, tuple(slope * factor for slope in self.slopes))
+
+
+def constant(value: int, dtype: str = "i4") -> Integer:
+    return Integer(dtype, value, value)
+
+
+def literal(text: str) -> Integer | None:
+    digits = text.lower().rstrip("ul")
+    suffix = text.lower()[len(digits) :]
+    try:
+        value = int(digits, 16 if digits.startswith("0x") else 8 if digits[0] == "0" else 10)
+    except ValueError:
+        return None
+    dtype = ("u" if "u" in suffix else "i") + ("8" if "l" in suffix else "4")
+    return constant(value, dtype) if value <= _limits(dtype)[1] and "ll" not in suffix else None
+
+
+def promoted(dtype: str) -> str:
+    return dtype if dtype[1] >= "4" else "i4"
+
+
+class Box:
+    """The work-items for which all that has been found holds: on each axis, the ids from `low` to `high`.
+
+    It starts as the whole range. It gives up ids near an edge whenever that settles a question, and never grows.
+    None stands for a value of which nothing is known.
+    """
+
+    def __init__(self, size: Size) -> None:
+        extents = (*size, 1, 1)[:3]
+        self.low, self.high = [0, 0, 0], [extent - 1 for extent in extents]
+        self._core = [(n // 8, max(n // 2, min(n - 1 - n // 8, n - _PADDING))) for n in extents]
+
+    def bounds(self, value: Integer) -> tuple[int, int]:
+        low, high = value.low, value.high
+        for slope, first, last in zip(value.slopes, self.low, self.high, strict=True):
+            if slope:
+                low, high = low + min(slope * first, slope * last), high + max(slope * first, slope * last)
+        return low, high
+
+    def at_most(self, one: Integer, other: Integer, gap: int = 0) -> bool:
+        """Whether `one + gap <= other` is sure, if need be in a smaller box."""
+        excess = other.plus(one.times(-1), -gap)
+        if self.bounds(excess)[0] >= 0:
+            return True
+        axes = [axis for axis, slope in enumerate(excess.slopes) if slope]
+        if len(axes) != 1:
+            return False
+        axis, slope = axes[0], excess.slopes[axes[0]]
+        if excess.low + min(slope * each for each in self._core[axis]) < 0:
+            return False
+        if slope > 0:
+            self.low[axis] = -(excess.low // slope)
+        else:
+            self.high[axis] = excess.low // -slope
+        return True
+
+    def join(self, one: Integer, other: Integer) -> Integer | None:
+        """A value that may be either."""
+        if one.dtype != other.dtype:
+            return None
+        if one.slopes != other.slopes:
+            one, other = (Integer(each.dtype, *self.bounds(each)) for each in (one, other))
+        return Integer(one.dtype, min(one.low, other.low), max(one.high, other.high), one.slopes)
+
+    def convert(self, value: Integer | None, dtype: str) -> Integer | None:
+        if value is None:
+            return None
+        least, most = _limits(dtype)
+        low, high = self.bounds(value)
+        if (low >= least or self.at_most(constant(least), value)) and (
+            high <= most or self.at_most(value, constant(most))
+        ):
+            return Integer(dtype, value.low, value.high, value.slopes)
+        return None if value.constant is None else constant((value.low - least) % (most - least + 1) + least, dtype)
+
+    def balanced(self, one: Integer, other: Integer) -> tuple[Integer, Integer] | None:
+        """Both after C's usual arithmetic conversions."""
+        dtype = max(promoted(one.dtype), promoted(other.dtype), key=lambda code: code[::-1])
+        left, right = (each if each.dtype == dtype else self.convert(each, dtype) for each in (one, other))
+        return (left, right) if left and right else None
+
+    def apply(self, sign: str, one: Integer, other: Integer) -> Integer | None:
+        if sign in ("<<", ">>"):
+            dtype, count = promoted(one.dtype), other.constant
+            if count is None or not 0 <= count < 8 * int(dtype[1]):
+                return None
+            return self.convert(one.times(1 << count) if sign == "<<" else self._floor(one, 1 << count), dtype)
+        if not (operands := self.balanced(one, other)):
+            return None
+        if sign in COMPARISONS:
+            return self._compare(sign, *operands)
+        return self.convert(self._exact(sign, *operands), operands[0].dtype)
+
+    def _compare(self, sign: str, one: Integer, other: Integer) -> Integer:
+        if sign in ("==", "!="):
+            equal = other.plus(one.times(-1)).constant == 0
+            if equal or self.at_most(one, other, 1) or self.at_most(other, one, 1):
+                return constant(int(equal == (sign == "==")))
+        else:
+            small, large = (one, other) if sign[0] == "<" else (other, one)
+            strict = len(sign) == 1
+            if self.at_most(small, large, strict):
+                return constant(1)
+            if self.at_most(large, small, not strict):
+                return constant(0)
+        return Integer("i4", 0, 1)
+
+    def _exact(self, sign: str, one: Integer, other: Integer) -> Integer | None:
+        """The result if no type were too narrow for it."""
+        left, right = one.constant, other.constant
+        if sign in ("+", "-"):
+            return one.plus(other if sign == "+" else other.times(-1))
+        if sign == "*":
+            if left is not None or right is not None:
+                return one.times(other.low) if right is not None else other.times(one.low)
+            products = [a * b for a in self.bounds(one) for b in self.bounds(other)]
+            return Integer(one.dtype, min(products), max(products))
+        if sign in _ON_CONSTANTS:
+            if left is not None and right is not None:
+                return constant(_ON_CONSTANTS[sign](left, right))
+            return Integer(one.dtype, 0, right) if sign == "&" and right is not None and right >= 0 else None
+        if right is None or right <= 0:
+            return None
+        if left is not None:
+            quotient = abs(left) // right * (-1 if left < 0 else 1)
+            return constant(quotient if sign == "/" else left - quotient * right)
+        if not self.at_most(constant(0), one):
+            return None
+        if sign == "/":
+            return self._floor(one, right)
+        return one if self.at_most(one, other, 1) else Integer(one.dtype, 0, right - 1)
+
+    def _floor(self, value: Integer, divisor: int) -> Integer:
+        if any(slope % divisor for slope in value.slopes):
+            value = Integer(value.dtype, *self.bounds(value))
+        slopes = tuple(slope // divisor for slope in value.slopes)
+        return Integer(value.dtype, value.low // divisor, value.high // divisor, slopes)
+
+
+def _limits(dtype: str) -> tuple[int, int]:
+    span = 1 << 8 * int(dtype[1])
+    return (0, span - 1) if dtype[0] == "u" else (-span // 2, span // 2 - 1)

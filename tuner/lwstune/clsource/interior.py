@@ -1,0 +1,121 @@
+"""A copy of a kernel for the work-items away from the edges, without the bounds checks and clamps that they never need.
+
+Compilers seldom see that such a check always passes. While it stays, they can neither share nor widen the loads of
+neighbouring work-items, nor unroll a loop whose ends are clamped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from lwstune.clsource.geometry import GEOMETRY
+from lwstune.clsource.integers import COMPARISONS, Box, Integer, constant
+from lwstune.clsource.program import Function, Program
+from lwstune.clsource.syntax import Node, Unsupported
+from lwstune.clsource.tracing import EXTREMES, PRODUCTS, Trace, Tracer
+from lwstune.model.config import Size, on_three_axes
+from lwstune.model.tokens import tokenize
+
+ALWAYS_INLINE = tuple(tokenize("inline __attribute__((always_inline))"))
+
+_WITHOUT_EFFECTS = {*GEOMETRY, *EXTREMES, *PRODUCTS, "lwstune_zero"}
+_TYPE_ATTRIBUTES = ("ext_vector_type", "vector_size")
+_MOST_UNROLLED_STEPS = 8000
+
+
+class Interior(NamedTuple):
+    functions: tuple[Function, ...]  # each comes after those that it calls, so the kernel's copy is the last
+    low: Size  # it serves the ids from `low` to `high` on each axis, offset aside
+    high: Size
+    steps: int  # a measure of one work-item's code, with its loops unrolled
+
+
+def interior_of(
+    program: Program, name: str, arguments: Mapping[int, int], size: Size, local_size: Size, offset: Size, bits: int
+) -> Interior | None:
+    """None if nothing could be left out. `arguments` are the known integers, and `bits` is the width of size_t."""
+    # Here a type's name has one meaning in the whole program, and only OpenCL's own types are vectors.
+    words = {token for tokens in (*program.declarations, *(f.words for f in program.functions)) for token in tokens}
+    if any("typedef" in each.words for each in program.functions) or any(
+        word.strip("_") in _TYPE_ATTRIBUTES for word in words
+    ):
+        return None
+    box, trace, size_t = Box(size), Trace(program.kernel(name)), f"u{bits // 8}"
+    tracer = Tracer(program, box, partial(_geometry, size, local_size, offset, size_t), size_t)
+    given = [arguments.get(index) for index in range(len(trace.function.parameters))]
+    try:
+        tracer.call(trace, [None if value is None else constant(value, "i8") for value in given])
+    except (Unsupported, RecursionError):
+        return None
+    functions = tuple(_copies(trace, count(), tracer.defined))
+    return Interior(functions, tuple(box.low), tuple(box.high), tracer.steps) if functions else None
+
+
+def _geometry(size: Size, local_size: Size, offset: Size, size_t: str, name: str, axis: int) -> Integer | None:
+    if name == "lwstune_zero":
+        return constant(0)
+    if not 0 <= axis < 3:
+        return None
+    extent, local, start = on_three_axes(size)[axis], on_three_axes(local_size)[axis], (*offset, 0, 0, 0)[axis]
+    slopes = tuple(int(each == axis and extent > 1) for each in range(3))
+    return {
+        "get_global_id": Integer(size_t, start, start, slopes),
+        "get_global_size": constant(extent, size_t),
+        "get_global_offset": constant(start, size_t),
+        "get_local_size": constant(local, size_t),
+        "get_num_groups": constant(extent // local, size_t),
+        "get_local_id": Integer(size_t, 0, local - 1),
+        "get_group_id": Integer(size_t, 0, 0, slopes) if local == 1 else Integer(size_t, 0, extent // local - 1),
+    }.get(name)
+
+
+def _copies(trace: Trace, numbers: Iterator[int], defined: set[str]) -> Iterator[Function]:
+    """The traced function with its sure outcomes written in, after its callees. Nothing if it has none."""
+    body = trace.function.body or ()
+    text = [[token] for token in body]  # what stands in place of each token
+    for node, callee in trace.callees.items():
+        if copies := list(_copies(callee, numbers, defined)):
+            text[node.start] = [copies[-1].name]
+            yield from copies
+    for node in sorted(trace.outcomes, key=lambda node: node.end - node.start):
+        outcome, *others = trace.outcomes[node]
+        dropped = node.children[1] if node.kind == "for" else node
+        if outcome is not None and not others and node.kind != "do" and _has_no_effects(dropped, defined):
+            _write_in(text, node, outcome, trace.steps.get(node, 0))
+    changed = tuple(token for tokens in text for token in tokens)
+    if changed != body:
+        kept = [token for token in trace.function.specifiers if token != "inline"]
+        name = f"lwstune_interior_{next(numbers)}_{trace.function.name.removeprefix('lwstune_')}"
+        yield replace(trace.function, specifiers=(*ALWAYS_INLINE, *kept), name=name, body=changed)
+
+
+def _has_no_effects(node: Node, defined: set[str]) -> bool:
+    calls = {each.text for each in node.walk() if each.kind == "call"}
+    return calls <= _WITHOUT_EFFECTS - defined and not any(each.kind == "assign" for each in node.walk())
+
+
+def _write_in(text: list[list[str]], node: Node, outcome: int, steps: int) -> None:
+    def put(start: int, end: int, *tokens: str) -> None:
+        text[start:end] = [list(tokens), *([] for _ in range(start + 1, end))]
+
+    def operand(child: Node) -> list[str]:
+        return ["(", *(token for each in text[child.start : child.end] for token in each), ")"]
+
+    if node.kind in COMPARISONS:
+        put(node.start, node.end, str(outcome))
+    elif node.kind == "for":
+        condition, counter = node.children[1], f"lwstune_round{node.start}"
+        put(condition.start, condition.end, counter, "++", "<", str(outcome))
+        unroll = ["#pragma unroll"] if steps <= _MOST_UNROLLED_STEPS and text[node.start][0] in ("for", "while") else []
+        text[node.start] = ["{", "int", counter, "=", "0", ";", *unroll, *text[node.start]]
+        text[node.end - 1] = [*text[node.end - 1], "}"]
+    elif node.text in PRODUCTS:
+        # NVIDIA's compiler cannot see through these.
+        first, second, *added = map(operand, node.children)
+        put(node.start, node.end, "(", *first, "*", *second, *(["+", *added[0]] if added else []), ")")
+    else:
+        put(node.start, node.end, *operand(node.children[outcome]))
