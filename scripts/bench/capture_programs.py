@@ -29,7 +29,7 @@ def opencv(shape: tuple[int, int], random: np.random.Generator) -> Calls:
         "addWeighted": lambda: cv2.addWeighted(grey, 0.3, other, 0.7, 0),
         "threshold": lambda: cv2.threshold(grey, 100, 255, cv2.THRESH_BINARY)[1],
         "resize": lambda: cv2.resize(real, None, fx=0.7, fy=0.7),
-        "warpAffine": lambda: cv2.warpAffine(grey, turn, shape[::-1]),
+        "warpAffine": lambda: cv2.warpAffine(real, turn, shape[::-1]),
         "GaussianBlur": lambda: cv2.GaussianBlur(real, (7, 7), 1.5),
         "medianBlur": lambda: cv2.medianBlur(grey, 3),
         "dilate": lambda: cv2.dilate(grey, np.ones((5, 5), np.uint8)),

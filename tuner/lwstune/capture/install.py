@@ -119,12 +119,14 @@ class Installation:
         ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
 
     def _tune_now(self, launch: RecordedLaunch) -> str:
+        from lwstune.capture.tuning import reason_of
+
         assert self._tuner
         try:
             with warnings.catch_warnings(action="ignore"):
                 self._tuner.tune(launch, size_varies=False)
         except Exception as error:
-            return cause_of(error)
+            return reason_of(error)
         return ""
 
     def _entries(self) -> list[Entry]:

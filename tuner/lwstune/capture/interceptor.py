@@ -54,7 +54,7 @@ class Interceptor:
         tune: Callable[[RecordedLaunch], str] | None = None,
     ) -> None:
         self._db, self._saves, self._only_finished, self._tune = db, saves, only_finished, tune
-        self._winners = Winners(db) if db else None
+        self._winners = Winners(db)
         self._twins: dict[tuple[cl.Context, cl.Device, Twin], cl.Kernel] = {}
         self.forget()
 
@@ -119,7 +119,7 @@ class Interceptor:
         refusal = state.refusal()
         launch = RecordedLaunch(DeviceKey.of(device), None if refusal else state.source, state.name, size, local_size)
         launch = replace(launch, offset=offset, arguments=arguments, bindings=bindings, unsaved=refusal)
-        winner = self._winners.serving(launch) if self._winners else None
+        winner = self._winners.serving(launch)
         if winner and (winner.finished or not self._only_finished):
             launch = replace(launch, served_by=winner.rule.config_id)
         else:
@@ -168,7 +168,7 @@ class Interceptor:
         kernel = launch.source, launch.kernel
         self._saved_sizes[kernel] = self._saved_sizes.get(kernel, 0) + 1
         saved = replace(tally.first, arguments=launch.arguments, bindings=data.bindings, snapshot=_Held(data))
-        if not (self._tune and self._db and self._winners):
+        if self._tune is None:
             tally.first = saved
             self._saved_bytes += sum(saved.allocations)
             return False

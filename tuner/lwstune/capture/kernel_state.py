@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 import struct
 import threading
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from lwstune.capture import layer
 from lwstune.model.data import Binding
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
@@ -131,9 +131,7 @@ def _source_of(kernel: Any) -> Source | None:
 def _read(program: Any, text: str) -> Source | None:
     options = max((program.get_build_info(each, cl.program_build_info.OPTIONS) for each in program.devices), key=len)
     # pyopencl adds its own include folder to every build, so without one the driver has not told us all.
-    if "-I" not in options:
-        return None
-    return Source.of(text, [word.strip('"') for word in shlex.split(options, posix=False)])
+    return layer.source_of(text, options) if "-I" in options else None
 
 
 def _memory_of(memory: Any) -> _Memory:

@@ -13,6 +13,7 @@ from pathlib import Path
 from lwstune.capture import capture_file, layer, startup
 from lwstune.capture.capture_file import Recording
 from lwstune.capture.child import run_child
+from lwstune.capture.hot_launches import merge_changing
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
 from lwstune.capture.winners import Winners, cached_file
 from lwstune.errors import DeviceError, InputError, StoreError
@@ -85,8 +86,13 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
 
 def _entries(recording: Recording, db: Path) -> list[Entry]:
     served = {launch.served_by for launch in recording.launches if launch.served_by}
-    winners = Winners(db, config_ids=served) if served else None
-    return [Entry(each, winners.serving(each) if winners and each.served_by else None) for each in recording.launches]
+    winners = Winners(db if served else None, config_ids=served)
+    # Each set of scalars may have had another winner, so only the launches that had none are merged.
+    unserved = merge_changing([each for each in recording.launches if not each.served_by or each.failure])
+    return [
+        *(Entry(each, winners.serving(each)) for each in recording.launches if each.served_by and not each.failure),
+        *map(Entry, unserved),
+    ]
 
 
 def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say) -> None:

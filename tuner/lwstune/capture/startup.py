@@ -8,10 +8,13 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lwstune.capture import capture_file
-from lwstune.capture.capture_file import Recording
 from lwstune.capture.watch import after_pyopencl
+
+# The program may set variables before it imports NumPy, so nothing here may load that earlier.
+if TYPE_CHECKING:
+    from lwstune.capture.capture_file import Recording
 
 # Python runs the first sitecustomize on its path at start-up. This one then makes way for the user's own.
 _SITECUSTOMIZE = """\
@@ -34,14 +37,18 @@ def environment(base: Mapping[str, str], folder: Path, db: Path | None, saves: b
 
 def read(folder: Path) -> Recording:
     """What the program's processes left as they ended."""
+    from lwstune.capture import capture_file
+
     recordings = [capture_file.read(tally.parent) for tally in sorted(folder.glob("process-*/tally"))]
-    return Recording(tuple(launch for each in recordings for launch in each.launches), len(recordings))
+    launches = tuple(launch for each in recordings for launch in each.launches)
+    return capture_file.Recording(launches, len(recordings))
 
 
 def hook(folder: str, db: str | None, saves: bool) -> None:
     """Runs in the program, before its first line."""
 
     def start() -> None:
+        from lwstune.capture import capture_file
         from lwstune.capture.hooks import Hooks
         from lwstune.capture.interceptor import Interceptor
 
@@ -50,7 +57,7 @@ def hook(folder: str, db: str | None, saves: bool) -> None:
 
         def write() -> None:
             if Path(folder).is_dir():
-                launches = [(each, each.snapshot and each.snapshot()) for each in interceptor.launches()]
+                launches = [(each, each.snapshot() if each.snapshot else None) for each in interceptor.launches()]
                 capture_file.write(Path(tempfile.mkdtemp(prefix="process-", dir=folder)), launches)
 
         def in_forked_child() -> None:

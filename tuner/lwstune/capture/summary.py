@@ -51,7 +51,7 @@ class Entry:
         if self.winner is None:
             return self.reason
         if self.winner.rule.then == Action():
-            return "nothing that was tried is faster"
+            return "nothing that was tried is faster" + ", but the budget cut it short" * (not self.winner.finished)
         return f"{size_text(self.launch.size)}: {describe(self.winner.config)}"
 
 
@@ -105,6 +105,10 @@ def _gain(entries: Sequence[Entry], runs: Sequence[KernelRun], wall_seconds: flo
         return []
     # A run that only applies winners times nothing, and so knows only what tuning measured.
     subject = "all kernels" if all(entry.default_us for entry in entries) else "the tuned launches"
-    gain = f"{subject} take {after / 1e3:,.1f} ms with the winners and {before / 1e3:,.1f} ms without"
+    gain = f"{subject} take {_duration(after)} with the winners and {_duration(before)} without"
     wall = f"; this run took {wall_seconds:,.1f} s" if wall_seconds else ""
     return [f"lwstune: {gain}, a speed-up of {before / after:.2f}x{wall}"]
+
+
+def _duration(microseconds: float) -> str:
+    return f"{microseconds:.0f} us" if microseconds < 1e3 else f"{microseconds / 1e3:,.1f} ms"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -64,8 +65,9 @@ class LaunchTuner:
             if quickest < math.inf and deadline - start < min(quickest, _SHORTEST_USEFUL_SECONDS):
                 entry.reason = "the budget ran out; run with --tune again to go on"
                 continue
-            if has_many_sizes(launch) and (neighbour := Winners(self._db, config_ids=tuned).serving(launch)):
-                entry.winner = neighbour
+            fresh = Winners(self._db, config_ids=tuned).serving(launch)
+            if fresh and (has_many_sizes(launch) or fresh.is_specialised):
+                entry.winner = fresh
                 continue
             self._say(f"lwstune: tuning {name_of(launch)} ({count - len(waiting)} of {count})")
             share = entry.default_us / weights if entry.default_us else 1 / (1 + len(waiting))
@@ -76,7 +78,7 @@ class LaunchTuner:
                 entry.reason = "no config that was checked serves this launch"
                 quickest = min(quickest, time.monotonic() - start)
             except Exception as error:  # whatever it is, the other launches and the program's status stand
-                entry.reason = cause_of(error)
+                entry.reason = reason_of(error)
         winners = Winners(self._db, config_ids=tuned)
         for entry in entries:
             if entry.winner is None and not entry.launch.failure:
@@ -105,6 +107,12 @@ class LaunchTuner:
 
             self._tuners[key] = Tuner(device, self.store)
         return self._tuners[key]
+
+
+def reason_of(error: Exception) -> str:
+    """The tuner's advice is for a kernel's author, and its names mean nothing to a program's user."""
+    fault = re.match(r"cannot tune \S+: its default config .*? fails with \w+: (.*?)(?:\. |$)", cause_of(error))
+    return f"the original fails in a trial: {fault[1]}" if fault else cause_of(error)
 
 
 def _worth_tuning(entries: Sequence[Entry]) -> list[Entry]:

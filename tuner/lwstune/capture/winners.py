@@ -35,14 +35,23 @@ class Winner(NamedTuple):
     def speedup(self) -> float:
         return self.default_time_us / self.time_us
 
+    @property
+    def is_specialised(self) -> bool:
+        """Whether the size, and the scalars that can be, are compiled in."""
+        return self.rule.then.twin is not None and self.rule.when.low == self.rule.when.high
+
 
 class Winners:
     def __init__(
-        self, db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
+        self,
+        db: Path | None,
+        device: str | None = None,
+        pattern: str | None = None,
+        config_ids: Iterable[str] | None = None,
     ) -> None:
         found = [
             Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished)
-            for each in captured_rules(db, device, pattern, config_ids)
+            for each in (captured_rules(db, device, pattern, config_ids) if db else ())
         ]
         self.all = sorted(found, key=lambda winner: _breadth(winner.rule))
         self._by_kernel: dict[tuple[str, str], list[Winner]] = {}

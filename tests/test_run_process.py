@@ -1,0 +1,91 @@
+"""Under `lwstune run`, a program's arguments, streams, signals and exit status stay its own."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from commands import lwstune, python
+
+DESCRIBE = """
+import atexit, pickle, sys
+class Mine: pass
+atexit.register(lambda: print("at exit", len(pickle.dumps(Mine()))))
+print(__name__, __file__, sys.argv, sys.path[0], input(), sorted({"numpy", "lwstune"} & set(sys.modules)))
+"""
+COUNT_SIGNALS = """
+import os, signal, sys, time
+seen = []
+signal.signal(int(sys.argv[1]), lambda *_: seen.append(1))
+print(os.getpid(), flush=True)
+while not seen:
+    time.sleep(0.01)
+time.sleep(0.3)
+sys.exit(40 + len(seen))
+"""
+
+
+def start(*command):
+    arguments = [sys.executable, "-m", "lwstune", "run", "--", *map(str, command)]
+    return subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, start_new_session=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "ending", "status"),
+    [
+        (["app.py", "--db", "-h", "--", "--tune"], "", 0),
+        (["-m", "app", "-m", "a b"], "sys.exit('failed')", 1),
+        (["."], "raise EOFError('no more')", 1),
+        (["app"], "import os; sys.stdout.flush(); os.kill(os.getpid(), 15)", -15),
+    ],
+)
+def test_a_script_runs_as_under_python(tmp_path, command, ending, status):
+    for name in ("app.py", "app", "__main__.py"):
+        (tmp_path / name).write_text(DESCRIBE + ending, encoding="utf-8-sig", newline="\r\n")
+    options = {"status": status, "cwd": tmp_path, "input": "typed\n"}
+    expected, found = python(*command, **options), python("-m", "lwstune", "run", *command, **options)
+    assert found.stdout == expected.stdout
+    assert found.stderr.startswith(expected.stderr + "lwstune: no kernel launch was captured\n")
+
+
+def test_any_command_keeps_its_descriptors_and_learns_why_nothing_was_seen(tmp_path):
+    with (tmp_path / "third").open("w") as third:
+        script = f'echo "$1" >/dev/fd/{third.fileno()}; yes | head -1; exit 7'
+        done = lwstune("run", "--tune", "--", "sh", "-c", script, "sh", "a  *", status=7, pass_fds=[third.fileno()])
+    assert (done.stdout, (tmp_path / "third").read_text()) == ("y\n", "a  *\n")
+    assert "Broken pipe" not in done.stderr
+    assert "the layer never started" in done.stderr
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_program_once(send, number):
+    with start(sys.executable, "-c", COUNT_SIGNALS, int(number)) as run:
+        run.stdout.readline()
+        send(run.pid, number)
+        assert run.wait(60) == 41
+
+
+def test_the_program_does_not_outlive_a_killed_lwstune():
+    with start(sys.executable, "-c", COUNT_SIGNALS, int(signal.SIGUSR1)) as run:
+        program = psutil.Process(int(run.stdout.readline()))
+        run.kill()
+        assert run.stdout.read() == ""
+    assert not program.is_running() or program.status() != psutil.STATUS_SLEEPING
+
+
+def test_bad_input_is_refused_before_anything_runs(tmp_path):
+    assert "cannot find" in lwstune("run", tmp_path / "absent.py", status=2).stderr
+    assert "turn on tune" in lwstune("run", "--budget", 5, "--", "true", status=2).stderr
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "is not empty" in lwstune("capture", "-o", tmp_path, "--", "true", status=2).stderr
+
+
+def test_a_damaged_database_does_not_stop_the_program(db):
+    db.write_text("not a database " * 100)
+    done = lwstune("run", "--tune", "--db", db, "--", "echo", "ran")
+    assert done.stdout == "ran\n"
+    assert "not an lwstune database" in done.stderr
