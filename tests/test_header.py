@@ -222,3 +222,22 @@ def test_a_c_host_launches_kernels_and_a_pipeline(queue, db, host):
     assert host("entry", "sum", n, 6) is None
     assert host("entry", "mine", n + 1, 5) is None
     assert host("entry", "mine", n, 5, KERNELS.replace("+ by", "- by")) is None
+
+
+def test_a_c_host_launches_any_size_of_a_range(queue, db, host):
+    kernel = lwstune.Kernel(
+        KERNELS,
+        "shift",
+        {"VEC": [4, 8]},
+        defines=lambda c: {"LEFTOVER": c.size[0] % 4},
+        global_size=lambda c: -(-c.size[0] // c.VEC),
+        guarded=True,
+        options="-DFACTOR=2",
+        # The default is slow, so that the range has a config everywhere.
+        local_sizes=[1, 64],
+    )
+    lwstune.Runtime(queue, db).tune_range(kernel, 4000, 8000, lambda size: arguments(int(np.prod(size))), trials=4)
+    for n in (4000, 4321, 6002, 7919):
+        assert host("range", "shift", n, 5) == [1, *(2 * np.arange(n) + 5 + n % 4)]
+    assert host("range", "shift", 8001, 5) is None
+    assert host("range", "shift", 4321, 5, KERNELS.replace("+ by", "- by")) is None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from lwstune.cli import output
 from lwstune.cli.options import Budget, Db, Json
 from lwstune.cli.output import counted
 from lwstune.model.options import SAMPLERS, Mode, TuneOptions
+from lwstune.model.problem import Origin
 from lwstune.store.file import locate
 from lwstune.store.listing import figures
 
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from lwstune.fleet.targets import TargetPool
 
 _INTERRUPTED = 130
-_MOST_COUNTED = 20
 
 
 def tune(
@@ -110,12 +111,16 @@ def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[TargetPool]
 
 
 def _say_counts(outcomes: Sequence[Outcome]) -> None:
-    """Of the searches that have just run. With many problems, only what never ran is worth a line."""
-    searched = [outcome.result for outcome in outcomes if outcome.result.trials]
-    for result in searched:
-        lines = [f"configs: {result.counts}"] if result.counts and len(searched) <= _MOST_COUNTED else []
-        for line in [*lines, *result.counts.notes()]:
-            output.say(f"{result.config_id}: {line}")
+    """Of the searches that have just run. Several built-in operators, whose spaces are lwstune's own, share a line."""
+    searched = [outcome for outcome in outcomes if outcome.result.trials and outcome.result.counts]
+    summed: Counter[str] = Counter()
+    for _, identity, result, _ in searched:
+        if identity.origin == Origin.BUILTIN and len(searched) > 1:
+            summed.update(result.counts.statuses)
+        else:
+            output.say("\n  ".join([f"{result.config_id}: configs: {result.counts}", *result.counts.notes()]))
+    if summed:
+        output.say(f"The operators' configs: {', '.join(f'{count:,} {name}' for name, count in summed.items())}")
 
 
 def _row(outcome: Outcome) -> dict[str, Any]:

@@ -97,8 +97,9 @@ def _entries(
     bare = [Evidence(codec.parse_config(row), row["time_us"], (), frozenset())]
     for rank, (config, time_us, launches, fixed, _) in enumerate(evidence or bare):
         is_pipeline = _is_pipeline(config, row["kernel"], launches, scalars)
-        # A pipeline's steps hold the values that they were given, and nothing says how those follow from the call's.
-        pinned = [each for each in scalars if is_pipeline or each.number in fixed]
+        # A step holds the values that it was given, and nothing says how those follow from the call's scalars.
+        by_value = sum(isinstance(each, bytes) for launch in launches for each in launch.arguments)
+        pinned = [each for each in scalars if is_pipeline or by_value > len(scalars) or each.number in fixed]
         passed_on = () if is_pipeline else [each.number for each in scalars]
         defines = config.params.items() if is_pipeline or not launches else launches[0].variant.defines
         local_size = config.local_size if is_pipeline or not launches else launches[0].local_size

@@ -13,7 +13,7 @@ from lwstune.model.device import DeviceKey
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Scratch
 from lwstune.model.problem import Scalar
 from lwstune.model.size_formula import Factor, Formula
-from lwstune.model.size_range import Coverage, SizeRange
+from lwstune.model.size_range import Coverage, RangeConfig, Recipe, SizeRange
 from lwstune.model.source import Source
 
 # C99 promises string literals of 4,095 characters.
@@ -47,7 +47,7 @@ class HeaderTables:
 
     def add_range(self, device: DeviceKey, size_range: SizeRange, source: Source) -> None:
         recipes = [
-            (number, self._recipe(size_range.kernel, source, each.config.local_size, *recipe))
+            (number, self._recipe(size_range.kernel, source, each, recipe))
             for number, each in enumerate(size_range.configs)
             for recipe in each.recipes
         ]
@@ -69,22 +69,17 @@ class HeaderTables:
         self.ranges.append(braced(fields))
         self.layout_checks.append(list(_conditions(size_range.formulas.items())))
 
-    def _recipe(
-        self,
-        kernel: str,
-        source: Source,
-        local_size: Size | None,
-        coverage: Coverage,
-        per_item: Size,
-        defines: Sequence[tuple[str, Value]],
-    ) -> str:
-        moduli = on_three_axes(coverage.moduli)
+    def _recipe(self, kernel: str, source: Source, of: RangeConfig, recipe: Recipe) -> str:
+        sizes = _sizes((1,) * len(recipe.per_item), of.config.local_size, None)
+        step = braced([*self._build(kernel, source, recipe.defines, with_source=False), *sizes, "0, NULL"])
+        coverages = braced(map(self._coverage, (of.coverage, recipe.coverage)))
+        return braced([step, braced(on_three_axes(recipe.per_item)), f"LWSTUNE_{recipe.uneven.upper()}", coverages])
+
+    def _coverage(self, coverage: Coverage) -> str:
+        least, moduli = on_three_axes(coverage.least), on_three_axes(coverage.moduli)
         padded = ((*remainders, 0, 0)[:3] for remainders in coverage.remainders)
         codes = sorted(x + moduli[0] * (y + moduli[1] * z) for x, y, z in padded)
-        sizes = _sizes((0,) * len(coverage.moduli), local_size, None)
-        step = braced([*self._build(kernel, source, defines, with_source=False), *sizes, "0, NULL"])
-        shape = (braced(on_three_axes(each)) for each in (per_item or (1,), coverage.least, moduli))
-        return braced([step, *shape, self._tables["numbers"].add(map(str, codes))])
+        return braced([braced(least), braced(moduli), self._tables["numbers"].add(map(str, codes))])
 
     def _step(self, launch: Launch, passed_on: Collection[int], with_source: bool) -> str:
         source, kernel, defines = launch.variant
