@@ -213,5 +213,21 @@ def test_a_launch_whose_header_has_changed_is_tuned_as_it_was(device, tmp_path):
     assert "17" in pickle.loads(pickle.dumps(problem)).launches(problem.default(device), device)[0].variant.source.text
 
 
+@pytest.mark.parametrize(
+    ("declared", "most"),
+    [
+        ("float t[4];", 1024),
+        ("int t[2 * (512 << 1)][2];", 8),
+        ("struct s { int m[4096]; } t;", 8),
+        ("helper(); helper();", 8),
+        ("enum { N = 9 }; int t[N];", 1),
+    ],
+)
+def test_a_cpus_stack_holds_the_private_arrays_of_a_whole_group(queue, declared, most):
+    problem = captured(f"void helper() {{ int t[2048]; }} {HEAD} {{ {declared} }}", (1 << 20,), TWO)
+    space = problem.space(replace(Device.of(queue.device), kind="cpu"))
+    assert most // 2 <= max(config.local_size[0] for config in space) <= most
+
+
 def test_describe():
     assert describe(config_of((32, 4), 4, 2)) == "local size 32x4, 4x2 elements a work-item, constants compiled in"

@@ -7,12 +7,14 @@ import struct
 import sys
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
 from lwstune.clsource.geometry import LOCAL_GEOMETRY, WIDE_INTEGERS
 from lwstune.clsource.grid_stride import GridStride, grid_stride
 from lwstune.clsource.parameters import parameters_of
+from lwstune.clsource.private_memory import private_bytes
 from lwstune.clsource.program import Program
 from lwstune.clsource.safety import safety_of
 from lwstune.clsource.tile_code import LARGEST_EXTENT, STRIDE, Tile
@@ -30,6 +32,7 @@ _ITEMS = ("items_x", "items_y", "items_z")
 PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
 
 _ALIGNMENT = 16  # bytes: the widest load
+_STACK_BYTES = 256 << 10  # of a CPU thread's stack, where a driver may keep a whole group's private arrays
 _HEAVIEST_TILE = 40_000  # its elements times their weight, which decides how long it takes to build
 
 
@@ -124,7 +127,7 @@ class Rewriter:
         return [
             Config(local_size, _params(tile, constants))
             for tile, constants in pairs
-            for local_size in local_sizes_for(self._size, tile, self._device)
+            for local_size in local_sizes_for(self._size, tile, self._limited_for(tile))
         ]
 
     def waste(self, config: Config) -> float:
@@ -143,7 +146,9 @@ class Rewriter:
         if self.keeps_shape:
             return Config(self._launch.local_size, _params(_tile_of(default), bool(config["constants"])))
         valid = local_size and len(local_size) == len(self._size) and min(*local_size, *tile.items) > 0
-        if not (local_size and valid and fits(local_size, self._device)) or (tile.strided and local_size[0] % STRIDE):
+        if not (local_size and valid and fits(local_size, self._limited_for(tile))) or (
+            tile.strided and local_size[0] % STRIDE
+        ):
             return None
         return config if math.prod(tile.items) * math.prod(local_size) <= LARGEST_EXTENT // 4 else None
 
@@ -164,6 +169,20 @@ class Rewriter:
         size = round_up(work_items(self._size, tile), config.local_size)
         launch = Launch(twin, size, config.local_size, (*launch.arguments, *appended))
         return Rewrite(launch, facts, None if self._loop else tile)
+
+    def _limited_for(self, tile: Tile) -> Device:
+        """Trials cannot show a stack overflow that needs other scalars, so on a CPU the groups are kept small enough."""
+        if self._device.kind != "cpu" or not self._private_bytes:
+            return self._device
+        items = math.prod(tile.items)
+        # Each element may get its own copy, and so may the code for the edges.
+        most = int(_STACK_BYTES / (self._private_bytes * (items + 1)))
+        most = max(most, math.prod(self._launch.local_size or (1,)) // items)
+        return replace(self._device, max_group_size=min(self._device.max_group_size, 2 ** most.bit_length() // 2))
+
+    @cached_property
+    def _private_bytes(self) -> float:
+        return private_bytes(self._program, self._entry)
 
     def _facts_for(self, constants: bool) -> Facts:
         offsets = self._loop.offsets if self._loop else ()

@@ -43,6 +43,8 @@ def tiles_for(size: Size, device: Device) -> list[Tile]:
 
 def local_sizes_for(size: Size, tile: Tile, device: Device) -> list[Size]:
     """Powers of two, wide along x, that leave few work-items idle."""
+    if not device.max_group_size:
+        return []
     needed = work_items(size, tile)
     totals: Size = (16, 128, 1024) if device.kind == "cpu" else (64, 128, 256, 512)
     totals = tuple(min(total, device.max_group_size, 2 ** math.prod(needed).bit_length() // 2) for total in totals)
