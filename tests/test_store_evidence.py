@@ -65,6 +65,15 @@ def test_a_failure_at_other_scalars_narrows_the_evidence_and_survives_a_merge(db
         assert [each.fixed_scalars for each in found.evidence] == [{2, 3}, set()]
 
 
+def test_merging_an_older_copy_does_not_bring_back_a_winner_that_failed(db, tmp_path):
+    store, saved, older = Store(db), checked(), tmp_path / "older.db"
+    store.save(saved)
+    merge(older, [db])
+    store.save(replace(saved, trials=(Trial(saved.conclusion.result.config, Status.WRONG),), conclusion=None))
+    merge(db, [older])
+    assert listing(db) == []
+
+
 def test_a_slower_config_that_fails_loses_its_evidence(db):
     store, saved = Store(db), checked()
     store.save(saved)

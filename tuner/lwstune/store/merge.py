@@ -24,6 +24,11 @@ _JSON_COLUMNS = {
     *("coordinates", "scalars", "params", "samples_us", "default_params", "finalists", "counts", "fixed_scalars"),
     *("evidence", "options", "headers", "description", "kernels"),
 }
+# An older copy of a database must not bring back a winner that has since failed.
+_DISQUALIFY = (
+    "DELETE FROM results WHERE EXISTS (SELECT 1 FROM trials t WHERE t.time_us IS NULL AND measured_at > tuned_at"
+    " AND (t.problem_id, t.local_size, t.params) = (results.problem_id, results.local_size, results.params))"
+)
 
 
 class Merged(NamedTuple):
@@ -53,6 +58,7 @@ def merge(db: file.Database, sources: Iterable[Path]) -> Merged:
                     results += _merge_children(source, target, schema.size_ranges, "tuned_at", devices)
                     _merge_children(source, target, schema.program_runs, "started_at", devices)
                     _merge_children(source, target, schema.kernel_sources, "options", None)
+        target.exec_driver_sql(_DISQUALIFY)
         delete_unused_sources(target)
     return Merged(results, trials)
 
