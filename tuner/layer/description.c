@@ -86,7 +86,7 @@ static void add_memory(Text *text, const Kernel *kernel, cl_uint index) {
 
 static void add_outcome(Text *text, const Description *description) {
     const Rule *rule = description->rule;
-    text_format(text, "\"rule\":");
+    text_format(text, "\"group\":%" PRIu64 ",\"rule\":", description->group);
     json_string(text, rule && !description->failure ? rule->config_id : "");
     text_format(text, "\"failure\":\"");
     if (description->failure == CL_BUILD_PROGRAM_FAILURE)

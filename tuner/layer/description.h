@@ -7,6 +7,7 @@ typedef struct {
     const Launch *launch;
     const Rule *rule; /* that held, or null */
     cl_int failure; /* of that rule */
+    uint64_t group; /* the key of its slot */
     bool is_rest; /* It stands for all of a kernel's further sizes. */
 } Description;
 

@@ -3,11 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "binaries.h"
 #include "dispatch.h"
 #include "settings.h"
 #include "tally.h"
-
-enum { MAX_DEVICES = 64 };
 
 static void destroy_program(void *object) {
     Program *program = object;
@@ -85,9 +84,23 @@ cl_program hook_clCreateProgramWithBinary(cl_context context, cl_uint count, con
                                           cl_int *error) {
     cl_program handle = NEXT(clCreateProgramWithBinary, context, count, devices, sizes, binaries, statuses, error);
     Program *program = track_program(handle);
-    for (cl_uint i = 0; program && i < count; i++)
-        add_build(program, source_of_binary(binaries[i], sizes[i]), 1, &devices[i]);
+    for (cl_uint i = 0; program && i < count; i++) {
+        DigestName name = binary_name(binaries[i], sizes[i]);
+        Build *build = add_build(program, source_of_binary(name), 1, &devices[i]);
+        if (build && !*build->source.digest.digits) build->winners = winners_of_binary(winners_path, name.digits);
+    }
     return handle;
+}
+
+/* The program's cache may be off for this run, and hold this very binary from an earlier one. PoCL compiles much more
+ * when it is asked for a binary, and gives another one each time. */
+static void remember_own_binary(const Program *program, const Build *build) {
+    DeviceKey key;
+    if (!program->only_device || !device_key(program->only_device, &key)) return;
+    if (strcmp(key.names[PLATFORM_NAME], "Portable Computing Language") == 0) return;
+    Text binary = binary_of(program->object.handle, program->only_device);
+    if (binary.size) source_remember(&build->source, binary.data, binary.size);
+    text_free(&binary);
 }
 
 cl_int hook_clBuildProgram(cl_program handle, cl_uint count, const cl_device_id *devices, const char *options,
@@ -103,19 +116,15 @@ cl_int hook_clBuildProgram(cl_program handle, cl_uint count, const cl_device_id 
     pthread_mutex_lock(&program->lock);
     build->refused = error != CL_SUCCESS && error != CL_BUILD_PROGRAM_FAILURE;
     pthread_mutex_unlock(&program->lock);
+    if (error == CL_SUCCESS && !notify && tally_is_timing() && !program->is_ours) remember_own_binary(program, build);
     object_drop(&program->object);
     return error;
 }
 
 static void remember_binaries(Program *program, unsigned char *const *binaries, size_t capacity) {
-    cl_program handle = program->object.handle;
-    cl_uint count;
     cl_device_id devices[MAX_DEVICES];
-    size_t sizes[MAX_DEVICES];
-    if (!QUERY(clGetProgramInfo, handle, CL_PROGRAM_NUM_DEVICES, count) || count > capacity ||
-        !QUERY(clGetProgramInfo, handle, CL_PROGRAM_DEVICES, devices) ||
-        !QUERY(clGetProgramInfo, handle, CL_PROGRAM_BINARY_SIZES, sizes))
-        return;
+    size_t sizes[MAX_DEVICES], count = binary_sizes(program->object.handle, devices, sizes);
+    if (count > capacity) return;
     pthread_mutex_lock(&program->lock);
     for (cl_uint i = 0; i < count; i++) {
         const Build *build = build_for(program, devices[i]);

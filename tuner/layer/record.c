@@ -7,11 +7,13 @@
 
 enum {
     MAX_GROUPS = 64, /* for one kernel; its further sizes are counted together */
+    MAX_SCALAR_SETS = 4,
     FIRST_SIZES_SAVED = 4,
     MAX_SIZES_SAVED = 16,
     ALWAYS_TIMED = 4,
     TIMING_PERIOD = 61, /* a prime, so that a program's own cycle is sampled evenly */
     LONG_LAUNCH_NS = 500000, /* beside which an event costs nothing */
+    TINY_BYTES = 1 << 20,
     SMALL_BYTES = 1 << 24,
     MAX_BYTES_PER_ITEM = 1 << 18,
     MAX_BYTES_PER_NS = 10000, /* more than any device moves */
@@ -64,21 +66,39 @@ static Slot *add_group(uint64_t key, uint64_t key_of_rest, Description *descript
     if (!description->is_rest) kernel->groups++;
     if (!description->is_rest && items > kernel->most_items) kernel->most_items = items;
     Slot *slot = tally_add(description->is_rest ? key_of_rest : key, &is_new);
+    description->group = slot ? slot->key : 0;
     if (slot && is_new) describe_once(description, slot->key);
     return slot;
 }
 
-static void watch_scalars(Slot *slot, const Kernel *kernel) {
+/* Notes which scalars differ from the group's first, and returns a hash of all. */
+static uint64_t watch_scalars(Slot *group, const Kernel *kernel) {
+    uint64_t all = 0;
     for (cl_uint first = 0; first < kernel->argument_count && first < WATCHED_SCALARS; first++) {
         uint64_t hash = 0;
         for (cl_uint i = first; i < kernel->argument_count; i += WATCHED_SCALARS)
             if (kernel->arguments[i].kind == ARGUMENT_VALUE)
                 hash = hash_bytes(hash, kernel->arguments[i].value.data, kernel->arguments[i].size);
-        if (!hash || slot->varying >> first & 1) continue;
-        uint32_t now = hash >> 32 | 1, before = slot->scalar_hashes[first];
-        if (!before && atomic_compare_exchange_strong(&slot->scalar_hashes[first], &before, now)) continue;
-        if (before != now) slot->varying |= (uint64_t)1 << first;
+        if (!hash) continue;
+        all = hash_mix(all, hash);
+        uint32_t now = hash >> 32 | 1, before = group->scalar_hashes[first];
+        if (!before && atomic_compare_exchange_strong(&group->scalar_hashes[first], &before, now)) continue;
+        if (before != now && !(group->varying >> first & 1)) group->varying |= (uint64_t)1 << first;
     }
+    return all;
+}
+
+/* The group's own slot takes the launches whose scalars have none. */
+static Slot *slot_for_scalars(Slot *group, const Description *description) {
+    uint64_t scalars = watch_scalars(group, description->launch->kernel), key = hash_mix(group->key, scalars);
+    if (!scalars || description->is_rest || group->launches) return group;
+    bool is_new = false;
+    Slot *slot = group->scalar_sets < MAX_SCALAR_SETS ? tally_add(key, &is_new) : tally_find(key);
+    if (is_new) {
+        group->scalar_sets++;
+        describe_once(description, key);
+    }
+    return slot ? slot : group;
 }
 
 static uint64_t mean_ns(const Slot *slot) {
@@ -97,24 +117,31 @@ static bool has_enough_sizes(const Slot *kernel, const Slot *slot, uint64_t item
     return kernel->snapshots >= MAX_SIZES_SAVED || slot->launches == 0;
 }
 
-static Snapshot *consider_snapshot(Slot *slot, Launch *launch, const Description *description) {
+static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const Slot *slot, uint64_t items,
+                                    uint64_t bytes) {
+    /* The reader lends a snapshot to the group's other scalars. */
+    bool has_sibling =
+        slot == group ? bytes < 2 * group->bytes_saved : bytes > TINY_BYTES && bytes == group->bytes_saved;
+    if (has_sibling || (!group->bytes_saved && has_enough_sizes(kernel, slot, items))) return SNAPSHOT_ENOUGH_SIZES;
+    if (is_too_light(slot, items, bytes)) return SNAPSHOT_TOO_LIGHT;
+    if (tally->bytes + bytes > tally->max_bytes) return SNAPSHOT_NO_SPACE;
+    return snapshot_is_affordable(bytes, tally->max_ns) ? SNAPSHOT_BEGUN : SNAPSHOT_NO_TIME;
+}
+
+static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, const Description *description) {
     uint64_t state = slot->snapshot;
     if (state == SNAPSHOT_BEGUN || state == SNAPSHOT_SAVED || state == SNAPSHOT_FAILED) return NULL;
     Slot *kernel = tally_find(launch->entry->key);
     if (!kernel || why_not_saved(description)) return NULL;
     uint64_t items = work_items(launch), bytes = snapshot_bytes(launch->kernel);
-    SnapshotState verdict = has_enough_sizes(kernel, slot, items)           ? SNAPSHOT_ENOUGH_SIZES
-                            : is_too_light(slot, items, bytes)              ? SNAPSHOT_TOO_LIGHT
-                            : tally->bytes + bytes > tally->max_bytes       ? SNAPSHOT_NO_SPACE
-                            : !snapshot_is_affordable(bytes, tally->max_ns) ? SNAPSHOT_NO_TIME
-                                                                            : SNAPSHOT_BEGUN;
+    SnapshotState verdict = judge_snapshot(kernel, group, slot, items, bytes);
     if (!atomic_compare_exchange_strong(&slot->snapshot, &state, verdict) || verdict != SNAPSHOT_BEGUN) return NULL;
     if ((tally->bytes += bytes) > tally->max_bytes) { /* Another process took the space meanwhile. */
         tally->bytes -= bytes;
         slot->snapshot = SNAPSHOT_NO_SPACE;
         return NULL;
     }
-    kernel->snapshots++;
+    if (!atomic_exchange(&group->bytes_saved, bytes)) kernel->snapshots++;
     if (items > kernel->most_items_saved) kernel->most_items_saved = items;
     return snapshot_begin(launch, slot, describe(description));
 }
@@ -122,22 +149,24 @@ static Snapshot *consider_snapshot(Slot *slot, Launch *launch, const Description
 void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_int failure) {
     *recording = (Recording){0};
     if (!tally) return;
-    Description description = {launch, rule, failure, false};
+    Description description = {.launch = launch, .rule = rule, .failure = failure};
     uint64_t outcome = rule ? hash_bytes(failure, rule->config_id, strlen(rule->config_id)) : 1;
     uint64_t key_of_rest = hash_mix(launch->entry->key, outcome), key = group_key(key_of_rest, launch);
-    Slot *slot = tally_find(key);
-    if (!slot) slot = add_group(key, key_of_rest, &description);
-    if (!slot) tally->uncounted++;
-    recording->slot = slot;
-    if (!slot || !tally->max_bytes) return;
+    Slot *group = tally_find(key);
+    if (!group) group = add_group(key, key_of_rest, &description);
+    if (!group) tally->uncounted++;
+    recording->slot = group;
+    if (!group || !tally->max_bytes) return;
 
-    watch_scalars(slot, launch->kernel);
+    bool is_served = rule && !failure;
+    description.group = group->key;
+    Slot *slot = recording->slot = is_served ? group : slot_for_scalars(group, &description);
     uint64_t launches = slot->launches;
     recording->is_first = launches == 0;
     recording->is_timed = launches < ALWAYS_TIMED || launches % TIMING_PERIOD == 0 || mean_ns(slot) > LONG_LAUNCH_NS;
     if (recording->is_timed && !launch->event) launch->event = &recording->event;
     if (recording->is_timed) pending_collect();
-    if (!rule || failure) recording->snapshot = consider_snapshot(slot, launch, &description);
+    if (!is_served && recording->is_timed) recording->snapshot = consider_snapshot(group, slot, launch, &description);
 }
 
 void recording_end(Recording *recording, const Launch *launch, cl_int error) {

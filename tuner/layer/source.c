@@ -170,7 +170,7 @@ bool source_is_ours(const Source *source) {
     return source->record.data && strncmp(source->record.data, start, strlen(start)) == 0;
 }
 
-static DigestName binary_name(const void *binary, size_t size) {
+DigestName binary_name(const void *binary, size_t size) {
     Digest digest = {0};
     digest_add(&digest, binary, size);
     return digest_name(digest);
@@ -180,8 +180,8 @@ void source_remember(const Source *source, const void *binary, size_t size) {
     if (source->record.data) cache_write(binary_name(binary, size).digits, ".source", &source->record);
 }
 
-Source source_of_binary(const void *binary, size_t size) {
-    Source source = {.record = cache_read(binary_name(binary, size).digits, ".source")};
+Source source_of_binary(DigestName binary) {
+    Source source = {.record = cache_read(binary.digits, ".source")};
     size_t digits = sizeof source.digest.digits - 1, from_end = digits + strlen("\"}\n");
     if (source.record.size > from_end)
         memcpy(source.digest.digits, source.record.data + source.record.size - from_end, digits);

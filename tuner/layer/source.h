@@ -16,5 +16,6 @@ Source source_of_text(const Text *text, const char *options);
 bool source_is_ours(const Source *source);
 
 /* A program that caches its binaries shows its source only once, so the layer remembers where each came from. */
+DigestName binary_name(const void *binary, size_t size);
 void source_remember(const Source *source, const void *binary, size_t size);
-Source source_of_binary(const void *binary, size_t size);
+Source source_of_binary(DigestName binary);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { TALLY_SLOTS = 8192, WATCHED_SCALARS = 50 };
+enum { TALLY_SLOTS = 16384, WATCHED_SCALARS = 46 };
 
 typedef enum {
     SNAPSHOT_NONE,
@@ -21,12 +21,13 @@ typedef enum {
 
 typedef _Atomic uint64_t Counter;
 
-/* A slot counts one group of like launches or, if it has no launches, the groups of one kernel. */
+/* A slot counts the groups of one kernel, or the launches of one group. A group's first few sets of scalars each have
+ * a slot of their own, since a kernel that alternates between a few values gains most when they are compiled in. */
 typedef struct {
     Counter key, launches;
     union {
         struct {
-            Counter timed, timed_ns, first_ns, varying, snapshot;
+            Counter timed, timed_ns, first_ns, varying, snapshot, scalar_sets, bytes_saved;
         };
         struct {
             Counter groups, most_items, snapshots, most_items_saved;

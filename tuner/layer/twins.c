@@ -3,12 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "binaries.h"
 #include "dispatch.h"
 #include "files.h"
 #include "launch.h"
 #include "settings.h"
-
-enum { MAX_DEVICES = 64 };
 
 void recursive_lock_init(pthread_mutex_t *lock) {
     pthread_mutexattr_t attributes;
@@ -36,30 +35,14 @@ void twins_free(Twin *twins, size_t count) {
     free(twins);
 }
 
-static void cache_binary(cl_program program, cl_device_id device, const char *name) {
-    cl_uint count;
-    cl_device_id devices[MAX_DEVICES];
-    size_t sizes[MAX_DEVICES];
-    char *binaries[MAX_DEVICES] = {0};
-    Text binary = {0};
-    if (!QUERY(clGetProgramInfo, program, CL_PROGRAM_NUM_DEVICES, count) ||
-        !QUERY(clGetProgramInfo, program, CL_PROGRAM_DEVICES, devices) ||
-        !QUERY(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizes))
-        return;
-    for (cl_uint i = 0; i < count; i++)
-        if (devices[i] == device && !binary.data) binaries[i] = text_extend(&binary, sizes[i]);
-    if (binary.size &&
-        NEXT(clGetProgramInfo, program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL) == CL_SUCCESS)
-        cache_write(name, ".twin", &binary);
-    text_free(&binary);
-}
-
 /* Releases the program, which the kernel keeps alive. With a name, the binary is cached under it. */
 static cl_kernel build_kernel(cl_program program, cl_device_id device, const TwinSource *source, const char *name) {
     if (!program) return NULL;
     cl_kernel kernel = NULL;
     if (NEXT(clBuildProgram, program, 1, &device, source->options, NULL, NULL) == CL_SUCCESS) {
-        if (name) cache_binary(program, device, name);
+        Text binary = name ? binary_of(program, device) : (Text){0};
+        if (binary.size) cache_write(name, ".twin", &binary);
+        text_free(&binary);
         kernel = NEXT(clCreateKernel, program, source->entry, NULL);
     }
     NEXT(clReleaseProgram, program);
@@ -82,13 +65,12 @@ static cl_kernel load_or_build(TwinSource *source, cl_context context, const Ent
 }
 
 static void build_twin(Twin *twin, const Launch *launch) {
-    cl_program original = launch->kernel->program->object.handle;
     cl_context context;
     TwinSource source = winners_twin(winners_path, twin->place);
     twin->build_was_tried = true;
     twin->argument_count = launch->kernel->argument_count;
     twin->arguments = calloc(twin->argument_count + 1, sizeof *twin->arguments);
-    if (source.text && twin->arguments && QUERY(clGetProgramInfo, original, CL_PROGRAM_CONTEXT, context))
+    if (source.text && twin->arguments && QUERY(clGetCommandQueueInfo, launch->queue, CL_QUEUE_CONTEXT, context))
         twin->kernel = load_or_build(&source, context, launch->entry);
     text_free(&source.storage);
 }

@@ -99,6 +99,16 @@ Text winners_of_program(const char *path, const char *digest) {
     return part;
 }
 
+Text winners_of_binary(const char *path, const char *digest) {
+    Text link = winners_of_program(path, digest), part = {0};
+    Fields fields = fields_in(link.data, link.size);
+    read_bytes(&fields, NULL);
+    const char *program = read_bytes(&fields, NULL);
+    if (!fields.damaged) part = winners_of_program(path, program);
+    text_free(&link);
+    return part;
+}
+
 /* A stored name has no spaces around it, and may lack the last details in its closing parenthesis. */
 static bool is_stored_as(const char *name, const char *stored) {
     while (isspace((unsigned char)*name)) name++;

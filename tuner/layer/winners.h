@@ -43,6 +43,8 @@ typedef struct {
 
 /* All rules for one program. Its data is null if there are none. */
 Text winners_of_program(const char *path, const char *digest);
+/* The same for a binary that was built from such a program, on the machine that wrote the file. */
+Text winners_of_binary(const char *path, const char *digest);
 /* The result points into `program`. */
 KernelRules winners_of_kernel(const Text *program, const DeviceKey *device, const char *kernel);
 void kernel_rules_free(KernelRules *rules);

@@ -6,12 +6,11 @@ import json
 import os
 import struct
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Size
@@ -19,6 +18,7 @@ from lwstune.model.data import Binding, Bytes, Data, ImageLayout, Region
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
+from lwstune.opencl.shared_memory import shared_bytes
 
 MAX_BYTES = 8 << 30  # of snapshots in one folder, unless `create` is given another limit
 MAX_SECONDS = 0.7  # that a process may spend on snapshots, beyond a share of its own running time
@@ -29,7 +29,8 @@ _HEADER = struct.Struct(
     "=8s5Q208x"
 )  # magic, byte limit, time limit in ns, bytes saved, processes, launches not counted
 _SLOT = struct.Struct("=7Q200x")  # key, launches, timed launches, their ns, the first one's ns, varying, state
-_SLOTS = 8192
+_SLOTS = 16384
+_WATCHED_SCALARS = 46
 _MAX_RECORD_BYTES = 1 << 28
 _UNSAVED = (
     "it was only counted",
@@ -41,6 +42,7 @@ _UNSAVED = (
     "this kernel was already saved at several other sizes",
     "its buffers could not be read or saved",
 )
+_ENOUGH_SIZES = 6
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
 
 
@@ -61,7 +63,9 @@ class Snapshot:
 
     def __call__(self) -> Data:
         bindings = tuple(piece.binding for piece in self.pieces)
-        contents = [np.zeros(nbytes, np.uint8) for nbytes in _allocations(bindings)]
+        contents = [shared_bytes(nbytes) for nbytes in _allocations(bindings)]
+        for region, content in enumerate(contents):
+            content[: min(binding.origin for binding in bindings if binding.region == region)] = 0
         images = {piece.binding.region: piece.image for piece in self.pieces}
         try:
             with self.path.open("rb") as file:
@@ -77,7 +81,7 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class RecordedLaunch:
-    """All launches of one kernel, in any process, that differ only in their scalars and their buffers' contents."""
+    """All launches of one kernel, in any process, that differ only in their buffers' contents and in `varying`."""
 
     device: DeviceKey
     source: Source | None  # with its headers as they were, under the paths that they had; None if it was never seen
@@ -125,21 +129,45 @@ def read(folder: Path) -> Recording:
         raise InputError(f"{folder} is damaged, or from another version of lwstune; capture the program again")
     *_, processes, uncounted = _HEADER.unpack_from(tally)
     sources: dict[str, Source] = {}
-    launches, damaged = [], []
+    groups: dict[int, dict[int, RecordedLaunch]] = defaultdict(dict)
+    damaged = []
     for key, *counters in _SLOT.iter_unpack(tally[_HEADER.size :]):
         if key and counters[0]:
             path = folder.absolute() / f"{key:016x}.launch"
             try:
-                launches.append(_read_launch(path, counters, sources))
+                fields = _read_record(path)
+                launch = _read_launch(path, fields, counters, sources)
+                groups[int(fields["group"])][key] = launch
             except _DAMAGE:
                 damaged.append(path.name)
-    launches.sort(key=lambda launch: (-launch.count * (launch.seconds or 0), launch.kernel, launch.size))
+    launches = [launch for key, group in groups.items() for launch in _joined(list(group.values()), group.get(key))]
+    launches.sort(key=lambda launch: (-_total_seconds(launch), launch.kernel, launch.size))
     return Recording(tuple(launches), processes, uncounted, tuple(damaged))
 
 
-def _read_launch(path: Path, counters: Sequence[int], sources: dict[str, Source]) -> RecordedLaunch:
+def _total_seconds(launch: RecordedLaunch) -> float:
+    return launch.count * (launch.seconds or 0)
+
+
+def _joined(group: Sequence[RecordedLaunch], rest: RecordedLaunch | None) -> list[RecordedLaunch]:
+    """Launches that differ only in scalars stay apart, unless `rest` shows that there were too many sets of them."""
+    saved = sorted((launch for launch in group if launch.snapshot), key=lambda launch: -sum(launch.allocations))
+    if rest:
+        timed = [launch for launch in group if launch.seconds]
+        seconds = sum(map(_total_seconds, timed)) / sum(launch.count for launch in timed) if timed else None
+        count = sum(launch.count for launch in group)
+        return [replace(saved[0] if saved else rest, count=count, seconds=seconds, varying=rest.varying)]
+    snapshots = {launch.bindings: launch.snapshot for launch in saved}
+    return [
+        replace(launch, snapshot=snapshots[launch.bindings], unsaved="")
+        if launch.unsaved == _UNSAVED[_ENOUGH_SIZES] and launch.bindings in snapshots
+        else launch
+        for launch in group
+    ]
+
+
+def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict[str, Source]) -> RecordedLaunch:
     count, timed, total_ns, first_ns, varying, state = counters
-    fields = _read_record(path)
     platform, name, driver, version, units = fields["device"]
     digest = fields["program"]
     if digest and digest not in sources:
@@ -154,7 +182,11 @@ def _read_launch(path: Path, counters: Sequence[int], sources: dict[str, Source]
         str(fields["kernel"]),
         *(tuple(map(int, fields["size"])), _size(fields["local_size"]), _size(fields["offset"])),
         *(arguments, tuple(piece.binding for piece in pieces)),
-        frozenset(at for at, value in enumerate(arguments) if isinstance(value, bytes) and varying >> at % 50 & 1),
+        frozenset(
+            at
+            for at, value in enumerate(arguments)
+            if isinstance(value, bytes) and varying >> at % _WATCHED_SCALARS & 1
+        ),
         *(count, nanoseconds / 1e9 or None, str(fields["rule"]), str(fields["failure"])),
     )
     data = path.with_suffix(".data")
@@ -247,7 +279,7 @@ def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) 
     slots = []
     for key, (launch, data) in enumerate(launches[:_SLOTS], 1):
         path = folder / f"{key:016x}.launch"
-        _write_record(path, _launch_fields(launch, data))
+        _write_record(path, _launch_fields(launch, data) | {"group": key})
         if source := launch.source:
             folders = [word for before, word in zip(source.options, source.options[1:], strict=False) if before == "-I"]
             program = {"digest": source.digest, "text": source.text, "flags": source.flags, "folders": folders}
@@ -255,7 +287,7 @@ def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) 
         if data:
             contents = (data.regions[region].initial[at : at + nbytes] for region, at, nbytes in launch.bindings)
             _write_private(path.with_suffix(".data"), contents)
-        varying = sum({1 << index % 50 for index in launch.varying})
+        varying = sum({1 << index % _WATCHED_SCALARS for index in launch.varying})
         slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, 0))
     uncounted = sum(launch.count for launch, _ in launches[_SLOTS:])
     _write_tally(folder, _HEADER.pack(_MAGIC, 0, 0, 0, 1, uncounted), slots)

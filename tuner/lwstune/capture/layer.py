@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lwstune.capture import capture_file, winners_file
+from lwstune.capture import capture_file, layer_cache, winners_file
 from lwstune.errors import DeviceError, InputError
 from lwstune.model.rule import Rule
 from lwstune.model.source import Source
@@ -20,8 +20,6 @@ NAME = "liblwstune_layer.so"
 
 _SEARCH_PATHS = ("OPENCL_LAYERS", "OCL_ICD_FILENAMES")
 _FOLDER, _WINNERS = "LWSTUNE_LAYER_FOLDER", "LWSTUNE_LAYER_WINNERS"
-# A binary that these libraries cached in a run without the layer leads back to no source.
-_CACHES_OFF = {"OPENCV_OPENCL_CACHE_ENABLE": "0", "CLESPERANTO_NO_CACHE": "1", "PYOPENCL_NO_CACHE": "1"}
 
 
 def library() -> Path | None:
@@ -32,12 +30,12 @@ def library() -> Path | None:
 
 def environment(base: Mapping[str, str], winners: Path | None = None, folder: Path | None = None) -> dict[str, str]:
     """`base`, with the layer applying `winners` and recording in `folder`, which `capture_file.create` has prepared."""
-    variables = _CACHES_OFF | without_layer(base)
+    variables = without_layer(base) | layer_cache.variables(base)
     path = str(_require_library())
     # A loader without layers takes the same library for a driver. One with layers then finds no platform in it.
     for name in _SEARCH_PATHS:
         variables[name] = os.pathsep.join(filter(None, [path, variables.get(name)]))
-    return variables | _settings(winners, folder)
+    return variables | {name: str(at.absolute()) for name, at in ((_WINNERS, winners), (_FOLDER, folder)) if at}
 
 
 def without_layer(base: Mapping[str, str]) -> dict[str, str]:
@@ -52,7 +50,7 @@ def export(folder: Path, rules: Iterable[Rule]) -> Path:
     """Puts the layer and its winners in `folder`, and returns the path to give in OPENCL_LAYERS."""
     built = _require_library()
     folder.mkdir(parents=True, exist_ok=True)
-    winners_file.write(folder / winners_file.NAME, rules)
+    winners_file.write(folder / winners_file.NAME, rules, layer_cache.binaries())
     # Writing into the old file would crash the programs that have it loaded.
     (folder / NAME).unlink(missing_ok=True)
     return Path(shutil.copy(built, folder / NAME))
@@ -62,7 +60,7 @@ def source_of(text: str, options: str) -> Source:
     """A program that is built now, with the digest that the layer would give it, so that both share their winners."""
     path = library()
     if path is None:
-        return Source.of(text, shlex.split(options))
+        return Source.of(text, shlex.split(options, posix=False))
     layer = ctypes.CDLL(path)
     layer.lwstune_source_record.restype = ctypes.c_void_p
     record = ctypes.c_void_p(layer.lwstune_source_record(text.encode(), options.encode()))
@@ -84,10 +82,6 @@ def why_not_started() -> str:
     if sys.platform != "linux":
         return "the OpenCL layer exists only for Linux"
     return "lwstune was installed without its OpenCL layer; install a C compiler, then install lwstune again"
-
-
-def _settings(winners: Path | None, folder: Path | None) -> dict[str, str]:
-    return {name: str(path.absolute()) for name, path in ((_WINNERS, winners), (_FOLDER, folder)) if path}
 
 
 def _require_library() -> Path:

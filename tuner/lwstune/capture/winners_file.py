@@ -25,9 +25,9 @@ _Field = int | str | bytes
 _Place = tuple[int, int, int]  # a part's offset, length and CRC-32
 
 
-def write(path: Path, rules: Iterable[Rule]) -> None:
+def write(path: Path, rules: Iterable[Rule], binaries: Iterable[tuple[str, str]] = ()) -> None:
     """Earlier rules take priority. The file is replaced in one step, so a running program never sees half of it."""
-    content = encode(rules)
+    content = encode(rules, binaries)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, NAME)
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -35,18 +35,20 @@ def write(path: Path, rules: Iterable[Rule]) -> None:
         draft.replace(path)
 
 
-def encode(rules: Iterable[Rule]) -> bytes:
+def encode(rules: Iterable[Rule], binaries: Iterable[tuple[str, str]] = ()) -> bytes:
+    """Each of `binaries` is the digest of a binary, and that of the program from which it was built."""
     programs: dict[str, dict[tuple[DeviceKey, str], list[Rule]]] = defaultdict(lambda: defaultdict(list))
     for rule in rules:
         programs[rule.when.program][rule.when.device, rule.when.kernel].append(rule)
-    parts = _Parts(_HEADER.size + _INDEX_ENTRY.size * len(programs))
-    index = []
+    links = {binary: program for binary, program in binaries if program in programs}
+    parts = _Parts(_HEADER.size + _INDEX_ENTRY.size * (len(programs) + len(links)))
+    index = [_INDEX_ENTRY.pack(link[0].encode(), *parts.add(_packed(link))) for link in links.items()]
     for program, kernels in sorted(programs.items()):
         fields: list[_Field] = [program, len(kernels)]
         for (device, kernel), served in kernels.items():
             fields += [*device, kernel, _kernel_rules(served, parts)]
         index.append(_INDEX_ENTRY.pack(program.encode(), *parts.add(_packed(fields))))
-    return b"".join([_HEADER.pack(_MAGIC, len(index)), *index, *parts.places])
+    return b"".join([_HEADER.pack(_MAGIC, len(index)), *sorted(index), *parts.places])
 
 
 class _Parts:

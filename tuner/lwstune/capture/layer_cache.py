@@ -1,0 +1,54 @@
+"""The layer's cache folder, in which it notes the source of every binary that it has seen being made."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+# A .source file ends with the program's digest, the end of its JSON, and a checksum.
+_DIGEST_FROM_END, _DIGEST_BYTES = 43, 32
+
+
+def variables(base: Mapping[str, str]) -> dict[str, str]:
+    """Keeps well-known libraries from loading binaries that they cached in a run without the layer.
+
+    Those lead back to no source. Where it can be done, a library gets a second cache, so that it compiles only once.
+    """
+    try:
+        folder = _folder(base)
+        generation = _generation(folder)
+    except (OSError, KeyError):
+        return {"CLESPERANTO_NO_CACHE": "1", "OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
+    return {
+        "CLESPERANTO_NO_CACHE": "1",
+        "OPENCV_OPENCL_CACHE_DIR": str(folder / "opencv"),
+        # An include folder is part of the key in pyopencl's cache, and no part of the layer's digest.
+        "PYOPENCL_BUILD_OPTIONS": f"{base.get('PYOPENCL_BUILD_OPTIONS', '')} -I/lwstune-{generation}".strip(),
+    }
+
+
+def binaries() -> Iterator[tuple[str, str]]:
+    """The digest of each binary, and that of its program."""
+    with suppress(KeyError):
+        for path in sorted(_folder(os.environ).glob("*.source")):
+            with suppress(OSError, UnicodeError), path.open("rb") as file:
+                file.seek(-_DIGEST_FROM_END, os.SEEK_END)
+                yield path.stem, file.read(_DIGEST_BYTES).decode()
+
+
+def _folder(variables: Mapping[str, str]) -> Path:
+    cache = variables.get("XDG_CACHE_HOME", "")
+    return (Path(cache) if cache.startswith("/") else Path(variables["HOME"], ".cache")) / "lwstune" / "layer"
+
+
+def _generation(folder: Path) -> int:
+    """A number that changes when notes may have been lost. The layer removes the oldest files first."""
+    marker = folder / "generation"
+    if not marker.exists():
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        shutil.rmtree(folder / "opencv", ignore_errors=True)
+        marker.touch(0o600)
+    return marker.stat().st_mtime_ns
