@@ -14,6 +14,7 @@ from lwstune.cli.main import app
 from lwstune.model.config import Config
 from lwstune.model.device import DeviceKey
 from lwstune.store.captured import captured_rules
+from lwstune.store.listing import listing
 from lwstune.store.merge import merge
 from lwstune.store.store import Store
 from lwstune.store.winners import Winners
@@ -62,6 +63,11 @@ def test_every_reader_opens_it_unchanged(read_only, queue, tmp_path):
         assert done.exit_code == 0
     assert "1.73x" in done.output
     assert "tune its problem again" in done.output
+
+
+def test_only_a_driver_that_really_differs_counts_as_another(old):
+    stale = [listing(old, "twice", [KEY._replace(driver=driver)])[0]["stale"] for driver in (KEY.driver, "2027")]
+    assert stale == [False, True]
 
 
 def test_migrating_and_merging_keep_every_row(old, db):

@@ -43,11 +43,10 @@ def figures(time_us: float | None, default_time_us: float | None, bytes_moved: f
 
 def has_another_driver(key: DeviceKey, installed: Collection[DeviceKey]) -> bool:
     """Whether the device is among the installed ones, but not under this driver."""
-    return key not in installed and any(
-        (each.platform, each.name) == (key.platform, without_linux_version(key.name))
-        and key.compute_units in (0, each.compute_units)
-        for each in installed
-    )
+    model = (key.platform, without_linux_version(key.name))
+    same = [each for each in installed if each[:2] == model and key.compute_units in (0, each.compute_units)]
+    # Format 1 stored no device version.
+    return bool(same) and not any(each.driver == key.driver and key.version in ("", each.version) for each in same)
 
 
 def is_guess_only(origin: str, compute_units: int) -> bool:
