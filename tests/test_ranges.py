@@ -7,6 +7,7 @@ import pytest
 import lwstune
 from lwstune.model.launch import round_up
 from lwstune.model.size_formula import evaluate, fit
+from lwstune.user import describe as describing
 
 # VEC=4 wins, since VEC=1 wastes time. TAIL says for which sizes it is right.
 SOURCE = """
@@ -75,6 +76,46 @@ def test_a_range_serves_only_the_calls_and_the_launches_that_it_checked(queue, d
         choice = launched(rt, kernel, n, *make(n))
         assert (choice.source, choice.params) == ("default", {"VEC": 1})
     assert "tune the range again" in choice.reason
+
+
+def test_further_sizes_take_a_shortcut_to_the_same_launches(queue, db, monkeypatch):
+    source = """__kernel void k(__global int *a, int n, int seed, int offset)
+    {
+        volatile int waste = 0;
+        if (VEC == 1) for (int i = 0; i < 3000; i++) waste++;
+        int start = max((int)get_global_id(0) * VEC - (VEC - LEFTOVER) % VEC, 0);
+        int end = get_global_id(0) || !LEFTOVER ? start + VEC : LEFTOVER;
+        for (int i = start; i < end; i++) a[i] += i + seed + offset;
+    }"""
+    kernel = lwstune.Kernel(
+        source,
+        "k",
+        {"VEC": [1, 2]},
+        defines=lambda c: {"LEFTOVER": c.size[0] % c.VEC},
+        global_size=lambda c: -(-c.size[0] // c.VEC),
+        local_sizes=[1, 4],
+        where="VEC == 1 or size[0] % 5 > 0",
+    )
+    error, make, described, describe = [0], maker(queue), [], describing.describe
+
+    def offset(c):
+        return np.int32(error[0] * (c.VEC == 2))
+
+    def choice_of(rt, n):
+        rt.launch(kernel, n, *(args := make(n)), offset)
+        assert args[0].get().tolist() == list(range(n))
+        return rt.choices[f"k_{n}_s32_{n}_s32_s32_fn"]
+
+    rt = lwstune.Runtime(queue, db)
+    rt.tune_range(kernel, 4, 100, lambda n: (*make(n), offset))
+    monkeypatch.setattr(describing, "describe", lambda *args: described.append(args) or describe(*args))
+    choices = {n: choice_of(rt, n) for n in [*range(4, 101)] * 2 if n % 5}
+    assert len(described) <= 8
+    assert {(choice.source, choice.params["VEC"]) for choice in choices.values()} == {("range", 2)}
+    assert choices[99] == choice_of(lwstune.Runtime(queue, db), 99)
+    assert choice_of(rt, 50).params == {"VEC": 1}
+    error[0] = 1
+    assert [choice_of(rt, n).source for n in (99, 4, 55)] == ["default"] * 3
 
 
 def test_a_longer_array_is_in_range_and_a_later_result_takes_precedence(queue, db):

@@ -11,7 +11,7 @@ __kernel void k(__global const int *a, __global int *b, int width, int added)
     b[at] = a[at] * FACTOR + added;
 }"""
 # The default's groups of one are slow on any device.
-KERNEL = lwstune.Kernel(SOURCE, "k", {"FACTOR": [3, "3u"]}, local_sizes=[(1, 1)], rewrite=True)
+KERNEL = lwstune.Kernel(SOURCE, "k", {"FACTOR": ["3", "3u"]}, local_sizes=[(1, 1)], rewrite=True)
 
 
 def call(queue, width, height, added=1):

@@ -74,3 +74,9 @@ def test_tiles_fit_the_local_memory(gpu, local_memory):
             tiled += schedule.LAYOUTS[dict(launch.variant.defines)["LAYOUT"] - 1] == "tiles"
             assert launch.arguments[2].nbytes + 16 * 256 <= local_memory
     assert tiled > 20
+
+
+def test_a_runtime_that_tunes_gets_past_a_miscompiled_default(queue, db, gpu, monkeypatch):
+    miscompile(monkeypatch, "lanes->from[lane]", "lanes->from[0]")
+    with pytest.warns(UserWarning, match="It runs"):
+        check(lwstune.Runtime(queue, db, tune=True), long_rows("copy"))

@@ -12,7 +12,7 @@ from commands import python
 from faulty import N, arrays, kernel, require_cpu, statuses
 
 FOLDER = Path(__file__).parents[1] / "examples"
-EXAMPLES = [path for path in sorted(FOLDER.glob("*.py")) if "rt.tune(" in path.read_text()]
+EXAMPLES = [path for path in sorted(FOLDER.glob("*.py")) if "rt.tune" in path.read_text()]
 STEP = "__kernel void k(__global int *a) { size_t i = get_global_id(0); a[i] = 2 * a[i] + ADD; }"
 
 
@@ -32,7 +32,7 @@ def assert_all_passed(db):
 def test_examples(example, db, monkeypatch):
     monkeypatch.setenv("LWSTUNE_DB", str(db))
     runpy.run_path(str(example), run_name="__main__")
-    assert len(lwstune.results(db)) == 1
+    assert len(lwstune.results(db)) == 1 or "tune_range" in example.read_text()
     assert_all_passed(db)
 
 

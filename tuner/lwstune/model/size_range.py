@@ -49,11 +49,10 @@ class RangeConfig(NamedTuple):
 class MeasuredSize(NamedTuple):
     size: Size
     default_time_us: float
-    times_us: tuple[float | None, ...]  # for each of the range's configs; None where it cannot run
+    times_us: tuple[float | None, ...]  # for each of the range's configs; None where it was not timed
 
     @property
     def ranking(self) -> list[int]:
-        """The numbers of the configs that beat the default here, fastest first."""
         times = {number: time for number, time in enumerate(self.times_us) if time and time < self.default_time_us}
         return sorted(times, key=times.__getitem__)
 
@@ -105,7 +104,7 @@ class SizeRange:
         """The numbers of the configs that cover this size, likely fastest first."""
         place = tuple(map(math.log2, size))
         distances = [math.dist(place, other) for other in self._places]
-        ranking = self._rankings[distances.index(min(distances))]
+        ranking = self.rankings[distances.index(min(distances))]
         return [number for number in ranking if size in self.configs[number].coverage]
 
     @cached_property
@@ -113,8 +112,19 @@ class SizeRange:
         return [tuple(map(math.log2, each.size)) for each in self.measured]
 
     @cached_property
-    def _rankings(self) -> list[list[int]]:
-        return [each.ranking for each in self.measured]
+    def rankings(self) -> list[list[int]]:
+        """For each measured size, the numbers of the configs that beat the default near it, fastest first.
+
+        A config that was not timed there, perhaps for that size's remainders, counts as at the nearest where it was.
+        """
+        rankings = []
+        for place in self._places:
+            near = sorted(zip(self._places, self.measured, strict=True), key=lambda pair: math.dist(pair[0], place))
+            shares: dict[int, float] = {}
+            for _, (_, default_us, times_us) in reversed(near):
+                shares |= {number: time / default_us for number, time in enumerate(times_us) if time}
+            rankings.append(sorted((number for number in shares if shares[number] < 1), key=shares.__getitem__))
+        return rankings
 
     def to_json(self) -> str:
         def covered(coverage: Coverage) -> list[object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -82,7 +83,8 @@ def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
     """
     memories: list[Any] = [_whole(n, value, queue) if is_memory(value) else None for n, value in enumerate(values)]
     views = {n: value for n, value in enumerate(values) if memories[n] is not None and memories[n] is not value}
-    if not any(view.offset for view in views.values()) and len(views) < 2:
+    has_parts = any(memory is not None and memory.offset for memory in memories)
+    if not (has_parts or any(view.offset for view in views.values())):
         return memories
     places = {n: root_of(memory) for n, memory in enumerate(memories) if memory is not None}
     places |= {n: (places[n][0], places[n][1] + view.offset) for n, view in views.items()}
@@ -137,7 +139,7 @@ def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
     parts = []
     owners: dict[int, tuple[int, int]] = {}
     for index, (value, memory) in enumerate(zip(values, memories, strict=True)):
-        part = _spelling(value)
+        part = own_spelling(value)
         if memory is not None:
             root, origin = root_of(memory)
             first, start = owners.setdefault(root.int_ptr, (index, origin))
@@ -161,7 +163,9 @@ def scalars_of(values: Sequence[Any]) -> tuple[Scalar, ...]:
     )
 
 
-def _spelling(value: Any) -> str:
+def own_spelling(value: Any) -> str:
+    if isinstance(value, np.generic | np.ndarray):
+        return _type_name(value.dtype)
     if isinstance(value, cla.Array):
         strides = "" if value.flags.c_contiguous else f"s{_joined(value.strides)}"
         return f"{_type_name(value.dtype)}_{_joined(value.shape) or 1}{strides}"
@@ -170,13 +174,12 @@ def _spelling(value: Any) -> str:
         return f"image{form.channel_order:x}t{form.channel_data_type:x}_{_joined(image_shape(value))}"
     if isinstance(value, cl.MemoryObjectHolder):
         return f"buffer_{value.size}"
-    if isinstance(value, np.generic | np.ndarray):
-        return _type_name(value.dtype)
     if isinstance(value, cl.LocalMemory):
         return f"local_{value.size}"
     return "null" if value is None else "fn" if callable(value) else "sampler"
 
 
+@lru_cache(256)
 def _type_name(dtype: np.dtype[Any]) -> str:
     letter = {"i": "s", "V": "struct"}.get(dtype.kind, dtype.kind)
     return "bool" if dtype.kind == "b" else f"{letter}{8 * dtype.itemsize}"

@@ -15,7 +15,7 @@ from lwstune.model.launch import Launch, Memory
 from lwstune.opencl.programs import remember
 from lwstune.operators.view import View, overlap
 from lwstune.runtime.launcher import Launcher, launching
-from lwstune.runtime.values import facts_of, note_fresh
+from lwstune.runtime.values import Facts, facts_of, note_fresh
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
@@ -51,14 +51,14 @@ def _same(a: View, b: View) -> bool:
 
 
 class BuiltinCall(Launcher):
-    __slots__ = ("_apart", "_blank", "_kind", "config_id", "operation")
+    __slots__ = ("_apart", "_blank", "_fresh", "config_id", "operation")
 
     def __init__(self, queue: cl.CommandQueue, operation: Operation) -> None:
         super().__init__(queue)
         self.operation, self.config_id = operation, operation.identity.config_id
         self._apart: dict[object, bool] = {}  # the buffers' placements that have passed
         self._blank: tuple[Any, ...] = ()
-        self._kind: frozenset[object] | None = None  # of an output's buffer that no allocator made
+        self._fresh: Facts | None = None  # of an output's buffer that no allocator made
 
     def prepare(self, program: cl.Program, launch: Launch) -> None:
         kernel = self.add(program, launch, [None] * (len(self.operation.inputs) + 1))
@@ -94,10 +94,10 @@ class BuiltinCall(Launcher):
         out = Array(None, shape, dtype, "C", allocator, None, 0, strides, None, None, True, size, context, self.queue)
         # The output is likely to be the next call's input.
         if allocator is None and size:
-            if self._kind:
-                note_fresh(out.base_data, self._kind)
+            if self._fresh:
+                note_fresh(out.base_data, self._fresh)
             elif facts_of(out.base_data) is facts_of(out.base_data):  # the buffer keeps them
-                self._kind = facts_of(out.base_data).kind
+                self._fresh = facts_of(out.base_data)
         return out
 
     def _describe_output(self) -> tuple[Any, ...]:

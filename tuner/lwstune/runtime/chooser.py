@@ -89,7 +89,7 @@ class Chooser:
         """For a user's kernel or pipeline."""
         if pinned := self._pinned(problem):
             return Offers([], Offer(pinned, "pinned"))
-        in_range, reason, outdated = self._ranges.offers(problem)
+        in_range, reason, outdated = self.ranges.offers(problem)
         if in_range and not outdated:
             return Offers(in_range, Offer(problem.default(self.device), "default", reason))
         exact, fallback, results = self._exact_offers(problem)
@@ -152,7 +152,7 @@ class Chooser:
         return self._tuner.examine(problem, configs, options, timed)
 
     def forget_ranges(self) -> None:
-        vars(self).pop("_ranges", None)
+        vars(self).pop("ranges", None)
 
     @cached_property
     def store(self) -> Store:
@@ -167,7 +167,7 @@ class Chooser:
         return Tuner(self._queue.device, self.store)
 
     @cached_property
-    def _ranges(self) -> Ranges:
+    def ranges(self) -> Ranges:
         from lwstune.runtime.ranges import Ranges
 
         return Ranges(self.winners, self.device)

@@ -12,14 +12,11 @@ from lwstune.opencl.programs import remember
 from lwstune.runtime.chooser import Chooser
 from lwstune.runtime.routes import Route, Router, RouteTable
 from lwstune.runtime.throttle import Throttle
-from lwstune.runtime.user_calls import ScratchBuffers, UserCall
+from lwstune.runtime.user_calls import Dispatch, ScratchBuffers, UserCall
 from lwstune.tuning.ambient import ambient
 
 if TYPE_CHECKING:
     from lwstune.user.posed import Posed
-
-# A prepared call, and the scalars that the user's functions give for it.
-Dispatch = tuple[UserCall, Sequence[Any]]
 
 _MOST_THROTTLES = 4096
 
@@ -32,6 +29,8 @@ class Dispatcher:
 
     def known(self, router: Router, args: Sequence[Any]) -> Dispatch | None:
         """None if there is something to prepare or to tune."""
+        if router.repeat:
+            return router.repeat(args)
         if (router.files and router.files.changed()) or (found := router.find(args)) is None:
             return None
         table, route, derived = found
@@ -40,11 +39,11 @@ class Dispatcher:
         return route.call, derived
 
     def prepare(
-        self, router: Router | None, problem: Posed, args: Sequence[Any], wait_for: Sequence[cl.Event]
+        self, router: Router | None, problem: Posed, args: Sequence[Any], wait_for: Sequence[cl.Event], shared: bool
     ) -> tuple[Router, Dispatch]:
         """Also gives the router to keep for this layout of arguments."""
         chooser = self._chooser
-        if router is None or router.files.changed():
+        if router is None or router.repeat or router.files.changed():
             router = self._router(problem)
         if problem.is_empty:
             router.only = UserCall(self._queue, self._scratch)
@@ -63,6 +62,8 @@ class Dispatcher:
                 call.prepare(chooser.programs, own, own.launches(offer.config, chooser.device), args)
                 router.files.add(own.files(offer.config))
                 route.call = call
+                if offer.source == "range" and not shared:
+                    chooser.ranges.learn(problem, args, offer.config, call)
             else:
                 table, route, derived = router.add(problem, args, table.offers.without(offer.config, fitting))
         if table.is_constant and not router.files:

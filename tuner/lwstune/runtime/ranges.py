@@ -10,10 +10,16 @@ from lwstune.model.device import Device
 from lwstune.model.size_range import SizeRange
 from lwstune.opencl.programs import remember
 from lwstune.runtime.offers import Offer
+from lwstune.runtime.range_shortcut import RangeShortcut, kinds_of
+from lwstune.runtime.range_verdict import Verdict
+from lwstune.runtime.routes import Router
+from lwstune.runtime.user_calls import Dispatch, UserCall
 from lwstune.store.winners import Winners
+from lwstune.user.call import Call
+from lwstune.user.declarations import size_of
+from lwstune.user.kernel import Kernel
 from lwstune.user.posed import Posed
-from lwstune.user.replay import Replay
-from lwstune.user.resizing import digest_at, for_ranges, has_extents, resized, scalars_at
+from lwstune.user.resizing import for_ranges, has_extents, scalars_at
 
 _MOST_KEPT = 1024
 _EDITED = "the kernel now gives other launches than those that tune_range checked; tune the range again"
@@ -21,47 +27,41 @@ _OTHER_ARGUMENTS = "the arguments' shapes are not those that make_args gave tune
 _OTHER_SCALARS = "the range was not checked with these scalars; make_args gives others for this size"
 
 
-class _Verdict:
-    """Whether a kernel still gives a range's checked launches. It is worked out once, and then only confirmed."""
-
-    def __init__(self, problem: Posed, size_range: SizeRange, device: Device) -> None:
-        configs = [each.config for each in size_range.configs]
-        self.holds = True
-        self._witnesses: list[tuple[Replay, tuple[Any, ...], object]] = []
-        unseen: list[Config | None] = [None, *configs]
-        for size, digest in size_range.digests.items():
-            there = for_ranges(resized(problem, size, size_range.formulas, size_range.usual_scalars), device)
-            if digest_at(there, configs, device) != digest:
-                self.holds = False
-                return
-            for config in list(unseen):
-                if allowed := there.adapt(config, device) if config else there.default(device):
-                    unseen.remove(config)
-                    if replay := there.replay(allowed):
-                        self._witnesses.append((replay, there.args, _answer(replay, there.args)))
-
-    @property
-    def has_functions(self) -> bool:
-        return bool(self._witnesses)
-
-    def is_unchanged(self, args: Sequence[Any]) -> bool:
-        """Whether the user's functions, those among this call's arguments too, still answer as they did."""
-        return self.holds and all(
-            _answer(replay, [new if callable(new) else old for old, new in zip(given, args, strict=True)]) == answer
-            for replay, given, answer in self._witnesses
-        )
-
-
-def _answer(replay: Replay, args: Sequence[Any]) -> object:
-    key, scalars = replay(args)
-    return key, b"".join(scalars)
-
-
 class Ranges:
     def __init__(self, winners: Winners, device: Device) -> None:
         self._winners, self._device = winners, device
         self._stored: dict[tuple[str, str], list[tuple[SizeRange, set[str]]]] = {}
-        self._verdicts: dict[object, _Verdict] = {}
+        self._verdicts: dict[object, Verdict] = {}
+        # By the kinds of a call's arguments: each of its ranges, newest first, with its shortcut once it has one.
+        self._shortcuts: dict[object, list[tuple[SizeRange, RangeShortcut | None]]] = {}
+
+    def shortcut(self, kernel: object, size: Any, args: Sequence[Any]) -> tuple[Router, Dispatch] | None:
+        if not (self._shortcuts and isinstance(kernel, Kernel)):
+            return None
+        size = size if type(size) is tuple else tuple(size) if type(size) is list else (size,)
+        if set(map(type, size)) != {int}:
+            size = size_of(size, "the size", least=0)
+        for size_range, shortcut in self._shortcuts.get(kinds_of(kernel, args), ()):
+            if size in size_range:
+                return shortcut.router(size, args) if shortcut else None
+        return None
+
+    def learn(self, problem: Posed, args: Sequence[Any], config: Config, call: UserCall) -> None:
+        """Hands a call that a range served to that range's shortcut."""
+        if type(problem) is not Call or problem.kernel.partials or problem.kernel.config_id is not None:
+            return
+        stored = self._stored.get((problem.family, problem.digest), ())
+        holding = [place for place, (size_range, _) in enumerate(stored) if problem.size in size_range]
+        if len(holding) != 1 or (kinds := kinds_of(problem.kernel, args)) is None:
+            return
+        (size_range, newer), place = stored[holding[0]], holding[0]
+        shortcuts, verdict = self._shortcuts.get(kinds, []), self._verdict(problem, size_range)
+        if [id(each) for each, _ in shortcuts] != [id(each) for each, _ in stored]:
+            shortcuts = remember(self._shortcuts, kinds, [(each, None) for each, _ in stored], _MOST_KEPT)
+        if (shortcut := shortcuts[place][1]) is None or shortcut.verdict is not verdict:
+            shortcut = RangeShortcut(problem, size_range, newer, verdict, self._device)
+            shortcuts[place] = size_range, shortcut
+        shortcut.learn(problem, args, config, call)
 
     def offers(self, problem: Posed) -> tuple[list[Offer], str, bool]:
         """Also why a call that they do not cover is not, and whether a result of its own was tuned after them."""
@@ -77,18 +77,18 @@ class Ranges:
             verdict = self._verdict(problem, size_range)
             if not verdict.holds:
                 reason = reason or _EDITED
-            elif not has_extents(problem, size_range.formulas, or_longer=not verdict.has_functions):
+            elif not has_extents(problem.args, problem.size, size_range.formulas, or_longer=not verdict.has_functions):
                 reason = reason or _OTHER_ARGUMENTS
             elif offer := self._offer(problem, size_range):
                 offers.append(offer)
                 reason = _OTHER_SCALARS
         return offers, reason, outdated
 
-    def _verdict(self, problem: Posed, size_range: SizeRange) -> _Verdict:
+    def _verdict(self, problem: Posed, size_range: SizeRange) -> Verdict:
         key = id(size_range), problem.subject
         verdict = self._verdicts.get(key)
         if verdict is None or not verdict.is_unchanged(problem.args):
-            verdict = remember(self._verdicts, key, _Verdict(problem, size_range, self._device), _MOST_KEPT)
+            verdict = remember(self._verdicts, key, Verdict(problem, size_range, self._device), _MOST_KEPT)
         return verdict
 
     def _offer(self, problem: Posed, size_range: SizeRange) -> Offer | None:

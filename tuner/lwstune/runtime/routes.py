@@ -18,9 +18,11 @@ from lwstune.runtime.offers import OTHER_LAUNCH, Offer, Offers
 
 if TYPE_CHECKING:
     from lwstune.runtime.throttle import Throttle
-    from lwstune.runtime.user_calls import UserCall
+    from lwstune.runtime.user_calls import Dispatch, UserCall
     from lwstune.user.posed import Posed
     from lwstune.user.replay import Answers, Replay
+
+Repeat = Callable[[Sequence[Any]], "Dispatch | None"]
 
 _MOST_TABLES = 256
 _NO_ANSWERS: Answers = (None, [])
@@ -100,9 +102,10 @@ class RouteTable:
 
 
 class Router:
-    __slots__ = ("_config", "_replay", "_tables", "config_id", "files", "only", "throttle")
+    __slots__ = ("_config", "_replay", "_tables", "config_id", "files", "only", "repeat", "throttle")
 
-    def __init__(self, config_id: str, throttle: Throttle | None = None) -> None:
+    def __init__(self, config_id: str, throttle: Throttle | None = None, repeat: Repeat | None = None) -> None:
+        self.repeat = repeat  # takes the place of the tables for a size that the shortcut of a range has prepared
         self.config_id, self.throttle = config_id, throttle
         self.files = FileWatch()
         self.only: UserCall | None = None  # where there is nothing to look at

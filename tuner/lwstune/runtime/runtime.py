@@ -15,19 +15,19 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import InputError, KernelError
+from lwstune.errors import InputError, KernelError, TuningError
 from lwstune.model.config import Config
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
-from lwstune.runtime.chooser import Chooser
-from lwstune.runtime.dispatcher import Dispatch, Dispatcher
+from lwstune.runtime.chooser import MOST_CHOICES, Chooser
+from lwstune.runtime.dispatcher import Dispatcher
 from lwstune.runtime.launcher import Plan
 from lwstune.runtime.offers import Choice
 from lwstune.runtime.routes import Router
-from lwstune.runtime.user_calls import sharing_of
+from lwstune.runtime.user_calls import Dispatch, sharing_of
 from lwstune.runtime.values import gather
 from lwstune.store.file import Database
 
@@ -231,7 +231,7 @@ class Runtime:
         derived: Sequence[Any] = ()
         if router is None or (call := router.only) is None:
             if router is None or (found := self._dispatcher.known(router, args)) is None:
-                router, found = self._prepare_launch(tuple(key), kernel, size, args, wait_for or ())
+                router, found = self._prepare_launch(tuple(key), kernel, size, args, wait_for or (), shared)
             call, derived = found
         if call.choice:
             self._choices[router.config_id] = call.choice
@@ -243,14 +243,27 @@ class Runtime:
         return event
 
     def _prepare_launch(
-        self, key: object, kernel: Kernel | Pipeline, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]
+        self,
+        key: object,
+        kernel: Kernel | Pipeline,
+        size: Any,
+        args: Sequence[Any],
+        wait_for: Sequence[cl.Event],
+        shared: bool,
     ) -> tuple[Router, Dispatch]:
-        from lwstune.user.describe import describe
+        chooser = self._chooser
+        with self._preparing:
+            known = self._calls.get(key)
+            if known or shared or chooser.pins or (prepared := chooser.ranges.shortcut(kernel, size, args)) is None:
+                from lwstune.user.describe import describe
 
-        with self._preparing, _RereadOnError():
-            problem = describe(self.queue, self._chooser.programs, kernel, size, args)
-            router, found = self._dispatcher.prepare(self._calls.get(key), problem, args, wait_for)
-            return remember(self._calls, key, router, MOST_CALLS), found
+                with _RereadOnError():
+                    problem = describe(self.queue, chooser.programs, kernel, size, args)
+                    prepared = self._dispatcher.prepare(known, problem, args, wait_for, shared)
+            elif choice := prepared[1][0].choice:
+                remember(self._choices, prepared[0].config_id, choice, MOST_CHOICES)
+            remember(self._calls, key, prepared[0], MOST_CALLS)
+            return prepared
 
     def _operate(self, operator: str, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
         key: list[Any] = [operator, out is None, options]
@@ -298,8 +311,8 @@ class Runtime:
         self.queue.finish()
         try:
             self._chooser.tune(parse(operation.identity.config_id), options)
-        except InputError as error:
-            # A call can fit the device where the copies for tuning do not.
+        except (InputError, TuningError) as error:
+            # The copies for tuning may not fit the device, or the driver may miscompile the default.
             warnings.warn(f"{error}. It runs untuned.", stacklevel=6)
 
     def _forget(self, config_id: str | None) -> None:

@@ -9,6 +9,7 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from lwstune.errors import InputError
+from lwstune.model.config import Size
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Scratch
 from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.arguments import require_count, scalar_setter
@@ -101,6 +102,19 @@ class UserCall(Launcher):
         )
         self.is_plain &= not (self._has_views or self._scratch or self._constants)
 
+    def resized(self, global_size: Size, twin_size: Sequence[bytes]) -> UserCall:
+        """The same single launch over other work-items. A twin with a bounds check takes their number too."""
+        call = UserCall(self.queue, self._buffers, self.choice)
+        ((kernel, _, local_size),), ((program, launch),) = self.steps, self.recipes
+        call.steps, call.recipes = (
+            [(kernel, global_size, local_size)],
+            [(program, launch._replace(global_size=global_size))],
+        )
+        call.slots, call.is_plain, call._constants = self.slots, self.is_plain, self._constants
+        if self._constants and type(self._constants[-1]) is bytes:
+            call._constants = [*self._constants[: -len(twin_size)], *twin_size]
+        return call
+
     def extend(
         self, args: Sequence[Any], values: list[Any], event_lists: list[list[cl.Event]], derived: Sequence[Any]
     ) -> None:
@@ -128,6 +142,10 @@ class UserCall(Launcher):
         if isinstance(argument, Sampler):
             return cl.Sampler(self.queue.context, *argument)
         return cl.LocalMemory(argument.nbytes) if isinstance(argument, Local) else argument
+
+
+# A prepared call, and the scalars that the user's functions give for it.
+Dispatch = tuple[UserCall, Sequence[Any]]
 
 
 def _plain(number: int, value: Any) -> Argument:

@@ -29,6 +29,7 @@ class Facts:
     owner: int  # the same two, except that lent memory counts from the host's address 0
     start: int
     skew: int = 0  # only lent memory can be less aligned than a vector
+    context: int = 0
 
 
 _NO_BUFFER = Facts(frozenset(), 0, 0, 0, 0)  # of an empty array
@@ -47,16 +48,16 @@ def _ask(memory: Any) -> Facts:
     if (address := host_address(memory)) is not None:
         owner, start, skew = _HOST, address, address % _ALIGNMENT
     kind = frozenset([(spelling([memory], [None])[0] if is_image else memory.size, memory.context, skew)])
-    facts = Facts(kind, parent.int_ptr, origin, owner, start, skew)
+    facts = Facts(kind, parent.int_ptr, origin, owner, start, skew, memory.context.int_ptr)
     with suppress(AttributeError):  # pyopencl does not promise that its objects take attributes
         memory._lwstune_facts = facts
     return facts
 
 
-def note_fresh(buffer: Any, kind: frozenset[object]) -> None:
+def note_fresh(buffer: Any, like: Facts) -> None:
     """Spares the questions about a whole buffer that was just allocated like another."""
     handle = buffer.int_ptr
-    buffer._lwstune_facts = Facts(kind, handle, 0, handle, 0)
+    buffer._lwstune_facts = Facts(like.kind, handle, 0, handle, 0, 0, like.context)
 
 
 def gather(arguments: Sequence[Any], key: list[Any]) -> tuple[list[Any], list[list[cl.Event]], bool]:

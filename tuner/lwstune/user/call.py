@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from lwstune.clsource.scan import mentions
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, size_text
-from lwstune.model.constraints import Constraint, constraints_of
+from lwstune.model.constraints import Constraint
 from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Local, Variant, launch_digest, round_up
 from lwstune.model.local_sizes import candidates, usual_first
 from lwstune.model.source import Source, digest_of
 from lwstune.model.space import Space, fits
 from lwstune.opencl.call_arguments import derived
-from lwstune.user.config_view import ArgumentInfo, ConfigView, ask
-from lwstune.user.declarations import is_list, listed_values, macros_of, require
+from lwstune.user.config_view import ArgumentInfo, ConfigView, ask, extents_of
+from lwstune.user.declarations import listed_values, macros_of
 from lwstune.user.kernel import Extent, Kernel
 from lwstune.user.posed import Posed, sample_params
 from lwstune.user.replay import Replay, kernel_replay
@@ -162,6 +162,13 @@ class Call(Posed):
             return [kernel.default_local_size] if kernel.default_local_size else self.local_sizes(device)
         return usual_first(self.local_sizes(device)) if self._needs_local_size else [None]
 
+    @property
+    def has_one_default_local_size(self) -> bool:
+        """Whether it is the same at all sizes that it suits."""
+        kernel = self.kernel
+        declared = self.local_size or self.required or kernel.default_local_size
+        return bool(declared or (len(kernel.local_sizes) == 1 if kernel.local_sizes else not self._needs_local_size))
+
     def known_local_sizes(self, device: Device) -> set[Size | None]:
         if device not in self._known_local_sizes:
             self._known_local_sizes[device] = {*self.default_local_sizes(device), *self.local_sizes(device)}
@@ -174,7 +181,8 @@ class Call(Posed):
 
     def _each_constraint(self, device: Device) -> Iterator[Constraint]:
         kernel = self.kernel
-        yield from constraints_of(list(kernel.where), [*kernel.params, "size"], self.view)
+        for each in kernel.constraints:
+            yield replace(each, holds=partial(self._meets, each))
         yield Constraint(
             f"the device allows no such local size (at most {device.max_group_size} items)",
             lambda config: min(size := self._local_size_of(config) or (1,)) > 0 and fits(size, device),
@@ -187,11 +195,15 @@ class Call(Posed):
         if kernel.partials:
             rows = min(len(self.args[index]) for index in kernel.partials)
             yield Constraint(f"the partial results have room for {rows} groups", lambda c: self._groups(c) <= rows)
-        if any(map(callable, self.args)) or self._local_memory_arguments:
+        if any(map(callable, self.args)) or self.has_local_arguments:
             yield Constraint(
                 f"the device has {device.local_memory} bytes of local memory",
                 lambda c: sum(e.nbytes for e in self._arguments(c) if isinstance(e, Local)) <= device.local_memory,
             )
+
+    def _meets(self, constraint: Constraint, config: Config) -> object:
+        view: Any = self.view(config)
+        return constraint.holds(view)
 
     def _covers(self, config: Config) -> bool:
         items = self.work_items(config)
@@ -218,7 +230,7 @@ class Call(Posed):
         return math.prod(round_up(items, self._local_size_of(config))) / needed
 
     def per_item(self, config: Config) -> Size:
-        given = _evaluate("per_item", self.kernel.per_item, self.view(config))
+        given = extents_of("per_item", self.kernel.per_item, self.view(config))
         self.require_axes(given, at_most=True)
         return given + (1,) * (self.axes - len(given))
 
@@ -226,14 +238,14 @@ class Call(Posed):
         """Before they are rounded up to whole groups."""
         kernel = self.kernel
         if kernel.global_size:
-            return _evaluate("global_size", kernel.global_size, self.view(config))
+            return extents_of("global_size", kernel.global_size, self.view(config))
         pairs = zip(self.size, self.per_item(config), strict=True)
         return tuple([-(-extent // each) if each > 0 else 0 for extent, each in pairs])
 
     def _local_size_of(self, config: Config) -> Size | None:
         if not self.local_size:
             return self.required if config.local_size == () else config.local_size
-        given = _evaluate("local_size", self.local_size, ConfigView(config, self.size, self.args))
+        given = extents_of("local_size", self.local_size, ConfigView(config, self.size, self.args))
         return (*given, *[1] * (self.axes - len(given)))
 
     def _arguments(self, config: Config) -> tuple[Argument, ...]:
@@ -278,11 +290,11 @@ class Call(Posed):
         """Whether something would go wrong with a local size that only the driver knows."""
         kernel = self.kernel
         functions = kernel.where or kernel.functions or any(map(callable, self.args))
-        local_memory = self._local_memory_arguments or mentions(self.source, "local", "__local")
+        local_memory = self.has_local_arguments or mentions(self.source, "local", "__local")
         return bool(functions or kernel.partials or local_memory)
 
     @cached_property
-    def _local_memory_arguments(self) -> bool:
+    def has_local_arguments(self) -> bool:
         return any(isinstance(each, ArgumentInfo) and isinstance(each.plain, Local) for each in self.args)
 
     @cached_property
@@ -296,21 +308,3 @@ class Call(Posed):
     @cached_property
     def _defaults(self) -> dict[Device, Config]:
         return {}
-
-
-def _evaluate(option: str, extents: Sequence[Extent], view: ConfigView) -> Size:
-    found: list[int] = []
-    for each in extents:
-        if not callable(each):
-            found.append(view[each] if isinstance(each, str) else each)
-            continue
-        given = ask(option, each, view)
-        try:
-            values = given if is_list(given) else (given,)
-            # As in `c.N / c.VEC`, a float will do if it is whole.
-            found = [*found, *map(int, values)] if all(value == int(value) for value in values) else []
-        except (TypeError, ValueError, OverflowError):
-            found.clear()
-        if not 0 < len(found) <= 3:
-            require(False, f"what the function for {option} gives", given, "a whole number for each of 1 to 3 axes")
-    return tuple(found)

@@ -18,6 +18,7 @@ from lwstune.model.config import Config, Size
 from lwstune.model.launch import Argument, Local, Memory
 from lwstune.opencl.call_arguments import plain
 from lwstune.opencl.images import image_shape
+from lwstune.user.declarations import is_list, require
 
 Function = Callable[[Any], Any]
 
@@ -143,7 +144,7 @@ class ConfigView:
 
 def quick_views(config: Config, size: Size) -> Callable[[Sequence[Any]], ConfigView]:
     """Makes views for one call after another. Their attributes are filled in, which makes them five times as fast."""
-    known = {"size": size, **config.params, "local_size": config.local_size, **vars(ConfigView(config, size, ()))}
+    known = {"size": size, **config.params, "local_size": config.local_size, "_config": config, "_call": ()}
 
     def view(args: Sequence[Any]) -> ConfigView:
         made = object.__new__(ConfigView)
@@ -160,6 +161,35 @@ def ask(what: str, function: Callable[..., Any], view: ConfigView, *args: Any) -
         raise
     except Exception as error:
         raise InputError(f"the function for {what} fails on the config {view}: {error!r}; mend it") from error
+
+
+def extents_of(option: str, extents: Sequence[int | str | Function], view: ConfigView) -> Size:
+    found: list[int] = []
+    for each in extents:
+        if not callable(each):
+            found.append(view[each] if isinstance(each, str) else each)
+            continue
+        given = ask(option, each, view)
+        if type(given) is tuple and 0 < len(given) <= 3 - len(found) and set(map(type, given)) == {int}:
+            found += given
+            continue
+        try:
+            values = given if is_list(given) else (given,)
+            # As in `c.N / c.VEC`, a float will do if it is whole.
+            found = [*found, *map(int, values)] if all(value == int(value) for value in values) else []
+        except (TypeError, ValueError, OverflowError):
+            found.clear()
+        if not 0 < len(found) <= 3:
+            require(False, f"what the function for {option} gives", given, "a whole number for each of 1 to 3 axes")
+    return tuple(found)
+
+
+def may_follow_size(function: Any) -> bool:
+    return may_change(function) or _reads_size(function.__code__)
+
+
+def _reads_size(code: CodeType) -> bool:
+    return "size" in code.co_names or any(isinstance(each, CodeType) and _reads_size(each) for each in code.co_consts)
 
 
 def may_change(function: object) -> bool:

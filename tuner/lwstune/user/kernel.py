@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +14,10 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Value
+from lwstune.model.constraints import Constraint, constraints_of
 from lwstune.model.source import Source
 from lwstune.user import declarations
-from lwstune.user.config_view import ConfigView, Function, ask, may_change
+from lwstune.user.config_view import ConfigView, Function, ask, may_change, may_follow_size
 from lwstune.user.declarations import require, size_of
 from lwstune.user.sources import source_of
 
@@ -101,6 +103,20 @@ class Kernel:
         return list(filter(may_change, conditions)), list(filter(may_change, self.functions))
 
     @cached_property
+    def constraints(self) -> list[Constraint]:
+        """They take a view of the config."""
+        return constraints_of(list(self.where), [*self.params, "size"])
+
+    @cached_property
+    def size_conditions(self) -> list[Function]:
+        """The conditions that may hold at one size and not at another."""
+        texts = [each for each in self.where if isinstance(each, str)]
+        clauses = [
+            each.holds for each in constraints_of(texts, [*self.params, "size"]) if re.search(r"\bsize\b", each.reason)
+        ]
+        return [*clauses, *(each for each in self.where if callable(each) and may_follow_size(each))]
+
+    @cached_property
     def rules(self) -> str:
         """What makes the same config another launch, beside the source and the functions."""
         extents = [
@@ -116,7 +132,7 @@ class Kernel:
     @cached_property
     def declaration(self) -> frozenset[object]:
         """Equal for kernels that are made by the same code from the same values."""
-        named = {name: value for name, value in vars(self).items() if name not in ("changing", "rules")}
+        named = {name: value for name, value in vars(self).items() if not hasattr(Kernel, name)}
         return frozenset((name, _comparable(value)) for name, value in named.items())
 
     def with_constants(self, constants: Mapping[str, Value]) -> Kernel:

@@ -29,7 +29,7 @@ from lwstune.user.declarations import listed_values, require, size_of
 from lwstune.user.kernel import Kernel
 from lwstune.user.pipeline import Pipeline, Scratch
 from lwstune.user.posed import Posed
-from lwstune.user.replay import REFUSED, Answers, Replay, note_argument, note_functions
+from lwstune.user.replay import REFUSED, Answers, Replay, note_answers, note_argument
 
 # Combinations of the shared parameters whose steps are looked at to find the steps' own choices.
 _MOST_SURVEYED = 256
@@ -159,7 +159,10 @@ class PipelineCall(Posed):
                 steps = [step for step in function(view, *args) if not _is_empty(step[1])]
                 for (kernel, size, *values), step_view_of in zip(steps, step_views, strict=True):
                     key += kernel.declaration, size if type(size) in (int, tuple) else str(size)
-                    if any(kernel.changing) and not note_functions(kernel, step_view_of(values), key):
+                    own_conditions, functions = kernel.changing
+                    if (own_conditions or functions) and not note_answers(
+                        own_conditions, functions, step_view_of(values), key
+                    ):
                         return REFUSED
                     for value in values:
                         if type(value) is Scratch:

@@ -8,13 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeGuard
 
+from lwstune.clsource.tile_code import LARGEST_EXTENT, Tile
 from lwstune.model.config import Config, Size, define_lines
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Variant, round_up
 from lwstune.user.call import Call
 from lwstune.user.replay import Replay
-
-_LARGEST_EXTENT = 2**30  # that a twin can count to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +49,7 @@ class Regrouped(Call):
     def fits_groups(self, config: Config, items: Size) -> bool:
         if round_up(items, config.local_size) == items:
             return True
-        return max(items) <= _LARGEST_EXTENT and bool(guarded_twin(self.variant(config), len(items), self.device))
+        return max(items) <= LARGEST_EXTENT and bool(guarded_twin(self.variant(config), len(items), self.device))
 
 
 def chooses_local_size(call: object) -> TypeGuard[Call]:
@@ -66,13 +65,13 @@ def guarded_twin(variant: Variant, axes: int, device: Device) -> Variant | None:
 def _guarded_twin(variant: Variant, _defines_as_text: str, axes: int, device: Device) -> Variant | None:
     from lwstune.clsource.safety import safety_of
     from lwstune.clsource.tokens import Untouched
-    from lwstune.clsource.twin import Facts, Tile, reshaped
+    from lwstune.clsource.twin import Facts, Reshaper
     from lwstune.opencl.front_end import parse
 
     try:
         program = parse(device, variant).reachable(variant.entry)
         if any(safety_of(program)):
             return None
-        return reshaped(program, variant.entry, Facts(None), Tile((1,) * axes))
+        return Reshaper(program, variant.entry, Facts(None), axes, device.address_bits, None).twin(Tile((1,) * axes))
     except Untouched:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from lwstune.model.config import Config, Size
 from lwstune.opencl.call_arguments import signature
-from lwstune.user.config_view import ConfigView, quick_views
+from lwstune.user.config_view import ConfigView, Function, quick_views
 from lwstune.user.kernel import Kernel
 
 # A key that is equal for the same code, sizes and kinds of arguments, and the scalars that the functions gave.
@@ -32,7 +32,7 @@ def kernel_replay(kernel: Kernel, config: Config, size: Size, args: Sequence[Any
     def replay(args: Sequence[Any]) -> Answers:
         view, key, scalars = view_of(args), list[object](), list[Any]()
         try:
-            if not note_functions(kernel, view, key):
+            if not note_answers(*kernel.changing, view, key):
                 return REFUSED
             for number in numbers:
                 note_argument(args[number](view), key, scalars)
@@ -43,9 +43,10 @@ def kernel_replay(kernel: Kernel, config: Config, size: Size, args: Sequence[Any
     return replay
 
 
-def note_functions(kernel: Kernel, view: ConfigView, key: list[object]) -> bool:
+def note_answers(
+    conditions: Sequence[Function], functions: Sequence[Function], view: ConfigView, key: list[object]
+) -> bool:
     """False if a condition is."""
-    conditions, functions = kernel.changing
     for condition in conditions:
         if not condition(view):
             return False

@@ -54,11 +54,11 @@ def scalars_at(size: Size, formulas: Formulas, scalars: Sequence[Scalar]) -> lis
     ]
 
 
-def has_extents(problem: Posed, formulas: Formulas, *, or_longer: bool) -> bool:
+def has_extents(args: Sequence[Any], size: Size, formulas: Formulas, *, or_longer: bool) -> bool:
     """A kernel cannot tell that a flat array is longer than it needs, though a user's function can."""
-    for number, value in enumerate(problem.args):
+    for number, value in enumerate(args):
         if type(value) is ArgumentInfo:
-            expected = tuple([evaluate(formula, problem.size) for formula in formulas[number]])
+            expected = tuple([evaluate(formula, size) for formula in formulas[number]])
             flat = or_longer and len(expected) == 1 and not isinstance(value.plain, Local)
             if value.extents != expected and not (flat and value.extents > expected):
                 return False
