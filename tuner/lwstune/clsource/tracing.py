@@ -19,6 +19,8 @@ PRODUCTS = {"mul24": 2, "mad24": 3}
 
 # A loop is followed round by round up to these limits. After that, whatever it changes counts as unknown.
 _MOST_ROUNDS, _MOST_STEPS = 64, 20_000
+# These become long code, which counts towards how far loops and tiles are unrolled.
+_COSTLY, _COSTLY_STEPS = ("pow", "sin", "cos", "tan", "asin", "acos", "atan", "log", "erf", "cbrt", "fmod"), 400
 
 State = dict[Symbol, Value] | None  # None where no work-item gets to
 
@@ -107,7 +109,8 @@ class _Frame:
         if kind in ("if", "?", "&&", "||"):
             return self._branch(node)
         if kind in ("for", "do", "switch"):
-            return self._switch(node) if kind == "switch" else self._loop(node)
+            (self._switch if kind == "switch" else self._loop)(node)
+            return None
         if kind == "assign":
             return self._assign(node)
         if kind == "declare":
@@ -169,6 +172,7 @@ class _Frame:
             result = values.product(box, arguments)
             self._note(node, result and 0)
             return result
+        tracer.steps += _COSTLY_STEPS * name.startswith(_COSTLY)
         integers = [each for each in arguments if isinstance(each, Integer)]
         if len(integers) != len(arguments):
             return None

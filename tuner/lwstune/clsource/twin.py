@@ -50,6 +50,11 @@ def specialised(program: Program, entry: str, facts: Facts) -> Variant:
     return program.variant(entry, before)
 
 
+def guarded(program: Program, entry: str, axes: int) -> Variant:
+    """The simplest twin: work-items beyond the size do nothing. It takes an int for each axis after the arguments."""
+    return Reshaper(program, entry, Facts(None), axes).twin(Tile((1,) * axes))
+
+
 class Reshaper:
     """Writes twins that run one tile in each work-item, at any local size and with no offset.
 
@@ -57,7 +62,7 @@ class Reshaper:
     names the argument that holds it, and then the twin loops, so that any global size covers it.
     """
 
-    def __init__(self, program: Program, entry: str, facts: Facts, axes: int, bits: int, limit: int | None) -> None:
+    def __init__(self, program: Program, entry: str, facts: Facts, axes: int, bits: int = 64, limit: int | None = None) -> None:
         self._entry, self._size, self._looping = entry, facts.size, limit is not None
         kernel, local_size = program.kernel(entry), facts.local_size or (1,) * axes
         self._parameters, prologue = _entrance(program, kernel, facts, set(range(len(kernel.parameters))))

@@ -125,5 +125,6 @@ def _extreme_of_lane(box: Box, name: str, row: Sequence[Integer | None]) -> tupl
         if box.at_most(large, small):
             value, chosen = other, index
         else:
-            value, chosen = Integer(value.dtype, *map(pick, box.bounds(value), box.bounds(other))), None
+            low, high = map(pick, box.bounds(value), box.bounds(other))
+            value, chosen = Integer(value.dtype, low, high), None
     return value, chosen
