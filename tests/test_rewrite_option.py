@@ -11,7 +11,7 @@ __kernel void k(__global const int *a, __global int *b, int width, int added)
     b[at] = a[at] * FACTOR + added;
 }"""
 # The default's groups of one are slow on any device.
-KERNEL = lwstune.Kernel(SOURCE, "k", {"FACTOR": ["3", "3u"]}, local_sizes=[(1, 1)], rewrite=True)
+KERNEL = lwstune.Kernel(SOURCE, "k", {"FACTOR": [3]}, local_sizes=[(1, 1)], rewrite=True)
 
 
 def call(queue, width, height, added=1):
@@ -42,10 +42,13 @@ def test_a_rewritten_winner_serves_its_call_and_its_general_form_serves_others(q
 
 
 def test_a_range_holds_no_rewrite_for_one_size(queue, db):
-    rt = lwstune.Runtime(queue, db)
-    found = rt.tune_range(KERNEL, (300, 200), (340, 200), lambda size: call(queue, *size)[1:], trials=3)
+    rt, kernel = (
+        lwstune.Runtime(queue, db),
+        lwstune.Kernel(SOURCE, "k", {"FACTOR": ["3", "3u"]}, local_sizes=[(1, 1)], rewrite=True),
+    )
+    found = rt.tune_range(kernel, (300, 200), (340, 200), lambda size: call(queue, *size)[1:], trials=3)
     assert {(each.config["rewritten"], each.config["constants"]) for each in found.configs} == {(1, 0)}
-    assert launched(rt, *call(queue, 333, 200)).source == "range"
+    assert launched(rt, *call(queue, 333, 200), kernel).source == "range"
 
 
 def test_a_kernel_that_cannot_be_rewritten_is_tuned_as_it_is_and_the_result_says_why(queue, db):

@@ -16,6 +16,14 @@ from report import multiply
 
 SOURCE = """__kernel void add(__global const float *a, __global const float *b, __global float *out, int w, int h)
 { int i = get_global_id(0); if (i < w * h) out[i] = a[i] + b[i]; }"""
+# STEP=8 wins, and is right only where w and h are multiples of 8.
+STEPS = """__kernel void add(__global const float *a, __global const float *b, __global float *out, int w, int h)
+{
+    volatile int done = 0;
+    if (STEP == 1) for (int n = 0; n < 1000; n++) done = 0;
+    while (done < w + h) done += STEP;
+    out[get_global_id(0)] = done;
+}"""
 BATCH, ROUNDS, STORED = 200, 51, 100_000
 IMPORT = """
 import time
@@ -57,6 +65,19 @@ def calls(queue, db):
     bare.set_args(a.data, b.data, out.data, 16, 8)
     own, w, h = lwstune.Kernel(SOURCE, "add", guarded=True, default_local_size=128), np.int32(16), np.int32(8)
 
+    fixed = lwstune.Kernel(STEPS, "add", {"STEP": [1, 8]}, local_size=128)
+    assert rt.tune(fixed, (128,), a, b, out, w, h).params == {"STEP": 8}
+    (path := db.with_name("add.cl")).write_text(SOURCE)
+    from_file = lwstune.Kernel(path, "add", guarded=True, default_local_size=128)
+    derived = lwstune.Kernel(SOURCE, "add", global_size=lambda c: c.args[3] * c.args[4], default_local_size=128)
+    pair = lwstune.Pipeline(
+        "pair",
+        lambda c, a, b, out: [
+            (own, 128, a, b, part := lwstune.Scratch(128, np.float32), w, h),
+            (own, 128, a, part, out, w, h),
+        ],
+    )
+
     def allocating():
         fresh = cla.empty_like(a)
         on_fresh(queue, (128,), (128,), a.data, b.data, fresh.data, 16, 8)
@@ -79,10 +100,14 @@ def calls(queue, db):
             "copy without out=": lambda: rt.copy(a),
             "empty_like and kernel(...)": allocating,
             "launch": lambda: rt.launch(own, (128,), a, b, out, w, h),
+            "launch, two fixed scalars": lambda: rt.launch(fixed, (128,), a, b, out, w, h),
+            "launch, source in a file": lambda: rt.launch(from_file, (128,), a, b, out, w, h),
+            "launch, a function of c.args": lambda: rt.launch(derived, (128,), a, b, out, w, h),
+            "pipeline of 2": lambda: rt.launch(pair, 128, a, b, out),
             "plan of 1": plans[1],
             "plan of 8": plans[8],
         },
-        launches={"plan of 8": 8},
+        launches={"plan of 8": 8, "pipeline of 2": 2},
     )
     for name, cost in found.items():
         peer = "enqueue_nd_range_kernel" if name.startswith(("plan", "enqueue")) else "kernel(...)"
