@@ -52,8 +52,8 @@ class HeaderTables:
             for recipe in each.recipes
         ]
         measured = []
-        for each in size_range.measured:
-            ranked = [place for rank in each.ranking for place, (number, _) in enumerate(recipes) if number == rank]
+        for each, ranking in zip(size_range.measured, size_range.rankings, strict=True):
+            ranked = [place for rank in ranking for place, (number, _) in enumerate(recipes) if number == rank]
             logs = braced(map(math.log2, on_three_axes(each.size)))
             measured.append(braced([logs, self._tables["numbers"].add(map(str, ranked))]))
         fields = [

@@ -52,11 +52,6 @@ class MeasuredSize(NamedTuple):
     times_us: tuple[float | None, ...]  # for each of the range's configs; None where it was not timed
 
     @property
-    def ranking(self) -> list[int]:
-        times = {number: time for number, time in enumerate(self.times_us) if time and time < self.default_time_us}
-        return sorted(times, key=times.__getitem__)
-
-    @property
     def speedup(self) -> float:
         return self.default_time_us / min(filter(None, (self.default_time_us, *self.times_us)))
 
