@@ -7,7 +7,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +20,6 @@ from lwstune.model.constraints import Constraint
 from lwstune.model.device import Device
 from lwstune.model.grid import Codes, Grid, Memo, Walk
 
-MAX_CONFIGS = 4_000_000
 # Sizes before constraints: of a space that is enumerated, and of one that is walked to its end to find a valid config.
 _ENUMERATED, _WALKED = 2**15, 2**18
 # A larger space is drawn from, a batch at a time, until this many valid configs are found.
@@ -62,7 +61,7 @@ class Space:
         """The space of these configs, which all have the same parameter names."""
         unique = list(dict.fromkeys(configs))
         sizes = sorted({config.local_size for config in unique}, key=lambda size: size or ())
-        params = {name: sorted({config[name] for config in unique}) for each in unique[:1] for name in each.params}
+        params = {name: in_order(config[name] for config in unique) for each in unique[:1] for name in each.params}
         grid = Grid(sizes, params)
         rows = np.array(list(map(grid.codes, unique)), np.int32).reshape(-1, len(grid.shape))
         return cls(sizes, params, (), waste, rows, excluded or {})
@@ -150,10 +149,6 @@ class Space:
         return np.asarray(self._broken(codes) < 0)
 
     def waste_of(self, codes: Codes) -> NDArray[np.float64] | None:
-        if isinstance(self.waste, np.ndarray):
-            keys = self.grid.keys(self.codes)
-            order = np.argsort(keys)
-            return self.waste[order[keys[order].searchsorted(self.grid.keys(codes))]]
         return self._waste(codes) if self._waste else None
 
     @cached_property
@@ -199,30 +194,10 @@ class Space:
     def _waste(self) -> Memo | None:
         return Memo(self.grid, self.waste, float) if self.waste else None
 
-    # What follows serves callers that still work on rows.
-    def __post_init__(self) -> None:
-        if isinstance(self.constraints, np.ndarray):
-            self.__dict__.update(listed=self.constraints, constraints=())
 
-    @classmethod
-    def product(cls, local_sizes: Sequence[Size], params: Mapping[str, Sequence[Value]]) -> Space:
-        if Grid(local_sizes, params).size > MAX_CONFIGS:
-            raise InputError(f"the space has more than {MAX_CONFIGS:,} configs before constraints")
-        return cls(local_sizes, params, listed=Grid(local_sizes, params).every())
-
-    @property
-    def codes(self) -> Codes:
-        return self.census.rows
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, row: int) -> Config:
-        return self.grid.config(self.codes[row].tolist())
-
-    def filtered(self, keep: NDArray[np.bool_]) -> Space:
-        waste: Any = self.waste
-        return replace(self, listed=self.codes[keep], waste=None if waste is None else waste[keep])
+def in_order(values: Iterable[Any]) -> list[Any]:
+    """The distinct values: numbers by size, and then the others by their text."""
+    return sorted(set(values), key=lambda each: (0, each, "") if isinstance(each, int | float) else (1, 0, str(each)))
 
 
 def fits(local_size: Size, device: Device) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.model.config import Config
-from lwstune.search.trial_params import axes_of, in_order, trial_params
+from lwstune.model.space import in_order
+from lwstune.search.trial_params import axes_of, trial_params
 
 _MOST_LEVELS, _ROUNDS, _FEWEST_TRIALS = 16, 8, 3
 _LEAST_RIDGE, _MOST_RIDGE = 1e-3, 1e6

@@ -22,7 +22,7 @@ def _import_and_suspend() -> Iterator[None]:
         blank.__context__ = None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "IProgress not found")
-            import_module("optuna.importance")
+            import_module("optuna")
     yield
 
 

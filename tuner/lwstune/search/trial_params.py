@@ -24,11 +24,6 @@ def trial_params(local_size: Size | None, params: Mapping[str, Any], axes: int) 
     return local | {f"param_{name}" if name in local else name: value for name, value in params.items()}
 
 
-def in_order(values: Iterable[Any]) -> list[Any]:
-    """The distinct values: numbers by size, and then the others by their text."""
-    return sorted(set(values), key=lambda each: (0, each, "") if isinstance(each, int | float) else (1, 0, str(each)))
-
-
 def step_of(name: str) -> str | None:
     """The step of a pipeline whose local size this parameter is part of, as in "first.local_x"."""
     step, dot, last = name.rpartition(".")
