@@ -89,7 +89,7 @@ def test_aliased_arguments_stay_aliased(queue, db, shift):
 
 def test_a_miss_runs_the_default_and_never_writes(queue, db):
     rt = lwstune.Runtime(queue, db)
-    free = lwstune.Kernel(STEP, "k", {"ADD": [1, "1u"]})
+    free = lwstune.Kernel(STEP.replace("ADD", "ADD + 0 * get_local_id(0)"), "k", {"ADD": [1, "1u"]})
     rt.launch(free, 64, counting(queue))
     assert not db.exists()
     tuned = rt.tune(free, 64, counting(queue), trials=3)

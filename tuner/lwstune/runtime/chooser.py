@@ -121,8 +121,10 @@ class Chooser:
                         at_own_scalars.append(offer._replace(fixed=frozenset(scalar.number for scalar in scalars)))
         if winners:
             reason = _only_at(winners[0]) if winners[0].fixed else OTHER_LAUNCH
+        elif any(each.evidence for each in results):
+            reason = OTHER_LAUNCH
         else:
-            reason = NOTHING_STORED if not results else OTHER_LAUNCH if results[0].evidence else NO_EVIDENCE
+            reason = NO_EVIDENCE if results or self.winners.latest(identity.config_id) else NOTHING_STORED
         fallback = Offer(problem.default(device), "default", reason)
         return Offers([*at_own_scalars, *winners, *others], fallback, len(results))
 

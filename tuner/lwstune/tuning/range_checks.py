@@ -15,7 +15,7 @@ _Label = TypeVar("_Label", bound=Hashable)
 
 # A run of consecutive extents has every remainder of every number up to its length.
 _SHORTEST_RUN, _LONGEST_RUN = 16, 256
-_WIDEST_LOOK = 2048
+_WIDEST_LOOK, _MOST_JOINT_REMAINDERS = 2048, 64
 _CONFIRMATIONS, _FEWEST_CONFIRMING, _MOST_CLASSES = 4, 12, 256
 
 
@@ -25,9 +25,14 @@ class Tiling(NamedTuple):
     widths: Size  # elements for each work-item
     tiles: Size  # elements for each work-group
     params: frozenset[int]  # any of them may be a step along any axis
+    sees_tiles: bool = True  # else only whether the last tile is full can matter to it
 
     def moduli(self, axis: int) -> list[int]:
         return sorted({1, self.widths[axis], self.tiles[axis], *self.params})
+
+    def steps(self, axis: int) -> list[int]:
+        """The moduli of which every remainder is checked."""
+        return self.moduli(axis) if self.sees_tiles else sorted({1, self.widths[axis], *self.params})
 
 
 # Says of each config whether it is right at a size. Those that cannot run there are left out.
@@ -77,14 +82,18 @@ def breaking_sizes(low: Size, high: Size, tilings: Sequence[Tiling], chance: ran
     """The corners, primes, whole tiles and their edges, and every remainder on each axis. Small ones cost least."""
     runs = []
     for axis, (first, last) in enumerate(zip(low, high, strict=True)):
-        length = min(max(_SHORTEST_RUN, *(tiling.moduli(axis)[-1] for tiling in tilings)), _LONGEST_RUN)
+        length = min(max(_SHORTEST_RUN, *(tiling.steps(axis)[-1] for tiling in tilings)), _LONGEST_RUN)
         run = list(range(first, min(first + length, last + 1)))
         chance.shuffle(run)
         runs.append(run)
     sizes = [tuple(run[n % len(run)] for run in runs) for n in range(max(map(len, runs)))]
     sizes += itertools.product(*zip(low, high, strict=True))
     sizes += [tuple(map(_first_prime, low, high)), tuple(map(_first_prime, high, low))]
-    for widths, tiles, _ in tilings:
+    for widths, tiles, _, _ in tilings:
+        if 1 < max(widths) < math.prod(widths) <= _MOST_JOINT_REMAINDERS:
+            # The corner where leftovers of two axes meet has code of its own.
+            axes = zip(low, high, widths, strict=True)
+            sizes += itertools.product(*(range(first, min(first + width, last + 1)) for first, last, width in axes))
         whole = [-(-first // tile) * tile for first, tile in zip(low, tiles, strict=True)]
         for beyond in ([0] * len(low), [1] * len(low), widths, tiles, [n - 1 for n in tiles], [n // 2 for n in tiles]):
             sizes.append(tuple(min(start + step, last) for start, step, last in zip(whole, beyond, high, strict=True)))
@@ -97,7 +106,7 @@ def _other_remainders(
     """Sizes at which a config runs, with remainders that those it has met do not have."""
     base = min(met, key=math.prod)
     for axis, (first, last) in enumerate(zip(low, high, strict=True)):
-        moduli = [modulus for modulus in tiling.moduli(axis) if modulus <= _LONGEST_RUN]
+        moduli = [modulus for modulus in tiling.steps(axis) if modulus <= _LONGEST_RUN]
         seen = {(modulus, size[axis] % modulus) for modulus in moduli for size in met}
         start = max(first, min(base[axis] - _WIDEST_LOOK // 2, last - _WIDEST_LOOK))
         for extent in range(start, min(start + _WIDEST_LOOK, last) + 1):

@@ -14,7 +14,7 @@ from lwstune.model.config import Config, Size
 _CLOSE = 1.03
 _MOST_CONFIGS = 6
 # Between sizes with different winners, a new size is searched a few times, and after that only timed.
-_FURTHER_SEARCHES, _FURTHER_SIZES = 2, 14
+_FURTHER_SEARCHES, _FURTHER_SIZES = 2, 10
 _WORTH_A_SEARCH = 1.15
 _NEAREST_OCTAVES = 0.5
 
@@ -35,14 +35,17 @@ def search_range(
     time: Callable[[Size, Sequence[Config]], Timings],
     has_time: Callable[[], bool],
     suits: Callable[[Size], bool],
+    likes_round_sizes: bool,
 ) -> tuple[list[Config], dict[Size, Timings]]:
     """The winners that `search` gave, and their times. Only sizes that the kernel `suits` are tried."""
-    near = (_suitable(size, low, high, suits) for size in first_sizes(low, high))
+    near = (_suitable(size, low, high, suits) for size in first_sizes(low, high, likes_round_sizes))
     searched = _while_time_lasts(list(dict.fromkeys(filter(None, near))), has_time)
     winners = {size: search(size) for size in searched}
     configs = list(dict.fromkeys(itertools.chain(*winners.values())))
     measured = {size: time(size, configs) for size in winners}
-    tried, searches = set(winners), 0
+    if (least := _suitable(low, low, high, suits)) and least not in measured and has_time():
+        measured[least] = time(least, configs)
+    tried, searches = set(measured), 0
     for _ in range(_FURTHER_SIZES):
         loss, size, ends = max(_gaps(measured, tried), default=(0, (), ()))
         if not (size and has_time()):
@@ -60,8 +63,8 @@ def search_range(
     return configs, measured
 
 
-def first_sizes(low: Size, high: Size) -> list[Size]:
-    """The middle, the ends, and each axis at its shortest. Most sizes are not round, and so most of these are odd."""
+def first_sizes(low: Size, high: Size, round_too: bool = False) -> list[Size]:
+    """The middles, the top, and each axis at its shortest. Most sizes are not round, and so most of these are odd."""
 
     def odd(size: Size) -> Size:
         return tuple(
@@ -72,7 +75,7 @@ def first_sizes(low: Size, high: Size) -> list[Size]:
     thin = [(*middle[:axis], low[axis], *middle[axis + 1 :]) for axis in range(len(low))]
     # A kernel without a bounds check has its choice of configs only where many numbers divide the size.
     roundest = tuple(map(_roundest, middle, high))
-    return list(dict.fromkeys([*map(odd, (middle, _between(low, high), low, *thin)), roundest, odd(high)]))
+    return list(dict.fromkeys([*map(odd, (middle, _between(low, high), *thin)), *[roundest] * round_too, odd(high)]))
 
 
 def _suitable(size: Size, low: Size, high: Size, suits: Callable[[Size], bool]) -> Size:

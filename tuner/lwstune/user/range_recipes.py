@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from operator import mul
 
+from lwstune.clsource.scan import mentions
 from lwstune.model.config import Config, Size, Value
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up
@@ -27,9 +28,10 @@ def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
     if not isinstance(problem, Call) or problem.kernel.rewrite:
         return Tiling(ones, ones, steps)
     widths = (*_widths(problem, config), *ones)[: len(ones)]
-    if guarded_twin(problem.variant(config), problem.axes, device):
-        return Tiling(widths, widths, steps)
-    return Tiling(widths, tuple(map(mul, widths, (*(config.local_size or ()), *ones))), steps)
+    variant, tiles = problem.variant(config), tuple(map(mul, widths, (*(config.local_size or ()), *ones)))
+    # A guarded kernel sees its global size rounded up to whole tiles.
+    sees_rounding = problem.kernel.guarded and mentions(variant.source, "get_global_size")
+    return Tiling(widths, tiles, steps, sees_rounding or not guarded_twin(variant, problem.axes, device))
 
 
 def recipes_of(

@@ -65,41 +65,47 @@ class RangeTuning:
         self, given_low: Any, given_high: Any, stored: Callable[[Posed], Sequence[SizeRange]]
     ) -> tuple[SizeRange, bool]:
         """Also says whether the range is new, or else one of the stored ones."""
-        start, device, budget = time.monotonic(), self.programs.device, self.options.budget or math.inf
+        start, budget, kernel = time.monotonic(), self.options.budget or math.inf, self.subject
         low, high = self._begin(given_low, given_high)
         searched = self._searched(low, high)
-        for known in (
-            () if self.options.force or self.judging["reference"] or self.judging["verify"] else stored(self._first)
-        ):
-            if (known.low, known.high, known.searched) == (low, high, searched) and self._is_current(known):
-                return known, False
-        configs, measured = search_range(
-            low,
-            high,
-            self._search,
-            self._time,
-            lambda: time.monotonic() - start < _SEARCHING_SHARE * budget,
-            self._suits,
-        )
+        # A reference or a verify function may be another one than last time.
+        if not (self.options.force or self.judging["reference"] or self.judging["verify"]):
+            for known in stored(self._first):
+                if (known.low, known.high, known.searched) == (low, high, searched) and self._is_current(known):
+                    return known, False
+        likes_round_sizes = not (isinstance(kernel, Kernel) and kernel.guarded and not kernel.size_conditions)
+
+        def has_time() -> bool:
+            return time.monotonic() - start < _SEARCHING_SHARE * budget
+
+        configs, measured = search_range(low, high, self._search, self._time, has_time, self._suits, likes_round_sizes)
         if not measured:
-            self._at(high).default(device)
-            raise InputError(f"{self._first.name} can run at none of the sizes that were tried; check the range")
-        varying = {n for n, _, _ in self._first.identity.scalars if n not in self._formulas and self._varies(n)}
-        timings = list(measured.values())
-        left = [config for config in configs if self._fixed[config].isdisjoint(varying)]
+            self._at(high).default(self.programs.device)  # its error says more
+            raise InputError(f"{kernel.name} can run at none of the sizes that were tried; check the range")
+        coverages = self._checked(low, high, configs, list(measured.values()))
+        self._formulas = fit_arguments(self._seen)
+        return self._described(low, high, coverages, measured, searched), True
+
+    def _checked(self, low: Size, high: Size, configs: list[Config], timings: list[Timings]) -> dict[Config, Coverage]:
+        """The fewest configs that serve the range well, with the sizes at which each is right."""
+        # No launch can be asked for the right value of a scalar that varies by no formula.
+        unruly = {
+            number for number, _, _ in self._first.scalars if number not in self._formulas and self._varies(number)
+        }
+        left = [config for config in configs if self._fixed[config].isdisjoint(unruly)]
         coverages: dict[Config, Coverage] = {}
-        # A config that turns out to serve only some sizes may need others beside it.
+        # When a config drops out, others take its place and need their own checks.
         while new := [config for config in fewest(left, timings) if config not in coverages]:
-            tilings = {config: tiling_of(self._at(self._homes[config]), config, device) for config in new}
+            tilings = {each: tiling_of(self._at(self._homes[each]), each, self.programs.device) for each in new}
             coverages |= check_range(low, high, tilings, self._verdicts, self._check, self._runs)
             left = [config for config in left if config in coverages or config not in new]
-        kept = fewest(left, timings)
-        self._formulas = fit_arguments(self._seen)
-        ranged = tuple(
-            RangeConfig(config, coverages[config], recipes_of(self._at, self._homes[config], low, high, config, device))
-            for config in kept
-        )
-        first, fixed = self._first, set[int]().union(*(self._fixed[config] for config in kept)) - self._formulas.keys()
+        return {config: coverages[config] for config in fewest(left, timings)}
+
+    def _described(
+        self, low: Size, high: Size, coverages: dict[Config, Coverage], measured: dict[Size, Timings], searched: str
+    ) -> SizeRange:
+        first, device, kept = self._first, self.programs.device, list(coverages)
+        fixed = set[int]().union(*(self._fixed[config] for config in kept)) - self._formulas.keys()
         source = first.source if isinstance(first, Call) else None
         return SizeRange(
             first.name,
@@ -107,19 +113,22 @@ class RangeTuning:
             first.digest,
             low,
             high,
-            ranged,
+            tuple(
+                RangeConfig(config, coverage, recipes_of(self._at, self._homes[config], low, high, config, device))
+                for config, coverage in coverages.items()
+            ),
             tuple(
                 MeasuredSize(size, each.default_us, tuple(map(each.times_us.get, kept)))
                 for size, each in sorted(measured.items())
             ),
-            scalars=tuple(scalar for scalar in first.identity.scalars if scalar.number in fixed),
+            scalars=tuple(scalar for scalar in first.scalars if scalar.number in fixed),
             formulas=self._formulas,
-            digests={size: digest_at(self._at(size), kept, device) for size in (*measured, *self._homes.values())},
-            usual_scalars=first.identity.scalars,
+            digests={size: digest_at(self._at(size), kept, device) for size in measured},
+            usual_scalars=first.scalars,
             searched=searched,
             source_digest=source.digest if source else "",
             options=tuple(source.flags) if source else (),
-        ), True
+        )
 
     def _begin(self, given_low: Any, given_high: Any) -> tuple[Size, Size]:
         low, high = size_of(given_low, "low"), size_of(given_high, "high")
@@ -153,7 +162,7 @@ class RangeTuning:
 
     def _is_current(self, known: SizeRange) -> bool:
         configs, device = [each.config for each in known.configs], self.programs.device
-        if known.formulas != self._formulas or not set(known.scalars) <= set(self._first.identity.scalars):
+        if known.formulas != self._formulas or not set(known.scalars) <= set(self._first.scalars):
             return False
         return all(
             digest_at(
@@ -179,7 +188,7 @@ class RangeTuning:
     def _at(self, size: Size) -> Posed:
         """Without memory."""
         first = self._first
-        return for_ranges(resized(first, size, self._formulas, first.identity.scalars), self.programs.device)
+        return for_ranges(resized(first, size, self._formulas, first.scalars), self.programs.device)
 
     def _suits(self, size: Size) -> bool:
         try:

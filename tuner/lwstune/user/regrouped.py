@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeGuard
 
-from lwstune.clsource.tile_code import LARGEST_EXTENT, Tile
+from lwstune.clsource.tile_code import LARGEST_EXTENT
 from lwstune.model.config import Config, Size, define_lines
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Variant, round_up
@@ -65,13 +65,13 @@ def guarded_twin(variant: Variant, axes: int, device: Device) -> Variant | None:
 def _guarded_twin(variant: Variant, _defines_as_text: str, axes: int, device: Device) -> Variant | None:
     from lwstune.clsource.safety import safety_of
     from lwstune.clsource.tokens import Untouched
-    from lwstune.clsource.twin import Facts, Reshaper
+    from lwstune.clsource.twin import guarded
     from lwstune.opencl.front_end import parse
 
     try:
         program = parse(device, variant).reachable(variant.entry)
         if any(safety_of(program)):
             return None
-        return Reshaper(program, variant.entry, Facts(None), axes, device.address_bits, None).twin(Tile((1,) * axes))
+        return guarded(program, variant.entry, axes)
     except Untouched:
         return None
