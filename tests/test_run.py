@@ -13,17 +13,15 @@ import pytest
 import lwstune as library
 from captures import rows_of, store_rule
 from commands import lwstune, python
-from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.hot_launches import light_launches, merge_changing
+from lwstune.capture.hot_launches import light_launches
 from lwstune.model.rule import Action, Twin
-from records import SOURCE, device
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
 PRELUDE = """
 import sys, numpy as np, pyopencl as cl
 if "lwstune.capture.layer" in sys.modules:  # the hooks have started, as if no layer were installed
-    sys.modules["lwstune.capture.layer"].library = lambda: None
+    sys.modules["lwstune.capture.layer"].library = type(None)
 def launch(source, name, size, *scalars, times=1):
     context = cl.create_some_context(interactive=False)
     queue, values = cl.CommandQueue(context), np.arange(size, dtype=np.int32)
@@ -233,15 +231,3 @@ cl.Program(context, TWICE).build().twice(queue, (3,), None, table).wait()
 )
 def test_the_launches_that_are_skipped_add_up_to_little(seconds, light):
     assert light_launches(seconds) == light
-
-
-def test_a_few_sets_of_scalars_are_tuned_apart_and_many_together():
-    def launches(*changing):
-        return [
-            RecordedLaunch(device().key, SOURCE, "blur", (8,), None, None, (bytes([n]), b"r"), (), varying, 2, n + 1.0)
-            for n, varying in enumerate(map(frozenset, changing))
-        ]
-
-    assert merge_changing(launches((), ())) == launches((), ())[::-1]
-    (merged,) = merge_changing(launches((), (), {0}))
-    assert (merged.varying, merged.count, merged.seconds) == ({0}, 6, 2)

@@ -22,7 +22,7 @@ from capture_programs import PROGRAMS
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.hot_launches import problem_of, total_seconds
-from lwstune.capture.winners import cached_file
+from lwstune.capture.winners import place_file
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.problem import Identity, Origin
@@ -59,7 +59,7 @@ def recorded(command: list[str], db: Path) -> tuple[float, str, tuple[RecordedLa
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         capture_file.create(folder)
-        seconds, output, _ = timed(command, layer.environment(os.environ, cached_file(db, folder, False), folder))
+        seconds, output, _ = timed(command, layer.environment(os.environ, place_file(db, folder), folder))
         return seconds, output, capture_file.read(folder).launches
 
 

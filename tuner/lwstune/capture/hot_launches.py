@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,29 +40,6 @@ def total_seconds(launch: RecordedLaunch) -> float:
     return launch.count * (launch.seconds or 0)
 
 
-def merge_changing(launches: Sequence[RecordedLaunch]) -> list[RecordedLaunch]:
-    """The layer keeps a kernel's first few sets of scalars apart. If they went on changing, all are one problem."""
-    kinds: dict[object, list[RecordedLaunch]] = defaultdict(list)
-    for each in launches:
-        others = tuple(None if isinstance(argument, bytes) else argument for argument in each.arguments)
-        geometry = each.size, each.local_size, each.offset
-        kinds[each.device, each.source, each.kernel, geometry, others, each.served_by, each.failure].append(each)
-    groups = [[_merged(own)] if any(each.varying for each in own) else own for own in kinds.values()]
-    return sorted((launch for group in groups for launch in group), key=lambda launch: -total_seconds(launch))
-
-
-def _merged(launches: Sequence[RecordedLaunch]) -> RecordedLaunch:
-    kept = max(launches, key=lambda launch: (launch.snapshot is not None, launch.count))
-    differing = {at for each in launches for at, value in enumerate(each.arguments) if value != kept.arguments[at]}
-    timed = sum(launch.count for launch in launches if launch.seconds)
-    return replace(
-        kept,
-        varying=frozenset(differing.union(*(launch.varying for launch in launches))),
-        count=sum(launch.count for launch in launches),
-        seconds=sum(map(total_seconds, launches)) / timed if timed else None,
-    )
-
-
 def kernels_with_many_sizes(launches: Sequence[RecordedLaunch]) -> Callable[[RecordedLaunch], bool]:
     sizes: dict[object, set[Size]] = defaultdict(set)
     for launch in launches:
@@ -97,7 +73,7 @@ def name_of(launch: RecordedLaunch) -> str:
 def problems_in(folder: Path, say: Callable[[str], None]) -> list[CapturedLaunch]:
     """Those of a folder from `lwstune capture`, heaviest first. Tune them with CHECKS."""
     recording = capture_file.read(folder)
-    launches = merge_changing(recording.launches)
+    launches = recording.launches
     light, has_many_sizes = light_launches(list(map(total_seconds, launches))), kernels_with_many_sizes(launches)
     problems, skipped = [], defaultdict(list)
     for index, launch in enumerate(launches):

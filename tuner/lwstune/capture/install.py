@@ -62,8 +62,7 @@ class Installation:
 
     def summary(self) -> str:
         """Each kernel, its launches, and its gain or the reason for none."""
-        notes = [*self._notes, *(self._runtimes.notes() if self._runtimes else ())]
-        return summary_text(self._entries() if self._final is None else self._final, notes)
+        return summary_text(self._entries() if self._final is None else self._final, self._all_notes())
 
     def uninstall(self) -> None:
         """Gives pyopencl back as it was, and tunes what a budget has put off."""
@@ -72,7 +71,7 @@ class Installation:
         _installed.remove(self)
         atexit.unregister(self.uninstall)
         spent = self._runtimes.seconds_spent() if self._runtimes else 0
-        self._notes += self._runtimes.notes() if self._runtimes else ()
+        self._notes = self._all_notes()
         self._undo.close()
         self._final, self._interceptor, self._runtimes = self._entries(), None, None
         if self._tuner and self._budget:
@@ -118,16 +117,20 @@ class Installation:
         folder = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="lwstune-"))
         ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
 
-    def _tune_now(self, launch: RecordedLaunch) -> str:
+    def _tune_now(self, launch: RecordedLaunch, size_varies: bool) -> str:
         from lwstune.capture.tuning import reason_of
 
         assert self._tuner
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._tuner.tune(launch, size_varies=False)
+                self._tuner.tune(launch, size_varies)
         except Exception as error:
             return reason_of(error)
         return ""
+
+    def _all_notes(self) -> list[str]:
+        faults = self._interceptor.faults if self._interceptor else ()
+        return [*self._notes, *faults, *(self._runtimes.notes() if self._runtimes else ())]
 
     def _entries(self) -> list[Entry]:
         launches = self._interceptor.with_winners() if self._interceptor else []

@@ -27,7 +27,7 @@ from lwstune.opencl.waiting import settle
 from lwstune.tuning.ambient import cause_of
 
 _OURS = "// lwstune "  # how the programs that lwstune builds begin
-_MOST_ROUTES, _MOST_SAVED_SIZES = 4096, 8
+_MOST_ROUTES, _MOST_SAVED_SIZES = 4096, 12
 _MOST_BYTES, _ALWAYS_COPIED_BYTES, _COPIED_BYTES_A_SECOND = 2 << 30, 64 << 20, 1e9
 _TIMED_LAUNCHES = 2  # the first may include the driver's compilation
 
@@ -44,18 +44,22 @@ class _Tally:
 
 
 class Interceptor:
-    """With `tune`, each launch that has no winner is handed to it when first met. It gives a reason if it fails."""
+    """With `tune`, each launch that has no winner is handed to it when first met.
+
+    `tune` also learns whether the kernel has had many sizes, and gives a reason if it fails.
+    """
 
     def __init__(
         self,
         db: Path | None,
         saves: bool,
         only_finished: bool = False,
-        tune: Callable[[RecordedLaunch], str] | None = None,
+        tune: Callable[[RecordedLaunch, bool], str] | None = None,
     ) -> None:
         self._db, self._saves, self._only_finished, self._tune = db, saves, only_finished, tune
         self._winners = Winners(db)
         self._twins: dict[tuple[cl.Context, cl.Device, Twin], cl.Kernel] = {}
+        self.faults: set[str] = set()  # of our own, after each of which the original ran
         self.forget()
 
     def forget(self) -> None:
@@ -87,10 +91,14 @@ class Interceptor:
             return original()
         with self._lock:
             route = partial(self._route, queue.device, state, size, local_size, offset)
-            tally, launch = route()
             event = None
-            if self._saves and self._wants_copy(tally) and self._copy(tally, launch, queue, state, wait_for):
+            try:
                 tally, launch = route()
+                if self._saves and self._wants_copy(tally) and self._copy(tally, launch, queue, state, wait_for):
+                    tally, launch = route()
+            except Exception as error:
+                self.faults.add(cause_of(error))
+                return original()
             if tally.winner and not tally.first.failure:
                 try:
                     event = self._apply(tally.winner.rule.then, launch, queue, kernel, state, wait_for)
@@ -172,7 +180,8 @@ class Interceptor:
             tally.first = saved
             self._saved_bytes += sum(saved.allocations)
             return False
-        reason = self._tune(replace(saved, varying=self._winners.changing_scalars(saved)))
+        size_varies = self._saved_sizes[kernel] > _MOST_SAVED_SIZES // 2
+        reason = self._tune(replace(saved, varying=self._winners.changing_scalars(saved)), size_varies)
         self._winners = Winners(self._db)
         self._routes.clear()
         winner = self._winners.serving(launch)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 import os
+import signal
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lwstune.capture import capture_file, layer, startup
 from lwstune.capture.capture_file import Recording
 from lwstune.capture.child import run_child
-from lwstune.capture.hot_launches import merge_changing
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
-from lwstune.capture.winners import Winners, cached_file
+from lwstune.capture.winners import Winners, cached_file, place_file
 from lwstune.errors import DeviceError, InputError, StoreError
 from lwstune.model.record import ProgramRun
 from lwstune.store.file import reading
@@ -33,7 +34,7 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
         try:
             with reading(db):
                 variables |= {"LWSTUNE_DB": str(db)} | (runtimes.variables() if tune else {})
-            winners = cached_file(db, folder, only_finished=tune)
+            winners = place_file(db, folder, only_finished=tune)
         except (StoreError, InputError) as error:
             notes, tune = [str(error)], False
         if layer.library():
@@ -54,7 +55,6 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
             entries = _entries(recording, db)
             if tune and entries and not told_to_end:
                 _tune(entries, db, deadline, run, say)
-                cached_file(db, folder, only_finished=False)
             elif any(entry.outcome == NOT_TUNED for entry in entries):
                 notes.append("to tune the other launches, run with --tune")
         except KeyboardInterrupt:
@@ -86,21 +86,20 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
 
 def _entries(recording: Recording, db: Path) -> list[Entry]:
     served = {launch.served_by for launch in recording.launches if launch.served_by}
-    winners = Winners(db if served else None, config_ids=served)
-    # Each set of scalars may have had another winner, so only the launches that had none are merged.
-    unserved = merge_changing([each for each in recording.launches if not each.served_by or each.failure])
-    return [
-        *(Entry(each, winners.serving(each)) for each in recording.launches if each.served_by and not each.failure),
-        *map(Entry, unserved),
-    ]
+    winners = Winners(db, served)
+    return [Entry(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
 
 
 def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say) -> None:
     from lwstune.capture.tuning import LaunchTuner
 
+    # Whatever stops the tuning, the copies of the program's buffers are then deleted.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     tuner = LaunchTuner(db, say)
     tuner.tune_heaviest(entries, deadline)
     tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
+    with suppress(OSError):
+        cached_file(db)  # so that the next run starts at once
 
 
 def _notes_on(recording: Recording) -> list[str]:

@@ -65,7 +65,7 @@ class LaunchTuner:
             if quickest < math.inf and deadline - start < min(quickest, _SHORTEST_USEFUL_SECONDS):
                 entry.reason = "the budget ran out; run with --tune again to go on"
                 continue
-            fresh = Winners(self._db, config_ids=tuned).serving(launch)
+            fresh = Winners(self._db, tuned).serving(launch)
             if fresh and (has_many_sizes(launch) or fresh.is_specialised):
                 entry.winner = fresh
                 continue
@@ -74,12 +74,12 @@ class LaunchTuner:
             try:
                 launch = replace(launch, varying=launch.varying | known.changing_scalars(launch))
                 tuned.add(self.tune(launch, has_many_sizes(launch), deadline, share))
-                entry.winner = Winners(self._db, config_ids=tuned).serving(launch)
+                entry.winner = Winners(self._db, tuned).serving(launch)
                 entry.reason = "no config that was checked serves this launch"
                 quickest = min(quickest, time.monotonic() - start)
             except Exception as error:  # whatever it is, the other launches and the program's status stand
                 entry.reason = reason_of(error)
-        winners = Winners(self._db, config_ids=tuned)
+        winners = Winners(self._db, tuned)
         for entry in entries:
             if entry.winner is None and not entry.launch.failure:
                 entry.winner = winners.serving(entry.launch)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import shutil
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -41,42 +42,49 @@ class Winner(NamedTuple):
         return self.rule.then.twin is not None and self.rule.when.low == self.rule.when.high
 
 
+def stored_winners(
+    db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
+) -> list[Winner]:
+    found = [
+        Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished)
+        for each in captured_rules(db, device, pattern, config_ids)
+    ]
+    return sorted(found, key=lambda winner: _breadth(winner.rule))
+
+
 class Winners:
-    def __init__(
-        self,
-        db: Path | None,
-        device: str | None = None,
-        pattern: str | None = None,
-        config_ids: Iterable[str] | None = None,
-    ) -> None:
-        found = [
-            Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished)
-            for each in (captured_rules(db, device, pattern, config_ids) if db else ())
-        ]
-        self.all = sorted(found, key=lambda winner: _breadth(winner.rule))
-        self._by_kernel: dict[tuple[str, str], list[Winner]] = {}
-        for winner in self.all:
-            self._by_kernel.setdefault((winner.rule.when.program, winner.rule.when.kernel), []).append(winner)
+    """Reads a kernel's winners when they are first needed: all of them, or those of these config_ids."""
+
+    def __init__(self, db: Path | None, config_ids: Iterable[str] | None = None) -> None:
+        self._db, self._config_ids = db, config_ids
+        self._read: dict[str | None, dict[tuple[str, str], list[Winner]]] = {}
 
     def serving(self, recorded: RecordedLaunch) -> Winner | None:
         """The one that the layer would apply."""
         if recorded.source is None:
             return None
-        launch = launch_of(recorded)
-        winners = self._by_kernel.get((recorded.source.digest, recorded.kernel), ())
+        launch, winners = launch_of(recorded), self._of_kernel(recorded)
         return next((each for each in winners if each.rule.when.hold(launch, recorded.bindings, recorded.device)), None)
 
     def changing_scalars(self, recorded: RecordedLaunch) -> frozenset[int]:
         """Those that have been compiled in at several other values already, as a seed would be on every run."""
-        assert recorded.source
         others = {
             (index, value)
-            for winner in self._by_kernel.get((recorded.source.digest, recorded.kernel), ())
+            for winner in self._of_kernel(recorded)
             if (winner.rule.when.device, winner.rule.when.low) == (recorded.device, recorded.size)
             for index, value in winner.rule.when.scalars
             if value != recorded.arguments[index]
         }
         return frozenset(index for index, count in Counter(at for at, _ in others).items() if count >= _MOST_VALUES)
+
+    def _of_kernel(self, recorded: RecordedLaunch) -> list[Winner]:
+        pattern = f"{recorded.kernel}_*" if self._config_ids is None else None
+        if pattern not in self._read:
+            by_kernel = defaultdict(list)
+            for winner in stored_winners(self._db, None, pattern, self._config_ids) if self._db else ():
+                by_kernel[winner.rule.when.program, winner.rule.when.kernel].append(winner)
+            self._read[pattern] = by_kernel
+        return self._read[pattern][launch_of(recorded).variant.source.digest, recorded.kernel]
 
 
 def launch_of(recorded: RecordedLaunch) -> Launch:
@@ -85,34 +93,42 @@ def launch_of(recorded: RecordedLaunch) -> Launch:
     return Launch(variant, recorded.size, recorded.local_size, recorded.arguments, recorded.offset)
 
 
-def cached_file(db: Path, spare_folder: Path, only_finished: bool) -> Path | None:
-    """The winners file of the database as it is now, or None if there is no database.
+def place_file(db: Path, folder: Path, only_finished: bool = False) -> Path | None:
+    """Puts the database's winners file in `folder`, where it stays as it is while a program runs.
 
     Leaving out the winners of unfinished searches makes the layer record their launches again.
     """
-    import platformdirs
-
     if not db.exists():
         return None
+    path = folder / winners_file.NAME
+    try:
+        cached = cached_file(db, only_finished)
+        try:
+            path.hardlink_to(cached)
+        except OSError:
+            shutil.copy(cached, path)
+    except OSError:
+        winners_file.write(path, _rules(db, only_finished))
+    return path
+
+
+def cached_file(db: Path, only_finished: bool = False) -> Path:
+    """It is written anew only when the database has changed."""
+    import platformdirs
+
     folder = platformdirs.user_cache_path("lwstune") / "winners"
     name = digest_of(str(db.resolve()), str(only_finished))
     path = folder / f"{name}-{_stamp(db)}"
-    if path.is_file():
-        return path
-    rules = [winner.rule for winner in Winners(db).all if winner.finished or not only_finished]
-    try:
+    if not path.is_file():
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        winners_file.write(path, rules)
+        winners_file.write(path, _rules(db, only_finished))
         _remove_old(folder, name, path)
-    except OSError:
-        path = spare_folder / winners_file.NAME
-        winners_file.write(path, rules)
     return path
 
 
 def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str | None = None) -> tuple[Path, int]:
     """Gives the path for OPENCL_LAYERS, and the number of launches that have a winner."""
-    rules = [winner.rule for winner in Winners(db, device, pattern).all]
+    rules = [winner.rule for winner in stored_winners(db, device, pattern)]
     if not rules:
         raise InputError(
             f"{db} has no such winner of a captured launch; tune a program with `lwstune run --tune` first"
@@ -121,6 +137,10 @@ def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str
         return layer.export(folder, rules), len({(rule.when.device, rule.config_id) for rule in rules})
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
+
+
+def _rules(db: Path, only_finished: bool) -> list[Rule]:
+    return [winner.rule for winner in stored_winners(db) if winner.finished or not only_finished]
 
 
 def _breadth(rule: Rule) -> tuple[int, int]:
