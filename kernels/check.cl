@@ -1,9 +1,19 @@
-// What the worker runs to judge a trial without reading it back. A work-item takes `run` items in a row, and again
+// What the worker runs to judge a trial without reading it back. A work-item takes RUN items in a row, and again
 // after all the others. Each kernel adds to counters in `totals`, which the host has cleared.
 
-#define EACH(i, count, run) \
-    for (ulong first = get_global_id(0) * (ulong)(run); first < (count); first += get_global_size(0) * (ulong)(run)) \
-        for (ulong i = first, end = min(first + (run), (count)); i < end; i++)
+#define EACH(i, count) \
+    for (ulong first = get_global_id(0) * (ulong)RUN; first < (count); first += get_global_size(0) * (ulong)RUN) \
+        for (ulong i = first; i < min(first + RUN, (count)); i++)
+
+ulong element(__global const uchar *data, ulong i, uint size)
+{
+    if (size == 1) return data[i];
+    if (size == 2) return ((__global const ushort *)data)[i];
+    if (size == 4) return ((__global const uint *)data)[i];
+    return ((__global const ulong *)data)[i];
+}
+
+#ifdef COMPARE
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -11,6 +21,40 @@ typedef double real;
 #else
 typedef float real;
 #endif
+
+real number(__global const uchar *data, ulong i, uint size, uint kind)
+{
+    if (kind == 'u') return element(data, i, size);
+    if (kind == 'i') return as_long(element(data, i, size) << (64 - 8 * size)) >> (64 - 8 * size);
+    if (size == 2) return vload_half(i, (__global const half *)data);
+    return size == 4 ? ((__global const float *)data)[i] : ((__global const real *)data)[i];
+}
+
+// Counts in totals[0] the elements that differ by more than the limits: relative, absolute, and a cap on both.
+// totals[1] gets the first one's number. With a `kind` of 0, bits are compared.
+__kernel void compare(__global const uchar *found, __global const uchar *expected, ulong begin, ulong count,
+                      uint size, uint kind, float4 limits, __global uint *totals)
+{
+    uint differing = 0, earliest = UINT_MAX;
+    EACH(i, count) {
+        if (element(found, begin + i, size) == element(expected, begin + i, size))
+            continue;
+        if (kind && size <= sizeof(real)) {
+            const real a = number(found, begin + i, size, kind), b = number(expected, begin + i, size, kind);
+            const real allowed = fmin(limits.y + limits.x * fabs(b), (real)limits.z);
+            if ((isnan(a) && isnan(b)) || (isfinite(a) && isfinite(b) && fabs(a - b) <= allowed))
+                continue;
+        }
+        differing++;
+        earliest = min(earliest, (uint)min(i, (ulong)UINT_MAX));
+    }
+    if (differing) {
+        atomic_add(totals, differing);
+        atomic_min(totals + 1, earliest);
+    }
+}
+
+#else
 
 // One to one for each place, so a change of a single word always changes a sum of these.
 uint4 mixed(uint4 words, ulong place)
@@ -22,14 +66,14 @@ uint4 mixed(uint4 words, ulong place)
 
 // Sums a buffer's content, `whole` 16-byte words from `margin` on, and apart from it the canaries on both sides.
 // The word after those is shared: `mask` has its content's bits. `read` is `whole`, or 0 to leave them out.
-// `layout` holds margin, whole, read and run.
+// `layout` holds margin, whole and read.
 __kernel void checksum(__global const uint4 *words, ulong4 layout, uint4 mask, __global uint *totals, uint slot)
 {
     const ulong margin = layout.x, whole = layout.y;
     uint4 content = 0, canaries = 0;
-    EACH(i, layout.z, layout.w)
+    EACH(i, layout.z)
         content += mixed(words[margin + i], i);
-    EACH(i, 2 * margin + 1, layout.w) {
+    EACH(i, 2 * margin + 1) {
         const uint4 word = words[i < margin ? i : i + whole];
         canaries += mixed(i == margin ? word & ~mask : word, i);
         if (i == margin)
@@ -48,60 +92,27 @@ __kernel void checksum(__global const uint4 *words, ulong4 layout, uint4 mask, _
     }
 }
 
-ulong element(__global const uchar *data, ulong i, uint size)
+void set_element(__global uchar *data, ulong i, uint size, ulong bits)
 {
-    if (size == 1) return data[i];
-    if (size == 2) return ((__global const ushort *)data)[i];
-    if (size == 4) return ((__global const uint *)data)[i];
-    return ((__global const ulong *)data)[i];
-}
-
-real number(__global const uchar *data, ulong i, uint size, uint kind)
-{
-    if (kind == 'u') return element(data, i, size);
-    if (kind == 'i') return as_long(element(data, i, size) << (64 - 8 * size)) >> (64 - 8 * size);
-    if (size == 2) return vload_half(i, (__global const half *)data);
-    return size == 4 ? ((__global const float *)data)[i] : ((__global const real *)data)[i];
-}
-
-// Counts in totals[0] the elements that differ by more than the limits: relative, absolute, and a cap on both.
-// totals[1] gets the first one's number. With a `kind` of 0, bits are compared.
-__kernel void compare(__global const uchar *found, __global const uchar *expected, ulong begin, ulong count, uint run,
-                      uint size, uint kind, float4 limits, __global uint *totals)
-{
-    uint differing = 0, earliest = UINT_MAX;
-    EACH(i, count, run) {
-        if (element(found, begin + i, size) == element(expected, begin + i, size))
-            continue;
-        if (kind && size <= sizeof(real)) {
-            const real a = number(found, begin + i, size, kind), b = number(expected, begin + i, size, kind);
-            const real allowed = fmin(limits.y + limits.x * fabs(b), (real)limits.z);
-            if ((isnan(a) && isnan(b)) || (isfinite(a) && isfinite(b) && fabs(a - b) <= allowed))
-                continue;
-        }
-        differing++;
-        earliest = min(earliest, (uint)min(i, (ulong)UINT_MAX));
-    }
-    if (differing) {
-        atomic_add(totals, differing);
-        atomic_min(totals + 1, earliest);
-    }
+    if (size == 1) data[i] = bits;
+    else if (size == 2) ((__global ushort *)data)[i] = bits;
+    else if (size == 4) ((__global uint *)data)[i] = bits;
+    else ((__global ulong *)data)[i] = bits;
 }
 
 // The default has turned `initial` into `expected`, and a constant `fill` into `outcome`. Where both runs wrote the
 // same, `initial` gets the answer's complement. Totals 0 to 2 grow if some element is overwritten so, if some
 // element's outcome depends on what was there, and if the fill shows a write that `initial` hides.
 __kernel void disguise(__global uchar *initial, __global const uchar *expected, __global const uchar *outcome,
-                       ulong begin, ulong count, uint run, uint size, ulong fill, __global uint *totals)
+                       ulong begin, ulong count, uint size, ulong fill, __global uint *totals)
 {
     uint found = 0;
-    EACH(n, count, run) {
+    EACH(n, count) {
         const ulong i = begin + n, answer = element(expected, i, size), left = element(outcome, i, size);
         const bool unchanged = element(initial, i, size) == answer;
         if (left == answer && left != fill) {
             found |= 1;
-            for (uint byte = 0; byte < size; byte++)
-                initial[i * size + byte] = ~expected[i * size + byte];
+            set_element(initial, i, size, ~answer);
         } else if (left != answer && (!unchanged || left != fill)) {
             found |= 2;
         }
@@ -122,3 +133,5 @@ __kernel void spin(__global uint *sink, uint turns)
     if (!state)
         sink[0] = 0;
 }
+
+#endif

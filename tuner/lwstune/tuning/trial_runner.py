@@ -132,6 +132,8 @@ class TrialRunner:
 
     def probe(self, default: tuple[Launch, ...], launches: tuple[Launch, ...]) -> tuple[float | None, bool | None]:
         """At other scalars: the default's time and whether the launches agree with it, unless it is not clean."""
+        if Case(Kind.NOISE) in self._deadly_cases:
+            return None, None
         default_us, failures = self._on_case(Case(Kind.SCALARS, default=default), [launches])
         return default_us, None if default_us is None else not failures[0]
 

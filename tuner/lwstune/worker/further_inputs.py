@@ -144,32 +144,29 @@ class FurtherInputs:
         checker = self._checker
         if previous is None:
             checker.inputs_are_intact()  # which marks any other for `reset`
-        # These replace the bulk of the data, so the caller's need not come back first.
-        replaces = previous and case.kind in (Kind.WHOLE_NUMBERS, Kind.SPIKE)
-        if not replaces and (case.kind != previous or case.kind == Kind.CONSTANT):
-            checker.reset()
+        if case.kind in (Kind.AGAIN, Kind.CANARIES, Kind.LOCAL_MEMORY):
+            if case.kind != previous:
+                checker.reset()
+            for buffer, values in self._painting(case.value).items() if case.kind == Kind.CANARIES else ():
+                buffer.paint(values)
+            return True
         if case.kind == Kind.SPIKE:
             if previous != Kind.SPIKE or not self._spikes:
-                varied = {b: _noise(self._values[b], 0) if b in self._constant else self._values[b] for b in self._bulk}
+                self._start_with(
+                    {each: self._noise[each] for each in self._noise if each not in self._bulk}, self._bulk
+                )
+                varied = {b: self._noise[b] if b in self._constant else self._values[b] for b in self._bulk}
                 self._spikes = Spikes(checker, varied, self._reduces)
             return self._spikes.place(case.value, case.place)
-        if case.kind == Kind.CANARIES:
-            for buffer, values in self._painting(case.value).items():
-                buffer.paint(values)
-        if case.kind in (Kind.AGAIN, Kind.CANARIES, Kind.LOCAL_MEMORY):
-            return True
         if case.kind == Kind.CONSTANT:
             buffer = checker.buffers[case.place]
-            checker.start_with(buffer, np.array([case.value], buffer.dtype))
+            self._start_with({buffer: np.array([case.value], buffer.dtype)})
         elif case.kind == Kind.WHOLE_NUMBERS:
-            for number, buffer in enumerate(self._bulk):
-                choices = np.array([-2, -1, 1, 2], buffer.dtype)
-                checker.start_with(buffer, np.random.default_rng(number).choice(choices, min(buffer.count, _PERIOD)))
-        elif case.kind == Kind.NOISE or previous != Kind.SCALARS:
-            for number, (buffer, values) in enumerate(self._values.items()):
-                is_data = buffer.dtype.kind == "f" and Use.ADDRESS not in buffer.use
-                if buffer in self._constant or (case.kind == Kind.NOISE and is_data):
-                    checker.start_with(buffer, _noise(values, number))
+            random = np.random.default_rng(0)
+            whole = {b: random.choice(np.array([-2, -1, 1, 2], b.dtype), min(b.count, _PERIOD)) for b in self._bulk}
+            self._start_with(self._noise | whole)
+        elif previous not in (Kind.NOISE, Kind.SCALARS):
+            self._start_with(self._noise)
         self.default_us = checker.adopt(case.default or checker.default)
         if case.kind == Kind.WHOLE_NUMBERS:
             # Such sums are exact in any order, so no tolerance applies.
@@ -177,6 +174,25 @@ class FurtherInputs:
             self._exact = [each for each in floats if are_small_whole_numbers(each.sample())]
             return bool(self._exact)
         return all(output.accepts_its_answer() for output in checker.outputs.values())
+
+    def _start_with(self, values: Mapping[CanaryBuffer, NDArray[Any]], left: Sequence[CanaryBuffer] = ()) -> None:
+        """The other buffers get the caller's data back, unless they are `left` for the next step to fill."""
+        for buffer in self._checker.buffers:
+            if buffer in values:
+                self._checker.start_with(buffer, values[buffer])
+            elif buffer not in left:
+                self._checker.restore(buffer)
+            if buffer.painted is not None:
+                buffer.paint(None)
+
+    @cached_property
+    def _noise(self) -> dict[CanaryBuffer, NDArray[Any]]:
+        """Other scalars are tried on it too, since it needs no copying from the host."""
+        return {
+            buffer: _noise_like(values, number)
+            for number, (buffer, values) in enumerate(self._values.items())
+            if buffer in self._constant or (buffer.dtype.kind == "f" and Use.ADDRESS not in buffer.use)
+        }
 
     @cached_property
     def _bulk(self) -> list[CanaryBuffer]:
@@ -250,7 +266,7 @@ def _middle(buffer: CanaryBuffer) -> NDArray[Any]:
     return buffer.given[start : start + _PERIOD]
 
 
-def _noise(values: NDArray[Any], seed: int) -> NDArray[Any]:
+def _noise_like(values: NDArray[Any], seed: int) -> NDArray[Any]:
     """Near the given values, in case the kernel relies on their range. Floats get every bit of their mantissa."""
     random = np.random.default_rng(seed)
     if values.dtype.kind != "f":

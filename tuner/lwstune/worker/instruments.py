@@ -36,13 +36,14 @@ class Instruments:
     def __init__(self, queue: cl.CommandQueue) -> None:
         device = queue.device
         self.device, self.context, self.queue = Device.of(device), queue.context, queue
-        program = build(self.queue, Variant(shipped_source("check"), ""))
-        self._kernels = {name: kernel_of(program, name) for name in ("checksum", "compare", "disguise", "spin")}
+        self._run = 4096 if self.device.kind == "cpu" else 1
+        program = self._build()
+        self._kernels = {name: kernel_of(program, name) for name in ("checksum", "disguise", "spin")}
         largest = min(limits_of(kernel, device).max_group_size for kernel in self._kernels.values())
         # One local size throughout, since PoCL compiles for each.
-        self._group, self._run = (1, 4096) if self.device.kind == "cpu" else (min(256, largest), 1)
+        self._group = 1 if self.device.kind == "cpu" else min(128, largest)
         self._launched: set[str] = set()
-        self._most_items = self.device.compute_units * self._group * 8
+        self._most_items = self.device.compute_units * self._group * 16
         self._totals = self.allocate(4 * _TOTALS)
         self._compiles_at_launch = device.platform.name == "Portable Computing Language"
         # On a coarse clock a short launch can read zero.
@@ -84,7 +85,7 @@ class Instruments:
         self._clear_totals()
         for number, (buffer, nbytes, whole) in enumerate(buffers):
             words = nbytes // 16
-            layout = struct.pack("4Q", _CANARY_WORDS, words, words * whole, self._run)
+            layout = struct.pack("4Q", _CANARY_WORDS, words, words * whole, 0)
             mask = (b"\xff" * (nbytes % 16)).ljust(16, b"\0")
             count = max(words * whole, 2 * _CANARY_WORDS + 1)
             self._launch("checksum", count, buffer, layout, mask, self._totals, np.uint32(2 * number))
@@ -95,6 +96,11 @@ class Instruments:
         self, found: cl.Buffer, expected: cl.Buffer, dtype: np.dtype[Any], count: int, limits: Limits | None
     ) -> tuple[int, int]:
         """How many elements differ by more than the limits, and the number of the first."""
+        if "compare" not in self._kernels:
+            # Most searches never need it, and it takes longer to build than the others.
+            with deadline(BUILD_SECONDS):
+                program = self._build(COMPARE=1)
+            self._kernels["compare"] = kernel_of(program, "compare")
         self._clear_totals(second=0xFFFFFFFF)
         with np.errstate(over="ignore"):
             kind, numbers = np.uint32(ord(dtype.kind) if limits else 0), np.array([*(limits or (0, 0, 0)), 0], "f4")
@@ -134,9 +140,12 @@ class Instruments:
                 break
         return int(_HOLD_MARGIN * _TRIAL_SPINS * turns / seconds * np.median(np.diff(marks)))
 
+    def _build(self, **defines: int) -> cl.Program:
+        return build(self.queue, Variant(shipped_source("check"), "", (("RUN", self._run), *defines.items())))
+
     def _extent(self, dtype: np.dtype[Any], count: int) -> tuple[np.generic, ...]:
         size = dtype.itemsize
-        return np.uint64(CANARY_BYTES // size), np.uint64(count), np.uint32(self._run), np.uint32(size)
+        return np.uint64(CANARY_BYTES // size), np.uint64(count), np.uint32(size)
 
     def _launch(self, name: str, count: int, *arguments: Any) -> cl.Event:
         plain = [Memory(n) if isinstance(each, cl.Buffer) else _bytes_of(each) for n, each in enumerate(arguments)]
