@@ -13,8 +13,7 @@ import pyopencl as cl
 import pyopencl.array as cla
 import pyopencl.tools
 
-WIDTH, HEIGHT, CHANNELS = 3840, 2160, 3
-BLOCK, RADIUS = 4, 3
+CHANNELS, BLOCK, RADIUS = 3, 4, 3
 
 SOURCE = """
 kernel void to_grey(global const uchar *photo, global float *grey, int width, int channels) {
@@ -50,6 +49,8 @@ kernel void enlarge(global const float *in, global float *out, int width, int bl
 
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
+# A GPU is through a 4K photo sooner than Python can ask for the next one, so it gets 8K.
+WIDTH, HEIGHT = (7680, 4320) if queue.device.type & cl.device_type.GPU else (3840, 2160)
 pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
 kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
 for kernel in kernels.values():

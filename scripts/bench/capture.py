@@ -1,6 +1,7 @@
 """Runs other people's programs, unmodified, under `lwstune run --tune`, and checks them on other input.
 
 Install the programs that you name first. Each must find its device through the environment, as must lwstune.
+FFMPEG_DEVICE is the value of ffmpeg's -init_hw_device, such as opencl=device:,device_type=gpu.
 Kernel times come from OpenCL events, which the layer samples. `--start-up` times `lwstune run` with 10,000 winners.
 """
 
@@ -39,7 +40,12 @@ FILTERS = "avgblur_opencl=2,sobel_opencl,dilation_opencl,convolution_opencl=0m='
 def command_of(name: str, size: str, seed: int) -> list[str]:
     if name == "ffmpeg":
         video = f"nullsrc=s={size}:d=0.4,format=yuv444p,noise=alls=100:allf=t:all_seed={seed}"
-        device = ["-init_hw_device", "opencl=device:0.0", "-filter_hw_device", "device"]
+        device = [
+            "-init_hw_device",
+            os.environ.get("FFMPEG_DEVICE", "opencl=device:0.0"),
+            "-filter_hw_device",
+            "device",
+        ]
         filters = ["-vf", f"hwupload,{FILTERS},hwdownload,format=yuv444p"]
         return ["ffmpeg", "-nostdin", "-v", "error", *device, "-f", "lavfi", "-i", video, *filters, "-f", "md5", "-"]
     script = Path(__file__).with_name("capture_programs.py")
@@ -91,7 +97,11 @@ def measure(name: str, size: str, options: argparse.Namespace) -> float:
         print(f"refused: {kernel}: {reason}")
     if options.verbose:
         print(summary[summary.rfind("\nkernel ") :], flush=True)
-    return tuned_ms / math.prod(map(int, size.split("x")))
+    return tuned_ms / elements_of(size)
+
+
+def elements_of(size: str) -> int:
+    return math.prod(map(int, size.split("x")))
 
 
 def start_up(count: int = 10_000) -> None:
@@ -114,7 +124,8 @@ def start_up(count: int = 10_000) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=f"ffmpeg, {', '.join(PROGRAMS)}")
-    parser.add_argument("--sizes", nargs="+", default=["1536x1024", "1531x1021"], help="the round one first")
+    parser.add_argument("--sizes", nargs="+", default=["1531x1021"])
+    parser.add_argument("--against", metavar="SIZE", help="a round size to compare with, such as 1536x1024")
     parser.add_argument("--budget", type=float)
     parser.add_argument("--verbose", action="store_true", help="print lwstune's summaries")
     parser.add_argument("--start-up", action="store_true")
@@ -126,9 +137,14 @@ def main() -> None:
         flush=True,
     )
     for name in options.programs:
-        round_rate, *rates = (measure(name, size, options) for size in options.sizes)
-        for size, rate in zip(options.sizes[1:], rates, strict=True):
-            print(f"{name} at {size}: {rate / round_rate:.2f}x the round size's time for each element", flush=True)
+        rates = {size: measure(name, size, options) for size in options.sizes}
+        if options.against:
+            launches = recorded(command_of(name, options.against, seed=1), Path("no database"))[2]
+            untuned = sum(map(total_seconds, launches)) * 1e3 / elements_of(options.against)
+            for size, rate in rates.items():
+                print(
+                    f"{name} at {size}: {rate / untuned:.2f}x the time for each element at {options.against}, untuned"
+                )
     return None
 
 

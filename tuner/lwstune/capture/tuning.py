@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from lwstune.tuning.tuner import Tuner
 
 _SHORTEST_USEFUL_SECONDS = 1.0
+_FEWEST_USEFUL_TRIALS, _MOST_TURNS = 8, 4
 
 
 class LaunchTuner:
@@ -89,8 +90,17 @@ class LaunchTuner:
         tuner, problem = self._tuner(launch.device), problem_of(launch, size_varies)
         if refusal := problem.refusal(tuner.device):
             raise KernelError(refusal)
-        seconds = None if deadline == math.inf else max((deadline - time.monotonic()) * share, _SHORTEST_USEFUL_SECONDS)
-        return tuner.tune(problem, TuneOptions(budget=seconds, force=bool(launch.failure)), CHECKS).config_id
+        if deadline == math.inf:
+            return tuner.tune(problem, TuneOptions(force=bool(launch.failure)), CHECKS).config_id
+        # Loading libraries and building can use up a share before anything is tried, and all of that would be wasted.
+        trials, seconds = 0, (deadline - time.monotonic()) * share
+        for turn in range(_MOST_TURNS):
+            seconds = max(min(seconds, deadline - time.monotonic()), _SHORTEST_USEFUL_SECONDS)
+            result = tuner.tune(problem, TuneOptions(budget=seconds, force=bool(launch.failure) and not turn), CHECKS)
+            trials, seconds = trials + result.trials, 2 * seconds
+            if trials >= _FEWEST_USEFUL_TRIALS or ((turn or trials > 1) and time.monotonic() > deadline):
+                break
+        return result.config_id
 
     def _tuner(self, key: DeviceKey) -> Tuner:
         if key not in self._tuners:
