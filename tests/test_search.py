@@ -380,7 +380,7 @@ def test_an_exclusion_also_holds_for_configs_that_are_found_later():
         searcher.tell(row, 10 - searcher.candidates.codes[row, 3])
 
 
-@pytest.mark.parametrize("sampler", [None, "TPE", "random", "nsga2", "qmc"])
+@pytest.mark.parametrize("sampler", [None, "TPE", "random", "nsga2"])
 @pytest.mark.filterwarnings("error")
 def test_the_study_holds_every_trial_under_its_parameters_names(sampler):
     space = Space([None, (2, 1), (2, 2), (8, 1)], {"VEC": [1, 2, 3], "local_x": ["a", "b"]})
@@ -419,3 +419,12 @@ def test_one_sampler_serves_several_spaces_and_keeps_what_it_fixes():
     for sides in (SIDES, SIDES[1:]):
         _, seen = measured(grid(a=sides, b=[1, 2, 4], c=[0, 1]), lambda c: c["a"], trials=20, sampler=sampler)
         assert [config["b"] for config in seen] == [4] * 20
+
+
+def test_valid_configs_that_lie_far_apart_are_found_all_over_the_space():
+    def is_valid(config):
+        return hash(tuple(config.params.values())) % 1000 == 0
+
+    _, seen = measured(dict.fromkeys("abcdefgh", range(30)), lambda c: c["h"], trials=60, where=is_valid)
+    assert len(seen) == 60
+    assert sum(config["a"] == 0 for config in seen) < 15

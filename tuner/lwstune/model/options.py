@@ -6,6 +6,7 @@ import math
 import sys
 from dataclasses import dataclass
 from enum import StrEnum
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ SAMPLERS = {
     "qmc": "QMCSampler",
     "gp": "GPSampler",
 }
+_NEEDS = {"gp": "torch", "qmc": "scipy"}
 
 
 class Mode(StrEnum):
@@ -72,6 +74,8 @@ def require_sampler(sampler: object) -> None:
         raise InputError(
             f"sampler is {sampler!r}; give an Optuna sampler, such as TPESampler(), or one of {', '.join(SAMPLERS)}"
         )
+    if isinstance(sampler, str) and (package := _NEEDS.get(sampler.lower())) and not find_spec(package):
+        raise InputError(f"the sampler {sampler} needs the package {package}; install it, or choose another sampler")
 
 
 def _require(name: str, value: Any, kind: type, remedy: str) -> None:

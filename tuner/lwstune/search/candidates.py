@@ -19,9 +19,10 @@ Mask = NDArray[np.bool_]
 # Says which of some configs are to be left out.
 Rule = Callable[[Codes], Mask]
 
-_NEIGHBOURS, _VARIED, _WALKED = 256, 128, 1024
+_NEIGHBOURS, _VARIED, _WALKED, _DRAWN = 256, 128, 32, 2**14
 # A sample with fewer configs than this is spread out by changing its configs, generation by generation.
 _ENOUGH, _GENERATIONS = 512, 24
+_FEWEST_OPEN = 16
 
 
 class Candidates:
@@ -36,6 +37,7 @@ class Candidates:
         self._rows: dict[int, int] = {}
         self._proposed: dict[tuple[Any, ...], int] = {}
         self._walk = space.walk()
+        self._draws_help = not self.is_complete
         self.codes = space.census.rows if self.is_complete else space.census.rows[:0]
         self.open = np.ones(len(self.codes), np.bool_)
         if not self.is_complete:
@@ -47,7 +49,8 @@ class Candidates:
         return len(self.codes)
 
     def any_open(self) -> bool:
-        """Once the known rows are used up, it walks through the space for more."""
+        """As the known rows are used up it draws more, and in the end it walks through the space for the rest."""
+        self._top_up()
         while not self.open.any() and not self.is_complete:
             found = list(itertools.islice(self._walk, _WALKED))
             self.is_complete = len(found) < _WALKED
@@ -103,6 +106,13 @@ class Candidates:
     def vary(self, parents: Rows) -> Rows:
         """Finds valid configs that are a few changes from these. A complete table has them already."""
         return parents[:0] if self.is_complete or not len(parents) else self._add_valid(self._varied(parents))
+
+    def _top_up(self) -> None:
+        """Where valid configs lie far apart, changes find none, and only chance gives a sampler more to choose from."""
+        if self._draws_help and np.count_nonzero(self.open) < _FEWEST_OPEN:
+            known = len(self)
+            self._add_valid(self.space.grid.draw(_DRAWN, self._random))
+            self._draws_help = len(self) > known
 
     def _varied(self, parents: Rows) -> Codes:
         """Two changes at once, since a constraint often forbids each alone."""

@@ -46,11 +46,9 @@ def new_study(name: str, sampler: Sampler | None = None) -> optuna.Study:
 
 
 def _named(name: str, seed: int) -> Sampler:
-    try:
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            return getattr(optuna.samplers, SAMPLERS[name])(seed=seed % 2**32)  # type: ignore[no-any-return]
-    except ImportError as error:
-        raise InputError(f"the sampler {name} needs another package: {error}") from None
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        sampler: Sampler = getattr(optuna.samplers, SAMPLERS[name])(seed=seed % 2**32)
+    return sampler
 
 
 def _unused(sampler: Sampler) -> Sampler:
