@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from lwstune.clsource.interior import interior_of
+from lwstune.clsource.interior import Ids, interior_of
 from lwstune.clsource.parse import parse
 from lwstune.clsource.tokens import render
 from lwstune.model.launch import Memory, Variant
@@ -49,6 +49,8 @@ STATEMENTS = [
     "{{ int i = 0; do {{ {s} }} while (++i < 2); }}",
     "switch ({e} & 1) {{ case 0: {s} break; default: a = 0; }}",
 ]
+EXCHANGE = """local uint shared[16]; shared[get_local_id(0) + 8 * get_local_id(1)] = sum; barrier(CLK_LOCAL_MEM_FENCE);
+    sum += shared[min(get_group_id(0), (size_t)15)] + (get_group_id(0) * 8 + get_local_id(0) + 9 < w);"""
 
 
 def expression(pick, depth=2):
@@ -66,12 +68,15 @@ def statement(pick, depth=2):
     return text.format()
 
 
-def random_launch(seed):
+def random_launch(seed, local_size=None):
     """Each block starts afresh, so that what one makes unknown does not hide the next."""
     pick = random.Random(seed)
     blocks = [" ".join(statement(pick) for _ in range(4)) + " sum = sum * 31 + a + b + c + p.x;" for _ in range(8)]
+    if local_size:
+        blocks.insert(1, EXCHANGE)
+        blocks[2:] = [block.replace("(int)7", "(int)get_local_id(0)") for block in blocks[2:]]
     text = HEAD + " a = 1; b = x; c = 0; p = (int2)(x, y);\n".join(blocks) + "out[y * 320 + x] = sum; }"
-    return captured(text, (320, 24), (Memory(0), Memory(1), integer(pick.choice([300, 320])), integer(2)))
+    return captured(text, (320, 24), (Memory(0), Memory(1), integer(pick.choice([300, 320])), integer(2)), local_size)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -79,9 +84,14 @@ def test_random_integer_code(queue, seed):
     check_rewrites(queue, random_launch(seed), seed, count=1)
 
 
+@pytest.mark.parametrize("seed", range(8, 11))
+def test_random_integer_code_with_a_barrier(queue, seed):
+    assert len(set(check_rewrites(queue, random_launch(seed, (8, 2)), seed))) == 2
+
+
 def interior(body):
     program = parse(Variant(Source.of(f"{HEAD} {body} }}"), "k"), dict.fromkeys)
-    return interior_of(program, "k", {2: 1000, 3: 2}, (1024, 100), (1, 1), (), 64)
+    return interior_of(program, "k", {2: 1000, 3: 2}, Ids((1024, 100), (1, 1), (), 64))
 
 
 @pytest.mark.parametrize(

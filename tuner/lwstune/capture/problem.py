@@ -114,7 +114,7 @@ class CapturedLaunch:
         action = Action()
         if config["rewritten"]:
             launch, facts, tile = self._rewriter(device).rewrite(config)
-            same_range = launch.global_size == self.size and launch.local_size == self.local_size
+            same_range = launch._replace(variant=self.variant) == self._launch
             # A loop's global size says nothing of its work, so other sizes are no neighbours of it.
             if not facts.size and (tile or same_range):
                 low = tuple(-(-extent // _NEIGHBOURING) for extent in self.size)
@@ -130,8 +130,8 @@ class CapturedLaunch:
                 "aliases": None if facts.buffers is None else _pairs(facts.buffers),
             }
             twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
-            if tile:
-                action = Action(twin, launch.local_size, tile.items, append_size=not facts.size)
+            if tile and not facts.size:
+                action = Action(twin, launch.local_size, tile.items, append_size=True)
             else:
                 action = Action(twin) if same_range else Action(twin, launch.local_size, None, launch.global_size)
         when = Conditions(device.key, self.variant.source.digest, self.variant.entry, low, high, **known)

@@ -10,7 +10,7 @@ from lwstune.model.config import Size
 
 COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
-_FLAT = (0, 0, 0)
+_FLAT = (0,) * 6
 _ON_CONSTANTS: dict[str, Callable[[int, int], int]] = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 # Programs round their ranges up by as much as this, and the work-items beyond the true size do nothing.
 _PADDING = 256
@@ -41,6 +41,10 @@ def constant(value: int, dtype: str = "i4") -> Integer:
     return Integer(dtype, value, value)
 
 
+def along(axis: int, slope: int, dtype: str) -> Integer:
+    return Integer(dtype, 0, 0, tuple(slope if each == axis else 0 for each in range(len(_FLAT))))
+
+
 def literal(text: str) -> Integer | None:
     digits = text.lower().rstrip("ul")
     suffix = text.lower()[len(digits) :]
@@ -59,14 +63,19 @@ def promoted(dtype: str) -> str:
 class Box:
     """The work-items for which all that has been found holds: on each axis, the ids from `low` to `high`.
 
+    Three more axes hold the local ids, where the first three count whole work-groups.
     It starts as the whole range. It gives up ids near an edge whenever that settles a question, and never grows.
     None stands for a value of which nothing is known.
     """
 
-    def __init__(self, size: Size) -> None:
-        extents = (*size, 1, 1)[:3]
-        self.low, self.high = [0, 0, 0], [extent - 1 for extent in extents]
-        self._core = [(n // 8, max(n // 2, min(n - 1 - n // 8, n - _PADDING))) for n in extents]
+    def __init__(self, size: Size, group: Size = ()) -> None:
+        local = (*group, 1, 1, 1)[:3]
+        extents = [extent // items for extent, items in zip((*size, 1, 1), local, strict=False)]
+        self.low, self.high = [0] * 6, [extent - 1 for extent in (*extents, *local)]
+        self._core = [
+            (min(n // 8 + 1, n // 2), max(n // 2, min(n - 2 - n // 8, n - _PADDING // items)))
+            for n, items in zip(extents, local, strict=True)
+        ]
 
     def bounds(self, value: Integer) -> tuple[int, int]:
         low, high = value.low, value.high
@@ -80,16 +89,17 @@ class Box:
         excess = other.plus(one.times(-1), -gap)
         if self.bounds(excess)[0] >= 0:
             return True
-        axes = [axis for axis, slope in enumerate(excess.slopes) if slope]
+        axes = [axis for axis, slope in enumerate(excess.slopes[:3]) if slope]
         if len(axes) != 1:
             return False
         axis, slope = axes[0], excess.slopes[axes[0]]
-        if excess.low + min(slope * each for each in self._core[axis]) < 0:
+        rest = self.bounds(excess._replace(slopes=(0, 0, 0, *excess.slopes[3:])))[0]
+        if rest + min(slope * each for each in self._core[axis]) < 0:
             return False
         if slope > 0:
-            self.low[axis] = -(excess.low // slope)
+            self.low[axis] = -(rest // slope)
         else:
-            self.high[axis] = excess.low // -slope
+            self.high[axis] = rest // -slope
         return True
 
     def join(self, one: Integer, other: Integer) -> Integer | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
 import sys
 from collections.abc import Sequence, Set
@@ -17,8 +18,8 @@ from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.private_memory import private_bytes
 from lwstune.clsource.program import Program
 from lwstune.clsource.safety import safety_of
-from lwstune.clsource.tile_code import LARGEST_EXTENT, STRIDE, Tile
-from lwstune.clsource.tiles import local_sizes_for, tiles_for, waste, work_items
+from lwstune.clsource.tile_code import LARGEST_EXTENT, STRIDE, UNROLLED, Tile, work_items
+from lwstune.clsource.tiles import local_sizes_for, tiles_for, waste
 from lwstune.clsource.tokens import Untouched
 from lwstune.clsource.twin import Facts, Reshaper, specialised
 from lwstune.model.config import Config, Size, Value, size_text
@@ -33,7 +34,7 @@ PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
 
 _ALIGNMENT = 16  # bytes: the widest load
 _STACK_BYTES = 256 << 10  # of a CPU thread's stack, where a driver may keep a whole group's private arrays
-_HEAVIEST_TILE = 40_000  # its elements times their weight, which decides how long it takes to build
+_HEAVIEST_TILE = 3000  # operations, which decide how long it takes to build
 
 
 class Rewrite(NamedTuple):
@@ -111,7 +112,7 @@ class Rewriter:
         if not self.keeps_shape and max(self._size) > LARGEST_EXTENT:
             self.keeps_shape = "its global size is too large"
         self._reshapers: dict[bool, Reshaper] = {}
-        self._twins: dict[tuple[Tile, bool], Variant] = {}
+        self._twins: dict[tuple[Tile, bool], tuple[Variant, Size]] = {}
 
     def space(self) -> Space:
         return Space.of(self.configs(), self.waste)
@@ -121,7 +122,7 @@ class Rewriter:
         if self.keeps_shape:
             return [Config(self._launch.local_size, _params(Tile((1,) * len(self._size)), each)) for each in levels]
         most = max(_HEAVIEST_TILE // self._reshaper(levels[0]).weight, 1)
-        tiles = [tile for tile in tiles_for(self._size, self._device) if min(math.prod(tile.items), 16) <= most]
+        tiles = [tile for tile in tiles_for(self._size, self._device) if min(math.prod(tile.items), UNROLLED) <= most]
         # Constants seldom do harm, so few tiles are tried without them, for where they change the rounding.
         pairs = [(tile, levels[0]) for tile in tiles] + [(tile, False) for tile in tiles[:3:2] if self._constants]
         return [
@@ -158,15 +159,15 @@ class Rewriter:
         facts = self._facts_for(constants)
         if (tile, constants) not in self._twins:
             self._twins[tile, constants] = (
-                specialised(self._program, self._entry, facts)
+                (specialised(self._program, self._entry, facts, self._device.address_bits), ())
                 if self.keeps_shape
                 else self._reshaper(constants).twin(tile)
             )
-        twin = self._twins[tile, constants]
+        twin, added = self._twins[tile, constants]
         if self.keeps_shape:
             return Rewrite(launch._replace(variant=twin), facts, None)
         appended = () if facts.size or self._loop else tuple(struct.pack("I", extent) for extent in self._size)
-        size = round_up(work_items(self._size, tile), config.local_size)
+        size = round_up(tuple(map(operator.add, work_items(self._size, tile), added)), config.local_size)
         launch = Launch(twin, size, config.local_size, (*launch.arguments, *appended))
         return Rewrite(launch, facts, None if self._loop else tile)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from lwstune.clsource.tile_code import STRIDE, Tile
+from lwstune.clsource.tile_code import STRIDE, Tile, work_items
 from lwstune.model.config import Size
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up
@@ -14,7 +14,7 @@ from lwstune.model.space import fits
 # Each costs a build, so there are few. They are listed by the number of axes that are longer than one.
 _CONTIGUOUS: dict[int, list[Size]] = {
     1: [(2,), (4,), (8,), (16,)],
-    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 2), (4, 4), (16, 1)],
+    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 2), (4, 4), (4, 8), (8, 2), (16, 1)],
     3: [(1, 2, 1), (1, 4, 1), (1, 1, 4), (1, 4, 2), (4, 1, 1), (4, 2, 1), (4, 2, 2)],
 }
 _STRIDED: dict[int, list[Size]] = {1: [(2,), (4,), (8,)], 2: [(4, 1), (2, 4)], 3: [(4, 1, 1)]}
@@ -58,10 +58,6 @@ def local_sizes_for(size: Size, tile: Tile, device: Device) -> list[Size]:
     ]
     least = min((waste(size, tile, local) for local in found), default=1)
     return [local for local in found if waste(size, tile, local) <= max(least, _MOST_WASTE)]
-
-
-def work_items(size: Size, tile: Tile) -> Size:
-    return tuple(-(-extent // count) for extent, count in zip(size, tile.items, strict=True))
 
 
 def waste(size: Size, tile: Tile, local_size: Size) -> float:

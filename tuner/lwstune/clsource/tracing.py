@@ -20,7 +20,7 @@ PRODUCTS = {"mul24": 2, "mad24": 3}
 # A loop is followed round by round up to these limits. After that, whatever it changes counts as unknown.
 _MOST_ROUNDS, _MOST_STEPS = 64, 20_000
 # These become long code, which counts towards how far loops and tiles are unrolled.
-_COSTLY, _COSTLY_STEPS = ("pow", "sin", "cos", "tan", "asin", "acos", "atan", "log", "erf", "cbrt", "fmod"), 400
+_COSTLY, _COSTLY_OPERATIONS = ("pow", "sin", "cos", "tan", "asin", "acos", "atan", "log", "erf", "cbrt", "fmod"), 50
 
 State = dict[Symbol, Value] | None  # None where no work-item gets to
 
@@ -33,7 +33,7 @@ class Trace:
     # A comparison's result, the index of the operand that min, max, clamp or % gives, or a loop's number of rounds.
     # Zero for a mul24 or mad24 that is plain arithmetic. None stands for anything else.
     outcomes: dict[Node, set[int | None]] = field(default_factory=dict)
-    steps: dict[Node, int] = field(default_factory=dict)  # the most that each loop has taken
+    operations: dict[Node, int] = field(default_factory=dict)  # the most that each loop has run
     callees: dict[Node, Trace] = field(default_factory=dict)
 
 
@@ -44,7 +44,9 @@ class _Exits(NamedTuple):
 
 class Tracer:
     def __init__(self, program: Program, box: Box, geometry: Callable[[str, int], Integer | None], size_t: str) -> None:
-        self.box, self.geometry, self.size_t, self.steps = box, geometry, size_t, 0
+        self.box, self.geometry, self.size_t = box, geometry, size_t
+        self.steps = 0
+        self.operations = 0  # those steps whose results are unknown, and so remain for the device to do
         self.typedefs = typedefs_of(program)
         names = [function.name for function in program.functions]
         self.defined = set(names)
@@ -142,8 +144,10 @@ class _Frame:
         if kind in ("unary -", "unary +", "unary !"):
             return values.apply(box, kind[-1].replace("!", "=="), constant(0), operands[0])
         if len(operands) != 2 or kind.isalpha():
+            self._tracer.operations += kind == "subscript"
             return None
         result = values.apply(box, kind, *operands)
+        self._tracer.operations += result is None
         if kind in COMPARISONS:
             self._note(node, result.constant if isinstance(result, Integer) else None)
         elif kind == "%":
@@ -172,7 +176,7 @@ class _Frame:
             result = values.product(box, arguments)
             self._note(node, result and 0)
             return result
-        tracer.steps += _COSTLY_STEPS * name.startswith(_COSTLY)
+        tracer.operations += _COSTLY_OPERATIONS if name.startswith(_COSTLY) else 1
         integers = [each for each in arguments if isinstance(each, Integer)]
         if len(integers) != len(arguments):
             return None
@@ -242,7 +246,7 @@ class _Frame:
 
     def _loop(self, node: Node) -> None:
         start, condition, step, body = node.children
-        outer, self._exits, steps = self._exits, _Exits([], []), self._tracer.steps
+        outer, self._exits, before = self._exits, _Exits([], []), self._tracer.operations
         self.run(start)
         rounds, holds = 0, True if node.kind == "do" else values.truth(self._box, self.run(condition))
         while holds and rounds < _MOST_ROUNDS and self._tracer.steps < _MOST_STEPS:
@@ -252,7 +256,7 @@ class _Frame:
             self._forget([condition, step, body])
             self._exits.breaks.append(dict(self.state))
             self._round(body, step, condition)
-        self._trace.steps[node] = max(self._trace.steps.get(node, 0), self._tracer.steps - steps)
+        self._trace.operations[node] = max(self._trace.operations.get(node, 0), self._tracer.operations - before)
         self.state, self._exits = self._join([self.state, *self._exits.breaks]), outer
 
     def _round(self, body: Node, step: Node, condition: Node) -> bool | None:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 
 from lwstune.clsource.declarations import RESTRICT, Variable, parameter, typedefs_of, variables
 from lwstune.clsource.geometry import GEOMETRY, INLINE, constant_functions, reshaped_functions
-from lwstune.clsource.interior import interior_of
+from lwstune.clsource.interior import Ids, interior_of, with_interior_groups
 from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.program import KERNEL, Function, Program, as_helper
 from lwstune.clsource.rounding import hide_from_floats
-from lwstune.clsource.tile_code import BODY, Tile, tile_code
+from lwstune.clsource.tile_code import BODY, Tile, for_any_size, for_one_size
 from lwstune.clsource.tokens import Tokens, closing, outermost
 from lwstune.model.config import Size, on_three_axes
 from lwstune.model.launch import Variant
 from lwstune.model.tokens import tokenize
+
+_TOKENS_AN_OPERATION = 10
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,13 @@ class Facts:
     alignment: int = 1  # of each of `buffers`
 
 
-def specialised(program: Program, entry: str, facts: Facts) -> Variant:
+def specialised(program: Program, entry: str, facts: Facts, bits: int) -> Variant:
     """A twin for the original's own global size, local size and offset."""
     functions = constant_functions(facts.size, facts.local_size)
-    program = hide_from_floats(program, entry, (*functions, *_constant_names(program, entry, facts)))
+    program = hide_from_floats(program, entry, (*GEOMETRY, *_constant_names(program, entry, facts)))
+    if facts.size and facts.local_size:
+        ids = Ids(facts.size, facts.local_size, facts.offset or (), bits, by_group=True)
+        program = with_interior_groups(program, entry, facts.values, ids)
     program, called = _redirected(program, frozenset(functions))
     kernel = program.kernel(entry)
     # A compiler may move accesses through a restrict pointer past a barrier, so other work-items must not write there.
@@ -45,14 +50,15 @@ def specialised(program: Program, entry: str, facts: Facts) -> Variant:
         specifiers += tuple(tokenize(f"__attribute__((reqd_work_group_size{on_three_axes(facts.local_size)}))"))
     body = ("{", *tokenize(prologue), *(kernel.body or ())[1:])
     twin = replace(kernel, specifiers=specifiers, parameters=parameters, body=body)
-    program = replace(program, items=tuple(twin if item is kernel else item for item in program.items))
+    others = (item for item in program.items if not (isinstance(item, Function) and item.name == entry))
+    program = replace(program, items=(*others, twin))
     before = _zero(program) + "".join(functions[name] for name in sorted(called))
     return program.variant(entry, before)
 
 
 def guarded(program: Program, entry: str, axes: int) -> Variant:
     """The simplest twin: work-items beyond the size do nothing. It takes an int for each axis after the arguments."""
-    return Reshaper(program, entry, Facts(None), axes).twin(Tile((1,) * axes))
+    return Reshaper(program, entry, Facts(None), axes).twin(Tile((1,) * axes))[0]
 
 
 class Reshaper:
@@ -60,9 +66,13 @@ class Reshaper:
 
     Unless `facts` has the size, a twin takes it after the kernel's own arguments, as an int for each axis. Or `limit`
     names the argument that holds it, and then the twin loops, so that any global size covers it.
+
+    `weight` estimates the operations for one element, with its loops unrolled.
     """
 
-    def __init__(self, program: Program, entry: str, facts: Facts, axes: int, bits: int = 64, limit: int | None = None) -> None:
+    def __init__(
+        self, program: Program, entry: str, facts: Facts, axes: int, bits: int = 64, limit: int | None = None
+    ) -> None:
         self._entry, self._size, self._looping = entry, facts.size, limit is not None
         kernel, local_size = program.kernel(entry), facts.local_size or (1,) * axes
         self._parameters, prologue = _entrance(program, kernel, facts, set(range(len(kernel.parameters))))
@@ -78,14 +88,15 @@ class Reshaper:
         program = hide_from_floats(program, entry, (*GEOMETRY, *_constant_names(program, entry, facts)))
         program = _as_helpers(program, entry)
         self._interior = None
-        # A measure of one element's code, with its loops unrolled.
-        self.weight = sum(len(function.body or ()) for function in program.functions)
+        self.weight = sum(len(each.body or ()) for each in program.functions) // _TOKENS_AN_OPERATION + 1
         if facts.size:
-            self._interior = interior_of(program, BODY, facts.values, facts.size, local_size, facts.offset or (), bits)
+            self._interior = interior_of(
+                program, BODY, facts.values, Ids(facts.size, local_size, facts.offset or (), bits)
+            )
         bodies = {BODY}
         if self._interior:
             program = replace(program, items=(*program.items, *self._interior.functions))
-            self.weight = max(self.weight, self._interior.steps)
+            self.weight = self._interior.operations + 1
             bodies.add(self._interior.functions[-1].name)
 
         program, called = _redirected(program, GEOMETRY)
@@ -98,10 +109,15 @@ class Reshaper:
         functions = "".join(reshaped_functions(called, local_size, facts.offset))
         self._text, self._options = f"{_zero(program)}{item}\n{functions}{program.text()}\n", program.options
 
-    def twin(self, tile: Tile) -> Variant:
-        code = tile_code(tile, self._size, self._interior, self._names, looping=self._looping)
-        kernel = Function(("__kernel", "void"), self._entry, self._parameters, (), ("{", *self._prologue, *code, "}"))
-        return Program((kernel,), self._options).variant(self._entry, self._text)
+    def twin(self, tile: Tile) -> tuple[Variant, Size]:
+        """Also gives the work-items that it needs on each axis, beyond one for each tile."""
+        if self._size:
+            code = for_one_size(tile, self._names, self._size, self._interior)
+        else:
+            code = for_any_size(tile, self._names, looping=self._looping)
+        body = ("{", *self._prologue, *code.tokens, "}")
+        kernel = Function(("__kernel", "void"), self._entry, self._parameters, (), body)
+        return Program((kernel,), self._options).variant(self._entry, self._text), code.added
 
 
 def _constant_names(program: Program, entry: str, facts: Facts) -> list[str]:
