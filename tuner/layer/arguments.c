@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+void argument_forget(Argument *argument) { *argument = (Argument){.value = argument->value}; }
+
 static void store_value(Argument *argument, const void *value) {
     argument->value.size = 0;
     text_add(&argument->value, value, argument->size);
-    if (argument->value.failed) argument->kind = ARGUMENT_UNKNOWN;
+    if (argument->value.failed) argument_forget(argument);
 }
 
 void argument_set(Argument *argument, size_t size, const void *value) {

@@ -16,6 +16,7 @@ typedef struct {
 } Argument;
 
 void argument_set(Argument *argument, size_t size, const void *value);
+void argument_forget(Argument *argument);
 void argument_copy(Argument *target, const Argument *source);
 /* False if it is unknown, or is an object that the program has released since. */
 bool argument_is_usable(const Argument *argument);

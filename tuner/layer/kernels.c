@@ -72,7 +72,7 @@ static void note_argument(cl_kernel handle, cl_uint index, bool known, size_t si
     if (known)
         argument_set(&kernel->arguments[index], size, value);
     else
-        kernel->arguments[index].kind = ARGUMENT_UNKNOWN;
+        argument_forget(&kernel->arguments[index]);
     pthread_mutex_unlock(&kernel->lock);
 }
 

@@ -38,6 +38,8 @@ static cl_int apply_or_pass_on(Launch *launch) {
 /* False for a call that is empty or invalid, which the driver should see exactly as it was made. */
 static bool read_geometry(Launch *launch, const size_t *offset, const size_t *size, const size_t *local_size) {
     if (launch->axes < 1 || launch->axes > 3 || !size || !launch->waits != !launch->wait_count) return false;
+    for (cl_uint i = 0; i < launch->wait_count; i++)
+        if (!launch->waits[i]) return false;
     for (cl_uint axis = 0; axis < launch->axes; axis++) {
         if (!size[axis] || (local_size && !local_size[axis])) return false;
         launch->geometry.size[axis] = size[axis];

@@ -22,6 +22,8 @@ typedef struct {
 /* Passes the launch on, with this kernel and geometry. */
 cl_int enqueue(const Launch *launch, cl_kernel kernel, const Geometry *geometry);
 
+uint64_t geometry_hash(uint64_t hash, const Launch *launch);
+
 /* The first rule that holds, or null. */
 Rule *find_rule(const Launch *launch);
 Geometry rule_geometry(const Rule *rule, const Launch *launch);

@@ -27,6 +27,7 @@ typedef struct Entry {
     uint64_t key; /* the same in every process */
     KernelRules winners;
     Twin *twins;
+    _Atomic uint64_t first_fits[64]; /* for recent geometries: part of a hash, and the first rule that fits */
     char name[];
 } Entry;
 

@@ -8,8 +8,8 @@
 enum {
     MAX_GROUPS = 64, /* for one kernel; its further sizes are counted together */
     MAX_SCALAR_SETS = 4,
-    FIRST_SIZES_SAVED = 4,
-    MAX_SIZES_SAVED = 16,
+    FIRST_SIZES_SAVED = 8,
+    MAX_SIZES_SAVED = 32,
     ALWAYS_TIMED = 4,
     TIMING_PERIOD = 61, /* a prime, so that a program's own cycle is sampled evenly */
     LONG_LAUNCH_NS = 500000, /* beside which an event costs nothing */
@@ -33,10 +33,7 @@ static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
 /* Launches with one key can have one winner. Scalars and the sizes of buffers are left out. */
 static uint64_t group_key(uint64_t key, const Launch *launch) {
     const Argument *arguments = launch->kernel->arguments;
-    for (cl_uint axis = 0; axis < launch->axes; axis++) {
-        key = hash_mix(key, launch->geometry.size[axis] ^ (uint64_t)launch->geometry.local_size[axis] << 48);
-        key = hash_mix(key, launch->geometry.offset[axis]);
-    }
+    key = geometry_hash(key, launch);
     for (cl_uint i = 0; i < launch->kernel->argument_count; i++) {
         uint64_t shape = arguments[i].kind;
         if (arguments[i].kind == ARGUMENT_LOCAL) shape |= arguments[i].size << 8;
@@ -112,18 +109,19 @@ static bool is_too_light(const Slot *slot, uint64_t items, uint64_t bytes) {
     return mean_ns(slot) < bytes / MAX_BYTES_PER_NS && mean_ns(slot) * slot->launches < bytes;
 }
 
-static bool has_enough_sizes(const Slot *kernel, const Slot *slot, uint64_t items) {
+static bool has_enough_sizes(const Slot *kernel, const Slot *slot, uint64_t items, uint64_t bytes) {
     if (kernel->snapshots < FIRST_SIZES_SAVED || items / 2 >= kernel->most_items_saved) return false;
-    return kernel->snapshots >= MAX_SIZES_SAVED || slot->launches == 0;
+    return kernel->snapshots >= MAX_SIZES_SAVED || (slot->launches == 0 && bytes > TINY_BYTES);
 }
 
 static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const Slot *slot, uint64_t items,
                                     uint64_t bytes) {
+    if (is_too_light(slot, items, bytes)) return SNAPSHOT_TOO_LIGHT;
     /* The reader lends a snapshot to the group's other scalars. */
     bool has_sibling =
         slot == group ? bytes < 2 * group->bytes_saved : bytes > TINY_BYTES && bytes == group->bytes_saved;
-    if (has_sibling || (!group->bytes_saved && has_enough_sizes(kernel, slot, items))) return SNAPSHOT_ENOUGH_SIZES;
-    if (is_too_light(slot, items, bytes)) return SNAPSHOT_TOO_LIGHT;
+    if (has_sibling || (!group->bytes_saved && has_enough_sizes(kernel, slot, items, bytes)))
+        return SNAPSHOT_ENOUGH_SIZES;
     if (tally->bytes + bytes > tally->max_bytes) return SNAPSHOT_NO_SPACE;
     return snapshot_is_affordable(bytes, tally->max_ns) ? SNAPSHOT_BEGUN : SNAPSHOT_NO_TIME;
 }

@@ -50,6 +50,28 @@ static bool buffers_fit(Fields *fields, const Kernel *kernel, const Rule *rule, 
     return true;
 }
 
+uint64_t geometry_hash(uint64_t hash, const Launch *launch) {
+    for (cl_uint axis = 0; axis < launch->axes; axis++) {
+        hash = hash_mix(hash, launch->geometry.size[axis]);
+        hash = hash_mix(hash, launch->geometry.local_size[axis]);
+        hash = hash_mix(hash, launch->geometry.offset[axis]);
+    }
+    return hash;
+}
+
+/* A kernel may have been tuned at thousands of sizes. If two hashes collide, a winner is at worst passed over. */
+static size_t first_fit(const Launch *launch) {
+    Entry *entry = launch->entry;
+    uint64_t hash = geometry_hash(1, launch);
+    _Atomic uint64_t *memo = &entry->first_fits[hash % (sizeof entry->first_fits / sizeof *entry->first_fits)];
+    uint64_t known = *memo;
+    if (known >> 32 == hash >> 32) return (uint32_t)known;
+    uint32_t first = 0;
+    while (first < entry->winners.rule_count && !geometry_fits(&entry->winners.rules[first], launch)) first++;
+    *memo = hash >> 32 << 32 | first;
+    return first;
+}
+
 Rule *find_rule(const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     const KernelRules *winners = &launch->entry->winners;
@@ -59,7 +81,7 @@ Rule *find_rule(const Launch *launch) {
         if (!argument_is_usable(&kernel->arguments[i])) return NULL;
         memory_count += kernel->arguments[i].kind == ARGUMENT_MEMORY;
     }
-    for (Rule *rule = winners->rules; rule < winners->rules + winners->rule_count; rule++) {
+    for (Rule *rule = winners->rules + first_fit(launch); rule < winners->rules + winners->rule_count; rule++) {
         if (!geometry_fits(rule, launch)) continue;
         Fields fields = rule->arguments;
         if (scalars_fit(&fields, kernel) && buffers_fit(&fields, kernel, rule, memory_count)) return rule;

@@ -90,7 +90,7 @@ static cl_int set_arguments(Twin *twin, const Launch *launch, bool append_size) 
         if (is_already_set(&twin->arguments[i], argument)) continue;
         error = set(twin->kernel, i, argument->size, argument->kind == ARGUMENT_LOCAL ? NULL : argument->value.data);
         if (error)
-            twin->arguments[i].kind = ARGUMENT_UNKNOWN;
+            argument_forget(&twin->arguments[i]);
         else
             argument_copy(&twin->arguments[i], argument);
     }

@@ -42,7 +42,7 @@ _UNSAVED = (
     "this kernel was already saved at several other sizes",
     "its buffers could not be read or saved",
 )
-_ENOUGH_SIZES = 6
+_SAVED, _ENOUGH_SIZES = 2, 6
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
 
 
@@ -288,7 +288,7 @@ def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) 
             contents = (data.regions[region].initial[at : at + nbytes] for region, at, nbytes in launch.bindings)
             _write_private(path.with_suffix(".data"), contents)
         varying = sum({1 << index % _WATCHED_SCALARS for index in launch.varying})
-        slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, 0))
+        slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, _SAVED))
     uncounted = sum(launch.count for launch, _ in launches[_SLOTS:])
     _write_tally(folder, _HEADER.pack(_MAGIC, 0, 0, 0, 1, uncounted), slots)
 
@@ -310,7 +310,7 @@ def _launch_fields(launch: RecordedLaunch, data: Data | None) -> dict[str, Any]:
         "memory": memory,
         "rule": launch.served_by,
         "failure": launch.failure,
-        "refusal": "" if data else launch.unsaved,
+        "refusal": "" if data else launch.unsaved or _UNSAVED[0],
     }
 
 

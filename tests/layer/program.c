@@ -1,0 +1,326 @@
+/* Uses OpenCL in the ways named on its command line. Each way has a global size of its own, and prints whether the
+ * original kernel ran, or a twin that adds MARK. The current folder needs include/bias.h, which defines BIAS as 0. */
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "api.h"
+
+enum { MARK = 1000000, COUNT = 4096, BYTES = COUNT * sizeof(int), THREADS = 4 };
+
+static const char *source =
+    "#include \"bias.h\"\n"
+    "kernel void add(global int *out, global const int *in, int step) {\n"
+    "    size_t i = get_global_id(0); out[i] = in[i] + step + BIAS; }\n"
+    "#ifdef __IMAGE_SUPPORT__\n"
+    "kernel void look(global int *out, read_only image2d_t in, sampler_t sampler, local int *spare) {\n"
+    "    int i = get_global_id(0); out[i] = read_imagei(in, sampler, (int2)(i, 0)).x; }\n"
+    "#endif\n";
+
+static const char *way;
+static int counting[COUNT];
+static cl_device_id device;
+static cl_context context;
+static cl_command_queue queue;
+static cl_program program;
+
+static cl_program build(cl_context in) {
+    cl_program built = clCreateProgramWithSource(in, 1, &source, NULL, NULL);
+    OK(clBuildProgram(built, 0, NULL, getenv("OPTIONS") ? getenv("OPTIONS") : "-I include", NULL, NULL));
+    return built;
+}
+
+static cl_mem buffer(cl_context in, cl_ulong flags) {
+    return clCreateBuffer(in, flags | COPY_HOST_PTR, BYTES, counting, NULL);
+}
+
+static cl_kernel set(cl_kernel kernel, cl_mem out, cl_mem in, int step) {
+    OK(clSetKernelArg(kernel, 0, sizeof out, &out));
+    OK(clSetKernelArg(kernel, 1, sizeof in, &in));
+    OK(clSetKernelArg(kernel, 2, sizeof step, &step));
+    return kernel;
+}
+
+static cl_kernel add(cl_program from, cl_mem out, cl_mem in, int step) {
+    return set(clCreateKernel(from, "add", NULL), out, in, step);
+}
+
+static void launch(cl_command_queue on, cl_kernel kernel, size_t size) {
+    OK(clEnqueueNDRangeKernel(on, kernel, 1, NULL, &size, NULL, 0, NULL, NULL));
+}
+
+/* Elements from `start` to `end` must be their index plus `step`, and the next one untouched. */
+static void report(cl_command_queue on, cl_mem out, int start, int end, int step) {
+    int result[COUNT], wrong = 0;
+    OK(clEnqueueReadBuffer(on, out, 1, 0, (end + 1) * sizeof(int), result, 0, NULL, NULL));
+    int mark = result[start] - start - step;
+    for (int i = start; i < end; i++) wrong |= result[i] != i + step + mark;
+    wrong |= result[end] != end || (mark && mark != MARK);
+    printf("%s %s\n", way, wrong ? "wrong" : mark ? "twin" : "original");
+}
+
+static void run(cl_context in, cl_command_queue on, cl_program from, size_t size, int step) {
+    cl_mem out = buffer(in, 0), input = buffer(in, 0);
+    cl_kernel kernel = add(from, out, input, step);
+    launch(on, kernel, size);
+    OK(clReleaseKernel(kernel));
+    OK(clReleaseMemObject(input));
+    report(on, out, 0, size, step);
+    OK(clReleaseMemObject(out));
+}
+
+static void plain(void) {
+    for (int i = 0; i < 3; i++) run(context, queue, program, 1001, 7);
+}
+
+static void steps(void) {
+    for (int step = 0; step < 100; step++) run(context, queue, program, 1002, step);
+}
+
+static void two_steps(void) {
+    for (int i = 0; i < 5; i++) run(context, queue, program, 1003, i % 2);
+}
+
+static void in_place(void) {
+    cl_mem both = buffer(context, 0);
+    launch(queue, add(program, both, both, 7), 1004);
+    report(queue, both, 0, 1004, 7);
+}
+
+static void sub_buffers(void) {
+    cl_mem whole = buffer(context, 0);
+    cl_mem out = clCreateSubBuffer(whole, 0, BUFFER_REGION, (size_t[]){0, BYTES / 2}, NULL);
+    cl_mem in = clCreateSubBuffer(whole, 0, BUFFER_REGION, (size_t[]){BYTES / 2, BYTES / 2}, NULL);
+    launch(queue, add(program, out, in, 7), 1005);
+    report(queue, out, 0, 1005, COUNT / 2 + 7);
+}
+
+static void overlapping(void) {
+    cl_mem whole = buffer(context, 0);
+    cl_mem in = clCreateSubBuffer(whole, 0, BUFFER_REGION, (size_t[]){BYTES / 2, BYTES / 4}, NULL);
+    launch(queue, add(program, whole, in, 7), 1006);
+    report(queue, whole, 0, 1006, COUNT / 2 + 7);
+}
+
+static void offset(void) {
+    cl_mem out = buffer(context, 0);
+    cl_kernel kernel = add(program, out, buffer(context, 0), 7);
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, &(size_t){5}, &(size_t){1007}, NULL, 0, NULL, NULL));
+    report(queue, out, 5, 1012, 7);
+}
+
+static void local_size(void) {
+    cl_mem out = buffer(context, 0);
+    cl_kernel kernel = add(program, out, buffer(context, 0), 7);
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1008}, &(size_t){8}, 0, NULL, NULL));
+    report(queue, out, 0, 1008, 7);
+}
+
+/* The input arrives only after the launch is enqueued, on a queue that keeps no order. */
+static void user_event(void) {
+    cl_command_queue unordered = clCreateCommandQueue(context, device, OUT_OF_ORDER, NULL);
+    cl_mem out = buffer(context, 0), in = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+    cl_event gate = clCreateUserEvent(context, NULL), written, done;
+    OK(clEnqueueWriteBuffer(unordered, in, 0, 0, BYTES, counting, 1, &gate, &written));
+    OK(clEnqueueNDRangeKernel(unordered, add(program, out, in, 7), 1, NULL, &(size_t){1009}, NULL, 1, &written, &done));
+    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clWaitForEvents(1, &done));
+    report(unordered, out, 0, 1009, 7);
+}
+
+static void *work(void *number) {
+    cl_command_queue own = clCreateCommandQueue(context, device, 0, NULL);
+    for (int i = 0; i < 50; i++) run(context, own, program, 1010, (intptr_t)number * 100 + i);
+    OK(clReleaseCommandQueue(own));
+    return NULL;
+}
+
+static void threads(void) {
+    pthread_t started[THREADS];
+    for (intptr_t i = 0; i < THREADS; i++) pthread_create(&started[i], NULL, work, (void *)i);
+    for (int i = 0; i < THREADS; i++) pthread_join(started[i], NULL);
+}
+
+/* A second context, with two devices where the device can be split. */
+static void devices(void) {
+    cl_device_id parts[1024] = {device};
+    cl_uint count;
+    if (clCreateSubDevices(device, (intptr_t[]){0x1086, 1, 0}, 1024, parts, &count) != CL_SUCCESS) count = 1;
+    cl_context other = clCreateContext(NULL, count < 2 ? count : 2, parts, NULL, NULL, NULL);
+    cl_program built = build(other);
+    for (cl_uint i = 0; i < 2; i++) {
+        cl_command_queue own = clCreateCommandQueue(other, parts[i % count], 0, NULL);
+        run(other, own, built, 1011, 7);
+        OK(clReleaseCommandQueue(own));
+    }
+    OK(clReleaseProgram(built));
+}
+
+static void cloned(void) {
+    cl_mem out = buffer(context, 0);
+    cl_kernel original = add(program, out, buffer(context, 0), 7), clone = clCloneKernel(original, NULL);
+    OK(clSetKernelArg(original, 2, sizeof(int), &(int){8}));
+    OK(clReleaseKernel(original));
+    launch(queue, clone, 1012);
+    report(queue, out, 0, 1012, 7);
+}
+
+static void released(void) {
+    cl_program built = build(context);
+    cl_mem out = buffer(context, 0);
+    cl_kernel kernel = add(built, out, buffer(context, 0), 7);
+    OK(clReleaseProgram(built));
+    OK(clRetainKernel(kernel));
+    OK(clReleaseKernel(kernel));
+    launch(queue, kernel, 1013);
+    OK(clReleaseKernel(kernel));
+    report(queue, out, 0, 1013, 7);
+}
+
+/* Launches from the binary in a file, which it makes if there is none. */
+static void cached(void) {
+    static unsigned char binary[1 << 22], *binaries[] = {binary};
+    size_t size;
+    FILE *file = fopen("cached.bin", "rb");
+    if (file) {
+        size = fread(binary, 1, sizeof binary, file);
+    } else {
+        OK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+        OK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binaries, binaries, NULL));
+        REQUIRE((file = fopen("cached.bin", "wb")) && fwrite(binary, 1, size, file) == size);
+    }
+    fclose(file);
+    cl_program loaded =
+        clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char **)binaries, NULL, NULL);
+    OK(clBuildProgram(loaded, 0, NULL, NULL, NULL, NULL));
+    run(context, queue, loaded, 1014, 7);
+    OK(clReleaseProgram(loaded));
+}
+
+static void image(void) {
+    cl_uint red_int32[] = {0x10B0, 0x10D9};
+    cl_mem out = buffer(context, 0);
+    cl_mem in = clCreateImage2D(context, COPY_HOST_PTR, (void *)red_int32, 1024, 4, 0, counting, NULL);
+    cl_sampler sampler = clCreateSampler(context, 0, 0x1131, 0x1140, NULL);
+    cl_kernel kernel = clCreateKernel(program, "look", NULL);
+    OK(clSetKernelArg(kernel, 0, sizeof out, &out));
+    OK(clSetKernelArg(kernel, 1, sizeof in, &in));
+    OK(clSetKernelArg(kernel, 2, sizeof sampler, &sampler));
+    OK(clSetKernelArg(kernel, 3, 64, NULL));
+    launch(queue, kernel, 1015);
+    report(queue, out, 0, 1015, 0);
+}
+
+static void no_host_access(void) {
+    cl_mem out = buffer(context, 0);
+    launch(queue, add(program, out, buffer(context, CL_MEM_HOST_NO_ACCESS), 7), 1016);
+    report(queue, out, 0, 1016, 7);
+}
+
+static void profiling(void) {
+    for (cl_ulong flags = 0; flags <= CL_QUEUE_PROFILING_ENABLE; flags += CL_QUEUE_PROFILING_ENABLE) {
+        cl_ulong given[] = {CL_QUEUE_PROPERTIES, flags, 0}, told[3], end;
+        cl_command_queue own = clCreateCommandQueueWithProperties(context, device, given, NULL);
+        cl_mem out = buffer(context, 0);
+        cl_event done;
+        OK(clEnqueueNDRangeKernel(own, add(program, out, buffer(context, 0), 7), 1, NULL, &(size_t){1017}, NULL, 0,
+                                  NULL, &done));
+        OK(clWaitForEvents(1, &done));
+        cl_int error = clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+        REQUIRE(error == (flags ? CL_SUCCESS : CL_PROFILING_INFO_NOT_AVAILABLE));
+        OK(clGetCommandQueueInfo(own, CL_QUEUE_PROPERTIES, sizeof *told, told, NULL));
+        REQUIRE(*told == flags);
+        OK(clGetCommandQueueInfo(own, CL_QUEUE_PROPERTIES_ARRAY, sizeof told, told, NULL));
+        REQUIRE(memcmp(told, given, sizeof given) == 0);
+        OK(clReleaseEvent(done));
+        report(own, out, 0, 1017, 7);
+    }
+}
+
+/* The program's own mistakes are reported to it, and do not cost it the winner. */
+static void mistakes(void) {
+    cl_mem out = buffer(context, 0);
+    cl_kernel kernel = clCreateKernel(program, "add", NULL);
+    size_t size = 1018;
+    REQUIRE(clSetKernelArg(kernel, 9, sizeof out, &out) != CL_SUCCESS);
+    REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL) != CL_SUCCESS);
+    set(kernel, out, buffer(context, 0), 7);
+    REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 4, NULL, (size_t[]){1, 1, 1, 1}, NULL, 0, NULL, NULL) != CL_SUCCESS);
+    REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 1, &(cl_event){NULL}, NULL) != CL_SUCCESS);
+    REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, &(size_t){1 << 20}, 0, NULL, NULL) != CL_SUCCESS);
+    launch(queue, kernel, size);
+    report(queue, out, 0, size, 7);
+}
+
+static void linked(void) {
+    cl_program part = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+    OK(clCompileProgram(part, 0, NULL, "-I include", 0, NULL, NULL, NULL, NULL));
+    cl_program whole = clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, NULL);
+    run(context, queue, whole, 1019, 7);
+    OK(clReleaseProgram(whole));
+}
+
+static void virtual_memory(void) {
+    cl_mem out = buffer(context, 0);
+    cl_kernel kernel = add(program, out, out, 7);
+    OK(clSetKernelArgSVMPointer(kernel, 0, clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0)));
+    launch(queue, kernel, 1020);
+    OK(clFinish(queue));
+    OK(clSetKernelArg(kernel, 0, sizeof out, &out));
+    launch(queue, kernel, 1021);
+    report(queue, out, 0, 1021, 7);
+}
+
+static void huge_input(void) {
+    cl_mem in = clCreateBuffer(context, 0, 1 << 28, NULL, NULL), out = buffer(context, 0);
+    OK(clEnqueueWriteBuffer(queue, in, 1, 0, BYTES, counting, 0, NULL, NULL));
+    launch(queue, add(program, out, in, 7), 22);
+    report(queue, out, 0, 22, 7);
+}
+
+static void many_sizes(void) {
+    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
+    for (size_t size = 2000; size < 2300; size++)
+        OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, &(size_t){1}, 0, NULL, NULL));
+    OK(clFinish(queue));
+}
+
+static void unawaited(void) {
+    cl_event gate = clCreateUserEvent(context, NULL);
+    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1023}, NULL, 1, &gate, NULL));
+    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    usleep(500000);
+}
+
+static void killed(void) {
+    fflush(stdout);
+    raise(SIGKILL);
+}
+
+#define WAY(name) {#name, name}
+static const struct {
+    const char *name;
+    void (*run)(void);
+} ways[] = {WAY(plain),          WAY(steps),      WAY(two_steps),  WAY(in_place),       WAY(sub_buffers),
+            WAY(overlapping),    WAY(offset),     WAY(local_size), WAY(user_event),     WAY(threads),
+            WAY(devices),        WAY(cloned),     WAY(released),   WAY(cached),         WAY(image),
+            WAY(no_host_access), WAY(profiling),  WAY(mistakes),   WAY(virtual_memory), WAY(linked),
+            WAY(huge_input),     WAY(many_sizes), WAY(unawaited),  WAY(killed)};
+
+int main(int count, char **words) {
+    for (int i = 0; i < COUNT; i++) counting[i] = i;
+    pid_t child = getenv("FORK") ? fork() : 0;
+    device = find_device();
+    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    queue = clCreateCommandQueue(context, device, 0, NULL);
+    program = build(context);
+    for (int word = 1; word < count; word++)
+        for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
+            if (strcmp(words[word], way = ways[i].name) == 0) ways[i].run();
+    OK(clReleaseProgram(program));
+    if (child) waitpid(child, NULL, 0);
+    return 0;
+}

@@ -1,0 +1,273 @@
+"""The OpenCL layer, under a C program. Twins here add a mark to their output, so the program can tell which ran."""
+
+import importlib.util
+import shutil
+import signal
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from layer_runs import BUILD, Program, compile_c, driver_of, linking, pyopencl_loader
+from lwstune.capture import layer, winners_file
+from lwstune.capture.winners import launch_of
+from lwstune.model.data import Binding, ImageLayout
+from lwstune.model.device import DeviceKey
+from lwstune.model.launch import Local, Memory, Sampler
+from lwstune.model.rule import Action, Conditions, Rule, Twin
+
+pytestmark = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
+
+SERVED = "plain steps two_steps in_place sub_buffers overlapping user_event threads devices cloned released cached"
+SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image"
+EVERY_WAY = f"{SERVED} linked"
+COUNTING = np.arange(4096, dtype=np.int32)
+SEVEN = np.int32(7).tobytes()
+ADD = Twin(
+    """kernel void twin(global int *out, global const int *in, int step, uint size) {
+        for (size_t i = get_global_id(0); i < size; i += get_global_size(0)) out[i + START] = in[i + START] + step + 1000000;
+    }""",
+    "twin",
+    "-DSTART=0",
+)
+LOOK = Twin(
+    """kernel void look(global int *out, read_only image2d_t in, sampler_t sampler, local int *spare) {
+        int i = get_global_id(0); out[i] = read_imagei(in, sampler, (int2)(i, 0)).x + 1000000;
+    }""",
+    "look",
+)
+RESHAPED = Action(ADD, local_size=(16,), per_item=(3,), append_size=True)
+
+
+@pytest.fixture(scope="module")
+def executable(tmp_path_factory):
+    return compile_c("program.c", tmp_path_factory.mktemp("layer") / "program", *linking(pyopencl_loader()))
+
+
+@pytest.fixture
+def program(executable, queue, tmp_path):
+    return Program(executable, tmp_path, queue.device.platform.name)
+
+
+@pytest.fixture(scope="module")
+def recording(executable, queue):
+    program = Program(executable, executable.parent / "first", queue.device.platform.name)
+    ran, recording = program.under_layer(EVERY_WAY)
+    assert ran == dict.fromkeys(EVERY_WAY.split(), "original")
+    return recording
+
+
+@pytest.fixture(scope="module")
+def any_size(recording):
+    launch = at(recording, 1001)
+    return Conditions(launch.device, launch.source.digest, "add", (1,), (1 << 40,))
+
+
+@pytest.fixture(scope="module")
+def rules(any_size):
+    with_offset = Action(ADD._replace(options="-DSTART=5"), global_size=(64,), append_size=True)
+    return [
+        Rule("any", any_size, RESHAPED),
+        Rule("offset", replace(any_size, offset=(5,)), with_offset),
+        Rule("local", replace(any_size, local_size=(8,)), RESHAPED),
+        Rule("image", replace(any_size, kernel="look", buffers=(0, 1), aliases=()), Action(LOOK)),
+    ]
+
+
+def at(recording, size):
+    (launch,) = (launch for launch in recording.launches if launch.size == (size,))
+    return launch
+
+
+def contents(launch):
+    return [region.initial.view(np.int32) for region in launch.snapshot().regions]
+
+
+def test_a_launch_is_recorded_with_its_device_source_and_arguments(recording, queue):
+    launch = at(recording, 1001)
+    assert (recording.processes, recording.damaged) == (1, ())
+    assert (launch.device, launch.kernel, launch.count) == (DeviceKey.of(queue.device), "add", 3)
+    assert (launch.arguments, launch.varying) == ((Memory(0), Memory(1), SEVEN), set())
+    assert "kernel void add" in launch.source.text
+    assert [(Path(path).name, text) for path, text in launch.source.headers] == [("bias.h", "#define BIAS 0\n")]
+    assert 0 < launch.seconds < 5
+    assert (at(recording, 1007).offset, at(recording, 1008).local_size) == ((5,), (8,))
+
+
+@pytest.mark.parametrize(
+    "size",
+    [1004, 1009, 1011, 1012, 1013, 1014, 1016, 1018],
+    ids=["in place", "user event", "sub-devices", "cloned", "released", "binary", "no host access", "after mistakes"],
+)
+def test_buffers_are_saved_as_they_were_before_the_launch(recording, size):
+    launch = at(recording, size)
+    assert (launch.source, launch.arguments[2]) == (at(recording, 1001).source, SEVEN)
+    assert [list(each) for each in contents(launch)] == [list(COUNTING)] * len(launch.bindings)
+
+
+def test_only_memory_that_overlaps_shares_a_region(recording):
+    assert at(recording, 1004).arguments[:2] == (Memory(0), Memory(0))
+    assert at(recording, 1005).bindings == (Binding(0, 0, 8192), Binding(1, 0, 8192))
+    assert np.array_equal(np.concatenate(contents(at(recording, 1005))), COUNTING)
+    assert at(recording, 1006).bindings == (Binding(0, 0, 16384), Binding(0, 8192, 4096))
+
+
+def test_images_samplers_and_local_memory_are_saved(recording):
+    launch = at(recording, 1015)
+    assert launch.arguments == (Memory(0), Memory(1), Sampler(False, 0x1131, 0x1140), Local(64))
+    assert launch.snapshot().regions[1].image == ImageLayout(0x10B0, 0x10D9, (1024, 4))
+    assert np.array_equal(contents(launch)[1], COUNTING)
+
+
+def test_a_few_sets_of_scalars_stay_apart_and_many_are_joined(recording):
+    two = {launch.arguments[2]: launch.count for launch in recording.launches if launch.size == (1003,)}
+    assert two == {np.int32(0).tobytes(): 3, np.int32(1).tobytes(): 2}
+    assert (at(recording, 1002).count, at(recording, 1002).varying) == (100, {2})
+    assert (at(recording, 1010).count, at(recording, 1010).varying) == (200, {2})
+
+
+@pytest.mark.parametrize(("size", "reason"), [(1019, "linked"), (1020, "virtual memory"), (22, "too light")])
+def test_a_launch_that_is_not_saved_has_its_reason_and_its_time(recording, size, reason):
+    launch = at(recording, size)
+    assert (launch.snapshot, launch.count) == (None, 1)
+    assert reason in launch.unsaved
+    assert launch.seconds
+
+
+def test_changing_sizes_do_not_fill_the_disk_and_a_kill_loses_nothing(program):
+    _, recording = program.under_layer("many_sizes killed", status=-signal.SIGKILL)
+    assert sum(launch.count for launch in recording.launches) == 300
+    assert len(recording.launches) < 70
+    assert sum(launch.snapshot is not None for launch in recording.launches) == 32
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (program.folder / "capture1").iterdir()} == {0o600}
+
+
+def test_a_program_may_exit_without_waiting(program):
+    _, recording = program.under_layer("unawaited")
+    assert at(recording, 1023).unsaved == "the program ended before this launch did"
+
+
+def test_the_size_limit_holds_across_processes(program):
+    _, recording = program.under_layer("plain cloned", limits=[40000], FORK="1")
+    assert (recording.processes, at(recording, 1001).count, at(recording, 1012).count) == (2, 6, 2)
+    assert sorted(launch.unsaved for launch in recording.launches) == ["", "the recording reached its size limit"]
+
+
+def test_twins_serve_every_way_of_launching_and_are_counted(program, rules):
+    ran, recording = program.under_layer(EVERY_WAY, rules)
+    assert ran == dict.fromkeys(SERVED.split(), "twin") | {"linked": "original"}
+    assert [(at(recording, size).served_by, at(recording, size).count) for size in (1001, 1007)] == [
+        ("any", 3),
+        ("offset", 1),
+    ]
+    assert not any(launch.snapshot for launch in recording.launches)
+
+
+@pytest.mark.parametrize(
+    ("changes", "served"),
+    [
+        ({"low": (1004,), "high": (1005,)}, "in_place sub_buffers"),
+        ({"multiple": (2,)}, "in_place overlapping"),
+        ({"scalars": ((2, SEVEN),), "buffers": (0, 1), "aliases": ()}, "plain sub_buffers"),
+        ({"buffers": (0, 1), "aliases": ((1, 0),)}, "in_place"),
+        ({"buffers": (0, 1), "alignment": 16384}, "plain two_steps in_place"),
+    ],
+)
+def test_a_rule_serves_just_the_launches_for_which_python_says_it_holds(program, recording, any_size, changes, served):
+    when = replace(any_size, **changes)
+    sizes = {
+        "plain": 1001,
+        "two_steps": 1003,
+        "in_place": 1004,
+        "sub_buffers": 1005,
+        "overlapping": 1006,
+        "offset": 1007,
+    }
+    ran, _ = program.under_layer(" ".join(sizes), [Rule("rule", when, RESHAPED)], limits=[0])
+    assert ran == {way: "twin" if way in served.split() else "original" for way in sizes}
+    for way, size in sizes.items():
+        launch = next(launch for launch in recording.launches if launch.size == (size,))
+        # A recording keeps the alignment of a region only up to a page.
+        if (way, when.alignment) != ("sub_buffers", 16384):
+            assert when.hold(launch_of(launch), launch.bindings, launch.device) == (ran[way] == "twin")
+
+
+def test_the_original_runs_when_a_winner_cannot(program, any_size):
+    only = {size: replace(any_size, low=(size,), high=(size,)) for size in (1001, 1004, 1005, 1012)}
+    rules = [
+        Rule("bad text", only[1001], Action(Twin("kernel void broken(", "broken"))),
+        Rule("huge group", only[1004], Action(local_size=(1 << 20,))),
+        Rule("lacks an argument", only[1005], Action(ADD)),
+        Rule("local size", only[1012], Action(local_size=(4,))),
+        Rule("behind the others", any_size, RESHAPED),
+    ]
+    ran, recording = program.under_layer("plain in_place sub_buffers cloned", rules)
+    assert set(ran.values()) == {"original"}
+    assert (at(recording, 1001).failure, at(recording, 1001).count) == ("its winner did not build", 3)
+    assert all("refused" in at(recording, size).failure and at(recording, size).snapshot for size in (1004, 1005))
+    assert (at(recording, 1012).served_by, at(recording, 1012).failure) == ("local size", "")
+
+
+def test_another_header_option_or_driver_is_a_miss_and_another_folder_is_not(program, any_size):
+    rule = Rule("any", any_size, RESHAPED)
+    others = [any_size.device._replace(driver="new"), any_size.device._replace(compute_units=999)]
+    elsewhere = [replace(rule, when=replace(any_size, device=device)) for device in others]
+    assert program.under_layer("plain", elsewhere)[0] == {"plain": "original"}
+    assert program.under_layer("plain", [rule], OPTIONS="-I include -DX")[0] == {"plain": "original"}
+    shutil.copytree(program.header.parent, program.folder / "moved")
+    program.header.write_text("#define BIAS (0)\n")
+    assert program.under_layer("plain", [rule])[0] == {"plain": "original"}
+    assert program.under_layer("plain", [rule], OPTIONS="-Imoved")[0] == {"plain": "twin"}
+
+
+def test_python_gives_a_source_the_same_digest(recording, program, monkeypatch):
+    source = at(recording, 1001).source
+    monkeypatch.chdir(program.folder)
+    assert layer.source_of(source.text, "-I include") == source != layer.source_of(source.text, "")
+
+
+def test_an_exported_layer_needs_one_variable_and_serves_cached_binaries(program, rules, monkeypatch):
+    program.under_layer("cached")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(program.folder / "cache"))
+    library = layer.export(program.folder / "shipped", rules)
+    elsewhere = program.environment(OPENCL_LAYERS=str(library), XDG_CACHE_HOME=str(program.folder / "other"))
+    assert program.run("plain cached", elsewhere) == {"plain": "twin", "cached": "twin"}
+
+    (twin,) = program.folder.glob("other/lwstune/layer/*.twin")
+    built = twin.stat().st_ino
+    assert (program.run("plain", elsewhere), twin.stat().st_ino) == ({"plain": "twin"}, built)
+    twin.write_bytes(twin.read_bytes()[:-100])
+    assert program.run("plain", elsewhere) == {"plain": "twin"}
+
+    winners = library.with_name(winners_file.NAME)
+    winners.write_bytes(winners.read_bytes()[:-1])
+    assert program.run("plain", elsewhere) == {"plain": "original"}
+
+
+def test_the_layer_gets_past_a_loader_without_layers(program, rules, queue):
+    package = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cuda_opencl")
+    if not package:
+        pytest.skip("the CUDA toolkit's loader is not installed")
+    loader = Path(package.submodule_search_locations[0], "lib", "libOpenCL.so.1")
+    (program.folder / "driver.icd").write_text(f"{driver_of(queue.device.platform)}\n")
+    program.path = compile_c("program.c", program.folder / "program", *linking(loader))
+    program.variables = {"OCL_ICD_VENDORS": f"{program.folder}/"}
+    ran, recording = program.under_layer("plain user_event profiling image", rules[:1])
+    assert ran == {"plain": "twin", "user_event": "twin", "profiling": "twin", "image": "original"}
+    assert at(recording, 1001).count == 3
+    assert np.array_equal(contents(at(recording, 1015))[1], COUNTING)
+
+
+@pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
+def test_the_layer_is_clean_under_sanitizers(program, rules, sanitizers):
+    flags = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-O1", "-g"]
+    library = program.folder / layer.NAME
+    BUILD["compile_layer"](library, "cc", [*flags, "-Werror"])
+    program.path = compile_c("program.c", program.folder / "program", *flags, *linking(pyopencl_loader()))
+    # The drivers are not instrumented, and they leak.
+    program.variables = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "ignore_noninstrumented_modules=1"}
+    ran, recording = program.under_layer(EVERY_WAY, library=library)
+    assert (set(ran.values()), at(recording, 1010).count) == ({"original"}, 200)
+    assert set(program.under_layer(SERVED, rules, library)[0].values()) == {"twin"}

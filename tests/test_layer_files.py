@@ -1,0 +1,125 @@
+"""The layer's two file formats, whole and damaged, and its C as other compilers see it."""
+
+import pickle
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from layer_runs import BUILD, compile_c
+from lwstune.capture import capture_file, layer, winners_file
+from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.errors import InputError
+from lwstune.model.data import Binding, Data, Region
+from lwstune.model.device import DeviceKey, without_linux_version
+from lwstune.model.launch import Launch, Local, Memory, Sampler, Variant
+from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.source import Source
+
+needs_layer = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
+
+DEVICE = DeviceKey("platform", without_linux_version("name (chip, DRM 3.50, 6.2.0)"), "driver", "version", 2)
+SOURCE = Source.of('kernel void add() { printf("é\\n"); }', ["-DX=1", "-I", "/include"])
+SEVEN = np.int32(7).tobytes()
+WHEN = Conditions(DEVICE, SOURCE.digest, "add", (1, 50), (900, 50), (4, 1), None, None, ((2, SEVEN),), (0, 1), 16, ())
+RULE = Rule("a winner", WHEN, Action(Twin("the twin", "twin"), (8, 2), (4, 1), append_size=True))
+LAUNCH = RecordedLaunch(
+    *(DEVICE, SOURCE, "add", (100, 50), (4, 2), (0, 3), (Memory(0), Memory(1), SEVEN, Local(8), Sampler(True, 1, 2))),
+    *((Binding(0, 0, 64), Binding(0, 32, 64)), frozenset({2}), 5, 0.25),
+)
+DATA = Data((Region(np.arange(96, dtype=np.uint8)),), LAUNCH.bindings)
+
+
+def test_a_rule_survives_json():
+    assert Rule.from_json(RULE.to_json()) == RULE
+
+
+def test_an_action_gives_the_geometry():
+    launch = Launch(Variant(SOURCE, "add"), (100, 50), (5, 5), (), (0, 3))
+    assert RULE.then.geometry(launch) == ((32, 50), (8, 2), None)
+    assert Action(local_size=(2, 2)).geometry(launch) == ((100, 50), (2, 2), (0, 3))
+    assert Action().geometry(launch) == ((100, 50), (5, 5), (0, 3))
+
+
+def test_a_capture_reads_back_as_it_was_written(tmp_path):
+    unsaved = RecordedLaunch(DEVICE, None, "other", (3,), unsaved="a reason")
+    capture_file.write(tmp_path, [(unsaved, None), (LAUNCH, DATA)])
+    first, second = pickle.loads(pickle.dumps(capture_file.read(tmp_path))).launches
+    assert (replace(first, snapshot=None), second) == (LAUNCH, unsaved)
+    assert (first.source.text, first.source.options) == (SOURCE.text, SOURCE.options)
+    assert np.array_equal(first.snapshot().regions[0].initial, DATA.regions[0].initial)
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(["tally", "*.launch", "*.program", "*.data"]),
+    st.integers(0, 400),
+    st.binary(max_size=9),
+    st.booleans(),
+)
+def test_a_damaged_capture_is_refused_or_ignored(tmp_path, pattern, position, junk, cut):
+    shutil.rmtree(tmp_path)
+    capture_file.write(tmp_path, [(LAUNCH, DATA)])
+    path = next(tmp_path.glob(pattern))
+    content = path.read_bytes()
+    position %= len(content)
+    path.write_bytes(content[:position] + (b"" if cut else junk + content[position + len(junk) :]))
+    try:
+        launches = capture_file.read(tmp_path).launches
+    except InputError:
+        assert pattern == "tally"
+        return
+    for launch in launches:
+        assert (launch.source.text, launch.size, launch.arguments) == (SOURCE.text, LAUNCH.size, LAUNCH.arguments)
+        assert launch.snapshot().bindings == LAUNCH.bindings if launch.snapshot else "damaged" in launch.unsaved
+
+
+def fuzz(tmp_path, rounds, *flags, compiler="cc", emulator=()):
+    others = [
+        replace(RULE, when=replace(WHEN, **change)) for change in ({"kernel": "k"}, {"program": "0"}, {"low": (200, 1)})
+    ]
+    winners_file.write(tmp_path / "winners", [*others, RULE], [("b1", SOURCE.digest)])
+    sources = [
+        BUILD["SOURCES"] / f"{name}.c" for name in ("winners", "rules", "arguments", "objects", "files", "text", "hash")
+    ]
+    fuzzer = compile_c("fuzz_winners.c", tmp_path / "fuzz", *sources, *flags, compiler=compiler)
+    output = subprocess.check_output([*emulator, fuzzer, tmp_path / "winners", SOURCE.digest, str(rounds)], timeout=200)
+    applied, twins = map(int, output.split())
+    assert rounds / 10 < applied < rounds
+    assert twins > 0
+
+
+@needs_layer
+def test_the_c_reader_survives_any_damage(tmp_path):
+    fuzz(tmp_path, 100_000, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+
+@pytest.mark.skipif(
+    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")), reason="no cross tools"
+)
+def test_the_layer_builds_for_aarch64_and_reads_the_same_winners(tmp_path):
+    BUILD["compile_layer"](tmp_path / layer.NAME, "aarch64-linux-gnu-gcc", ["-Werror"])
+    fuzz(tmp_path, 2000, "-static", compiler="aarch64-linux-gnu-gcc", emulator=["qemu-aarch64"])
+
+
+@pytest.mark.skipif(not Path("/usr/include/CL/cl_layer.h").exists(), reason="no OpenCL headers")
+def test_the_layers_own_header_agrees_with_khronos():
+    checks = """
+        #define CL_TARGET_OPENCL_VERSION 300
+        #include <CL/cl_layer.h>
+        #include "opencl.h"
+        #define CHECK(slot, result, name, ...) \\
+            _Static_assert(offsetof(cl_icd_dispatch, name) == slot * sizeof(void *), #name); \\
+            _Static_assert(__builtin_types_compatible_p(__typeof__(name), name##_type), #name);
+        HOOKED_FUNCTIONS(CHECK)
+        CALLED_FUNCTIONS(CHECK)
+    """
+    # A macro that is defined again with another value is a warning, and so an error.
+    flags = ["-fsyntax-only", "-Werror", "-Wsystem-headers", "-Wno-deprecated-declarations", "-I", BUILD["SOURCES"]]
+    done = subprocess.run(["cc", *flags, "-xc", "-"], input=checks, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
