@@ -14,9 +14,13 @@ SOURCE = """
 #define PASTE(a, b) a##b
 #define WITH(name, count) PASTE(name, count)
 typedef float float1;
-#define vload1(index, from) (from)[index]
-#define vstore1(value, index, to) (to)[index] = (value)
-#define store_first0(value, to) WITH(vstore, VEC_SIZE)(value, 0, to)
+#define load_1(from) *(from)
+#define load_2(from) vload2(0, from)
+#define load_4(from) vload4(0, from)
+#define store_1(value, to) *(to) = (value)
+#define store_2(value, to) vstore2(value, 0, to)
+#define store_4(value, to) vstore4(value, 0, to)
+#define store_first0(value, to) WITH(store_, VEC_SIZE)(value, to)
 #define store_first1(value, to) (to)[0] = (value).s0
 #define store_first2(value, to) vstore2((value).s01, 0, to)
 #define store_first3(value, to) vstore3((value).s012, 0, to)
@@ -25,12 +29,12 @@ __kernel void leaky_relu(__global const float *src, __global float *dst, int row
 {
     const int x = max((int)get_global_id(0) * VEC_SIZE - (VEC_SIZE - VEC_SIZE_LEFTOVER) % VEC_SIZE, 0);
     const int at = get_global_id(1) * row_length + x;
-    WITH(float, VEC_SIZE) value = WITH(vload, VEC_SIZE)(0, src + at);
+    WITH(float, VEC_SIZE) value = WITH(load_, VEC_SIZE)(src + at);
     value = fmax(value, slope * value);
     if (get_global_id(0) == 0)
         WITH(store_first, VEC_SIZE_LEFTOVER)(value, dst + at);
     else
-        store_first0(value, dst + at);
+        WITH(store_, VEC_SIZE)(value, dst + at);
 }
 """
 

@@ -174,8 +174,8 @@ def tuned_with_a_slow_default(queue, db, kernel):
     assert lwstune.Runtime(queue, db).tune(kernel, (512, 512), *args).local_size == (64, 2)
 
 
-@pytest.mark.parametrize("size", [(128, 64), (127, 61)])
-def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size):
+@pytest.mark.parametrize(("size", "local_size"), [((128, 64), (64, 2)), ((120, 8), (60, 2)), ((127, 61), (64, 2))])
+def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size, local_size):
     kernel = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_sizes=[(1, 1), (64, 2)])
     tuned_with_a_slow_default(queue, db, kernel)
     rt, whole = lwstune.Runtime(queue, db), np.prod(round_up(size, (64, 2)))
@@ -185,7 +185,7 @@ def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size
         rt.launch(kernel, size, a, np.int32(size[0]))
     plan()
     assert memory.get().tolist() == [2] * a.size + [0] * (memory.size - a.size)
-    assert [(choice.source, choice.local_size) for choice in rt.choices.values()] == [("nearest", (64, 2))]
+    assert [(choice.source, choice.local_size) for choice in rt.choices.values()] == [("nearest", local_size)]
 
 
 def test_a_kernel_that_can_tell_borrows_nothing(queue, db):

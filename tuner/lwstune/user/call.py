@@ -28,7 +28,7 @@ from lwstune.user.replay import Replay, kernel_replay
 from lwstune.user.sources import files_of
 
 _LOCAL_ARRAY = 64  # bytes; less is taken for a few shared scalars
-_LARGE_GROUP = 1024
+_USUAL_GROUP, _LARGE_GROUP = 64, 1024
 _MOST_RANGES = 32  # global sizes whose local sizes are gathered
 
 
@@ -160,7 +160,13 @@ class Call(Posed):
             return [()]
         if kernel.default_local_size or kernel.local_sizes:
             return [kernel.default_local_size] if kernel.default_local_size else self.local_sizes(device)
-        return usual_first(self.local_sizes(device)) if self._needs_local_size else [None]
+        if not self._needs_local_size:
+            return [None]
+        usual = usual_first(self.local_sizes(device))
+        if kernel.global_size and not (kernel.guarded or self._works_in_groups):
+            # At an odd size, the only power of two that divides it is 1.
+            return sorted(usual, key=lambda size: abs(math.log2(math.prod(size) / _USUAL_GROUP)))
+        return usual
 
     @property
     def has_one_default_local_size(self) -> bool:
@@ -290,8 +296,11 @@ class Call(Posed):
         """Whether something would go wrong with a local size that only the driver knows."""
         kernel = self.kernel
         functions = kernel.where or kernel.functions or any(map(callable, self.args))
-        local_memory = self.has_local_arguments or mentions(self.source, "local", "__local")
-        return bool(functions or kernel.partials or local_memory)
+        return bool(functions or self._works_in_groups)
+
+    @property
+    def _works_in_groups(self) -> bool:
+        return bool(self.kernel.partials or self.has_local_arguments or mentions(self.source, "local", "__local"))
 
     @cached_property
     def has_local_arguments(self) -> bool:
