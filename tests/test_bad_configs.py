@@ -242,3 +242,11 @@ def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, set
     side_by_side = settings["compile_pool._START_SECONDS"] < 0
     assert bool(twins) == (side_by_side and queue.device.max_compute_units > 1)
     assert side_by_side or max(batches) > 1
+
+
+def test_a_budget_ends_a_launch_long_before_the_timeout_would(queue, db):
+    require_cpu(queue)
+    rt, args = lwstune.Runtime(queue, db), arrays(queue)
+    rt.tune(kernel(HANG), N, *args, trials=1)
+    assert rt.tune(kernel(HANG), N, *args, timeout=3600, budget=5).params == {"BAD": 0}
+    assert statuses(db)[1] == "timeout"

@@ -137,7 +137,8 @@ class CompilePool:
         return len(self._compilers.ready())
 
     def prepare(self, configs: Sequence[Config]) -> None:
-        self._runner.build(configs)
+        if self._runner.has_time_to_build(configs):
+            self._runner.build(configs)
         self._batch = list(configs)
         self._measured.clear()  # what is left of the last batch was ruled out
         if not self._others or len(configs) < 2:
@@ -240,6 +241,10 @@ def _build_if_few(
     # A build is not cut short, so a budget waits for no more than a few.
     shared_out = _FEW_FOR_A_COMPILER * len(compilers.ready()) * (not options.budget)
     if count > min(max(_FEW_VARIANTS, shared_out), options.most_trials):
+        return False
+    if options.budget:
+        runner.build([runner.default])  # which shows how long a build takes
+    if not runner.has_time_to_build(configs):
         return False
     runner.build(configs)
     return True

@@ -17,13 +17,12 @@ from lwstune.tuning.scalar_probes import ScalarProbes
 from lwstune.tuning.trial_runner import TrialRunner
 
 _MOST_ALTERNATIVES = 3
-_GRACE_SECONDS = 0.5  # beyond a budget, since a scalar that is not probed stays fixed
 
 
 def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evidence, ...]:
     """The winner's, and that of slower configs which beat the default too and serve calls that it does not."""
     runner, winner = finals.runner, finalists[0]
-    probes = ScalarProbes(runner, finals.deadline + _GRACE_SECONDS)
+    probes = ScalarProbes(runner)
 
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
         config, rule = finalist.config, getattr(runner.problem, "rule", None)
@@ -37,7 +36,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     fallbacks = list(getattr(runner.problem, "fallbacks", lambda _: ())(winner.config))
     for config in dict.fromkeys([*fallbacks, *_alternatives(finals, winner.config)]):
         is_wanted = config in fallbacks or all(each.fixed_scalars & probes.probed for each in found)
-        if not is_wanted or config in (winner.config, runner.default) or time.monotonic() > finals.deadline:
+        if not is_wanted or config in (winner.config, runner.default) or time.monotonic() > runner.deadline:
             continue
         if config not in finals.trials:
             finals.trials[config] = runner.measure([config], math.inf)[0]

@@ -26,21 +26,19 @@ _SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
 _SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.015, 0.2
 
 
-def is_late(runner: TrialRunner, deadline: float, best_us: float) -> bool:
+def is_late(runner: TrialRunner, best_us: float) -> bool:
     """Whether a search must stop now to leave time for one challenger's final round and further inputs."""
     best_us = min(best_us, runner.default_us)
     rounds_us = FEWEST_ROUNDS * (min(runner.default_us, _OUTCLASSED * best_us) + best_us)
     exam = _RUNS_OF_AN_EXAM * runner.run_seconds(best_us) + _RUNS_OF_THE_DEFAULT * runner.run_seconds(runner.default_us)
-    return time.monotonic() + max(rounds_us / 1e6 + exam - _GRACE_SECONDS, 0) > deadline
+    return time.monotonic() + max(rounds_us / 1e6 + exam + runner.build_seconds - _GRACE_SECONDS, 0) > runner.deadline
 
 
 class Finals:
     """`trials` is kept up to date: `keep` gets the new trial of every config that falls."""
 
-    def __init__(
-        self, runner: TrialRunner, trials: Mapping[Config, Trial], deadline: float, keep: Callable[[Trial], None]
-    ) -> None:
-        self.runner, self.trials, self.deadline, self._keep = runner, dict(trials), deadline, keep
+    def __init__(self, runner: TrialRunner, trials: Mapping[Config, Trial], keep: Callable[[Trial], None]) -> None:
+        self.runner, self.trials, self._keep = runner, dict(trials), keep
         self._default, self._examined = runner.default, {runner.default}
 
     def finalists(
@@ -63,7 +61,7 @@ class Finals:
         if not self.trials[finalists[0].config].passed:
             self.trials = dict(search_on(list(self.trials.values())))
             while not self.examine(challengers := self._challengers(holder)):
-                if time.monotonic() > self.deadline:
+                if time.monotonic() > self.runner.deadline:
                     challengers = [each for each in self.ranked() if each in self._examined][:1]
                     break
                 self._sweep()
@@ -97,7 +95,7 @@ class Finals:
             fresh.extend(each for n, each in times.items() if each and configs[n] == default)
             return [times[n] if n in times else median(fresh) for n in range(len(configs))]
 
-        finalists = final_round(default, challengers, timer, self.deadline - time.monotonic())
+        finalists = final_round(default, challengers, timer, self.runner.deadline - time.monotonic())
         if median(finalists[0].samples_us) < self.runner.short_us:
             # A held queue tells short launches apart, but its times are shorter than a program will see.
             finalists = confirm(default, [each.config for each in finalists], partial(timer, hold=False))
@@ -127,7 +125,7 @@ class Finals:
         # A long launch is measured well enough to tell that it cannot beat the default.
         limit = min(limit, max(_CONTENDS * (self.trials[self._default].time_us or 0), _LONG_US))
         challengers = [config for config, each in zip(ranked, times, strict=True) if each <= limit]
-        if times and time.monotonic() + 2 * FEWEST_ROUNDS * sum(times) / 1e6 > self.deadline:
+        if times and time.monotonic() + 2 * FEWEST_ROUNDS * sum(times) / 1e6 > self.runner.deadline:
             return challengers[:1]
         return list(dict.fromkeys([*challengers, *([holder] if holder and holder in self.ranked() else [])]))
 
@@ -143,7 +141,7 @@ class Finals:
 
     def _affordable(self, configs: Sequence[Config], seconds: float) -> list[Config]:
         """The first of those not yet examined, as many as should take this long."""
-        seconds = min(seconds, (self.deadline - time.monotonic()) / 2)
+        seconds = min(seconds, (self.runner.deadline - time.monotonic()) / 2)
         waiting = [config for config in configs if config not in self._examined]
         runs = itertools.accumulate(self.runner.run_seconds(self.trials[each].time_us or math.inf) for each in waiting)
         return [config for config, run in zip(waiting, runs, strict=True) if _RUNS_OF_AN_EXAM * run < seconds]

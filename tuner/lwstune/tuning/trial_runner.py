@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import itertools
+import math
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -62,6 +64,8 @@ class TrialRunner:
         self._deadly_cases: set[Case] = set()
         self._loaded = False
         self._data: Data | None = None
+        self.deadline = math.inf  # of a budget, by time.monotonic
+        self.build_seconds = 0.0  # for each variant of the last build
         # These are known once the data is loaded.
         self.default_us, self.data_hides_faults = 0.0, False
         self.launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
@@ -91,6 +95,11 @@ class TrialRunner:
                 self._compilers.build(self.worker, new)
         for variant in missing:
             self._build([each for each in self._programs[variant] if each not in self._built])
+
+    def has_time_to_build(self, configs: Iterable[Config]) -> bool:
+        """A build is not cut short, so it may take only a part of what is left of a budget."""
+        missing = sum(variant not in self._built for variant in self.variants(configs))
+        return 2 * missing * self.build_seconds < self.deadline - time.monotonic()
 
     def limits(self, config: Config) -> Limits | None:
         """What the config's kernels allow; None if they do not build."""
@@ -198,7 +207,11 @@ class TrialRunner:
         if not variants:
             return
         try:
-            for variant, built in zip(variants, self._call("build", variants), strict=True):
+            self.worker.require_health()
+            start = time.monotonic()
+            answers = self._call("build", variants)
+            self.build_seconds = (time.monotonic() - start) / len(variants)
+            for variant, built in zip(variants, answers, strict=True):
                 self._built[variant] = TrialFailed(Status.BUILD_ERROR, built) if isinstance(built, str) else built
         except TrialFailed as failure:
             # The compiler crashed or hung: find out on which.
@@ -217,7 +230,11 @@ class TrialRunner:
             return [_trial(calls[0][0], failure)]
         calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
         self._require_loaded()
-        arguments = [(self.launches(config), *rest, self._seconds) for config, *rest in calls]
+        seconds = self._seconds
+        if method == "measure" and calls[0][0] != self.default:
+            # A config that is far slower than the default may not use up a budget.
+            seconds = min(seconds, max((self.deadline - time.monotonic()) / 2, 0.5 + 3 * self.default_us / 1e6))
+        arguments = [(self.launches(config), *rest, seconds) for config, *rest in calls]
         with self._noting_death():
             answers = self.worker.calls(method, arguments, meanwhile)
         return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]

@@ -100,7 +100,7 @@ class Tuner:
         seconds = (options.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
         with self._reserved(runner):
-            deadline = time.monotonic() + seconds
+            runner.deadline = time.monotonic() + seconds
             history = self._store.history(device.key, identity)
             if not options.force and (covering := _covering(runner, history, checks, searched, options)):
                 return covering
@@ -119,7 +119,7 @@ class Tuner:
             conclusion = None
             try:
                 with closing(CompilePool(runner, self._compilers, options)) as pool:
-                    conclusion = _search(runner, pool, options, history, searched, deadline, journal.add)
+                    conclusion = _search(runner, pool, options, history, searched, journal.add)
             finally:
                 journal.save(conclusion)
         return conclusion
@@ -138,7 +138,7 @@ class Tuner:
             trials = {config: runner.check(config) for config in dict.fromkeys([runner.fit_default(), *configs])}
             if not (own := trials[runner.default]).passed:
                 raise runner.refusal(own.status, own.message)
-            finals = Finals(runner, trials, math.inf, lambda _: None)
+            finals = Finals(runner, trials, lambda _: None)
             if timed:
                 finals.time_in_turn()
             finals.examine(finals.ranked())
@@ -161,7 +161,6 @@ def _search(
     options: TuneOptions,
     history: History,
     searched: str,
-    deadline: float,
     keep: Callable[[Trial], None],
 ) -> Conclusion:
     # Optuna is imported only when there is work for it.
@@ -178,11 +177,11 @@ def _search(
         explorer = Explorer(problem, problem.space(device), device, runner, pool)
         known = [trial for trial in trials if trial.config == default or explorer.holds(trial.config)]
         spent = len(known) if goes_on else sum(loop.count for loop in loops)
-        loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner, deadline), keep))
+        loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner), keep))
         modes.append(loops[-1].search(known, history.guesses, options.most_trials - spent))
         return loops[-1].trials
 
-    finals = Finals(runner, search(history.trials), deadline, keep)
+    finals = Finals(runner, search(history.trials), keep)
     finalists = finals.finalists(holder.result.config if holder else None, search)
     loops[-1].trials = dict(finals.trials)
     evidence = gather_evidence(finals, finalists)
