@@ -53,6 +53,11 @@ def test_a_true_gain_is_found_and_reported_as_it_is():
     assert abs(median(speedups) - 100 / 90) < 0.01
 
 
+def test_a_large_gain_survives_a_disturbed_round_when_there_is_no_time_for_more():
+    timer = in_turn(lambda config, round_number: 100 if config == DEFAULT else 300 if round_number == 3 else 50)
+    assert final.final_round(DEFAULT, RIVALS[:1], timer, seconds=0)[0].config == RIVALS[0]
+
+
 def test_a_finalist_that_fails_once_is_out():
     def timer(config, round_number):
         return None if (config, round_number) == (RIVALS[0], 5) else 50 if config == RIVALS[0] else 100

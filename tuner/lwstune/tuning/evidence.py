@@ -13,7 +13,7 @@ from lwstune.model.problem import Problem
 from lwstune.model.record import Conclusion, Evidence
 from lwstune.model.result import Finalist
 from lwstune.tuning.finalists import Finals
-from lwstune.tuning.scalar_probes import ScalarProbes
+from lwstune.tuning.scalar_probes import GRACE_SECONDS, ScalarProbes
 from lwstune.tuning.trial_runner import TrialRunner
 
 _MOST_ALTERNATIVES = 3
@@ -36,7 +36,8 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     fallbacks = list(getattr(runner.problem, "fallbacks", lambda _: ())(winner.config))
     for config in dict.fromkeys([*fallbacks, *_alternatives(finals, winner.config)]):
         is_wanted = config in fallbacks or all(each.fixed_scalars & probes.probed for each in found)
-        if not is_wanted or config in (winner.config, runner.default) or time.monotonic() > runner.deadline:
+        has_time = time.monotonic() + runner.build_seconds < runner.deadline + GRACE_SECONDS / 2
+        if not (is_wanted and has_time) or config in (winner.config, runner.default):
             continue
         if config not in finals.trials:
             finals.trials[config] = runner.measure([config], math.inf)[0]

@@ -22,6 +22,8 @@ _LOOKS = (FEWEST_ROUNDS, 15, 31, 63)
 _WORTHWHILE = 0.98  # of the default's time
 _WINS_A_ROUND = 0.99
 _LUCK = 0.01
+# So large a gain is no accident of timing, and may lose a round in seven to a busy machine.
+_LARGE_GAIN, _LUCK_OF_A_LARGE_GAIN = 0.75, 0.07
 _TIED = 0.01
 # How long further rounds may take to separate the challengers, and to settle a challenge to the default.
 _RANKING_SECONDS, _DECIDING_SECONDS = 0.05, 0.5
@@ -57,6 +59,8 @@ def final_round(
         undecided = ranked[0] not in proven and median(ratios[ranked[0]]) < _WORTHWHILE
         unranked = proven and rivals
         allowed = _DECIDING_SECONDS if undecided else _RANKING_SECONDS if unranked else 0
+        if undecided and median(ratios[ranked[0]]) < _LARGE_GAIN and look == FEWEST_ROUNDS:
+            allowed = math.inf
         # The next look doubles the time spent.
         if 2 * (time.monotonic() - start) >= min(allowed, seconds):
             break
@@ -90,4 +94,6 @@ def _beats(ratios: Sequence[float]) -> bool:
     """A sign test: would an equal config win this many rounds by luck?"""
     rounds, wins = len(ratios), sum(ratio < _WINS_A_ROUND for ratio in ratios)
     luck = sum(math.comb(rounds, count) for count in range(wins, rounds + 1)) / 2**rounds
-    return bool(luck < _LUCK) and median(ratios) < _WORTHWHILE
+    return (
+        bool(luck < (_LUCK_OF_A_LARGE_GAIN if median(ratios) < _LARGE_GAIN else _LUCK)) and median(ratios) < _WORTHWHILE
+    )

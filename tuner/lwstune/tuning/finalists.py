@@ -19,7 +19,7 @@ from lwstune.worker.messages import Kind
 _CHALLENGERS, _CONTENDS = 4, 1.25
 # A default that is this far behind, and not short, is not timed in every round.
 _OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
-_RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT = 12, 3
+_RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT, _SCALAR_PROBES = 12, 3, 4
 _GRACE_SECONDS = 0.3  # that they may run beyond a budget
 # What the further inputs may take for the finalists that did not win, and for all the configs below the finalists.
 _SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
@@ -30,7 +30,9 @@ def is_late(runner: TrialRunner, best_us: float) -> bool:
     """Whether a search must stop now to leave time for one challenger's final round and further inputs."""
     best_us = min(best_us, runner.default_us)
     rounds_us = FEWEST_ROUNDS * (min(runner.default_us, _OUTCLASSED * best_us) + best_us)
-    exam = _RUNS_OF_AN_EXAM * runner.run_seconds(best_us) + _RUNS_OF_THE_DEFAULT * runner.run_seconds(runner.default_us)
+    probes = _SCALAR_PROBES * bool(runner.problem.identity.scalars)
+    exam = (_RUNS_OF_AN_EXAM + probes) * runner.run_seconds(best_us)
+    exam += (_RUNS_OF_THE_DEFAULT + probes) * runner.run_seconds(runner.default_us)
     return time.monotonic() + max(rounds_us / 1e6 + exam + runner.build_seconds - _GRACE_SECONDS, 0) > runner.deadline
 
 

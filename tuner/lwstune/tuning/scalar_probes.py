@@ -21,13 +21,13 @@ from lwstune.model.problem import Scalar
 from lwstune.tuning.trial_runner import TrialRunner
 
 _ENOUGH_PROBES, _SMALLEST_SIZE, _MOST_LITERALS = 2, 16, 4
-_GRACE_SECONDS = 0.5  # beyond a budget, since a scalar that is not probed stays fixed
+GRACE_SECONDS = 0.6  # beyond a budget, since a scalar that is not probed stays fixed
 _LONG_US, _SLOWER = 5_000.0, 1.5  # a series of probes ends when the default takes longer than both
 
 
 class ScalarProbes:
     def __init__(self, runner: TrialRunner) -> None:
-        self._runner, self._problem, self._deadline = runner, runner.problem, runner.deadline + _GRACE_SECONDS
+        self._runner, self._problem, self._deadline = runner, runner.problem, runner.deadline + GRACE_SECONDS
         self._scalars = self._problem.identity.scalars
         self._uses: dict[Config, list[ScalarUses | None]] = {}
         self.probed: set[int] = set()  # the scalars that some config might leave free
