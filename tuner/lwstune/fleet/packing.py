@@ -17,6 +17,7 @@ from lwstune.model.data import Data
 from lwstune.model.problem import Problem
 from lwstune.model.source import Source
 from lwstune.opencl.programs import Programs
+from lwstune.user.config_view import ConfigView
 from lwstune.user.kernel import Kernel
 from lwstune.user.posed import Posed
 
@@ -92,9 +93,20 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         state = {
             name: each for name, each in vars(value).items() if type(vars(Kernel).get(name)) is not cached_property
         }
-        # The node asks only whether the id is the user's own, and must not look for the source's file.
-        state |= {"config_id": value.config_id and value.name, "_constant": None if value.generator else value.source()}
-        return object.__new__, (type(value),), state
+        # The node asks only whether the id is the user's own.
+        state["config_id"] = value.config_id and value.name
+        if value.generator:
+            return object.__new__, (Kernel,), state
+        return object.__new__, (_SentKernel,), state | {"sent_source": value.source()}
+
+
+class _SentKernel(Kernel):
+    """Its source is the client's, whatever files the node has."""
+
+    sent_source: Source
+
+    def source(self, view: ConfigView | None = None) -> Source:
+        return self.sent_source
 
 
 def _given(data: Data) -> Data:
