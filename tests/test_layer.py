@@ -27,7 +27,8 @@ COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
 ADD = Twin(
     """kernel void twin(global int *out, global const int *in, int step, uint size) {
-        for (size_t i = get_global_id(0); i < size; i += get_global_size(0)) out[i + START] = in[i + START] + step + 1000000;
+        for (size_t i = get_global_id(0); i < size; i += get_global_size(0))
+            out[i + START] = in[i + START] + step + 1000000;
     }""",
     "twin",
     "-DSTART=0",
