@@ -67,7 +67,7 @@ function finalistsPanel(row, finalists) {
 function whyNotFaster(row, timed, finalists) {
   const winner = finalists.find((finalist) => isWinner(row, finalist));
   if (!winner) return [];
-  const margin = (slow, fast) => `${(100 * (1 - fast / slow)).toFixed(1)}%`;
+  const margin = (slow, fast) => (fast > slow * 0.999 ? "just" : `${(100 * (1 - fast / slow)).toFixed(1)}%`);
   const sentences = [], [fastest] = finalists;
   if (fastest.median < winner.median) {
     const reason = isDefault(row, winner)
