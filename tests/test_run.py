@@ -224,6 +224,7 @@ cl.Program(context, TWICE).build().twice(queue, (3,), None, table).wait()
 """)
     assert "too light" in either("run", "--tune", "--db", db, app).stderr
     assert library.trials(db).empty
+    assert "at the last tuning, it is too light" in either("run", "--db", db, app).stderr
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,15 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
             if not witness.was_signalled():
                 child.send_signal(number)
 
-        for number in (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                undo.callback(signal.signal, number, signal.signal(number, pass_on))
+        for number in _heeded(_PASSED_ON):
+            undo.callback(signal.signal, number, signal.signal(number, pass_on))
         return Ending(child.wait(), not received.isdisjoint(_REQUESTS_TO_END))
+
+
+def interrupt_on_requests_to_end() -> None:
+    """From now on they raise KeyboardInterrupt, as Ctrl-C does."""
+    for number in _heeded(_REQUESTS_TO_END):
+        signal.signal(number, signal.default_int_handler)
 
 
 def exit_like(status: int) -> NoReturn:
@@ -107,6 +112,12 @@ class _Witness:
         with suppress(OSError):
             return subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd="/")
         return None
+
+
+def _heeded(names: Sequence[str]) -> list[int]:
+    """A signal that is ignored, as under nohup, has to stay so."""
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def _dying_with_parent() -> Callable[[], object] | None:

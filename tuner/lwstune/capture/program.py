@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import signal
 import sys
 import tempfile
 import time
@@ -14,11 +13,12 @@ from pathlib import Path
 
 from lwstune.capture import capture_file, layer, startup
 from lwstune.capture.capture_file import Recording
-from lwstune.capture.child import run_child
+from lwstune.capture.child import interrupt_on_requests_to_end, run_child
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
 from lwstune.capture.winners import Winners, cached_file, place_file
 from lwstune.errors import DeviceError, InputError, StoreError
 from lwstune.model.record import ProgramRun
+from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
 from lwstune.tuning.ambient import MissTuner
 
@@ -55,12 +55,13 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
             entries = _entries(recording, db)
             if tune and entries and not told_to_end:
                 _tune(entries, db, deadline, run, say)
-            elif any(entry.outcome == NOT_TUNED for entry in entries):
-                notes.append("to tune the other launches, run with --tune")
+            elif entries:
+                _recall_reasons(entries, db, run.program)
+                notes += ["run with --tune to tune the rest"] * any(each.outcome == NOT_TUNED for each in entries)
         except KeyboardInterrupt:
             notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
         except (StoreError, InputError) as error:
-            notes.append(str(error))
+            notes += [str(error)] * (str(error) not in notes)
         say(summary_text(entries, notes, run.wall_seconds))
     return status
 
@@ -90,11 +91,19 @@ def _entries(recording: Recording, db: Path) -> list[Entry]:
     return [Entry(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
 
 
+def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
+    """Why the last tuning of this program left a kernel without a winner."""
+    kernels = (kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels)
+    reasons = {(kernel.device, kernel.kernel): kernel.outcome for kernel in kernels if not kernel.config_ids}
+    for entry in entries:
+        if entry.outcome == NOT_TUNED and (reason := reasons.get((entry.launch.device, entry.launch.kernel))):
+            entry.reason = f"at the last tuning, {reason}"
+
+
 def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say) -> None:
     from lwstune.capture.tuning import LaunchTuner
 
-    # Whatever stops the tuning, the copies of the program's buffers are then deleted.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_requests_to_end()  # so that the copies of the program's buffers are still deleted
     tuner = LaunchTuner(db, say)
     tuner.tune_heaviest(entries, deadline)
     tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))

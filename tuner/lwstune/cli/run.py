@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -49,6 +50,7 @@ def capture(
 
 
 def _say(message: str) -> None:
-    """A closed standard error must not change the program's exit status."""
+    """A closed standard error must change neither the program's output nor its exit status."""
     with suppress(OSError):
-        output.say(message)
+        if sys.stderr:
+            output.say(message)
