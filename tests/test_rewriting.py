@@ -157,6 +157,7 @@ def test_a_grid_stride_loop_runs_at_any_global_size(queue, device, problem):
         strided_loop("if (a[i] > 0.9f) break; b[i] = 1"),
         strided_loop("b[i] = 1; i += 64"),
         strided_loop("*(&b[i] + 64) = b[i]"),
+        strided_loop("*(&(b[i]) + 64) = b[i]"),
         strided_loop("b[i] = a[i]", (Memory(0), Memory(0)), (0, 256)),
     ],
 )
@@ -170,6 +171,7 @@ def test_a_rule_checks_what_its_twin_assumes(device):
     [launch] = problem.launches(problem.default(device), device)
     special = config_of((32,), 4)
     rules = [problem.rule(config, device).when for config in (special, *problem.fallbacks(special))]
+    assert problem.rule(problem.default(device), device).when.scalars == ((2, integer(1)),)
 
     def holding(bindings=problem.bindings, **changes):
         return [rule.hold(launch._replace(**changes), bindings, device.key) for rule in rules]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -108,34 +108,46 @@ class CapturedLaunch:
         return self.snapshot()
 
     def rule(self, config: Config, device: Device) -> Rule:
-        """How the layer applies a config. The default's rule leaves launches of this size as they are."""
-        low = high = self.size
-        known: dict[str, Any] = {"offset": self.offset, "local_size": self.local_size}
-        action = Action()
-        if config["rewritten"]:
-            launch, facts, tile = self._rewriter(device).rewrite(config)
-            same_range = launch._replace(variant=self.variant) == self._launch
-            # A loop's global size says nothing of its work, so other sizes are no neighbours of it.
-            if not facts.size and (tile or same_range):
-                low = tuple(-(-extent // _NEIGHBOURING) for extent in self.size)
-                high = tuple(max(min(extent * _NEIGHBOURING, LARGEST_EXTENT), extent) for extent in self.size)
-            buffers = [n for n, each in enumerate(self.arguments) if isinstance(each, Memory)]
+        """How the layer applies a config. The default's rule leaves launches of this size and these integers alone."""
+        when = Conditions(
+            device.key,
+            self.variant.source.digest,
+            self.variant.entry,
+            self.size,
+            self.size,
+            None,
+            self.offset,
+            self.local_size,
+        )
+        if not config["rewritten"]:
+            pinned = () if self.refusal(device) else self._rewriter(device).values
+            return Rule(self.identity.config_id, replace(when, scalars=self._scalars(pinned)))
+
+        launch, facts, tile = self._rewriter(device).rewrite(config)
+        twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
+        if tile and not facts.size:
+            action = Action(twin, launch.local_size, tile.items, append_size=True)
+        elif launch._replace(variant=self.variant) == self._launch:
+            action = Action(twin)
+        else:
+            action = Action(twin, launch.local_size, global_size=launch.global_size)
+        if not (facts.size or action.global_size):
+            low = tuple(-(-extent // _NEIGHBOURING) for extent in self.size)
+            high = tuple(max(min(extent * _NEIGHBOURING, LARGEST_EXTENT), extent) for extent in self.size)
+            when = replace(when, low=low, high=high, multiple=facts.local_size)
+        when = replace(
+            when,
             # The layer cannot tell a null pointer from a number, so it has to stay null.
-            pinned = sorted({*facts.values, *self._rewriter(device).null_pointers})
-            known |= {
-                "multiple": facts.local_size,
-                "scalars": tuple((n, self.arguments[n]) for n in pinned),
-                "buffers": tuple(buffers),
-                "alignment": facts.alignment,
-                "aliases": None if facts.buffers is None else _pairs(facts.buffers),
-            }
-            twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
-            if tile and not facts.size:
-                action = Action(twin, launch.local_size, tile.items, append_size=True)
-            else:
-                action = Action(twin) if same_range else Action(twin, launch.local_size, None, launch.global_size)
-        when = Conditions(device.key, self.variant.source.digest, self.variant.entry, low, high, **known)
+            scalars=self._scalars([*facts.values, *self._rewriter(device).null_pointers]),
+            buffers=tuple(n for n, each in enumerate(self.arguments) if isinstance(each, Memory)),
+            alignment=facts.alignment,
+            aliases=None if facts.buffers is None else _pairs(facts.buffers),
+        )
         return Rule(self.identity.config_id, when, action)
+
+    def _scalars(self, indexes: Iterable[int]) -> tuple[tuple[int, bytes], ...]:
+        wanted = set(indexes)
+        return tuple((n, each) for n, each in enumerate(self.arguments) if n in wanted and isinstance(each, bytes))
 
     @property
     def _launch(self) -> Launch:

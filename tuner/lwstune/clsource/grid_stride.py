@@ -13,7 +13,7 @@ from lwstune.clsource.declarations import Variable, parameter, starts_type, type
 from lwstune.clsource.geometry import GEOMETRY, WIDE_INTEGERS, is_global_id, is_global_size
 from lwstune.clsource.parameters import only_read
 from lwstune.clsource.program import Function, Program
-from lwstune.clsource.tokens import ASSIGNMENTS, Tokens, closing, may_change, outermost, split, uses
+from lwstune.clsource.tokens import ASSIGNMENTS, Tokens, closing, is_operand_end, may_change, outermost, split, uses
 
 
 class GridStride(NamedTuple):
@@ -52,11 +52,17 @@ def grid_stride(
     inner = {each.name for each in variables(loop.body, typedefs)}
     fixed = {*outer, counter}
     changed = any(may_change(code, n, n + 1) for n in uses(code, fixed) if code[n + 1] != "[")
-    private = any(
-        each.type.array or not (each.type.dtype or each.type.pointer or _is_wide(each)) for each in outer.values()
+    # An array in a struct could be changed, or reached, through a pointer that is not spelled out.
+    plain_structs = not any(
+        {"[", "*"}.intersection(each) for each in program.declarations if {"struct", "union", "typedef"} & {*each}
+    )
+    kinds = {each.type.name for each in outer.values() if not (each.type.dtype or _is_wide(each))}
+    private = any(each.type.array for each in outer.values()) or not kinds <= (
+        {"struct", "union"} if plain_structs else set()
     )
     prepared = {token for each in outer.values() for token in each.initializer}
-    effects = prepared & (ASSIGNMENTS | {"[", "->"} | kernel.calls - GEOMETRY)
+    calls = {name for name in kernel.calls - GEOMETRY if not starts_type(name, typedefs)}
+    effects = prepared & {*ASSIGNMENTS, "[", "->", *calls}
     if changed or private or effects or inner & fixed or {"break", "return", "goto"}.intersection(loop.body):
         return None
 
@@ -64,7 +70,7 @@ def grid_stride(
     known = {name: each.initializer for name, each in outer.items() if _is_wide(each) and each.initializer}
     geometry = {*GEOMETRY, *program.callers_of(GEOMETRY)}
     for name, each in outer.items():
-        geometry |= {name} if uses(each.initializer, geometry) and name != counter else set()
+        geometry |= {name} if uses(each.initializer, {*geometry, counter}) and name != counter else set()
     if not (is_global_id(loop.first, known, 0) and is_global_size(loop.step, known, 0)) or uses(loop.body, geometry):
         return None
 
@@ -124,12 +130,10 @@ def _own_elements(
     for group in buffers:
         bases = {names[index] for index in group}
         used = [name for name, base in made_from.items() if base <= bases and uses(loop.body, [name])]
-        if all(outer[name].type.dtype and only_read(loop.body, name) for name in used):
+        if all(only_read(loop.body, name) for name in used):
             continue
         own = ("[", loop.start[-1], "]")
         if any(loop.body[n + 1 : n + 4] != own or _has_address_taken(loop.body, n) for n in uses(loop.body, used)):
-            return None
-        if not all(outer[name].type.dtype for name in used):
             return None
         if len(used) > 1:
             scalars = {names[n]: str(value) for n, value in values.items()}
@@ -138,11 +142,15 @@ def _own_elements(
                 (outer[name].type[:2], tuple(spelled.get(t, t) for t in outer[name].initializer if t != "const"))
                 for name in used
             }
-            if len(shapes) > 1 or len({outer[base].type[:2] for base in bases}) > 1:
+            # Two structs have one type only if the same cast makes both pointers.
+            cast = all(outer[name].type.dtype or outer[name].initializer[:1] == ("(",) for name in used)
+            if not cast or len(shapes) > 1 or len({outer[base].type[:2] for base in bases}) > 1:
                 return None
             offsets |= {names.index(t) for name in used for t in outer[name].initializer if t in scalars}
     return frozenset(offsets)
 
 
 def _has_address_taken(body: Tokens, index: int) -> bool:
-    return may_change((*body[: index + 1], ";"), index, index + 1) and body[index - 1] not in ("++", "--")
+    while body[index - 1] == "(":
+        index -= 1
+    return body[index - 1] == "&" and not is_operand_end(body[index - 2])

@@ -90,7 +90,7 @@ class Rewriter:
         self.read_only = frozenset(index for index, each in enumerate(self._parameters) if each.read_only)
         self.null_pointers: list[int] = []  # the arguments that are one, given as bytes
         integers = self._integers()
-        self._values = {index: value for index, value in integers.items() if index not in varying}
+        self.values = {index: value for index, value in integers.items() if index not in varying}  # by index
         bound = {n: bindings[given.number] for n, given in enumerate(launch.arguments) if isinstance(given, Memory)}
         aligned = all(binding.origin % _ALIGNMENT == 0 for binding in bound.values())
         self._uniform = round_up(self._size, launch.local_size) == self._size
@@ -187,7 +187,7 @@ class Rewriter:
 
     def _facts_for(self, constants: bool) -> Facts:
         offsets = self._loop.offsets if self._loop else ()
-        values = {index: value for index, value in self._values.items() if constants or index in offsets}
+        values = {index: value for index, value in self.values.items() if constants or index in offsets}
         settled = self._loop.limit in values if self._loop else self._uniform or not self.keeps_shape
         return replace(self._facts, values=values, size=self._size if constants and settled else None)
 
@@ -222,7 +222,7 @@ class Rewriter:
         buffers, offset = self._facts.buffers, self._launch.global_offset
         if len(self._size) > 1 or buffers is None or any(offset or ()) or not self._uniform:
             return None
-        loop = grid_stride(self._program, self._entry, self._values, buffers)
+        loop = grid_stride(self._program, self._entry, self.values, buffers)
         return loop if loop and 0 < integers.get(loop.limit, 0) <= LARGEST_EXTENT else None
 
 

@@ -171,10 +171,12 @@ class _Frame:
         if EXTREMES.get(name) == len(arguments):
             result, chosen = values.extreme(box, name, arguments)
             self._note(node, chosen)
+            tracer.operations += result is None
             return result
         if PRODUCTS.get(name) == len(arguments):
             result = values.product(box, arguments)
             self._note(node, result and 0)
+            tracer.operations += result is None
             return result
         tracer.operations += _COSTLY_OPERATIONS if name.startswith(_COSTLY) else 1
         integers = [each for each in arguments if isinstance(each, Integer)]
