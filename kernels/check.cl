@@ -101,27 +101,26 @@ void set_element(__global uchar *data, ulong i, uint size, ulong bits)
 }
 
 // The default has turned `initial` into `expected`, and a constant `fill` into `outcome`. Where both runs wrote the
-// same, `initial` gets the answer's complement. Totals 0 to 2 grow if some element is overwritten so, if some
-// element's outcome depends on what was there, and if the fill shows a write that `initial` hides.
+// same, `initial` gets the answer's complement. Totals 0 to 2 count the elements that are overwritten so, those
+// whose outcome depends on what was there, and those where the fill shows a write that `initial` hides.
 __kernel void disguise(__global uchar *initial, __global const uchar *expected, __global const uchar *outcome,
                        ulong begin, ulong count, uint size, ulong fill, __global uint *totals)
 {
-    uint found = 0;
+    uint overwritten = 0, dependent = 0, hidden = 0;
     EACH(n, count) {
         const ulong i = begin + n, answer = element(expected, i, size), left = element(outcome, i, size);
         const bool unchanged = element(initial, i, size) == answer;
         if (left == answer && left != fill) {
-            found |= 1;
+            overwritten++;
             set_element(initial, i, size, ~answer);
         } else if (left != answer && (!unchanged || left != fill)) {
-            found |= 2;
+            dependent++;
         }
-        if (unchanged && left != fill)
-            found |= 4;
+        hidden += unchanged && left != fill;
     }
-    for (uint flag = 0; flag < 3; flag++)
-        if (found >> flag & 1)
-            atomic_inc(totals + flag);
+    if (overwritten) atomic_add(totals, overwritten);
+    if (dependent) atomic_add(totals + 1, dependent);
+    if (hidden) atomic_add(totals + 2, hidden);
 }
 
 // Takes a time that the caller sets, to compare the device's clock with the host's or to hold up a queue.

@@ -11,7 +11,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from threading import RLock
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from lwstune.model.data import Bytes
 
 _SMALLEST = 2**16  # less goes through the pipe as quickly
 _MOST_SPARE = 2**28  # kept for the next problem, since a page's first use costs more than copying it
-_CHUNK = 2**26
+_CHUNK = 2**27
 
 
 class Place(NamedTuple):
@@ -29,6 +29,7 @@ class Place(NamedTuple):
 
     offset: int
     nbytes: int
+    block_bytes: int
 
 
 class _Block(NamedTuple):
@@ -112,16 +113,22 @@ def shared(content: Bytes) -> Bytes:
 def place_of(content: memoryview) -> Place | None:
     file = _file_of(os.getpid())
     block = file.used.get(np.frombuffer(content, np.uint8).ctypes.data) if content.contiguous else None
-    return Place(block.offset, content.nbytes) if block and content.nbytes else None
+    return Place(block.offset, content.nbytes, len(block.memory)) if block and content.nbytes else None
 
 
 def release_spare() -> None:
     _file_of(os.getpid()).trim(0)
 
 
-def mapped(inherited: int, place: Place) -> mmap.mmap:
+def mapped(inherited: int, place: Place) -> memoryview:
     """The worker's view of an array. It is valid for as long as the parent keeps the array."""
-    return mmap.mmap(inherited, place.nbytes, access=mmap.ACCESS_READ, offset=place.offset)
+    return memoryview(_mapping(inherited, place.offset, place.block_bytes))[: place.nbytes]
+
+
+@lru_cache(maxsize=8)
+def _mapping(inherited: int, offset: int, nbytes: int) -> mmap.mmap:
+    """Blocks come again, and mapping their pages anew would take as long as reading them."""
+    return mmap.mmap(inherited, nbytes, access=mmap.ACCESS_READ, offset=offset)
 
 
 def chunks(content: Bytes) -> Iterator[tuple[int, Bytes]]:

@@ -16,14 +16,14 @@ from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.worker.messages import Kind
 
-_CHALLENGERS, _CONTENDS = 4, 1.25
+_CHALLENGERS, _HURRIED_CHALLENGERS, _CONTENDS = 4, 2, 1.25
 # A default that is this far behind, and not short, is not timed in every round.
 _OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
 _RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT, _SCALAR_PROBES = 12, 3, 4
 _GRACE_SECONDS = 0.3  # that they may run beyond a budget
 # What the further inputs may take for the finalists that did not win, and for all the configs below the finalists.
 _SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
-_SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.015, 0.2
+_SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.006, 0.2
 
 
 def is_late(runner: TrialRunner, best_us: float) -> bool:
@@ -39,8 +39,11 @@ def is_late(runner: TrialRunner, best_us: float) -> bool:
 class Finals:
     """`trials` is kept up to date: `keep` gets the new trial of every config that falls."""
 
-    def __init__(self, runner: TrialRunner, trials: Mapping[Config, Trial], keep: Callable[[Trial], None]) -> None:
+    def __init__(
+        self, runner: TrialRunner, trials: Mapping[Config, Trial], keep: Callable[[Trial], None], hurried: bool = False
+    ) -> None:
         self.runner, self.trials, self._keep = runner, dict(trials), keep
+        self._hurried = hurried
         self._default, self._examined = runner.default, {runner.default}
 
     def finalists(
@@ -57,7 +60,7 @@ class Finals:
                 self.trials = dict(search_on(list(self.trials.values())))
         finalists = self.race(self._challengers(holder))
         spare = _SPARE_SECONDS.get(self.runner.device.kind, _SPARE_SECONDS_ELSEWHERE)
-        others = self._affordable([each.config for each in finalists[1:]], spare)
+        others = self._affordable([each.config for each in finalists[1:]], 0 if self._hurried else spare)
         if not self.examine([finalists[0].config, *others]):
             self._sweep()
         if not self.trials[finalists[0].config].passed:
@@ -97,7 +100,8 @@ class Finals:
             fresh.extend(each for n, each in times.items() if each and configs[n] == default)
             return [times[n] if n in times else median(fresh) for n in range(len(configs))]
 
-        finalists = final_round(default, challengers, timer, self.runner.deadline - time.monotonic())
+        seconds = 0 if self._hurried else self.runner.deadline - time.monotonic()
+        finalists = final_round(default, challengers, timer, seconds)
         if median(finalists[0].samples_us) < self.runner.short_us:
             # A held queue tells short launches apart, but its times are shorter than a program will see.
             finalists = confirm(default, [each.config for each in finalists], partial(timer, hold=False))
@@ -120,7 +124,7 @@ class Finals:
         return sorted(times.keys() - {self._default}, key=lambda config: (times[config], str(config)))
 
     def _challengers(self, holder: Config | None) -> list[Config]:
-        ranked = self.ranked()[:_CHALLENGERS]
+        ranked = self.ranked()[: _HURRIED_CHALLENGERS if self._hurried else _CHALLENGERS]
         times = [self.trials[config].time_us or 0 for config in ranked]
         # Against the runner-up, since the best may be one falsely fast sample.
         limit = _CONTENDS * max(times[:2], default=0)

@@ -132,7 +132,7 @@ def _series(value: float, use: Use, literals: Sequence[float], survives_faults: 
         if Use.LOOP in use:
             yield from ([1.13 * value, 1.9 * value], [0.93 * value])
         else:
-            yield from ([each] for each in (1.37 * base, 0.61 * base, -base, 0.0, 1.0, 67 * base, base / 67, *literals))
+            yield from ([each] for each in (1.37 * base, -0.61 * base, 0.0, 67 * base, base / 67, *literals))
     elif Use.LOOP in use:
         if value >= 0:
             yield [value + 1, value + 2, 2 * value + 3, *((value + 1) * 4**n + 5 for n in (1, 2, 3))]

@@ -35,7 +35,7 @@ _SLOWEST_AGAINST_DEFAULT = 50
 _LONGEST_MESSAGE = 4000
 _RECENT_CONFIGS = 256
 # A launch shorter than this is timed behind a held queue. A CPU's device and host would compete for the cores.
-_SHORT_US, _SHORT_ON_CPU_US = 100.0, 0.0
+_SHORT_US, _SHORT_ON_CPU_US = 40.0, 0.0
 # Roughly what a checked run takes beyond its launch: a fixed part, and a pass over the data.
 _RUN_SECONDS, _BYTES_PER_SECOND, _BYTES_PER_SECOND_ON_CPU = 1e-4, 3e11, 5e9
 _PLACED_FOR = 8  # configs, at the edges of whose groups elements are tested

@@ -181,7 +181,7 @@ def _search(
         modes.append(loops[-1].search(known, history.guesses, options.most_trials - spent))
         return loops[-1].trials
 
-    finals = Finals(runner, search(history.trials), keep)
+    finals = Finals(runner, search(history.trials), keep, hurried=options.mode == Mode.RAPID)
     finalists = finals.finalists(holder.result.config if holder else None, search)
     loops[-1].trials = dict(finals.trials)
     evidence = gather_evidence(finals, finalists)

@@ -67,14 +67,14 @@ def uses_in(checker: OutputChecker, launch: Launch) -> ScalarUses | None:
     return None
 
 
-def probe(checker: OutputChecker, buffer: CanaryBuffer) -> list[np.generic]:
-    """Gives the constants that show a write which the caller's data hides, and which trials would not see."""
+def probe(checker: OutputChecker, buffer: CanaryBuffer) -> dict[np.generic, float]:
+    """Gives the constants that show a write which the caller's data hides, each with its share of the elements."""
     # Small values, in case the kernel reads them as indexes or counts.
     fills = [buffer.dtype.type(value) for value in ((-1.5, 2.5) if buffer.dtype.kind == "f" else (0, 2))]
     try:
         if buffer not in checker.outputs and not any(_is_written(checker, buffer, fill) for fill in fills):
             checker.reset()
-            return []
+            return {}
         output = checker.outputs[buffer]
         findings = [_findings(checker, output, fill) for fill in fills]
         overwrites, depends, *_ = map(any, zip(*findings, strict=True))
@@ -82,15 +82,18 @@ def probe(checker: OutputChecker, buffer: CanaryBuffer) -> list[np.generic]:
             # Whatever the buffer holds, the whole answer stays the same: it is a pure output.
             checker.check(checker.default)
             output.reread = False
-            return []
-        revealing = [fill for fill, (_, _, hidden) in zip(fills, findings, strict=True) if hidden]
+            return {}
+        revealing = {
+            fill: hidden / buffer.count for fill, (_, _, hidden) in zip(fills, findings, strict=True) if hidden
+        }
     except TrialFailed as failure:
         if failure.fatal:
             raise
-        revealing = []
+        revealing, overwrites = {}, True
     checker.reset()
     if buffer in checker.outputs:
-        buffer.upload(checker.outputs[buffer].initial, buffer.region.initial)
+        if overwrites:
+            buffer.upload(checker.outputs[buffer].initial, buffer.region.initial)
         _tighten(checker.outputs[buffer])
     return revealing
 
@@ -136,8 +139,8 @@ def _is_written(checker: OutputChecker, buffer: CanaryBuffer, fill: np.generic) 
     return True
 
 
-def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> tuple[bool, bool, bool]:
-    """Whether some element is overwritten, whether anything depends on the content, and whether a write was hidden."""
+def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> tuple[int, int, int]:
+    """How many elements are overwritten, how many things depend on the content, and how many writes were hidden."""
     buffer, launch = output.buffer, checker.default[-1]
     checker.run(checker.default, {output: fill})
     checksums = checker.checksums(thorough=False)

@@ -26,7 +26,7 @@ from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.spikes import Spikes
 from lwstune.worker.tolerance import EXACT, WHOLE_NUMBERS, Tolerance, are_small_whole_numbers, magnitudes
 
-_FEWEST_ELEMENTS = 16
+_FEWEST_ELEMENTS, _MUCH_HIDDEN = 16, 0.1
 _PERIOD = 12 * 5471  # of made-up values: it keeps the lanes of vectors apart, and is no image's width
 _BULK, _REDUCES = 64, 8  # an input of bulk data is this near the largest, and a reduction's output this much smaller
 _MOST_SOUGHT, _RANDOM_PLACES = 6, 16
@@ -34,7 +34,7 @@ _CANARIES = ("the largest value", "the smallest value", "NaN or -1", "zeros", "t
 
 
 class FurtherInputs:
-    def __init__(self, checker: OutputChecker, revealing: Mapping[CanaryBuffer, Sequence[np.generic]]) -> None:
+    def __init__(self, checker: OutputChecker, revealing: Mapping[CanaryBuffer, Mapping[np.generic, float]]) -> None:
         self._checker, self._revealing = checker, revealing
         outputs = checker.outputs
         self._read = [b for b in checker.buffers if b not in outputs or (outputs[b].reread and not outputs[b].ignored)]
@@ -49,7 +49,8 @@ class FurtherInputs:
     @property
     def data_hides_faults(self) -> bool:
         """Whether many a wrong config gives the right answer on the caller's data."""
-        return bool(self._constant or any(self._revealing.values()))
+        shares = [share for fills in self._revealing.values() for share in fills.values()]
+        return bool(self._constant) or max(shares, default=0) > _MUCH_HIDDEN
 
     def forget(self) -> None:
         """After other use of the checker, the next case is made afresh."""

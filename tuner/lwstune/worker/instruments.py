@@ -108,12 +108,12 @@ class Instruments:
         differing, first = self._read_totals(2)
         return differing, first
 
-    def disguise(self, buffers: Sequence[cl.Buffer], fill: np.generic, count: int) -> list[bool]:
-        """Runs the kernel of this name on `count` elements of the fill's type, and gives its three findings."""
+    def disguise(self, buffers: Sequence[cl.Buffer], fill: np.generic, count: int) -> list[int]:
+        """Runs the kernel of this name on `count` elements of the fill's type, and gives its three counts."""
         self._clear_totals()
         bits = np.uint64(fill.view(f"u{fill.itemsize}"))
         self._launch("disguise", count, *buffers, *self._extent(fill.dtype, count), bits, self._totals)
-        return list(map(bool, self._read_totals(3)))
+        return self._read_totals(3)
 
     def copy_gbps(self) -> float:
         """Bytes read and written by a copy that is larger than the caches."""

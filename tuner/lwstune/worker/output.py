@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from lwstune.model.data import Bytes
@@ -32,7 +33,10 @@ _FEW_ELEMENTS, _STRUCTS_AT_ONCE = 16, 2**18
 
 
 class Output:
-    """`verify` takes the expected and the actual content, and replaces the tolerance."""
+    """`verify` takes the expected and the actual content, and replaces the tolerance.
+
+    `initial` is the caller's content, if that is on the device already.
+    """
 
     def __init__(
         self,
@@ -40,9 +44,10 @@ class Output:
         buffer: CanaryBuffer,
         tolerance: Tolerance,
         verify: Callable[[Bytes, Bytes], bool] | None,
+        initial: cl.Buffer | None,
     ) -> None:
         self._instruments, self.buffer, self.tolerance, self.verify = instruments, buffer, tolerance, verify
-        self.initial, self.expected = buffer.allocate(), buffer.allocate()
+        self.initial, self.expected = initial or buffer.allocate(), buffer.allocate()
         self.reference = buffer.region.expected
         self.partials = buffer.region.partials
         self.ignored = buffer.region.scratch and self.reference is None  # only its canaries are checked
@@ -54,7 +59,7 @@ class Output:
         self._limits: list[Limits | None] = []  # empty until they are needed
         if self.partials:
             buffer.fill(self.initial, UNWRITTEN)
-        else:
+        elif not initial:
             buffer.upload(self.initial, buffer.region.initial)
 
     def expect_live(self, checksum: int, launch: Launch, given_data: bool) -> None:
@@ -82,6 +87,11 @@ class Output:
         """From now on the default's bits are the answer. A reference, which is rounded otherwise, cannot be."""
         self.tolerance, self.reference, self._limits = EXACT, None, []
         self._right = {self._answer_checksum}
+
+    @property
+    def answer_state(self) -> object:
+        """Equal for equal answers."""
+        return self._answer.tobytes() if self.partials else self._answer_checksum
 
     def sample(self) -> NDArray[Any]:
         """Of the answer."""

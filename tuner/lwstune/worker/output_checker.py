@@ -30,6 +30,7 @@ Launches = Sequence[Launch]
 
 # A read-only input of this size is summed for finalists and after a failure, and not in every trial.
 _LARGE_INPUT = 2**23
+_MOST_COPIED = 2**27  # on the chance that it is an output
 
 
 class OutputChecker:
@@ -44,6 +45,7 @@ class OutputChecker:
         self._samplers: list[cl.Sampler] = []
         self._altered: set[CanaryBuffer] = set()  # those that do not start with the caller's content
         self._other_answer = False
+        self._copies: dict[CanaryBuffer, cl.Buffer] = {}
         for buffer in self.buffers:
             if buffer.region.expected is not None or buffer.region.partials:
                 self.add_output(buffer)
@@ -53,7 +55,9 @@ class OutputChecker:
     def add_output(self, buffer: CanaryBuffer) -> Output:
         data = self.data
         verify = data.verify and partial(data.verify, self.buffers.index(buffer))
-        self.outputs[buffer] = Output(self.instruments, buffer, Tolerance(data.rtol, data.atol), verify)
+        self.outputs[buffer] = Output(
+            self.instruments, buffer, Tolerance(data.rtol, data.atol), verify, self._copies.pop(buffer, None)
+        )
         self._altered.discard(buffer)
         return self.outputs[buffer]
 
@@ -81,6 +85,16 @@ class OutputChecker:
             self.adopt(self.default, given_data=True)
             for output in self.outputs.values():
                 output.expect_reference()
+
+    def adopt_first(self) -> float:
+        """The default's first run. What it may change is copied beforehand, which is quicker than a second upload."""
+        writable = [each for each in self.buffers if not each.read_only and each not in self.outputs]
+        for buffer in writable if sum(each.nbytes for each in writable) <= _MOST_COPIED else ():
+            self._copies[buffer] = buffer.allocate()
+            buffer.copy(self._copies[buffer], buffer.live)
+        time_us = self.adopt(self.default, given_data=True)
+        self._copies.clear()
+        return time_us
 
     def adopt(self, default: Launches, given_data: bool = False) -> float:
         """Makes what the default gives the answer, and what it changes an output. Gives the time that it took."""

@@ -72,7 +72,7 @@ class Service:
             self._checker = checker = OutputChecker(self._instruments, self._programs, data, default)
             expected_output.describe_buffers(checker)
             checker.note_checksums()
-        self._revealing: dict[CanaryBuffer, list[np.generic]] = {}
+        self._revealing: dict[CanaryBuffer, dict[np.generic, float]] = {}
         start = time.perf_counter()
         with deadline(seconds + self._judging_seconds()):
             if data.complete:
@@ -80,7 +80,7 @@ class Service:
                 self._instruments.queue.finish()
                 time_us = self._instruments.elapsed_us(events)
             else:
-                time_us = checker.adopt(default, given_data=True)
+                time_us = checker.adopt_first()
                 expected_output.require_reference(checker)
         overhead = max(time.perf_counter() - start - time_us / 1e6, 0)
         outputs = checker.outputs

@@ -35,7 +35,8 @@ class Spikes:
         self._levels = {sign: {each: _levels(values[each], sign, far) for each in values} for sign in (1, -1)}
         self._are_floats = next(iter(values)).dtype.kind == "f"
         self._sign = self._place = 0
-        self._responses: _State = {}
+        self._background: _State = {}  # the default's, without a spike
+        self._responses: _State = {}  # and with it, where that is another
         self._without_spike: dict[tuple[Launch, ...], _State] = {}
 
     def place(self, sign: int, place: int) -> bool:
@@ -47,31 +48,29 @@ class Spikes:
             for buffer, levels in self._levels[sign].items():
                 checker.start_with(buffer, levels[:1])
             checker.adopt(checker.default)
+            self._background = {each: each.answer_state for each in checker.outputs.values()}
             self._without_spike = {}
         self._sign, self._place = sign, place
         self._show(True)
-        self._responses = {
-            output: state
-            for output, state in self._state(checker.default).items()
-            if self._differs(output, checker.default)
-        }
+        states = self._state(checker.default)
+        self._responses = {output: state for output, state in states.items() if state != self._background[output]}
         return bool(self._responses)
 
     def require_response(self, launches: Launches) -> None:
         state, key = self._state(launches), tuple(launches)
-        unlike = [output for output, default in self._responses.items() if state[output] != default]
-        if unlike and key not in self._without_spike:
-            self._show(False)
-            self._without_spike[key] = {
-                output: found
-                for output, found in self._state(launches).items()
-                # Constant input is all ties, which a right config may break another way.
-                if output.tolerance == EXACT or not self._differs(output, launches)
-            }
-            self._show(True)
-        for output in unlike:
-            if state[output] == self._without_spike[key].get(output):
+        for output in [output for output, default in self._responses.items() if state[output] != default]:
+            if key not in self._without_spike:
+                self._without_spike[key] = self._state(launches, spiked=False)
+            if state[output] == self._without_spike[key][output] and self._is_skipped(output, launches):
                 raise TrialFailed(Status.WRONG, f"{output.buffer.name} stays the same, though the default's does not")
+
+    def _is_skipped(self, output: Output, launches: Launches) -> bool:
+        """Not if the default's response is mere rounding, or if the config only breaks ties another way."""
+        self._state(self._checker.default)
+        if not self._differs(output, self._checker.default):
+            return False
+        self._state(launches, spiked=False)
+        return output.tolerance == EXACT or not self._differs(output, launches)
 
     def _differs(self, output: Output, launches: Launches) -> bool:
         """From the default's answer without a spike."""
@@ -81,9 +80,13 @@ class Spikes:
         for buffer, levels in self._levels[self._sign].items():
             self._checker.start_with(buffer, levels[1:] if shown else levels[:1], self._place % buffer.count)
 
-    def _state(self, launches: Launches) -> _State:
+    def _state(self, launches: Launches, spiked: bool = True) -> _State:
+        if not spiked:
+            self._show(False)
         self._checker.run(launches)
         checksums = self._checker.checksums(thorough=False)
+        if not spiked:
+            self._show(True)
         return {
             output: output.combined(launches[-1]).tobytes() if output.partials else checksums[buffer]
             for buffer, output in self._checker.outputs.items()
