@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from lwstune.errors import KernelError, TuningError
 from lwstune.model.config import Config
@@ -27,7 +27,6 @@ from lwstune.worker.messages import Baseline, Case, Kind, Timing, TrialFailed
 
 if TYPE_CHECKING:
     from lwstune.clsource.scalar_uses import ScalarUses
-    from lwstune.tuning.compile_pool import Compilers
 
 _DEFAULT_CONFIG_SECONDS = 60.0
 _FIRST_LAUNCH_SECONDS = 2.5
@@ -42,11 +41,19 @@ _PLACED_FOR = 8  # configs, at the edges of whose groups elements are tested
 _OPTIONAL_RUNS, _OPTIONAL_SECONDS = 80, 0.5
 
 
+class SharedBuilds(Protocol):
+    """Other processes that help a worker to build. See `compile_pool.Compilers`."""
+
+    def build(self, worker: Worker, variants: list[Variant]) -> None: ...
+
+    def stop(self) -> bool: ...
+
+
 class TrialRunner:
     def __init__(
         self,
         worker: Worker,
-        compilers: Compilers,
+        compilers: SharedBuilds,
         problem: Problem,
         device: Device,
         timeout: float | None,

@@ -125,11 +125,12 @@ class Tuner:
         return conclusion
 
     def examine(
-        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool
+        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool, thorough: bool = True
     ) -> dict[Config, Trial]:
         """The verdicts on the default and a few configs, further inputs included. Nothing is stored.
 
-        With `timed`, their samples are taken in turn, so that they can be compared.
+        With `timed`, their samples are taken in turn, so that they can be compared. Without `thorough`, further
+        inputs are used only where the caller's data is known to hide faults.
         """
         require_room(problem, self.device)
         runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout)
@@ -141,7 +142,8 @@ class Tuner:
             finals = Finals(runner, trials, lambda _: None)
             if timed:
                 finals.time_in_turn()
-            finals.examine(finals.ranked())
+            if thorough or runner.data_hides_faults:
+                finals.examine(finals.ranked())
             return finals.trials
 
     def _is_new(self, identity: Identity) -> bool:
