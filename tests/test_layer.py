@@ -1,6 +1,7 @@
 """The OpenCL layer, under a C program. Twins here add a mark to their output, so the program can tell which ran."""
 
 import importlib.util
+import os
 import shutil
 import signal
 import stat
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from commands import python
 from layer_runs import BUILD, Program, compile_c, driver_of, linking, pyopencl_loader
 from lwstune.capture import layer, winners_file
 from lwstune.capture.winners import launch_of
@@ -259,6 +261,18 @@ def test_the_layer_gets_past_a_loader_without_layers(program, rules, queue):
     assert ran == {"plain": "twin", "user_event": "twin", "profiling": "twin", "image": "original"}
     assert at(recording, 1001).count == 3
     assert np.array_equal(contents(at(recording, 1015))[1], COUNTING)
+
+
+def test_a_loader_may_be_closed_and_another_opened(tmp_path):
+    script = f"""if True:
+        import _ctypes, ctypes, shutil
+        first = ctypes.CDLL(shutil.copy({str(pyopencl_loader())!r}, {str(tmp_path / "first.so")!r}))
+        first.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+        _ctypes.dlclose(first._handle)
+        import pyopencl as cl
+        print(cl.Buffer(cl.create_some_context(False), 0, 64).size)
+    """
+    assert python("-c", script, env=layer.environment(os.environ)).stdout == "64\n"
 
 
 @pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])

@@ -246,11 +246,11 @@ static void mistakes(void) {
     size_t size = 1018;
     REQUIRE(clSetKernelArg(kernel, 9, sizeof out, &out) != CL_SUCCESS);
     REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL) != CL_SUCCESS);
-    set(kernel, out, buffer(context, 0), 7);
+    set(kernel, buffer(context, 0), buffer(context, 0), 7);
     REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 4, NULL, (size_t[]){1, 1, 1, 1}, NULL, 0, NULL, NULL) != CL_SUCCESS);
     clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 1, &(cl_event){NULL}, NULL); /* PoCL allows it. */
     REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, &(size_t){1 << 20}, 0, NULL, NULL) != CL_SUCCESS);
-    launch(queue, kernel, size);
+    launch(queue, set(kernel, out, buffer(context, 0), 7), size);
     report(queue, out, 0, size, 7);
 }
 

@@ -21,9 +21,9 @@ const char *why_not_saved(const Description *description) {
     if (!entry->build) return "there is no source: its program was linked, is not OpenCL C, or came before the layer";
     if (!*digest_of(entry))
         return "there is no source: its program came from a binary. If the program caches binaries, clear its cache";
-    if (kernel->has_hidden_state) return "it has settings from clSetKernelExecInfo, such as shared virtual memory";
+    if (kernel->has_hidden_state) return "the program sets it up through clSetKernelExecInfo or an extension";
     for (const Argument *one = kernel->arguments; one < kernel->arguments + kernel->argument_count; one++) {
-        if (one->kind == ARGUMENT_UNKNOWN) return "it uses shared virtual memory, or an extension set an argument";
+        if (one->kind == ARGUMENT_UNKNOWN) return "it uses shared virtual memory";
         if (!argument_is_usable(one)) return "the program released one of its arguments before the launch";
         for (const Argument *other = kernel->arguments; other < one; other++)
             if (share_bytes(one, other) && one->serial != other->serial &&

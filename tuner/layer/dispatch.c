@@ -1,6 +1,7 @@
 /* The entry points for a loader that has layers, and the wrapping of drivers where there is none. */
 #include "dispatch.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -84,12 +85,19 @@ EXPORTED cl_int clGetLayerInfo(cl_uint property, size_t capacity, void *value, s
     return CL_SUCCESS;
 }
 
+/* A program may close its loader and open one again, while the layer still calls the first. */
+static void keep_loaded(Function function) {
+    Dl_info library;
+    if (dladdr((void *)function, &library)) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 EXPORTED cl_int clInitLayer(cl_uint slots, const Function *target, cl_uint *slots_out, const Function **table_out) {
     if (!target || !slots_out || !table_out || slots < DISPATCH_SLOTS) return CL_INVALID_VALUE;
     /* Each loader in a process starts the layer. All lead to the same drivers, so the first one's table serves. */
     pthread_mutex_lock(&lock);
     if (!loader_table[clEnqueueNDRangeKernel_slot]) memcpy(loader_table, target, sizeof loader_table);
     pthread_mutex_unlock(&lock);
+    keep_loaded(loader_table[clGetPlatformInfo_slot]);
     settings_from_environment();
     *slots_out = DISPATCH_SLOTS;
     *table_out = hooks; /* The loader fills the empty entries. */

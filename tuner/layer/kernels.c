@@ -1,6 +1,7 @@
 #include "kernels.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "dispatch.h"
 
@@ -98,7 +99,17 @@ cl_int hook_clSetKernelExecInfo(cl_kernel handle, cl_uint property, size_t size,
     return error;
 }
 
+/* Calls of an extension's functions go straight to the driver, so arguments could change unseen. */
+static atomic_bool extension_sets_arguments;
+
+void *hook_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name) {
+    void *function = NEXT(clGetExtensionFunctionAddressForPlatform, platform, name);
+    if (function && strncmp(name, "clSetKernel", strlen("clSetKernel")) == 0) extension_sets_arguments = true;
+    return function;
+}
+
 Entry *kernel_entry(Kernel *kernel, cl_command_queue queue) {
+    kernel->has_hidden_state |= extension_sets_arguments;
     cl_device_id device = kernel->program->only_device;
     if (!device && !QUERY(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device)) return NULL;
     if (!kernel->entry || kernel->entry->device != device)

@@ -9,7 +9,7 @@ typedef struct {
     pthread_mutex_t lock; /* for all that follows */
     Program *program;
     Entry *entry; /* of the last launch */
-    bool has_hidden_state; /* clSetKernelExecInfo gave it something that a twin would lack */
+    bool has_hidden_state; /* It may have been given something that a twin would lack. */
     cl_uint argument_count;
     Argument *arguments;
     char name[];

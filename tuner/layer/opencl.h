@@ -126,6 +126,7 @@ typedef struct _cl_image_desc cl_image_desc;
       const size_t *, size_t, size_t, size_t, size_t, void *, EVENT_PARAMETERS) \
     X(96, cl_mem, clCreateImage, cl_context, cl_ulong, const cl_image_format *, const cl_image_desc *, void *, \
       cl_int *) \
+    X(107, void *, clGetExtensionFunctionAddressForPlatform, cl_platform_id, const char *) \
     X(123, cl_command_queue, clCreateCommandQueueWithProperties, cl_context, cl_device_id, const cl_ulong *, cl_int *) \
     X(133, cl_sampler, clCreateSamplerWithProperties, cl_context, const cl_ulong *, cl_int *) \
     X(134, cl_int, clSetKernelArgSVMPointer, cl_kernel, cl_uint, const void *) \

@@ -134,7 +134,7 @@ static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, cons
     uint64_t items = work_items(launch), bytes = snapshot_bytes(launch->kernel);
     SnapshotState verdict = judge_snapshot(kernel, group, slot, items, bytes);
     if (!atomic_compare_exchange_strong(&slot->snapshot, &state, verdict) || verdict != SNAPSHOT_BEGUN) return NULL;
-    if ((tally->bytes += bytes) > tally->max_bytes) { /* Another process took the space meanwhile. */
+    if (atomic_fetch_add(&tally->bytes, bytes) + bytes > tally->max_bytes) { /* Another process was first. */
         tally->bytes -= bytes;
         slot->snapshot = SNAPSHOT_NO_SPACE;
         return NULL;

@@ -75,7 +75,8 @@ def _kernel_rules(rules: Sequence[Rule], parts: _Parts) -> bytes:
         twins.setdefault(rule.then.twin, len(twins))
     fields: list[_Field] = [len(twins) - 1]
     for twin in filter(None, twins):
-        fields += parts.add(_packed([twin.text, twin.entry, twin.options]))
+        # Some drivers print warnings on the program's standard error.
+        fields += parts.add(_packed([twin.text, twin.entry, f"{twin.options} -w"]))
     fields.append(len(rules))
     for rule in rules:
         fields += _rule_fields(rule, twins[rule.then.twin])
