@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
+from lwstune.errors import KernelError
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.programs import remember
-from lwstune.runtime.chooser import Chooser
+from lwstune.runtime.chooser import MOST_CHOICES, Chooser
 from lwstune.runtime.routes import Route, Router, RouteTable
 from lwstune.runtime.throttle import Throttle
 from lwstune.runtime.user_calls import Dispatch, ScratchBuffers, UserCall
@@ -39,9 +41,31 @@ class Dispatcher:
         return route.call, derived
 
     def prepare(
+        self,
+        router: Router | None,
+        kernel: Any,
+        size: Any,
+        args: Sequence[Any],
+        wait_for: Sequence[cl.Event],
+        shared: bool,
+    ) -> tuple[Router, Dispatch]:
+        """Also gives the router to keep for this layout of arguments. `shared` says that two may share memory."""
+        chooser = self._chooser
+        if not (router or shared or chooser.pins) and (prepared := chooser.ranges.shortcut(kernel, size, args)):
+            new, (call, _) = prepared
+            assert call.choice
+            remember(chooser.choices, new.config_id, call.choice, MOST_CHOICES)
+            return prepared
+        from lwstune.user.describe import describe
+
+        with rereading_after_failure():
+            return self._prepare(
+                router, describe(self._queue, chooser.programs, kernel, size, args), args, wait_for, shared
+            )
+
+    def _prepare(
         self, router: Router | None, problem: Posed, args: Sequence[Any], wait_for: Sequence[cl.Event], shared: bool
     ) -> tuple[Router, Dispatch]:
-        """Also gives the router to keep for this layout of arguments."""
         chooser = self._chooser
         if router is None or router.repeat or router.files.changed():
             router = self._router(problem)
@@ -92,6 +116,18 @@ class Dispatcher:
         key = problem.config_id, problem.family, problem.digest, problem.size
         throttle = remember(self._throttles, key, self._throttles.get(key) or Throttle(), _MOST_THROTTLES)
         return Router(problem.config_id, throttle)
+
+
+@contextmanager
+def rereading_after_failure() -> Iterator[None]:
+    """After a failed build the user may add a header that was missing."""
+    try:
+        yield
+    except KernelError:
+        from lwstune.user.sources import forget_sources
+
+        forget_sources()
+        raise
 
 
 def _count_miss(throttle: Throttle, table: RouteTable, route: Route, args: Sequence[Any]) -> bool:

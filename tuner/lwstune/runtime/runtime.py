@@ -15,19 +15,19 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import InputError, KernelError, TuningError
+from lwstune.errors import InputError, TuningError
 from lwstune.model.config import Config
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
-from lwstune.runtime.chooser import MOST_CHOICES, Chooser
-from lwstune.runtime.dispatcher import Dispatcher
+from lwstune.runtime.chooser import Chooser
+from lwstune.runtime.dispatcher import Dispatcher, rereading_after_failure
 from lwstune.runtime.launcher import Plan
 from lwstune.runtime.offers import Choice
 from lwstune.runtime.routes import Router
-from lwstune.runtime.user_calls import Dispatch, sharing_of
+from lwstune.runtime.user_calls import sharing_of
 from lwstune.runtime.values import gather
 from lwstune.store.file import Database
 
@@ -160,7 +160,7 @@ class Runtime:
 
         refuse_unknown("tune", unknown, self.tune)
         options, values = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), on_device(self.queue, args)
-        with self._preparing, _RereadOnError():
+        with self._preparing, rereading_after_failure():
             call = describe(self.queue, self._chooser.programs, kernel, size, values)
             problem, checks = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
             try:
@@ -197,7 +197,7 @@ class Runtime:
         options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), self._chooser
         judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify}
         tuning = RangeTuning(self.queue, chooser.programs, chooser, kernel, make_args, options, judging)
-        with self._preparing, _RereadOnError():
+        with self._preparing, rereading_after_failure():
             try:
                 found, is_new = tuning.run(low, high, lambda call: chooser.winners.ranges(call.family, call.digest))
                 if is_new:
@@ -231,7 +231,11 @@ class Runtime:
         derived: Sequence[Any] = ()
         if router is None or (call := router.only) is None:
             if router is None or (found := self._dispatcher.known(router, args)) is None:
-                router, found = self._prepare_launch(tuple(key), kernel, size, args, wait_for or (), shared)
+                with self._preparing:
+                    router, found = self._dispatcher.prepare(
+                        self._calls.get(tuple(key)), kernel, size, args, wait_for or (), shared
+                    )
+                    remember(self._calls, tuple(key), router, MOST_CALLS)
             call, derived = found
         if call.choice:
             self._choices[router.config_id] = call.choice
@@ -241,29 +245,6 @@ class Runtime:
         for plan in self._recording.plans:
             call.record(plan, args, values, event_lists)
         return event
-
-    def _prepare_launch(
-        self,
-        key: object,
-        kernel: Kernel | Pipeline,
-        size: Any,
-        args: Sequence[Any],
-        wait_for: Sequence[cl.Event],
-        shared: bool,
-    ) -> tuple[Router, Dispatch]:
-        chooser = self._chooser
-        with self._preparing:
-            known = self._calls.get(key)
-            if known or shared or chooser.pins or (prepared := chooser.ranges.shortcut(kernel, size, args)) is None:
-                from lwstune.user.describe import describe
-
-                with _RereadOnError():
-                    problem = describe(self.queue, chooser.programs, kernel, size, args)
-                    prepared = self._dispatcher.prepare(known, problem, args, wait_for, shared)
-            elif choice := prepared[1][0].choice:
-                remember(self._choices, prepared[0].config_id, choice, MOST_CHOICES)
-            remember(self._calls, key, prepared[0], MOST_CALLS)
-            return prepared
 
     def _operate(self, operator: str, inputs: tuple[Any, ...], out: Any, options: tuple[Any, ...]) -> Array:
         key: list[Any] = [operator, out is None, options]
@@ -323,19 +304,6 @@ class Runtime:
             for key, call in self._calls.items()
             if (call.config_id != config_id if config_id else not isinstance(call, Router))
         }
-
-
-class _RereadOnError:
-    """After a failed build the user may add a header that was missing."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if isinstance(error, KernelError):
-            from lwstune.user.sources import forget_sources
-
-            forget_sources()
 
 
 def _pickled(options: tuple[Any, ...]) -> bytes:

@@ -65,9 +65,7 @@ class RewrittenCall(Call):
     def compiled_in(self, config: Config) -> frozenset[int]:
         """The scalars on whose values a rewrite rests."""
         own, rewrite = self._split(config)
-        _, facts, tile = self._required_rewriter(own)[1].rewrite(rewrite)
-        # Without a tile, the global size may follow from a loop's limit.
-        return frozenset(facts.values if tile else (scalar.number for scalar in self.scalars))
+        return frozenset(self._required_rewriter(own)[1].rewrite(rewrite).facts.values)
 
     def replay(self, config: Config) -> Replay | None:
         return self._plain.replay(self._original(config))
