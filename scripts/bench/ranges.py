@@ -116,6 +116,13 @@ def time_us(queue, rt, kernel, size, args):
     return statistics.median(event.profile.end - event.profile.start for event in events) / 1e3
 
 
+def host_us(queue, rt, kernel, size, args):
+    queue.finish()
+    start = time.perf_counter()
+    rt.launch(kernel, size, *args)
+    return (time.perf_counter() - start) * 1e6
+
+
 def measure(queue, case, folder, options):
     high = case.highs["cpu" if queue.device.type & cl.device_type.CPU else "gpu"]
     random, kernel = np.random.default_rng(options.seed), case.kernel
@@ -130,24 +137,22 @@ def measure(queue, case, folder, options):
         return *(cla.to_device(queue, each) for each in inputs(size)), output, *map(np.int32, size)
 
     sizes = [tuple(int(random.integers(LEAST, last + 1)) for last in high) for _ in range(options.sizes)]
+    # Neither side pays for starting the worker, or for the builds that both need.
+    lwstune.Runtime(queue, folder / "first.db").tune(kernel, sizes[-1], *make_args(sizes[-1]))
     start = time.perf_counter()
     found = lwstune.Runtime(queue, folder / "range.db").tune_range(kernel, (LEAST,) * len(high), high, make_args)
     range_seconds = time.perf_counter() - start
     print(found, f"in {range_seconds:.1f} s", flush=True)
 
-    rt, host_us, wrong, builds, build = lwstune.Runtime(queue, folder / "range.db"), [], 0, [], programs.build
+    rt, builds, build = lwstune.Runtime(queue, folder / "range.db"), [], programs.build
     programs.build = lambda *args: builds.append(args) or build(*args)
-    for size in sizes:
-        args = make_args(size)
-        queue.finish()
-        start = time.perf_counter()
-        rt.launch(kernel, size, *args)
-        host_us.append((time.perf_counter() - start) * 1e6)
-        wrong += not np.array_equal(args[-len(size) - 1].get(), case.expected(*inputs(size)))
+    calls = [(size, make_args(size)) for size in sizes]
+    new_us, known_us = (statistics.median(host_us(queue, rt, kernel, *call) for call in calls) for _ in range(2))
+    wrong = sum(not np.array_equal(args[-len(size) - 1].get(), case.expected(*inputs(size))) for size, args in calls)
     programs.build = build
     served = sum(choice.source == "range" for choice in rt.choices.values())
     print(f"  {len(sizes)} sizes: {served} from the range, {wrong} wrong, {len(builds)} builds; ", end="")
-    print(f"a new size's launch takes {statistics.median(host_us):.0f} us of host time (median)", flush=True)
+    print(f"the host takes {new_us:.0f} us for a new size and {known_us:.0f} us for a known one (medians)", flush=True)
 
     seconds, shares = [], []
     for number, size in enumerate(sizes[: options.compared]):

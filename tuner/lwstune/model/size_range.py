@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 from collections.abc import Mapping
@@ -98,7 +99,7 @@ class SizeRange:
     def candidates(self, size: Size) -> list[int]:
         """The numbers of the configs that cover this size, likely fastest first."""
         place = tuple(map(math.log2, size))
-        distances = [math.dist(place, other) for other in self._places]
+        distances = list(map(math.dist, self._places, itertools.repeat(place)))
         ranking = self.rankings[distances.index(min(distances))]
         return [number for number in ranking if size in self.configs[number].coverage]
 

@@ -149,9 +149,9 @@ class Chooser:
         return next(filter(None, covering), [])
 
     def examine(
-        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool
+        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool, thorough: bool
     ) -> Mapping[Config, Trial]:
-        return self._tuner.examine(problem, configs, options, timed)
+        return self._tuner.examine(problem, configs, options, timed, thorough)
 
     def forget_ranges(self) -> None:
         vars(self).pop("ranges", None)

@@ -6,7 +6,6 @@ shortcut decides nothing itself: it only repeats what the full preparation did f
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from operator import mod
 from typing import Any, NamedTuple
@@ -104,7 +103,7 @@ class RangeShortcut:
         config_id = "_".join([size_range.kernel, size_text(size), *map(own_spelling, args)])
         usable = (
             config_id not in self._newer
-            and all(args[number] == evaluate(formula, size) for number, formula in self._following)
+            and all(int(args[number]) == evaluate(formula, size) for number, formula in self._following)
             and all(args[number].tobytes() == value for number, _, value in size_range.scalars)
             and has_extents(described(args), size, size_range.formulas, or_longer=not verdict.has_functions)
             and not (self._files and self._files.changed())
@@ -117,7 +116,7 @@ class RangeShortcut:
                 return None
             if example := self._examples[shape.key]:
                 global_size = round_up(shape.items, self._configs[number].local_size)
-                call = example.resized(global_size, [struct.pack("I", extent) for extent in shape.items])
+                call = example.resized(global_size, shape.items)
                 return self._router(config_id, call, number, size, args, shape), (call, shape.derived)
         return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -102,17 +103,17 @@ class UserCall(Launcher):
         )
         self.is_plain &= not (self._has_views or self._scratch or self._constants)
 
-    def resized(self, global_size: Size, twin_size: Sequence[bytes]) -> UserCall:
+    def resized(self, global_size: Size, items: Size) -> UserCall:
         """The same single launch over other work-items. A twin with a bounds check takes their number too."""
         call = UserCall(self.queue, self._buffers, self.choice)
         ((kernel, _, local_size),), ((program, launch),) = self.steps, self.recipes
         call.steps, call.recipes = (
             [(kernel, global_size, local_size)],
-            [(program, launch._replace(global_size=global_size))],
+            [(program, Launch(launch.variant, global_size, local_size, launch.arguments))],
         )
         call.slots, call.is_plain, call._constants = self.slots, self.is_plain, self._constants
         if self._constants and type(self._constants[-1]) is bytes:
-            call._constants = [*self._constants[: -len(twin_size)], *twin_size]
+            call._constants = [*self._constants[: -len(items)], *(struct.pack("I", extent) for extent in items)]
         return call
 
     def extend(

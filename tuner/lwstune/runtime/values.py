@@ -43,12 +43,12 @@ def facts_of(memory: Any) -> Facts:
 
 def _ask(memory: Any) -> Facts:
     parent, origin = root_of(memory)
-    is_image = isinstance(memory, cl.Image)
+    is_image, context = isinstance(memory, cl.Image), memory.context
     owner, start, skew = parent.int_ptr, origin, 0
     if (address := host_address(memory)) is not None:
         owner, start, skew = _HOST, address, address % _ALIGNMENT
-    kind = frozenset([(spelling([memory], [None])[0] if is_image else memory.size, memory.context, skew)])
-    facts = Facts(kind, parent.int_ptr, origin, owner, start, skew, memory.context.int_ptr)
+    kind = frozenset([(spelling([memory], [None])[0] if is_image else memory.size, context, skew)])
+    facts = Facts(kind, parent.int_ptr, origin, owner, start, skew, context.int_ptr)
     with suppress(AttributeError):  # pyopencl does not promise that its objects take attributes
         memory._lwstune_facts = facts
     return facts

@@ -6,9 +6,11 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import add
 from typing import NamedTuple, TypeVar
 
 from lwstune.model.config import Config, Size
+from lwstune.model.launch import round_up
 from lwstune.model.size_range import Coverage
 
 _Label = TypeVar("_Label", bound=Hashable)
@@ -35,51 +37,70 @@ class Tiling(NamedTuple):
         return self.moduli(axis) if self.sees_tiles else sorted({1, self.widths[axis], *self.params})
 
 
-# Says of each config whether it is right at a size. Those that cannot run there are left out.
-Checker = Callable[[Size, Sequence[Config]], Mapping[Config, bool]]
+# Says of each config whether it is right at a size. Those that cannot run there are left out. The flag asks for
+# further inputs too, which cost several times as much as the caller's own.
+Checker = Callable[[Size, Sequence[Config], bool], Mapping[Config, bool]]
 
 
 def check_range(
     low: Size,
     high: Size,
     tilings: Mapping[Config, Tiling],
-    known: Mapping[Size, Mapping[Config, bool]],
+    timed: Mapping[Size, Mapping[Config, bool]],
     check: Checker,
     runs: Callable[[Size, Config], bool],
 ) -> dict[Config, Coverage]:
-    """Leaves out a config whose failures follow no remainder. `known` holds the verdicts so far."""
-    chance, verdicts = random.Random(0), {size: dict(found) for size, found in known.items()}
+    """Leaves out a config whose failures follow no remainder. `timed` holds the verdicts so far, on one input each."""
+    chance, configs = random.Random(0), list(tilings)
+    verdicts = {config: {size: found[config] for size, found in timed.items() if config in found} for config in configs}
+    thorough: set[tuple[Size, Config]] = set()
 
-    def check_all(sizes: Iterable[Size], configs: Sequence[Config]) -> None:
+    def check_all(sizes: Iterable[Size], configs: Sequence[Config], *, thoroughly: bool) -> None:
         for size in sizes:
-            if missing := [config for config in configs if config not in verdicts.setdefault(size, {})]:
-                verdicts[size] |= check(size, missing)
+            unsure = [each for each in configs if verdicts[each].get(size, True) and (size, each) not in thorough]
+            if missing := [each for each in unsure if thoroughly or size not in verdicts[each]]:
+                for config, is_right in check(size, missing, thoroughly).items():
+                    verdicts[config][size] = is_right
+                    thorough.update([(size, config)] * thoroughly)
 
     def settle(config: Config) -> Coverage | None:
+        right = verdicts[config]
         # A config that cannot run at most sizes has so far met few remainders.
-        met = [size for size, found in verdicts.items() if config in found]
-        check_all(_other_remainders(met, low, high, tilings[config], lambda size: runs(size, config)), [config])
+        further = _other_remainders(list(right), low, high, tilings[config], lambda size: runs(size, config))
+        check_all(further, [config], thoroughly=True)
+        if all(right.values()):
+            return Coverage(low, (1,) * len(low), frozenset([(0,) * len(low)]))
+        # Its fault may be one that the caller's data hides at other sizes.
+        check_all(list(right), [config], thoroughly=True)
         for _ in range(_CONFIRMATIONS):
-            right = {size: found[config] for size, found in verdicts.items() if config in found}
-            if all(right.values()):
-                return Coverage(low, (1,) * len(low), frozenset([(0,) * len(low)]))
-            coverage = classify(right, low, tilings[config]).get(True)
-            if coverage is None:
-                return None
+            if (coverage := classify(right, low, tilings[config]).get(True)) is None:
+                break
             # Few failures fit many explanations, so this one has to hold on sizes that it was not made from.
             sizes = _sizes_within(coverage, high, chance)
-            check_all(sizes, [config])
-            if all(verdicts[size].get(config, True) for size in sizes):
+            check_all(sizes, [config], thoroughly=True)
+            if all(right.get(size, True) for size in sizes):
                 return coverage
         return None
 
-    if tilings:
-        check_all(breaking_sizes(low, high, list(tilings.values()), chance), list(tilings))
-    return {config: coverage for config in tilings if (coverage := settle(config))}
+    check_all(_edges(low, high, list(tilings.values())), configs, thoroughly=True)
+    check_all(_sweep(low, high, list(tilings.values()), chance), configs, thoroughly=False)
+    return {config: coverage for config in configs if (coverage := settle(config))}
 
 
-def breaking_sizes(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Random) -> list[Size]:
-    """The corners, primes, whole tiles and their edges, and every remainder on each axis. Small ones cost least."""
+def _edges(low: Size, high: Size, tilings: Sequence[Tiling]) -> list[Size]:
+    """The ends, a prime, each remainder of the widths, and tiles that are full, just begun and all but full."""
+    sizes = [low, high, tuple(map(_first_prime, low, high))]
+    for step in range(min(max(max(tiling.widths) for tiling in tilings), _SHORTEST_RUN)):
+        sizes.append(tuple(min(first + step, last) for first, last in zip(low, high, strict=True)))
+    # Tiles are mostly powers of two, so that the edges of the largest are those of all.
+    common = tuple(math.lcm(*extents) for extents in zip(*(tiling.tiles for tiling in tilings), strict=True))
+    for tiles in [common] if all(map(int.__lt__, round_up(low, common), high)) else [each.tiles for each in tilings]:
+        sizes += _beyond_whole(low, high, tiles, [(0,) * len(low), (1,) * len(low), tuple(n - 1 for n in tiles)])
+    return list(dict.fromkeys(sizes))
+
+
+def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Random) -> list[Size]:
+    """Every remainder on each axis, at small sizes since they cost least; the corners; and partly filled tiles."""
     runs = []
     for axis, (first, last) in enumerate(zip(low, high, strict=True)):
         length = min(max(_SHORTEST_RUN, *(tiling.steps(axis)[-1] for tiling in tilings)), _LONGEST_RUN)
@@ -88,16 +109,17 @@ def breaking_sizes(low: Size, high: Size, tilings: Sequence[Tiling], chance: ran
         runs.append(run)
     sizes = [tuple(run[n % len(run)] for run in runs) for n in range(max(map(len, runs)))]
     sizes += itertools.product(*zip(low, high, strict=True))
-    sizes += [tuple(map(_first_prime, low, high)), tuple(map(_first_prime, high, low))]
     for widths, tiles, _, _ in tilings:
         if 1 < max(widths) < math.prod(widths) <= _MOST_JOINT_REMAINDERS:
             # The corner where leftovers of two axes meet has code of its own.
             axes = zip(low, high, widths, strict=True)
             sizes += itertools.product(*(range(first, min(first + width, last + 1)) for first, last, width in axes))
-        whole = [-(-first // tile) * tile for first, tile in zip(low, tiles, strict=True)]
-        for beyond in ([0] * len(low), [1] * len(low), widths, tiles, [n - 1 for n in tiles], [n // 2 for n in tiles]):
-            sizes.append(tuple(min(start + step, last) for start, step, last in zip(whole, beyond, high, strict=True)))
+        sizes += _beyond_whole(low, high, tiles, [(0,) * len(low), widths, tuple(n // 2 for n in tiles)])
     return list(dict.fromkeys(sizes))
+
+
+def _beyond_whole(low: Size, high: Size, tiles: Size, steps: Sequence[Size]) -> list[Size]:
+    return [tuple(map(min, map(add, round_up(low, tiles), step), high)) for step in steps]
 
 
 def _other_remainders(

@@ -12,6 +12,8 @@ from lwstune.model.config import Config, Size
 
 # A config that loses less than this to another is as good.
 _CLOSE = 1.03
+# Added to every time, so that the noise in the shortest launches asks for no further size or config.
+_OVERHEAD_US = 3.0
 _MOST_CONFIGS = 6
 # Between sizes with different winners, a new size is searched a few times, and after that only timed.
 _FURTHER_SEARCHES, _FURTHER_SIZES = 2, 10
@@ -25,7 +27,7 @@ class Timings(NamedTuple):
 
     def best_us(self, configs: Sequence[Config] | None = None) -> float:
         chosen = self.times_us if configs is None else configs
-        return min([self.default_us, *(self.times_us.get(config, math.inf) for config in chosen)])
+        return _OVERHEAD_US + min([self.default_us, *(self.times_us.get(config, math.inf) for config in chosen)])
 
 
 def search_range(
@@ -119,7 +121,7 @@ def _loss(here: Timings, there: Timings) -> float:
     """What it costs here to run the fastest config of another size."""
     ranked = sorted(there.times_us.keys() & here.times_us.keys(), key=there.times_us.__getitem__)
     borrowed = here.times_us[ranked[0]] if ranked and there.times_us[ranked[0]] < there.default_us else here.default_us
-    return borrowed / here.best_us()
+    return (_OVERHEAD_US + borrowed) / here.best_us()
 
 
 def fewest(configs: Sequence[Config], timings: Sequence[Timings]) -> list[Config]:

@@ -35,6 +35,7 @@ from lwstune.user.resizing import Formulas, digest_at, fit_arguments, for_ranges
 
 # Of a budget: what one search may take, and what all of them may. The checks that follow are never cut short.
 _SEARCH_SHARE, _SEARCHING_SHARE = 0.1, 0.6
+_REDUCES = 8  # an array this much smaller than the largest may be a reduction's output
 _SMALL_SAMPLES, _SMALL_SPAN, _LONG_SAMPLES = 10, 64, 3
 
 
@@ -42,7 +43,7 @@ class Searcher(Protocol):
     def search(self, problem: Problem, options: TuneOptions, checks: str) -> Sequence[Evidence]: ...
 
     def examine(
-        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool
+        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool, thorough: bool
     ) -> Mapping[Config, Trial]: ...
 
 
@@ -223,19 +224,23 @@ class RangeTuning:
             self._homes[each.config] = max(self._homes.get(each.config, size), size, key=math.prod)
         return [each.config for each in winners]
 
-    def _examine(self, size: Size, configs: Sequence[Config], *, timed: bool) -> tuple[Trial, dict[Config, Trial]]:
+    def _examine(
+        self, size: Size, configs: Sequence[Config], *, timed: bool = False, thorough: bool = False
+    ) -> tuple[Trial, dict[Config, Trial]]:
         """The default's trial, and those of the configs that can run."""
         problem, device = self._tunable(size)[0], self.programs.device
         allowed = [config for config in configs if problem.adapt(config, device) == config]
-        trials = self.searcher.examine(problem, allowed, self.options, timed)
-        self._verdicts.setdefault(size, {}).update({config: trials[config].passed for config in allowed})
+        # One input seldom shows that a reduction has skipped an element.
+        may_reduce = not timed and _REDUCES * min(problem.allocations) <= max(problem.allocations)
+        trials = self.searcher.examine(problem, allowed, self.options, timed, thorough or may_reduce)
         return next(iter(trials.values())), {config: trials[config] for config in allowed}
 
     def _time(self, size: Size, configs: Sequence[Config]) -> Timings:
         default, trials = self._examine(size, configs, timed=True)
+        self._verdicts.setdefault(size, {}).update({config: trial.passed for config, trial in trials.items()})
         return Timings(default.time_us or math.inf, {c: each.time_us for c, each in trials.items() if each.time_us})
 
-    def _check(self, size: Size, configs: Sequence[Config]) -> dict[Config, bool]:
+    def _check(self, size: Size, configs: Sequence[Config], thorough: bool) -> dict[Config, bool]:
         if not (self._suits(size) and any(self._runs(size, config) for config in configs)):
             return {}
-        return {config: trial.passed for config, trial in self._examine(size, configs, timed=False)[1].items()}
+        return {config: trial.passed for config, trial in self._examine(size, configs, thorough=thorough)[1].items()}
