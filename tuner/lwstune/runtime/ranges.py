@@ -94,7 +94,7 @@ class Ranges:
     def _offer(self, problem: Posed, size_range: SizeRange) -> Offer | None:
         size, own = problem.size, problem.scalars
         needed = {each.number: each for each in (*size_range.scalars, *scalars_at(size, size_range.formulas, own))}
-        scalars = tuple([needed.get(each.number, each) for each in own])
+        scalars = tuple([needed.get(each.number, each) for each in size_range.usual_scalars])
         checked = problem if scalars == own else problem.with_scalars(scalars)
         ranged = for_ranges(checked, self._device)
         for number in size_range.candidates(size):

@@ -14,7 +14,7 @@ from lwstune.model.config import Config, Value, params_text
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
-from lwstune.model.space import Space
+from lwstune.model.space import Space, fits
 from lwstune.opencl.front_end import parse
 from lwstune.user.call import Call
 from lwstune.user.replay import Replay
@@ -49,7 +49,11 @@ class RewrittenCall(Call):
             plain = self._plain.adapt(own, device)
             return plain and self._as_it_is(plain)
         found = self._rewriter(own.params)
-        if isinstance(found, str) or (adapted := found[1].adapt(rewrite)) is None:
+        if (
+            isinstance(found, str)
+            or not fits(config.local_size or (), device)
+            or (adapted := found[1].adapt(rewrite)) is None
+        ):
             return None
         return Config(adapted.local_size, {**found[0].params, **adapted.params})
 
