@@ -23,12 +23,12 @@ Singles = NDArray[np.float32]
 
 # How far apart each kind of feature puts two configs, until measurements say otherwise.
 _ORDER, _POWER_OF_TWO, _SMALLEST, _CATEGORY, _ALIGNED = 1.25, 0.4, 0.2, 0.8, 0.25
-_GROUP_DOUBLING, _WORK, _IDLE, _EXPECTED = 0.11, 0.28, 0.3, 0.2
-# How far a score may move, in standard deviations, with one value of a parameter and with the work of a work-item.
-_OWN_EFFECT, _WORK_EFFECT, _MAX_OWN_EFFECTS = 0.17, 0.8, 10
+_GROUP_DOUBLING = 0.11
+# How far a score may move, in standard deviations, with the work of a work-item.
+_WORK_EFFECT = 0.8
 # Expected handicaps, relative to each other.
 _ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT = 0.35, 0.5, 0.6, 0.8, 0.18
-_EXTREME, _LITTLE_WORK = 0.16, 0.1
+_EXTREME = 0.16
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)
@@ -86,8 +86,6 @@ class Features:
         grouped = [axis for group in self._groups for axis in group]
         # The other whole numbers tend to be vector widths, tiles and unroll counts, which multiply.
         self._work = [axis for axis in sizes if axis not in grouped and np.ptp(axis.numbers)]
-        work = _doublings(self._work, sample) if len(sample) else np.zeros(1)
-        self._work_middle, self._work_scale = work.mean(), _WORK / max(np.ptp(work), 1)
         # With no known work-group, any size that is large enough may be one of its sides.
         sides = grouped or [axis for axis in sizes if axis.numbers.max() >= _GOOD_GROUPS[0]]
 
@@ -95,10 +93,6 @@ class Features:
         tables += [(column, _categories(values)) for column, values in enumerate(columns)]
         tables += [(axis.column, _ALIGNED * (axis.numbers[:, None] % self._lanes == 0)) for axis in sides]
         self._places = _centred(tables)
-        few = [axis for axis in axes if 2 < len(np.unique(axis.numbers)) <= _MAX_OWN_EFFECTS]
-        self._effects = _centred(
-            [(axis.column, _OWN_EFFECT * (axis.numbers[:, None] == np.unique(axis.numbers))) for axis in few]
-        )
 
         self._handicaps = [(axis.column, _ODD_SIDE * ~_is_power_of_two(axis.numbers)) for axis in sides]
         self._handicaps += [(x.column, _NARROW * (x.numbers % self._lanes > 0)) for x, *_ in self._groups]
@@ -107,27 +101,25 @@ class Features:
 
     def of(self, codes: Codes) -> Description:
         place: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._places]
-        effects: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._effects]
         # More work for each work-item spreads its fixed costs and reuses its loads, until registers run out.
-        shortfall = _total(self._shortfalls, codes)
-        effects.append(_WORK_EFFECT / math.sqrt(len(self._work) or 1) * shortfall)
-        expected = _total(self._handicaps, codes) + _LITTLE_WORK * shortfall
+        effects = [_WORK_EFFECT / math.sqrt(len(self._work) or 1) * _total(self._shortfalls, codes)]
+        expected = _total(self._handicaps, codes)
         for group in self._groups:
             items = _product(group, codes)
             idle = 1 - items / (np.ceil(items / self._lanes) * self._lanes)
             doublings = np.log2(items)
             low, high = np.log2(_GOOD_GROUPS)
-            place += [_GROUP_DOUBLING * (doublings - (low + high) / 2), _IDLE * idle]
+            place.append(_GROUP_DOUBLING * (doublings - (low + high) / 2))
             expected += _GROUP_MISFIT * np.maximum(low - doublings, self._is_gpu * np.maximum(doublings - high, 0))
             expected += _ALL_IDLE * idle
-        if len(self._work) > 1:
-            place.append(self._work_scale * (_doublings(self._work, codes) - self._work_middle))
         if (waste := self._space.waste_of(codes)) is not None:
             wasted = 1 - 1 / np.maximum(waste, 1)
             place.append(wasted)
             expected += _ALL_WASTED * wasted
-        place.append(_EXPECTED * expected)
-        return Description(np.vstack(place, dtype=np.float32), np.vstack(effects, dtype=np.float32), expected)
+        # A space with nothing to choose has no features.
+        return Description(
+            np.vstack(place or [0 * expected], dtype=np.float32), np.vstack(effects, dtype=np.float32), expected
+        )
 
 
 def _total(tables: Sequence[tuple[int, NDArray[Any]]], codes: Codes) -> Floats:
@@ -196,10 +188,6 @@ def _categories(values: Sequence[Any]) -> Floats:
 
 def _product(axes: Sequence[_Axis], codes: Codes) -> Floats:
     return np.asarray(np.prod([axis.numbers[codes[:, axis.column]] for axis in axes], axis=0))
-
-
-def _doublings(axes: Sequence[_Axis], codes: Codes) -> Floats:
-    return _total([(axis.column, np.log2(axis.numbers)) for axis in axes], codes)
 
 
 def _guess_group(sizes: Sequence[_Axis], codes: Codes) -> list[_Axis]:

@@ -29,8 +29,6 @@ _STARTS, _CHANCE = 3, 0.35
 # Standard deviations of the score for a unit of expected handicap, and the count of times that halves them.
 # Less can be expected of a CPU, where the compiler decides more than the hardware does.
 _TRUST, _TRUST_ON_CPU, _HALF_TRUST = 2.6, 1.2, 25
-# The model is surer than it should be, since it is fitted to the configs that it chose.
-_DOUBT = 1.15
 # After first guesses, picks are charged for their distance from the leader, less with each trial.
 _LEASH, _LEASHED_TRIALS = 12.0, 20
 # Expected gain is divided by this power of the cost. A full power would spend a limited count of trials on one build.
@@ -170,7 +168,6 @@ class ModelSampler(optuna.samplers.BaseSampler):
                 self._awaited.add(row)
                 self._belief.expect(int(pool.rows.searchsorted(row)))
         mean, deviation = self._belief.predict(self._surprises)
-        deviation *= _DOUBT
         margin = (self._targets - mean) / deviation
         pool.worth = np.log(deviation) + np.interp(margin, _Z, _LOG_GAIN) - self._charges()
         if len(self._times) < _STARTS:

@@ -14,8 +14,8 @@ from lwstune.search.features import Floats
 _SPEED = 0.3
 # A failure may be a whim of the compiler, so it ranks behind this share of the times and not behind all.
 _FAILURE_RANK = 0.6
-# Added variances. Slow configs are timed less well, and one cliff or failure says little about the configs around it.
-_SLOWEST_NOISE, _FAILURE_NOISE = 0.15, 1.4
+# An added variance, since one failure says little about the configs around it.
+_FAILURE_NOISE = 1.4
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def scores_of(times: Floats) -> tuple[Floats, Floats]:
     passed = int(ordered.searchsorted(math.inf))
     if not passed:
         return np.zeros(len(times)), np.zeros(len(times))
-    noises = _SLOWEST_NOISE * (ordered.searchsorted(times) / len(times)) ** 2 + _FAILURE_NOISE * failed
+    noises = _FAILURE_NOISE * failed
     if passed < len(times):
         times = np.where(failed, math.nextafter(ordered[int(_FAILURE_RANK * passed)], math.inf), times)
         ordered = np.sort(times)

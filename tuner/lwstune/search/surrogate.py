@@ -17,8 +17,6 @@ _SERIAL_PRODUCT, _SERIAL_SOLVE = 2**18, 48
 _LINEAR, _OFFSET, _NOISE = 0.07, 1.5, 0.07
 # The learning rate of the weights' logarithms, and the deviation of their prior.
 _RATE, _SPREAD = 0.16, 0.85
-# The variance of the scores is estimated as if this many more had a variance of 1.
-_PRIOR_SCORES = 4
 
 
 def _product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
@@ -52,10 +50,6 @@ def _matern(squared: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return distance, decay
 
 
-def _variance(white: Floats) -> float:
-    return float((white @ white + _PRIOR_SCORES) / (len(white) + _PRIOR_SCORES))
-
-
 class Surrogate:
     """The covariance of two configs is a Matern of their distance, a linear trend, their effects and an offset."""
 
@@ -84,7 +78,7 @@ class Surrogate:
     def _climb(self, place: Floats, scores: Floats, decay: Floats) -> None:
         white = self._whiten @ scores
         alpha = white @ self._whiten
-        slope = np.outer(alpha, alpha / _variance(white)) - _product(self._whiten.T, self._whiten)
+        slope = np.outer(alpha, alpha) - _product(self._whiten.T, self._whiten)
         near = slope * decay
         weights = (place * _product(near + _LINEAR * slope, place)).sum(axis=0) - near.sum(axis=1) @ place**2
         gradient = np.append(weights, self._noise * np.trace(slope)) / 2 - self._logs / _SPREAD**2
@@ -149,4 +143,4 @@ class Belief:
         """The mean and the deviation of each config's score, given those of the known ones."""
         white = self._whiten[: self._known, : self._known] @ scores
         mean = np.einsum("i,ij->j", white.astype(np.float32), self._explained[: self._known])
-        return mean, np.sqrt(_variance(white) * np.maximum(self._doubt, 1e-5))
+        return mean, np.sqrt(np.maximum(self._doubt, 1e-5))

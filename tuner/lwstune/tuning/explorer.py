@@ -71,6 +71,11 @@ class Explorer:
     def settled(self) -> bool:
         return self._search.settled()
 
+    @property
+    def guess_holds(self) -> bool:
+        """Whether the winner of a similar problem is about as fast as anything found."""
+        return self._search.patience.guess_holds
+
     def suggested(self, most: int) -> list[int]:
         """The sampler names no row twice, so those beyond `most` are kept for the next call."""
         self.plan()

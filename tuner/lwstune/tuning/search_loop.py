@@ -46,13 +46,15 @@ class SearchLoop:
             self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
         limits = self._runner.limits(self._default)
         explorer.begin(list(self.trials.values()), guesses, limits.preferred_multiple if limits else 1, self._options)
-        overtime = Overtime(hurried=mode == Mode.RAPID)
+        overtime = Overtime()
         stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE
         if stops_early and mode == Mode.RAPID and explorer.device.kind == "cpu":
             allowed = min(allowed, _RAPID_TRIALS_ON_CPU)
         while explorer.left and self.count < allowed and not self._out_of_time():
-            if stops_early and overtime.is_over(explorer.settled(), self.count):
-                return str(mode)
+            if stops_early and explorer.settled():
+                needs_no_more = mode == Mode.RAPID or explorer.guess_holds
+                if needs_no_more or overtime.is_over(self.count):
+                    return str(mode)
             # If everything will be measured the order hardly matters, once a good time is there to prune with.
             measures_all = not (stops_early or self._options.budget) and allowed - self.count >= explorer.left
             sweeps = measures_all and self.count >= _GUIDED_TRIALS
