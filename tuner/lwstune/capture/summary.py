@@ -111,4 +111,4 @@ def _gain(entries: Sequence[Entry], runs: Sequence[KernelRun], wall_seconds: flo
 
 
 def _duration(microseconds: float) -> str:
-    return f"{microseconds:.0f} us" if microseconds < 1e3 else f"{microseconds / 1e3:,.1f} ms"
+    return f"{microseconds:.1f} us" if microseconds < 1e3 else f"{microseconds / 1e3:,.1f} ms"
