@@ -279,7 +279,7 @@ def main():
                 print(f"{name:10}{shape!s:12}{best:8.1f}", *cells, flush=True)
         if options.keep:
             options.keep.write_text(json.dumps(kept))
-    for title, group in (("Kernels that the sampler was fitted on", CASES), ("New kernels", NEW_CASES)):
+    for title, group in (("Kernels that the sampler was fitted or checked on", CASES), ("New kernels", NEW_CASES)):
         if names := [case.name for case in group if case.name in options.kernels]:
             runs = {tuner: [kept[name][tuner] for name in names] for tuner in options.tuners}
             summarize(title, runs)

@@ -200,7 +200,7 @@ _LARGE = [
 _EIGHT = {"gpu": _LARGE, "cpu": [(w // 5, h // 5) for w, h in _LARGE]}
 _WIDE = {X: [8, 16, 32, 64, 128, 256], Y: [4, 1, 2, 8, 16, 32], "VEC": [1, 2, 4, 8], "ROWS": [1, 2, 4]}
 
-# The sampler's constants were chosen with the spaces of these kernels in view.
+# The sampler's constants were fitted on grey and product among other spaces, and checked on the other two.
 CASES = [
     Case("stencil", STENCIL, _PIXELS, _FITS, _BLOCKS, _plane, _IMAGES),
     Case("grey", GREY, _PIXELS, _FITS, _BLOCKS, _colour, _IMAGES),

@@ -118,8 +118,8 @@ class CompilePool:
         # A batch cannot stop in its middle, as a budget may need to. A GPU does not compile for each local size.
         suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and not options.budget
         self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
-        self.all_built = _build_if_few(runner, compilers, _one_of_each(problem, device), options, _FEW_VARIANTS)
-        self._trials = min(problem.space(device).size, options.most_trials)
+        self.all_built = _build_if_few(runner, compilers, _one_of_each(runner), options, _FEW_VARIANTS)
+        self._trials = min(runner.space.size, options.most_trials)
         self._cheap, self._count, self._compiling_seconds = False, 0, 0.0
         self._batch: list[Config] = []
         self._measured: dict[Config, Trial] = {}
@@ -212,7 +212,7 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
 
     compilers = Compilers.shared(opencl_device)
     runner = TrialRunner(worker, compilers, problem, device, None)
-    configs = _one_of_each(problem, device)
+    configs = _one_of_each(runner)
     runner.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
 
     def prepare() -> None:
@@ -223,9 +223,10 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
     threading.Thread(target=prepare, daemon=True).start()
 
 
-def _one_of_each(problem: Problem, device: Device) -> list[Config]:
+def _one_of_each(runner: TrialRunner) -> list[Config]:
     """The default and a config for each combination of parameters; none if there are too many."""
-    configs = problem.space(device).variants(_FEW_COMBINATIONS)
+    problem, device = runner.problem, runner.device
+    configs = runner.space.variants(_FEW_COMBINATIONS)
     if configs is None:
         return []
     return [problem.default(device), *filter(None, (problem.adapt(config, device) for config in configs))]

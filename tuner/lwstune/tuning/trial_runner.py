@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from lwstune.errors import KernelError, TuningError
@@ -19,6 +19,7 @@ from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Variant
 from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
+from lwstune.model.space import Space
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
 from lwstune.tuning.memory_limits import require_host_room
@@ -76,6 +77,11 @@ class TrialRunner:
         # These are known once the data is loaded.
         self.default_us, self.data_hides_faults = 0.0, False
         self.launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
+
+    @cached_property
+    def space(self) -> Space:
+        """It remembers what its constraints have answered."""
+        return self.problem.space(self.device)
 
     def twin(self, worker: Worker) -> TrialRunner:
         """The same problem and data on another worker."""

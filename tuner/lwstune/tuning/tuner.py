@@ -90,8 +90,8 @@ class Tuner:
         default = problem.default(device)
         if not problem.launches(default, device):
             raise InputError(f"{identity.config_id} is empty, so there is nothing to tune")
-        searched = digest_of(problem.space(device).digest(), str(default))
         runner = TrialRunner(self.worker, self._compilers, problem, device, options.timeout)
+        searched = digest_of(runner.space.digest(), str(default))
         if not self.worker.has_worked and (options.force or self._is_new(identity)):
             self.worker.start()
             # Meanwhile, this process does what needs no worker.
@@ -176,7 +176,7 @@ def _search(
     goes_on = options.trials and (holder is None or holder.space in ("", searched))
 
     def search(trials: Sequence[Trial]) -> dict[Config, Trial]:
-        explorer = Explorer(problem, problem.space(device), device, runner, pool)
+        explorer = Explorer(problem, runner.space, device, runner, pool)
         known = [trial for trial in trials if trial.config == default or explorer.holds(trial.config)]
         spent = len(known) if goes_on else sum(loop.count for loop in loops)
         loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner), keep))
