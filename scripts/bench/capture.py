@@ -66,7 +66,10 @@ def recorded(command: list[str], db: Path) -> tuple[float, str, tuple[RecordedLa
         folder = Path(name)
         capture_file.create(folder)
         seconds, output, _ = timed(command, layer.environment(os.environ, place_file(db, folder), folder))
-        return seconds, output, capture_file.read(folder).launches
+        launches = capture_file.read(folder).launches
+    if not any(launch.seconds for launch in launches):
+        raise SystemExit(f"the layer saw {len(launches)} kinds of launch in {command}, and timed none")
+    return seconds, output, launches
 
 
 def refusal_of(launch: RecordedLaunch) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.winners import Winner
+from lwstune.capture.winners import Winner, Winners
 from lwstune.clsource.rewriter import describe
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
@@ -38,6 +38,11 @@ class Entry:
             self.default_us = launch.count * launch.seconds * 1e6 * self.speedup
         elif self.winner:
             self.default_us = launch.count * self.winner.default_time_us
+
+    def take_winner(self, winners: Winners) -> None:
+        """Unless it has one already, or the one that it would get has failed."""
+        if self.winner is None and not self.launch.failure:
+            self.winner = winners.serving(self.launch)
 
     def drop_snapshot(self) -> None:
         self.launch = replace(self.launch, snapshot=None)

@@ -49,21 +49,19 @@ class LaunchTuner:
 
     def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
         """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
-        waiting = _worth_tuning(entries)
+        waiting, known = _worth_tuning(entries), Winners(self._db)
+        for entry in waiting:
+            entry.take_winner(known)
+        # What has no winner at all goes before the searches that an earlier budget cut short.
+        waiting.sort(key=lambda entry: entry.winner is not None)
         has_many_sizes = kernels_with_many_sizes([entry.launch for entry in entries])
         tuned: set[str] = set()
         quickest, count = math.inf, len(waiting)
-        # What has never been tuned goes before the searches that an earlier budget cut short.
-        known = Winners(self._db)
-        waiting.sort(key=lambda entry: known.serving(entry.launch) is not None and not entry.launch.failure)
-        for entry in waiting:
-            if not entry.launch.failure:
-                entry.winner = known.serving(entry.launch)
         while waiting:
             weights, entry = sum(each.default_us for each in waiting), waiting.pop(0)
             launch, start = entry.launch, time.monotonic()
             # The first launch always gets its turn, so that even a small budget makes progress.
-            if quickest < math.inf and deadline - start < min(quickest, _SHORTEST_USEFUL_SECONDS):
+            if quickest < math.inf and deadline - start < quickest / 2:
                 entry.reason = "the budget ran out; run with --tune again to go on"
                 continue
             fresh = Winners(self._db, tuned).serving(launch)
@@ -82,8 +80,7 @@ class LaunchTuner:
                 entry.reason = reason_of(error)
         winners = Winners(self._db, tuned)
         for entry in entries:
-            if entry.winner is None and not entry.launch.failure:
-                entry.winner = winners.serving(entry.launch)
+            entry.take_winner(winners)
 
     def tune(self, launch: RecordedLaunch, size_varies: bool, deadline: float = math.inf, share: float = 1) -> str:
         """Spends about that share of the time to the deadline, and gives the config_id."""
