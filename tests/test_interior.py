@@ -40,7 +40,16 @@ EXPRESSIONS = [
     *("(int)(({} ? -1 : 1u) > 5)", "clamp(p + {}, 0, w).y", "min(p, (int2)({}, {})).x", "(({} + 0.5f) < 3)"),
 ]
 STATEMENTS = [
-    *("a = {e};", "b = {e};", "c += {e};", "p.x = {e};", "p = (int2){{{e}, {e}}};", "p.yx = p;", "bump(&c);"),
+    *(
+        "a = {e};",
+        "b = {e};",
+        "c += {e};",
+        "p.x = {e};",
+        "p = (int2){{{e}, {e}}};",
+        "p.yx = p;",
+        "p = p - (int2)(1, {e}) + p.yx;",
+        "bump(&c);",
+    ),
     *("sum = sum * 31 + {e};",) * 6,
     *("if ({e}) {s}", "if ({e}) {{ {s} }} else {s}", "{{ int a = {e0}; {s} }}", "if (b++ < {e0}) {s}"),
     "for (int i = max(x - r, 0); i <= min(x + r, w - 1); i++) {{ sum += i; {s} }}",
@@ -60,7 +69,7 @@ def expression(pick, depth=2):
 
 
 def statement(pick, depth=2):
-    text = pick.choice(STATEMENTS if depth else STATEMENTS[:13]).replace("{e0}", pick.choice(["x - 1", "y", "w"]))
+    text = pick.choice(STATEMENTS if depth else STATEMENTS[:14]).replace("{e0}", pick.choice(["x - 1", "y", "w"]))
     while "{e}" in text:
         text = text.replace("{e}", expression(pick), 1)
     while "{s}" in text:

@@ -8,6 +8,7 @@ does. Then this script times the original and the winner itself, in turns, and c
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, mean, median
 from typing import NamedTuple
@@ -108,9 +110,8 @@ def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: Recor
     if replay.output(*pairs[0]) != replay.output(*pairs[1]):
         note += "; OUTPUTS DIFFER"
     before, after = np.median([[replay.time_us(*pair) for pair in pairs] for _ in range(7)], axis=0)
-    print(
-        f"  {function:22}{recorded.kernel:28.27}{before:9.1f}{after:9.1f} us{before / after:6.2f}x{seconds:5.1f} s  {note}"
-    )
+    times = f"{before:9.1f}{after:9.1f} us{before / after:7.2f}x{seconds:5.1f} s"
+    print(f"  {function:22}{recorded.kernel:28.27}{times}  {note}", flush=True)
     functions = () if problem.refusal(device) else parse(device, problem.variant).reachable(recorded.kernel).functions
     local_memory = any(each.words & {"local", "__local"} for each in functions)
     return Row(function, before * recorded.count, after * recorded.count, seconds, local_memory)
@@ -122,7 +123,10 @@ def gain(rows: Iterable[Row]) -> str:
     for row in rows:
         totals[row.function] = totals.get(row.function, 0) + np.array([row.before_us, row.after_us])
     ratios = [before / after for before, after in totals.values()]
-    return f"{geometric_mean(ratios):.2f}x ({len(ratios)} functions)" if ratios else "none"
+    if len(ratios) < 2:
+        return f"{ratios[0]:.2f}x" if ratios else "none"
+    without_best = geometric_mean(sorted(ratios)[:-1])
+    return f"{geometric_mean(ratios):.2f}x over {len(ratios)} functions, {without_best:.2f}x without the best"
 
 
 def run_library(folder: Path, library: str, functions: Sequence[str], size: str) -> None:
@@ -143,6 +147,19 @@ def run_library(folder: Path, library: str, functions: Sequence[str], size: str)
     print(f"with it: {gain(row for row in rows if row.local_memory)}")
     worst, seconds = min(row.before_us / row.after_us for row in rows), mean(row.tuning_seconds for row in rows)
     print(f"  worst kernel: {worst:.2f}x; tuning: {seconds:.1f} s a kernel")
+
+
+def time_pytorch() -> None:
+    """The peer for pyopencl's `a += b`, where it is installed and sees a GPU."""
+    torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+    for dtype in (torch.uint8, torch.float32) if torch and torch.cuda.is_available() else ():
+        a, b = (torch.ones(rewrite_programs.IADD_BYTES // dtype.itemsize, dtype=dtype, device="cuda") for _ in range(2))
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(40)]
+        for event in events:
+            a += b
+            event.record()
+        torch.cuda.synchronize()
+        print(f"  PyTorch, {dtype}: {1000 * median(x.elapsed_time(y) for x, y in pairwise(events)):.1f} us")
 
 
 def run_pipeline(folder: Path, size: str, frames: int) -> None:
@@ -167,6 +184,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             functions = [name for name in rewrite_programs.LIBRARIES[library] if name in (options.only or [name])]
             run_library(Path(folder), library, functions, options.size)
+        if library == "pyopencl":
+            time_pytorch()
     if options.pipeline:
         with tempfile.TemporaryDirectory() as folder:
             run_pipeline(Path(folder), options.size, options.pipeline)

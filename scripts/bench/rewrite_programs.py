@@ -86,7 +86,7 @@ OPENCV: dict[str, Function] = {
 }
 PYOPENCL: dict[str, Function] = {"iadd_u8": lambda _, i: i.add(np.uint8), "iadd_f32": lambda _, i: i.add(np.float32)}
 LIBRARIES = {"pyclesperanto": PYCLESPERANTO, "gputools": GPUTOOLS, "opencv": OPENCV, "pyopencl": PYOPENCL}
-IADD_BYTES = 256 << 20
+IADD_BYTES = 256 << 20  # at 3840x2160, and in proportion at other sizes
 
 
 def held_out(library: str) -> list[str]:
@@ -123,7 +123,7 @@ def load(library: str, shape: tuple[int, int], seed: int) -> tuple[Any, Any]:
     queue = cl.CommandQueue(context)
 
     def add(dtype: Any) -> Any:
-        count = IADD_BYTES // np.dtype(dtype).itemsize
+        count = IADD_BYTES * a.size // (3840 * 2160) // np.dtype(dtype).itemsize
         left, right = (cl.array.to_device(queue, np.resize((each * 99).astype(dtype), count)) for each in (a, b))
         left += right
         return left

@@ -25,6 +25,7 @@ ALWAYS_INLINE = tuple(tokenize("inline __attribute__((always_inline))"))
 
 _WITHOUT_EFFECTS = {*GEOMETRY, *EXTREMES, *PRODUCTS, "lwstune_zero"}
 _TYPE_ATTRIBUTES = ("ext_vector_type", "vector_size")
+_LONGEST_REPEATED = 200  # tokens
 _MOST_UNROLLED_OPERATIONS = 800
 
 
@@ -132,9 +133,14 @@ def _copies(trace: Trace, numbers: Iterator[int], defined: set[str]) -> Iterator
             _write_in(text, node, outcome, trace.operations.get(node, 0))
     changed = tuple(token for tokens in text for token in tokens)
     if changed != body:
-        kept = [token for token in trace.function.specifiers if token != "inline"]
+        kept = trace.function.specifiers
         name = f"lwstune_interior_{next(numbers)}_{trace.function.name.removeprefix('lwstune_')}"
-        yield replace(trace.function, specifiers=(*ALWAYS_INLINE, *kept), name=name, body=changed)
+        yield replace(
+            trace.function,
+            specifiers=(*(() if "always_inline" in kept else ALWAYS_INLINE), *kept),
+            name=name,
+            body=changed,
+        )
 
 
 def _has_no_effects(node: Node, defined: set[str]) -> bool:
@@ -161,6 +167,16 @@ def _write_in(text: list[list[str]], node: Node, outcome: int, operations: int) 
         )
         text[node.start] = ["{", "int", counter, "=", "0", ";", *unroll, *text[node.start]]
         text[node.end - 1] = [*text[node.end - 1], "}"]
+    elif node.kind in ("+", "-"):
+        # Compilers see which coordinates are neighbours only in sums of scalars.
+        left, right = map(operand, node.children)
+        if len(left) + len(right) <= _LONGEST_REPEATED:
+            lanes = [
+                token
+                for n in range(outcome)
+                for token in (*left, ".", f"s{n:x}", node.kind, *right, ".", f"s{n:x}", ",")
+            ]
+            put(node.start, node.end, "(", "(", f"int{outcome}", ")", "(", *lanes[:-1], ")", ")")
     elif node.text in PRODUCTS:
         # NVIDIA's compiler cannot see through these.
         first, second, *added = map(operand, node.children)

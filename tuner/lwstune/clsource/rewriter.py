@@ -172,7 +172,7 @@ class Rewriter:
         return Rewrite(launch, facts, None if self._loop else tile)
 
     def _limited_for(self, tile: Tile) -> Device:
-        """Trials cannot show a stack overflow that needs other scalars, so on a CPU the groups are kept small enough."""
+        """Trials cannot show a stack overflow that needs other scalars, so a CPU's groups are kept small enough."""
         if self._device.kind != "cpu" or not self._private_bytes:
             return self._device
         items = math.prod(tile.items)

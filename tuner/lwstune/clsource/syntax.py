@@ -25,7 +25,7 @@ class Symbol:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`kind` is a keyword, an operator, or a word such as "call". The node is the body's tokens from `start` to `end`."""
+    """`kind` is a keyword, an operator, or a word such as "call". It spans the body's tokens `start` to `end`."""
 
     kind: str
     start: int

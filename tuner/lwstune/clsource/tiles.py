@@ -14,10 +14,10 @@ from lwstune.model.space import fits
 # Each costs a build, so there are few. They are listed by the number of axes that are longer than one.
 _CONTIGUOUS: dict[int, list[Size]] = {
     1: [(2,), (4,), (8,), (16,)],
-    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 2), (4, 4), (4, 8), (8, 2), (16, 1)],
+    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 4), (16, 1)],
     3: [(1, 2, 1), (1, 4, 1), (1, 1, 4), (1, 4, 2), (4, 1, 1), (4, 2, 1), (4, 2, 2)],
 }
-_STRIDED: dict[int, list[Size]] = {1: [(2,), (4,), (8,)], 2: [(4, 1), (2, 4)], 3: [(4, 1, 1)]}
+_STRIDED: dict[int, list[Size]] = {1: [(4,)], 2: [(2, 4)], 3: [(4, 1, 1)]}
 # A CPU's driver makes vectors of neighbouring work-items, and its compiler makes them of a long loop.
 _FOR_CPU: dict[int, list[Size]] = {
     1: [(16,), (256,)],
@@ -46,7 +46,7 @@ def local_sizes_for(size: Size, tile: Tile, device: Device) -> list[Size]:
     if not device.max_group_size:
         return []
     needed = work_items(size, tile)
-    totals: Size = (16, 128, 1024) if device.kind == "cpu" else (64, 128, 256, 512)
+    totals: Size = (16, 128, 1024) if device.kind == "cpu" else (64, 128, 256)
     totals = tuple(min(total, device.max_group_size, 2 ** math.prod(needed).bit_length() // 2) for total in totals)
     narrowest = STRIDE if tile.strided else min(64 if device.kind == "cpu" else 16, needed[0] // 2, max(totals))
     axes = [[2**power for power in range(min(2 * extent - 1, max(totals)).bit_length())] for extent in needed]

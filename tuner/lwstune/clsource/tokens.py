@@ -98,7 +98,7 @@ def may_change(tokens: Sequence[str], start: int, end: int) -> bool:
     return address or before in ("++", "--") or (end < len(tokens) and tokens[end] in ASSIGNMENTS)
 
 
-def render(tokens: Iterable[str]) -> str:
+def render(tokens: Sequence[str]) -> str:
     """The tokens as text, with a statement on each line."""
     lines: list[str] = []
     line: list[str] = []
@@ -109,7 +109,7 @@ def render(tokens: Iterable[str]) -> str:
             lines.append("    " * indent + "".join(line))
             line.clear()
 
-    for token in tokens:
+    for index, token in enumerate(tokens):
         if token[0] == "#":
             end_line()
             lines.append(token)
@@ -119,7 +119,7 @@ def render(tokens: Iterable[str]) -> str:
             indent -= 1
         line.append(f" {token}" if line and _needs_space(previous, token) else token)
         # The braces of an initializer stay on their line.
-        nested += token == "(" or (token == "{" and bool(nested or previous == "="))
+        nested += token == "(" or (token == "{" and (bool(nested) or _is_list(tokens, index)))
         if nested:
             nested -= token in (")", "}")
         elif token in (";", "{", "}"):
@@ -128,6 +128,10 @@ def render(tokens: Iterable[str]) -> str:
         previous = token
     end_line()
     return "\n".join(lines) + "\n"
+
+
+def _is_list(tokens: Sequence[str], brace: int) -> bool:
+    return next((tokens[n] for n in range(brace, len(tokens)) if tokens[n] in (";", "}")), "") == "}"
 
 
 def _needs_space(previous: str, token: str) -> bool:

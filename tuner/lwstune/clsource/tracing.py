@@ -31,7 +31,8 @@ class Trace:
 
     function: Function
     # A comparison's result, the index of the operand that min, max, clamp or % gives, or a loop's number of rounds.
-    # Zero for a mul24 or mad24 that is plain arithmetic. None stands for anything else.
+    # Zero for a mul24 or mad24 that is plain arithmetic, and the lanes of a sum of int vectors that cannot overflow.
+    # None stands for anything else.
     outcomes: dict[Node, set[int | None]] = field(default_factory=dict)
     operations: dict[Node, int] = field(default_factory=dict)  # the most that each loop has run
     callees: dict[Node, Trace] = field(default_factory=dict)
@@ -150,6 +151,9 @@ class _Frame:
         self._tracer.operations += result is None
         if kind in COMPARISONS:
             self._note(node, result.constant if isinstance(result, Integer) else None)
+        elif kind in ("+", "-"):
+            all_vectors = all(isinstance(each, Vector) and each.dtype == "i4" for each in (*operands, result))
+            self._note(node, len(lanes) if all_vectors and all(lanes := values.lanes_of(result)) else None)
         elif kind == "%":
             self._note(
                 node, 0 if isinstance(result, Integer) and any(result.slopes) and result == operands[0] else None
