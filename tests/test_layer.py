@@ -23,7 +23,7 @@ from lwstune.model.rule import Action, Conditions, Rule, Twin
 pytestmark = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
 
 SERVED = "plain steps two_steps in_place sub_buffers overlapping user_event threads devices cloned released cached"
-SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image"
+SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory"
 EVERY_WAY = f"{SERVED} linked"
 COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
@@ -117,6 +117,12 @@ def test_only_memory_that_overlaps_shares_a_region(recording):
     assert at(recording, 1006).bindings == (Binding(0, 0, 16384), Binding(0, 8192, 4096))
 
 
+def test_misaligned_memory_is_known_as_such_and_aligned_for_trials(recording):
+    launch = at(recording, 1024)
+    assert (launch.bindings[1], launch.snapshot().bindings[1]) == (Binding(1, 4, 16384), Binding(1, 0, 16384))
+    assert np.array_equal(contents(launch)[1], COUNTING)
+
+
 def test_images_samplers_and_local_memory_are_saved(recording):
     launch = at(recording, 1015)
     assert launch.arguments == (Memory(0), Memory(1), Sampler(False, 0x1131, 0x1140), Local(64))
@@ -172,10 +178,10 @@ def test_twins_serve_every_way_of_launching_and_are_counted(program, rules):
     ("changes", "served"),
     [
         ({"low": (1004,), "high": (1005,)}, "in_place sub_buffers"),
-        ({"multiple": (2,)}, "in_place overlapping"),
-        ({"scalars": ((2, SEVEN),), "buffers": (0, 1), "aliases": ()}, "plain sub_buffers"),
+        ({"multiple": (2,)}, "in_place overlapping host_memory"),
+        ({"scalars": ((2, SEVEN),), "buffers": (0, 1), "aliases": ()}, "plain sub_buffers host_memory"),
         ({"buffers": (0, 1), "aliases": ((1, 0),)}, "in_place"),
-        ({"buffers": (0, 1), "alignment": 16384}, "plain two_steps in_place"),
+        ({"buffers": (0, 1), "alignment": 16}, "plain two_steps in_place sub_buffers overlapping"),
     ],
 )
 def test_a_rule_serves_just_the_launches_for_which_python_says_it_holds(program, recording, any_size, changes, served):
@@ -187,14 +193,13 @@ def test_a_rule_serves_just_the_launches_for_which_python_says_it_holds(program,
         "sub_buffers": 1005,
         "overlapping": 1006,
         "offset": 1007,
+        "host_memory": 1024,
     }
     ran, _ = program.under_layer(" ".join(sizes), [Rule("rule", when, RESHAPED)], limits=[0])
     assert ran == {way: "twin" if way in served.split() else "original" for way in sizes}
     for way, size in sizes.items():
         launch = next(launch for launch in recording.launches if launch.size == (size,))
-        # A recording keeps the alignment of a region only up to a page.
-        if (way, when.alignment) != ("sub_buffers", 16384):
-            assert when.hold(launch_of(launch), launch.bindings, launch.device) == (ran[way] == "twin")
+        assert when.hold(launch_of(launch), launch.bindings, launch.device) == (ran[way] == "twin")
 
 
 def test_the_original_runs_when_a_winner_cannot(program, any_size):

@@ -104,6 +104,14 @@ static void overlapping(void) {
     report(queue, whole, 0, 1006, COUNT / 2 + 7);
 }
 
+static void host_memory(void) {
+    static _Alignas(64) int memory[COUNT + 1];
+    cl_mem in = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, BYTES, memcpy(memory + 1, counting, BYTES), NULL);
+    cl_mem out = buffer(context, 0);
+    launch(queue, add(program, out, in, 7), 1024);
+    report(queue, out, 0, 1024, 7);
+}
+
 static void offset(void) {
     cl_mem out = buffer(context, 0);
     cl_kernel kernel = add(program, out, buffer(context, 0), 7);
@@ -304,11 +312,11 @@ static void killed(void) {
 static const struct {
     const char *name;
     void (*run)(void);
-} ways[] = {WAY(plain),          WAY(steps),      WAY(two_steps),  WAY(in_place),       WAY(sub_buffers),
-            WAY(overlapping),    WAY(offset),     WAY(local_size), WAY(user_event),     WAY(threads),
-            WAY(devices),        WAY(cloned),     WAY(released),   WAY(cached),         WAY(image),
-            WAY(no_host_access), WAY(profiling),  WAY(mistakes),   WAY(virtual_memory), WAY(linked),
-            WAY(huge_input),     WAY(many_sizes), WAY(unawaited),  WAY(killed)};
+} ways[] = {WAY(plain),       WAY(steps),          WAY(two_steps),   WAY(in_place),   WAY(sub_buffers),
+            WAY(overlapping), WAY(offset),         WAY(host_memory), WAY(local_size), WAY(user_event),
+            WAY(threads),     WAY(devices),        WAY(cloned),      WAY(released),   WAY(cached),
+            WAY(image),       WAY(no_host_access), WAY(profiling),   WAY(mistakes),   WAY(virtual_memory),
+            WAY(linked),      WAY(huge_input),     WAY(many_sizes),  WAY(unawaited),  WAY(killed)};
 
 int main(int count, char **words) {
     for (int i = 0; i < COUNT; i++) counting[i] = i;

@@ -7,28 +7,28 @@ import os
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from lwstune.capture.snapshot_file import Snapshot, allocations_of, pieces_of
 from lwstune.errors import InputError
 from lwstune.model.config import Size
-from lwstune.model.data import Binding, Bytes, Data, ImageLayout, Region
+from lwstune.model.data import Binding, Data
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
-from lwstune.opencl.shared_memory import shared_bytes
 
 MAX_BYTES = 8 << 30  # of snapshots in one folder, unless `create` is given another limit
 MAX_SECONDS = 0.7  # that a process may spend on snapshots, beyond a share of its own running time
 
 # These follow layer/tally.h.
 _MAGIC = b"LWSTCAP1"
-_HEADER = struct.Struct(
-    "=8s5Q208x"
-)  # magic, byte limit, time limit in ns, bytes saved, processes, launches not counted
-_SLOT = struct.Struct("=7Q200x")  # key, launches, timed launches, their ns, the first one's ns, varying, state
+# The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, and the launches not counted.
+_HEADER = struct.Struct("=8s5Q208x")
+# The key, the launches, those timed, their nanoseconds, the first one's, the scalars that vary, and its state.
+_SLOT = struct.Struct("=7Q200x")
 _SLOTS = 16384
 _WATCHED_SCALARS = 46
 _MAX_RECORD_BYTES = 1 << 28
@@ -44,39 +44,6 @@ _UNSAVED = (
 )
 _SAVED, _ENOUGH_SIZES = 2, 6
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
-
-
-class Piece(NamedTuple):
-    """Where a snapshot file holds one memory object's content."""
-
-    binding: Binding
-    position: int
-    image: ImageLayout | None
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """Calling it reads the memory that a launch started from. It can be pickled."""
-
-    path: Path
-    pieces: tuple[Piece, ...]
-
-    def __call__(self) -> Data:
-        bindings = tuple(piece.binding for piece in self.pieces)
-        contents = [shared_bytes(nbytes) for nbytes in _allocations(bindings)]
-        for region, content in enumerate(contents):
-            content[: min(binding.origin for binding in bindings if binding.region == region)] = 0
-        images = {piece.binding.region: piece.image for piece in self.pieces}
-        try:
-            with self.path.open("rb") as file:
-                for (region, origin, nbytes), position, _ in self.pieces:
-                    file.seek(position)
-                    if file.readinto(contents[region][origin : origin + nbytes].data) != nbytes:
-                        raise OSError("it is cut short")
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be read ({error}); capture the program again") from None
-        regions = tuple(Region(content, image=images[number]) for number, content in enumerate(contents))
-        return Data(regions, bindings, rtol=0, atol=0)
 
 
 @dataclass(frozen=True)
@@ -102,7 +69,7 @@ class RecordedLaunch:
 
     @property
     def allocations(self) -> tuple[int, ...]:
-        return _allocations(self.bindings)
+        return allocations_of(self.bindings)
 
 
 @dataclass(frozen=True)
@@ -172,22 +139,25 @@ def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict
     digest = fields["program"]
     if digest and digest not in sources:
         sources[digest] = _read_source(path.with_name(f"{bytes.fromhex(digest).hex()}.program"))
-    pieces = tuple(_pieces(fields["memory"]))
+    pieces = tuple(pieces_of(fields["memory"]))
     arguments = tuple(_argument(kind, value, len(pieces)) for kind, value in fields["arguments"])
     # The first launch may include the driver's compilation, so it counts only if it is alone.
     nanoseconds = total_ns / timed if timed else first_ns
+    scalars = (index for index, value in enumerate(arguments) if isinstance(value, bytes))
     launch = RecordedLaunch(
         DeviceKey(platform.strip(), without_linux_version(name.strip()), driver.strip(), version.strip(), int(units)),
-        sources.get(digest),
-        str(fields["kernel"]),
-        *(tuple(map(int, fields["size"])), _size(fields["local_size"]), _size(fields["offset"])),
-        *(arguments, tuple(piece.binding for piece in pieces)),
-        frozenset(
-            at
-            for at, value in enumerate(arguments)
-            if isinstance(value, bytes) and varying >> at % _WATCHED_SCALARS & 1
-        ),
-        *(count, nanoseconds / 1e9 or None, str(fields["rule"]), str(fields["failure"])),
+        source=sources.get(digest),
+        kernel=str(fields["kernel"]),
+        size=_size(fields["size"]) or (),
+        local_size=_size(fields["local_size"]),
+        offset=_size(fields["offset"]),
+        arguments=arguments,
+        bindings=tuple(piece.binding for piece in pieces),
+        varying=frozenset(index for index in scalars if varying >> index % _WATCHED_SCALARS & 1),
+        count=count,
+        seconds=nanoseconds / 1e9 or None,
+        served_by=str(fields["rule"]),
+        failure=str(fields["failure"]),
     )
     data = path.with_suffix(".data")
     if fields["refusal"] or not data.is_file() or data.stat().st_size != sum(b.nbytes for b in launch.bindings):
@@ -211,31 +181,6 @@ def _argument(kind: str, value: Any, memories: int) -> Argument:
     return bytes.fromhex(value) if kind == "value" else None
 
 
-def _pieces(memories: Sequence[dict[str, Any]]) -> Iterator[Piece]:
-    """Objects that overlap share a region, which starts as well aligned as their allocation does, up to a page."""
-    position = 0
-    starts: dict[int, int] = {}
-    for memory in memories:
-        region, origin = range(len(memories)).index(memory["region"]), int(memory["origin"])
-        starts[region] = min(origin - origin % 4096, starts.get(region, origin))
-    numbers = {region: number for number, region in enumerate(starts)}
-    for memory in memories:
-        region, nbytes, image = memory["region"], int(memory["bytes"]), memory["image"]
-        layout = (
-            ImageLayout(int(image[0]), int(image[1]), tuple(map(int, image[3:])), bool(image[2])) if image else None
-        )
-        origin = 0 if image else memory["origin"] - starts[region]
-        yield Piece(Binding(numbers[region], origin, nbytes), position, layout)
-        position += nbytes
-
-
-def _allocations(bindings: Sequence[Binding]) -> tuple[int, ...]:
-    ends: dict[int, int] = {}
-    for region, origin, nbytes in sorted(bindings):
-        ends[region] = max(origin + nbytes, ends.get(region, 0))
-    return tuple(ends.values())
-
-
 def _read_source(path: Path) -> Source:
     fields = _read_record(path)
     if fields["digest"] != path.stem:
@@ -257,7 +202,7 @@ def _plain(text: str) -> str:
 def _read_record(path: Path) -> Any:
     """A record is JSON, followed by its CRC-32 as eight hex digits."""
     with path.open("rb") as file:
-        content = file.read(_MAX_RECORD_BYTES)
+        content = file.read(min(path.stat().st_size, _MAX_RECORD_BYTES))
     if zlib.crc32(content[:-8]) != int(content[-8:], 16):
         raise ValueError("wrong checksum")
     return json.loads(content[:-8].decode(errors="replace"))
@@ -268,9 +213,9 @@ def _write_tally(folder: Path, header: bytes, slots: Sequence[bytes]) -> None:
     _write_private(folder / "tally", [header, *slots, bytes(_SLOT.size * (_SLOTS - len(slots)))])
 
 
-def _write_private(path: Path, parts: Iterable[bytes | Bytes]) -> None:
+def _write_private(path: Path, parts: Iterable[bytes | memoryview]) -> None:
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.writelines(map(memoryview, parts))  # type: ignore[arg-type]
+        file.writelines(parts)
 
 
 def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) -> None:
@@ -285,7 +230,7 @@ def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) 
             program = {"digest": source.digest, "text": source.text, "flags": source.flags, "folders": folders}
             _write_record(folder / f"{source.digest}.program", program | {"headers": source.headers})
         if data:
-            contents = (data.regions[region].initial[at : at + nbytes] for region, at, nbytes in launch.bindings)
+            contents = (data.regions[region].initial[at : at + nbytes].data for region, at, nbytes in launch.bindings)
             _write_private(path.with_suffix(".data"), contents)
         varying = sum({1 << index % _WATCHED_SCALARS for index in launch.varying})
         slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, _SAVED))

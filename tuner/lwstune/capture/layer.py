@@ -61,7 +61,7 @@ def source_of(text: str, options: str) -> Source:
     path = library()
     if path is None:
         return Source.of(text, shlex.split(options, posix=False))
-    layer = ctypes.CDLL(path)
+    layer = ctypes.CDLL(str(path))
     layer.lwstune_source_record.restype = ctypes.c_void_p
     record = ctypes.c_void_p(layer.lwstune_source_record(text.encode(), options.encode()))
     if not record:

@@ -96,13 +96,14 @@ def _rule_fields(rule: Rule, twin_number: int) -> list[_Field]:
     def extents(*sizes: Size | None) -> list[int]:
         return [int(extent) for size in sizes for extent in size or (0,) * axes]
 
-    scalars = [field for pair in when.scalars for field in pair]
-    buffers = [field for index in when.buffers for field in (index, when.first_alias(index))]
-    return [
-        *(rule.config_id, axes, *extents(*sizes, *new_sizes)),
-        *(twin_number, then.append_size, when.alignment, when.aliases is not None),
-        *(len(when.scalars), *scalars, len(when.buffers), *buffers),
-    ]
+    fields: list[_Field] = [rule.config_id, axes, *extents(*sizes, *new_sizes), twin_number, then.append_size]
+    fields += [when.alignment, when.aliases is not None, len(when.scalars)]
+    for index, value in when.scalars:
+        fields += [index, value]
+    fields.append(len(when.buffers))
+    for index in when.buffers:
+        fields += [index, when.first_alias(index)]
+    return fields
 
 
 def _packed(fields: Iterable[_Field]) -> bytes:
