@@ -102,6 +102,7 @@ def test_cooperating_work_items_keep_their_groups(device, body):
         (f"{HEAD} {{ static global int count; }}", "count, a variable that lasts"),
         (f"float linked(void); {HEAD} {{ *b = linked(); }}", "linked, which its source does not define"),
         (f"#include <nowhere.h>\n{HEAD} {{}}", "nowhere.h"),
+        (f'constant char s[] = "\ufffd"; {HEAD} {{ *b = *s; }}', "not UTF-8"),
         ("kernel void other() {}", "one kernel named k"),
     ],
 )

@@ -51,6 +51,9 @@ def safety_of(program: Program) -> Safety:
     for name, reason in _UNTOUCHED.items():
         if name in (words if name == "__LINE__" else called):
             raise Untouched(reason)
+    # Reading the source put this character in place of bytes that the program's compiler got as they were.
+    if any("\ufffd" in word for tokens in (words, *program.declarations) for word in tokens):
+        raise Untouched("it has a literal that is not UTF-8")
     if any(word.startswith("lwstune_") for word in words | defined):
         raise Untouched("it uses names that begin with lwstune_")
     if missing := {item.name for item in program.items if isinstance(item, Function)} - defined:
