@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import ge, mod
 from statistics import geometric_mean
 from typing import Literal, NamedTuple
 
@@ -29,7 +30,7 @@ class Coverage(NamedTuple):
 
     def __contains__(self, size: object) -> bool:
         assert isinstance(size, tuple)
-        return all(map(int.__ge__, size, self.least)) and tuple(map(int.__mod__, size, self.moduli)) in self.remainders
+        return all(map(ge, size, self.least)) and tuple(map(mod, size, self.moduli)) in self.remainders
 
 
 class Recipe(NamedTuple):
@@ -88,7 +89,7 @@ class SizeRange:
 
     def __contains__(self, size: Size) -> bool:
         low, high = self.low, self.high
-        return len(size) == len(low) and all(map(int.__le__, low, size)) and all(map(int.__le__, size, high))
+        return len(size) == len(low) and all(map(ge, size, low)) and all(map(ge, high, size))
 
     def __str__(self) -> str:
         return (
@@ -101,7 +102,15 @@ class SizeRange:
         place = tuple(map(math.log2, size))
         distances = list(map(math.dist, self._places, itertools.repeat(place)))
         ranking = self.rankings[distances.index(min(distances))]
-        return [number for number in ranking if size in self.configs[number].coverage]
+        if not self._partial:
+            return ranking
+        return [number for number in ranking if number not in self._partial or size in self.configs[number].coverage]
+
+    @cached_property
+    def _partial(self) -> set[int]:
+        """The numbers of the configs that do not cover the whole range."""
+        coverages = enumerate(each.coverage for each in self.configs)
+        return {number for number, (least, moduli, _) in coverages if least != self.low or max(moduli) > 1}
 
     @cached_property
     def _places(self) -> list[tuple[float, ...]]:

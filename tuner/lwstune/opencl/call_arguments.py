@@ -102,6 +102,16 @@ def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
     return memories
 
 
+def is_contiguous(array: cla.Array) -> bool:
+    """In C's order. A new array takes as long as a launch to work out its flags."""
+    step = array.dtype.itemsize
+    for extent, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        if stride != step:
+            return bool(array.flags.c_contiguous)
+        step *= extent
+    return True
+
+
 def reach_of(array: cla.Array) -> int:
     """The bytes from an array's first element to the end of its last. A view, or a pooled array, has more room."""
     spans = ((extent - 1) * max(stride, 0) for extent, stride in zip(array.shape, array.strides, strict=True))
@@ -167,7 +177,7 @@ def own_spelling(value: Any) -> str:
     if isinstance(value, np.generic | np.ndarray):
         return _type_name(value.dtype)
     if isinstance(value, cla.Array):
-        strides = "" if value.flags.c_contiguous else f"s{_joined(value.strides)}"
+        strides = "" if is_contiguous(value) else f"s{_joined(value.strides)}"
         return f"{_type_name(value.dtype)}_{_joined(value.shape) or 1}{strides}"
     if isinstance(value, cl.Image):
         form = value.format

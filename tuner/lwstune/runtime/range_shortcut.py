@@ -7,6 +7,7 @@ shortcut decides nothing itself: it only repeats what the full preparation did f
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import mod
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from lwstune.model.device import Device
 from lwstune.model.launch import round_up
 from lwstune.model.size_formula import evaluate
 from lwstune.model.size_range import SizeRange
-from lwstune.opencl.call_arguments import own_spelling
+from lwstune.opencl.call_arguments import is_contiguous, own_spelling
 from lwstune.opencl.file_watch import FileWatch
 from lwstune.opencl.programs import remember
 from lwstune.runtime.range_verdict import Verdict
@@ -27,9 +28,9 @@ from lwstune.runtime.routes import Router
 from lwstune.runtime.user_calls import Dispatch, UserCall
 from lwstune.runtime.values import SCALARS, facts_of
 from lwstune.user.call import Call
-from lwstune.user.config_view import described, extents_of, may_follow_size, quick_views
+from lwstune.user.config_view import extents_of, may_follow_size, quick_views
 from lwstune.user.replay import note_answers, note_argument
-from lwstune.user.resizing import has_extents
+from lwstune.user.resizing import extents_suit
 
 _MOST_EXAMPLES = 1024
 
@@ -40,7 +41,7 @@ def kinds_of(kernel: object, args: Sequence[Any]) -> tuple[object, ...] | None:
     for value in args:
         if type(value) in SCALARS or type(value) is LocalMemory or value is None or callable(value):
             kinds.append(type(value))
-        elif isinstance(value, Array) and not value.offset and value.flags.c_contiguous:
+        elif isinstance(value, Array) and not value.offset and is_contiguous(value):
             kinds += value.dtype, len(value.shape), facts_of(value.base_data).context
         elif type(value) is Buffer:
             kinds.append(facts_of(value).context)
@@ -82,13 +83,16 @@ class RangeShortcut:
             or kernel.size_conditions
             or kernel.global_size
         )
-        self._following = [(n, size_range.formulas[n][0]) for n, _, _ in call.scalars if n in size_range.formulas]
-        self._needed = [*(number for number, _ in self._following), *(each.number for each in size_range.scalars)]
+        self._or_longer = not verdict.has_functions
+        self._formulas = list(dict.fromkeys(chain(*size_range.formulas.values())))
+        self._followers = [(n, list(map(self._formulas.index, each))) for n, each in size_range.formulas.items()]
+        fixed = {number for number, _, _ in size_range.scalars}
+        self._needed = [number for number, _, _ in call.scalars if number in size_range.formulas or number in fixed]
 
     def learn(self, call: Call, args: Sequence[Any], config: Config, prepared: UserCall) -> None:
         """Takes note of what the full preparation chose, and thereby of the configs that it passed over."""
         self._files.add(call.files(config))
-        for number in self.size_range.candidates(call.size) + self._last:
+        for number in chain(self.size_range.candidates(call.size), self._last):
             if (key := self._answers(number, call.size, args)[0]) is not None:
                 remember(self._widths, key, call.per_item(self._configs[number]), _MOST_EXAMPLES)
             if shape := self._shape(number, call.size, args):
@@ -99,17 +103,11 @@ class RangeShortcut:
 
     def router(self, size: Size, args: Sequence[Any]) -> tuple[Router, Dispatch] | None:
         """None if the call needs the full preparation."""
-        size_range, verdict = self.size_range, self.verdict
+        size_range = self.size_range
         config_id = "_".join([size_range.kernel, size_text(size), *map(own_spelling, args)])
-        usable = (
-            config_id not in self._newer
-            and all(int(args[number]) == evaluate(formula, size) for number, formula in self._following)
-            and all(args[number].tobytes() == value for number, _, value in size_range.scalars)
-            and has_extents(described(args), size, size_range.formulas, or_longer=not verdict.has_functions)
-            and not (self._files and self._files.changed())
-            and verdict.is_unchanged(args)
-        )
-        for number in size_range.candidates(size) + self._last if usable else ():
+        if config_id in self._newer or not self._covers(size, args):
+            return None
+        for number in chain(size_range.candidates(size), self._last):
             if (shape := self._shape(number, size, args)) is None:
                 continue
             if shape.key not in self._examples:
@@ -120,14 +118,33 @@ class RangeShortcut:
                 return self._router(config_id, call, number, size, args, shape), (call, shape.derived)
         return None
 
+    def _covers(self, size: Size, args: Sequence[Any]) -> bool:
+        # Most extents and scalars share a few formulas.
+        expected = [evaluate(formula, size) for formula in self._formulas]
+        for number, places in self._followers:
+            value, wanted = args[number], tuple([expected[place] for place in places])
+            if type(value) in SCALARS:
+                if int(value) != wanted[0]:
+                    return False
+            elif not extents_suit(
+                value.shape if isinstance(value, Array) else (value.size,),
+                wanted,
+                or_longer=self._or_longer and type(value) is not LocalMemory,
+            ):
+                return False
+        for number, _, value in self.size_range.scalars:
+            if args[number].tobytes() != value:
+                return False
+        return not (self._files and self._files.changed()) and self.verdict.is_unchanged(args)
+
     def _router(
         self, config_id: str, call: UserCall, number: int, size: Size, args: Sequence[Any], shape: _Shape
     ) -> Router:
         needed, verdict, files = self._needed, self.verdict, self._files
-        values = [args[each].tobytes() for each in needed]
+        values = b"".join([args[each] for each in needed])
 
         def repeat(args: Sequence[Any]) -> Dispatch | None:
-            if [args[each].tobytes() for each in needed] != values or (files and files.changed()):
+            if b"".join([args[each] for each in needed]) != values or (files and files.changed()):
                 return None
             if not verdict.has_functions:
                 return call, ()
@@ -154,9 +171,11 @@ class RangeShortcut:
 
     def _answers(self, number: int, size: Size, args: Sequence[Any]) -> tuple[object, Size, list[Any]]:
         """Also the global size, if the kernel declares one."""
-        kernel, key, derived = self._call.kernel, list[object]([number]), list[Any]()
+        derived: list[Any] = []
         if self._is_plain:
             return number, (), derived
+        kernel = self._call.kernel
+        key: list[object] = [number]
         view = quick_views(self._configs[number], size)(args)
         try:
             if not note_answers(kernel.size_conditions, self._functions, view, key):

@@ -38,6 +38,8 @@ class Verdict:
 
     def is_unchanged(self, args: Sequence[Any]) -> bool:
         """Whether the user's functions, those among this call's arguments too, still answer as they did."""
+        if not self._witnesses:
+            return self.holds
         return self.holds and all(
             _answer(replay, [new if callable(new) else old for old, new in zip(given, args, strict=True)]) == answer
             for replay, given, answer in self._witnesses

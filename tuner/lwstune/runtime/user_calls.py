@@ -112,6 +112,7 @@ class UserCall(Launcher):
             [(program, Launch(launch.variant, global_size, local_size, launch.arguments))],
         )
         call.slots, call.is_plain, call._constants = self.slots, self.is_plain, self._constants
+        call._latest = self._latest
         if self._constants and type(self._constants[-1]) is bytes:
             call._constants = [*self._constants[: -len(items)], *(struct.pack("I", extent) for extent in items)]
         return call

@@ -16,7 +16,7 @@ from pyopencl.array import Array
 from lwstune.errors import Error, InputError
 from lwstune.model.config import Config, Size
 from lwstune.model.launch import Argument, Local, Memory
-from lwstune.opencl.call_arguments import plain
+from lwstune.opencl.call_arguments import is_contiguous, plain
 from lwstune.opencl.images import image_shape
 from lwstune.user.declarations import is_list, require
 
@@ -103,7 +103,7 @@ def described(values: Sequence[Any]) -> tuple[Any, ...]:
 
 def _described(number: int, value: Any) -> Any:
     if isinstance(value, Array):
-        extents = value.shape if value.flags.c_contiguous else (*value.shape, *value.strides)
+        extents = value.shape if is_contiguous(value) else (*value.shape, *value.strides)
         return ArgumentInfo(Memory(number), extents, value.dtype, len(value.shape))
     if value is None or isinstance(value, np.number | ArgumentInfo) or callable(value):
         return value

@@ -150,7 +150,9 @@ class PipelineCall(Posed):
         step_views = [quick_views(own, call.size) for call, own in self._step_configs(config, self.device)]
 
         def replay(args: Sequence[Any]) -> Answers:
-            view, key, scalars = view_of(args), list[object](), list[Any]()
+            view = view_of(args)
+            key: list[object] = []
+            scalars: list[Any] = []
             numbers = {id(value): number for number, value in enumerate(args)}
             try:
                 for condition in conditions:

@@ -30,7 +30,9 @@ def kernel_replay(kernel: Kernel, config: Config, size: Size, args: Sequence[Any
     view_of = quick_views(config, size)
 
     def replay(args: Sequence[Any]) -> Answers:
-        view, key, scalars = view_of(args), list[object](), list[Any]()
+        view = view_of(args)
+        key: list[object] = []
+        scalars: list[Any] = []
         try:
             if not note_answers(*kernel.changing, view, key):
                 return REFUSED

@@ -55,14 +55,17 @@ def scalars_at(size: Size, formulas: Formulas, scalars: Sequence[Scalar]) -> lis
 
 
 def has_extents(args: Sequence[Any], size: Size, formulas: Formulas, *, or_longer: bool) -> bool:
-    """A kernel cannot tell that a flat array is longer than it needs, though a user's function can."""
     for number, value in enumerate(args):
         if type(value) is ArgumentInfo:
             expected = tuple([evaluate(formula, size) for formula in formulas[number]])
-            flat = or_longer and len(expected) == 1 and not isinstance(value.plain, Local)
-            if value.extents != expected and not (flat and value.extents > expected):
+            if not extents_suit(value.extents, expected, or_longer=or_longer and not isinstance(value.plain, Local)):
                 return False
     return True
+
+
+def extents_suit(given: tuple[int, ...], expected: tuple[int, ...], *, or_longer: bool) -> bool:
+    """A kernel cannot tell that a flat array is longer than it needs, though a user's function can."""
+    return given == expected or (or_longer and len(expected) == 1 and given > expected)
 
 
 def resized(problem: _Problem, size: Size, formulas: Formulas, usual_scalars: Sequence[Scalar]) -> _Problem:
