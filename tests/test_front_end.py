@@ -66,7 +66,7 @@ def test_preprocessing(text, options, expected):
         ("#if\n#endif", (), "cannot be"),
         ("#define", (), "cannot be read"),
         ("#if 1", (), "Unterminated"),
-        ("#if __has_feature(x)\n#endif", (), r"^it tests __has_feature\(\)"),
+        ("#if __has_feature(x)\n#endif", (), "cannot be evaluated: __has_feature"),
         ("void f() {", (), "never closed"),
         ("int a; } int b;", (), "cannot be parsed"),
         ("", ("-include", "a.h"), "-include"),
@@ -88,10 +88,13 @@ def test_headers_are_those_that_were_read_with_the_source(tmp_path):
 
 NAMES = st.sampled_from(["A", "B", "C", "__OPENCL_VERSION__", "CL_VERSION_1_1", "cl_khr_fp64", "CHAR_BIT", "nobody"])
 CONDITIONS = st.recursive(
-    NAMES | NAMES.map("defined({})".format) | st.sampled_from(["0", "1", "120", "0x8"]),
+    NAMES
+    | NAMES.map("defined({})".format)
+    | st.sampled_from(["0", "1", "120", "0x8", "-7 % 2", "-7 / 2", "1u", "~0", "true", "ULONG_MAX", "'a'", "010"]),
     lambda inner: (
         st.tuples(inner, st.sampled_from(["+", "-", "<", ">=", "==", "&&", "||", "&"]), inner).map(" ".join)
         | inner.map("!({})".format)
+        | st.tuples(inner, inner, inner).map(lambda each: "{} ? {} : {}".format(*each))
     ),
     max_leaves=4,
 )

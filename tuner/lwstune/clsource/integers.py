@@ -45,15 +45,19 @@ def along(axis: int, slope: int, dtype: str) -> Integer:
     return Integer(dtype, 0, 0, tuple(slope if each == axis else 0 for each in range(len(_FLAT))))
 
 
-def literal(text: str) -> Integer | None:
+def number_in(text: str) -> int:
+    """Raises ValueError for a literal that is no integer."""
     digits = text.lower().rstrip("ul")
-    suffix = text.lower()[len(digits) :]
+    return int(digits, 16 if digits.startswith("0x") else 8 if digits[0] == "0" else 10)
+
+
+def literal(text: str) -> Integer | None:
     try:
-        value = int(digits, 16 if digits.startswith("0x") else 8 if digits[0] == "0" else 10)
+        value, text = number_in(text), text.lower()
     except ValueError:
         return None
-    dtype = ("u" if "u" in suffix else "i") + ("8" if "l" in suffix else "4")
-    return constant(value, dtype) if value <= _limits(dtype)[1] and "ll" not in suffix else None
+    dtype = ("u" if "u" in text else "i") + ("8" if "l" in text else "4")
+    return constant(value, dtype) if value <= _limits(dtype)[1] and "ll" not in text else None
 
 
 def promoted(dtype: str) -> str:

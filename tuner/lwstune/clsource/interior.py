@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, dropwhile
 from typing import NamedTuple
 
 from lwstune.clsource.declarations import typedefs_of, variables
@@ -80,6 +80,10 @@ def interior_of(program: Program, name: str, arguments: Mapping[int, int], ids: 
     if any("typedef" in each.words for each in program.functions) or any(
         word.strip("_") in _TYPE_ATTRIBUTES for word in words
     ):
+        return None
+    # The copies go at the program's end, where its last pragma holds.
+    later = dropwhile(lambda item: not isinstance(item, Function), program.items)
+    if any(not isinstance(item, Function) and "FP_CONTRACT" in item[0] for item in later):
         return None
     box, trace = Box(ids.size, ids.local_size if ids.by_group else ()), Trace(program.kernel(name))
     tracer = Tracer(program, box, ids.value_of, ids.size_t)

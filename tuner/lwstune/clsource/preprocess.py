@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,9 @@ from typing import Any, NoReturn
 
 import pcpp
 
+from lwstune.clsource.constant_expressions import Number, evaluate
 from lwstune.clsource.scan import split_options, tested_names
+from lwstune.clsource.syntax import Unsupported
 from lwstune.clsource.tokens import Tokens, Untouched
 from lwstune.model.config import define_lines
 from lwstune.model.launch import Variant
@@ -23,12 +24,6 @@ DeviceMacros = Callable[[frozenset[str]], Mapping[str, str | None]]
 
 MOST_TOKENS = 2_000_000
 _DEEPEST_INCLUDE = 60
-_OPERATORS = {
-    "#": "POUND", "##": "DPOUND", "+": "PLUS", "-": "MINUS", "*": "STAR", "/": "FSLASH", "%": "PERCENT", "|": "BAR",
-    "&": "AMPERSAND", "~": "TILDE", "^": "HAT", "<": "LESS", ">": "GREATER", "!": "EXCLAMATION", "?": "QUESTION",
-    "(": "LPAREN", ")": "RPAREN", ",": "COMMA", ":": "COLON", "<<": "LSHIFT", "<=": "LESSEQUAL", ">>": "RSHIFT",
-    ">=": "GREATEREQUAL", "||": "LOGICALOR", "&&": "LOGICALAND", "==": "EQUALITY", "!=": "INEQUALITY",
-}  # fmt: skip
 # Two kinds of token of our own: a line that is not yet split, and finished output.
 _LINE, _OUTPUT = "line", "output"
 
@@ -70,11 +65,7 @@ def _typed(text: str) -> _Token:
         return _Token("CPP_WS", " ")
     if first.isalpha() or first in "_$":
         return _Token("CPP_ID", text)
-    if first.isdigit():
-        return _Token("CPP_FLOAT" if "." in text else "CPP_INTEGER", text)
-    if first in "\"'" and len(text) > 1:
-        return _Token("CPP_STRING" if first == '"' else "CPP_CHAR", text)
-    return _Token(f"CPP_{_OPERATORS.get(text, 'OTHER')}", text)
+    return _Token({'"': "CPP_STRING", "#": "CPP_DPOUND" if text == "##" else "other"}.get(first, "other"), text)
 
 
 def _lex(code: str) -> list[_Token]:
@@ -98,7 +89,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def __init__(self, variant: Variant, device_macros: DeviceMacros) -> None:
         self._count = 0
         super().__init__()
-        self.lexer = self.evaluator.lexer = _Lexer()
+        self.lexer = _Lexer()
         self.macros: dict[str, Any] = {}
         self.expand_linemacro = self.expand_filemacro = self.auto_pragma_once_enabled = False
         self._source, self._device_macros = variant.source, device_macros
@@ -151,10 +142,35 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
                 yield from filter(str.strip, statement)
                 statement = []
 
-    def evalexpr(self, tokens: list[_Token]) -> Any:
-        if sum(token.value == "?" for token in tokens) > 1:
-            raise Untouched("it has an #if with several ?: operators")  # pcpp groups them from the left
-        return super().evalexpr(tokens)
+    def evalexpr(self, tokens: list[_Token]) -> tuple[int, None]:
+        """pcpp's own evaluator differs from C in remainders, unsigned numbers and chains of `?:`."""
+        words = [
+            token.value
+            for token in self._with_defined_answered(self.expand_macros(self._with_defined_answered(tokens)))
+        ]
+        try:
+            return evaluate([word for word in words if word.strip()], self._value_of).value, None
+        except Unsupported:
+            raise Untouched(f"its source has a condition that cannot be evaluated: {''.join(words)}") from None
+
+    def _with_defined_answered(self, tokens: list[_Token]) -> list[_Token]:
+        answered, remaining = [], iter(tokens)
+        words = (token.value for token in remaining if token.type != "CPP_WS")
+        for token in remaining:
+            if token.value == "defined":
+                name = next(words, "")
+                if name == "(":
+                    name, _ = next(words, ""), next(words, "")
+                token = _typed(str(int(name in self.macros or self._device_macro(name) is not None)))
+            answered.append(token)
+        return answered
+
+    def _value_of(self, name: str) -> Number:
+        if name == "__LINE__":
+            raise Unsupported
+        value = None if name in self.macros else self._device_macro(name)
+        # A name that is left after expansion counts as zero, short of `true`, which is a keyword in OpenCL C.
+        return evaluate(tokenize(value or name), lambda word: Number(word == "true"))
 
     def include(self, tokens: list[_Token], _: Any) -> Iterator[_Token]:
         operand = "".join(token.value for token in tokens)
@@ -187,23 +203,12 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def on_unknown_macro_in_defined_expr(self, token: _Token) -> bool:
         return self._device_macro(token.value) is not None
 
-    def on_unknown_macro_in_expr(self, name: str) -> int:
-        if name == "__LINE__":
-            raise Untouched("it tests __LINE__")
-        value = None if name in self.macros else self._device_macro(name)
-        # As in any conditional, a name that is left after expansion counts as zero.
-        words = ["0" if word.isidentifier() else word for word in tokenize(value or "0")]
-        return int(self.evaluator(" ".join(words)).value())
-
-    def on_unknown_macro_function_in_expr(self, name: str) -> NoReturn:
-        raise Untouched(f"it tests {name}(), which only the compiler can answer")
-
     def on_error(self, file: str, line: int, message: str) -> NoReturn:
-        # pcpp reports here whatever a hook raised while it evaluated a conditional.
-        cause = sys.exception()
-        raise cause if isinstance(cause, Untouched) else Untouched(f"its source cannot be preprocessed: {message}")
+        raise Untouched(f"its source cannot be preprocessed: {message}")
 
     def _device_macro(self, name: str) -> str | None:
+        if not name.isidentifier():
+            raise Untouched("its source has a directive that cannot be read")
         # One question covers every name that the source may test, since each question costs a build.
         return None if name in self.undefined else self._device_macros(self._tested | {name})[name]
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import NoReturn
 
+from lwstune.clsource.constant_expressions import evaluate
 from lwstune.clsource.declarations import Type, Variable, typedefs_of, variables
-from lwstune.clsource.integers import Box, Integer, literal
-from lwstune.clsource.program import Function, Program
-from lwstune.clsource.syntax import Node, Unsupported, tree_of
+from lwstune.clsource.program import Program
+from lwstune.clsource.syntax import Unsupported
 from lwstune.clsource.tokens import Tokens, closing, split, uses
 
 
@@ -59,20 +60,10 @@ def _length(tokens: Tokens, variable: Variable) -> float:
 
 
 def _evaluate(tokens: Tokens) -> float:
+    def unknown(_: str) -> NoReturn:
+        raise Unsupported
+
     try:
-        value = _value(tree_of(Function((), "", (), (), (*tokens, ";")), {})[1])
+        return evaluate(tokens, unknown).value
     except Unsupported:
-        value = None
-    return math.inf if value is None else value.high
-
-
-def _value(node: Node) -> Integer | None:
-    operands = [_value(child) for child in node.children]
-    match operands:
-        case [] if node.kind == "number":
-            return literal(node.text)
-        case [only] if node.kind in ("()", "cast"):
-            return only
-        case [Integer() as left, Integer() as right] if node.kind in ("+", "-", "*", "/", "<<", ">>"):
-            return Box((1,)).apply(node.kind, left, right)
-    return None
+        return math.inf

@@ -189,6 +189,9 @@ class Rewriter:
         offsets = self._loop.offsets if self._loop else ()
         values = {index: value for index, value in self.values.items() if constants or index in offsets}
         settled = self._loop.limit in values if self._loop else self._uniform or not self.keeps_shape
+        if self.keeps_shape and self._device.kind == "cpu":
+            # The size brings a second copy of the code, and so of its arrays.
+            settled &= self._private_bytes * math.prod(self._launch.local_size or ()) <= _STACK_BYTES
         return replace(self._facts, values=values, size=self._size if constants and settled else None)
 
     def _reshaper(self, constants: bool) -> Reshaper:

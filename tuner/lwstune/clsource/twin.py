@@ -48,10 +48,13 @@ def specialised(program: Program, entry: str, facts: Facts, bits: int) -> Varian
     specifiers = kernel.specifiers
     if facts.local_size and "reqd_work_group_size" not in kernel.words:
         specifiers += tuple(tokenize(f"__attribute__((reqd_work_group_size{on_three_axes(facts.local_size)}))"))
-    body = ("{", *tokenize(prologue), *(kernel.body or ())[1:])
+    body = kernel.body or ()
+    # Some pragmas have to come first in their block.
+    start = next(index for index in range(1, len(body)) if not body[index].startswith("#pragma OPENCL"))
+    body = (*body[:start], *tokenize(prologue), *body[start:])
     twin = replace(kernel, specifiers=specifiers, parameters=parameters, body=body)
-    others = (item for item in program.items if not (isinstance(item, Function) and item.name == entry))
-    program = replace(program, items=(*others, twin))
+    kept = (item for item in program.items if item is kernel or not (isinstance(item, Function) and item.name == entry))
+    program = replace(program, items=tuple(twin if item is kernel else item for item in kept))
     before = _zero(program) + "".join(functions[name] for name in sorted(called))
     return program.variant(entry, before)
 
