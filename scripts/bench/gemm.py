@@ -122,7 +122,7 @@ def main():
     times = seconds_of(queue, options.size, [config for _, config, _, _ in rows])
     for (tuner, config, trials, moment), seconds in zip(rows, times, strict=True):
         speed = 2 * options.size**3 / seconds / 1e9
-        print(f"{tuner:18} {moment:5.1f} s {trials:5} configs {speed:9.0f} GFLOP/s  {list(config.values())}")
+        print(f"{tuner:18} {moment:5.1f} s {trials:5} configs {speed:9.0f} GFLOP/s  {dict(sorted(config.items()))}")
 
 
 if __name__ == "__main__":
