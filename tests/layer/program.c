@@ -276,8 +276,7 @@ static void virtual_memory(void) {
     OK(clSetKernelArgSVMPointer(kernel, 0, clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0)));
     launch(queue, kernel, 1020);
     OK(clFinish(queue));
-    OK(clSetKernelArg(kernel, 0, sizeof out, &out));
-    launch(queue, kernel, 1021);
+    launch(queue, add(program, out, out, 7), 1021);
     report(queue, out, 0, 1021, 7);
 }
 

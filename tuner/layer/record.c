@@ -123,7 +123,7 @@ static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const
     if (has_sibling || (!group->bytes_saved && has_enough_sizes(kernel, slot, items, bytes)))
         return SNAPSHOT_ENOUGH_SIZES;
     if (tally->bytes + bytes > tally->max_bytes) return SNAPSHOT_NO_SPACE;
-    return snapshot_is_affordable(bytes, tally->max_ns) ? SNAPSHOT_BEGUN : SNAPSHOT_NO_TIME;
+    return snapshot_is_affordable(bytes) ? SNAPSHOT_BEGUN : SNAPSHOT_NO_TIME;
 }
 
 static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, const Description *description) {
@@ -141,7 +141,7 @@ static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, cons
     }
     if (!atomic_exchange(&group->bytes_saved, bytes)) kernel->snapshots++;
     if (items > kernel->most_items_saved) kernel->most_items_saved = items;
-    return snapshot_begin(launch, slot, describe(description));
+    return snapshot_begin(launch, group, slot, describe(description));
 }
 
 void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_int failure) {

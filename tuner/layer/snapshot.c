@@ -10,10 +10,10 @@
 #include "files.h"
 #include "pending.h"
 
-enum { PERCENT_OF_AGE = 15 };
+enum { PERCENT_OF_AGE = 15, WEIGHT_OF_GUESS = 1 << 26 };
 
 struct Snapshot {
-    Slot *slot;
+    Slot *group, *slot;
     Text description;
     char *data;
     size_t bytes;
@@ -22,8 +22,7 @@ struct Snapshot {
     cl_event events[]; /* the reads, then what the program's launch waits for */
 };
 
-/* A snapshot is charged a nanosecond for each byte, until its true cost is known. */
-static _Atomic uint64_t spent_ns;
+static _Atomic uint64_t spent_ns, finished_bytes, unfinished_bytes;
 static uint64_t start_ns;
 
 static uint64_t now_ns(void) {
@@ -34,8 +33,12 @@ static uint64_t now_ns(void) {
 
 __attribute__((constructor)) static void note_start(void) { start_ns = now_ns(); }
 
-bool snapshot_is_affordable(uint64_t bytes, uint64_t max_ns) {
-    return spent_ns + bytes <= max_ns + (now_ns() - start_ns) / 100 * PERCENT_OF_AGE;
+static uint64_t allowed_ns(void) { return tally->max_ns + (now_ns() - start_ns) / 100 * PERCENT_OF_AGE; }
+
+bool snapshot_is_affordable(uint64_t bytes) {
+    /* The cost so far, starting from a guess of one nanosecond a byte. */
+    double ns_per_byte = (double)(spent_ns + WEIGHT_OF_GUESS) / (finished_bytes + WEIGHT_OF_GUESS);
+    return spent_ns + (unfinished_bytes + bytes) * ns_per_byte <= allowed_ns();
 }
 
 Content content_of(const Argument *memory) {
@@ -98,7 +101,7 @@ static cl_int read_memory(const Launch *launch, const Argument *memory, Content 
                 launch->waits, read);
 }
 
-Snapshot *snapshot_begin(Launch *launch, Slot *slot, Text description) {
+Snapshot *snapshot_begin(Launch *launch, Slot *group, Slot *slot, Text description) {
     const Kernel *kernel = launch->kernel;
     size_t bytes = snapshot_bytes(kernel);
     Snapshot *snapshot = calloc(1, sizeof *snapshot + (kernel->argument_count + launch->wait_count) * sizeof(cl_event));
@@ -111,8 +114,8 @@ Snapshot *snapshot_begin(Launch *launch, Slot *slot, Text description) {
         return NULL;
     }
     madvise(data, bytes, MADV_HUGEPAGE); /* Faults on small pages cost more than the copy does. */
-    *snapshot = (Snapshot){.slot = slot, .description = description, .data = data, .bytes = bytes};
-    spent_ns += bytes;
+    *snapshot = (Snapshot){.group = group, .slot = slot, .description = description, .data = data, .bytes = bytes};
+    unfinished_bytes += bytes;
     for (cl_uint i = 0; !snapshot->failed && i < kernel->argument_count; i++) {
         if (!is_first_use(kernel, i)) continue;
         Content content = content_of(&kernel->arguments[i]);
@@ -129,11 +132,13 @@ Snapshot *snapshot_begin(Launch *launch, Slot *slot, Text description) {
     return snapshot;
 }
 
-static bool save(const Snapshot *snapshot) {
+static SnapshotState save(const Snapshot *snapshot) {
+    if (spent_ns > allowed_ns()) return SNAPSHOT_NO_TIME; /* The disk is slower than was guessed. */
     char path[PATH_MAX];
     uint64_t key = snapshot->slot->key;
-    return group_path(path, key, ".launch") && write_record(path, &snapshot->description) &&
-           group_path(path, key, ".data") && write_file(path, snapshot->data, snapshot->bytes);
+    bool saved = !snapshot->failed && group_path(path, key, ".launch") && write_record(path, &snapshot->description) &&
+                 group_path(path, key, ".data") && write_file(path, snapshot->data, snapshot->bytes);
+    return saved ? SNAPSHOT_SAVED : SNAPSHOT_FAILED;
 }
 
 bool snapshot_finish(Snapshot *snapshot, bool wanted) {
@@ -147,11 +152,16 @@ bool snapshot_finish(Snapshot *snapshot, bool wanted) {
         reading_ns += event_ns(snapshot->events[i]);
         NEXT(clReleaseEvent, snapshot->events[i]);
     }
-    snapshot->slot->snapshot = !wanted                               ? SNAPSHOT_NONE
-                               : !snapshot->failed && save(snapshot) ? SNAPSHOT_SAVED
-                                                                     : SNAPSHOT_FAILED;
+    SnapshotState state = wanted ? save(snapshot) : SNAPSHOT_NONE;
+    if (state != SNAPSHOT_SAVED) {
+        snapshot->group->bytes_saved = 0;
+        tally->bytes -= snapshot->bytes;
+    }
+    snapshot->slot->snapshot = state;
     munmap(snapshot->data, snapshot->bytes + 1);
-    spent_ns += now_ns() - before_ns + reading_ns - snapshot->bytes;
+    spent_ns += now_ns() - before_ns + reading_ns;
+    if (state == SNAPSHOT_SAVED) finished_bytes += snapshot->bytes;
+    unfinished_bytes -= snapshot->bytes;
     text_free(&snapshot->description);
     free(snapshot);
     return true;

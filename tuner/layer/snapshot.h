@@ -19,10 +19,10 @@ Content content_of(const Argument *memory);
 /* Whether this argument is a memory object that no earlier one is. */
 bool is_first_use(const Kernel *kernel, cl_uint index);
 uint64_t snapshot_bytes(const Kernel *kernel);
-/* A process may spend `max_ns` on snapshots, and a share of its own age. */
-bool snapshot_is_affordable(uint64_t bytes, uint64_t max_ns);
+/* A process may spend the tally's `max_ns` on snapshots, and a share of its own age. */
+bool snapshot_is_affordable(uint64_t bytes);
 
 /* Enqueues the reads, and makes the launch wait for them. Takes over the description. */
-Snapshot *snapshot_begin(Launch *launch, Slot *slot, Text description);
+Snapshot *snapshot_begin(Launch *launch, Slot *group, Slot *slot, Text description);
 /* If the reads have ended, saves the snapshot when it is wanted, frees it and returns true. */
 bool snapshot_finish(Snapshot *snapshot, bool wanted);
