@@ -86,6 +86,15 @@ def test_headers_are_those_that_were_read_with_the_source(tmp_path):
     assert preprocess(variant, no_macros) == ("b", "a", "end")
 
 
+def test_a_header_on_which_drivers_disagree_is_not_guessed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "inc").mkdir()
+    (tmp_path / "inc/a.h").write_text("one")
+    (tmp_path / "a.h").write_text("other")
+    with pytest.raises(Untouched, match=r"may be \S+ or \S+inc"):
+        preprocess(variant_of("#include <a.h>", "-I", "inc"), no_macros)
+
+
 NAMES = st.sampled_from(["A", "B", "C", "__OPENCL_VERSION__", "CL_VERSION_1_1", "cl_khr_fp64", "CHAR_BIT", "nobody"])
 CONDITIONS = st.recursive(
     NAMES

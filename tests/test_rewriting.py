@@ -121,6 +121,33 @@ def test_a_kernel_with_barriers_gets_its_constants(queue, device):
     assert "restrict lwstune_given_b" not in twin
 
 
+@pytest.mark.parametrize("barrier", ["", "barrier(CLK_GLOBAL_MEM_FENCE);"])
+def test_tags_and_pragmas_keep_their_meanings(queue, barrier):
+    text = f"""struct a {{ float x; }};
+    kernel void k(global struct a *a, global float *b) {{
+        #pragma OPENCL FP_CONTRACT ON
+        int i = get_global_id(0); {barrier}
+        if (i < 1000) b[i] = a[i].x * a[i].x - b[i];
+    }}
+    #pragma OPENCL FP_CONTRACT OFF"""
+    check_rewrites(queue, captured(text, (1024,), TWO, (32,)))
+
+
+def test_a_const_pointer_that_is_written_gets_no_restrict_across_a_barrier(device):
+    text = f"{HEAD} {{ *(global float *)a = 1; barrier(CLK_GLOBAL_MEM_FENCE); *b = *a; }}"
+    [twin] = captured(text, (32,), TWO, (32,)).launches(config_of((32,), 1), device)
+    assert "restrict" not in twin.variant.source.text
+
+
+def test_floats_under_fast_math_are_left_alone(device):
+    problems = [
+        captured(f"kernel void k(global {name} *a) {{ *a += *a; }}", (1,), TWO[:1], options=["-cl-fast-relaxed-math"])
+        for name in ("float4", "int")
+    ]
+    assert "-cl-fast-relaxed-math" in problems[0].refusal(device)
+    assert problems[1].refusal(device) is None
+
+
 def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):
     text = f"""kernel void k(global float *a_base, global float *b_base, long a_offset, long b_offset, long n) {{
         int lid = get_local_id(0), step = get_global_size(0), start = get_local_size(0) * get_group_id(0);

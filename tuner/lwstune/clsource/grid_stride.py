@@ -75,7 +75,7 @@ def grid_stride(
         return None
 
     offsets = _own_elements(loop, outer, names, values, buffers)
-    if offsets is None or any(name.startswith(("write_image", "atom")) for name in kernel.calls):
+    if offsets is None:
         return None
     one_round = (*loop.start, "=", "get_global_id", "(", "0", ")", ";", "do", *loop.body, "while", "(", "0", ")", ";")
     return GridStride(replace(kernel, body=(*loop.before, "{", *one_round, "}", "}")), names.index(loop.limit), offsets)

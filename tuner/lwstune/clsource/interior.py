@@ -81,9 +81,9 @@ def interior_of(program: Program, name: str, arguments: Mapping[int, int], ids: 
         word.strip("_") in _TYPE_ATTRIBUTES for word in words
     ):
         return None
-    # The copies go at the program's end, where its last pragma holds.
+    # The copies go at the program's end, where a later pragma would hold for them too.
     later = dropwhile(lambda item: not isinstance(item, Function), program.items)
-    if any(not isinstance(item, Function) and "FP_CONTRACT" in item[0] for item in later):
+    if any(not isinstance(item, Function) and item[0][0] == "#" and not item[0].endswith("enable") for item in later):
         return None
     box, trace = Box(ids.size, ids.local_size if ids.by_group else ()), Trace(program.kernel(name))
     tracer = Tracer(program, box, ids.value_of, ids.size_t)

@@ -39,6 +39,20 @@ def parameters_of(program: Program, entry: str) -> tuple[Parameter, ...]:
     return tuple(found)
 
 
+def surely_unwritten(program: Program, entry: str) -> set[int]:
+    """The read-only parameters, short of const pointers in a program that may cast const away."""
+    typedefs, body = typedefs_of(program), program.kernel(entry).body or ()
+    casts = [
+        type_of(tokens[n + 1 : closing(tokens, n)], typedefs)
+        for tokens in (function.body or () for function in program.functions)
+        for n in uses(tokens, ["("])
+        if starts_type(tokens[n + 1], typedefs)
+    ]
+    keeps_const = not any(cast.pointer and cast.space in ("global", "private") and not cast.const for cast in casts)
+    found = enumerate(parameters_of(program, entry))
+    return {n for n, each in found if each.read_only and (keeps_const or only_read(body, each.name))}
+
+
 def only_read(body: Tokens, pointer: str) -> bool:
     """Whether every use of a pointer to numbers plainly reads through it."""
     loads = [(n, closing(body, n + 1)) for n, t in enumerate(body) if t.startswith("vload") and body[n + 1] == "("]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -176,12 +176,19 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         operand = "".join(token.value for token in tokens)
         name = header_name(operand) or ""
         beside = [Path(self.source).parent] if self.source and operand[0] == '"' else []
-        places = [(folder / name).absolute() for folder in (*beside, *self._source.folders)]
-        paths = [path for place in places for path in (os.path.normpath(place), os.path.realpath(place))]
         headers = dict(self._source.headers)
-        path = next((path for path in paths if path in headers), None)
+
+        def first_in(folders: Sequence[Path]) -> str | None:
+            places = [(folder / name).absolute() for folder in folders]
+            paths = (path for place in places for path in (os.path.normpath(place), os.path.realpath(place)))
+            return next((path for path in paths if path in headers), None)
+
+        # The first folder is the current one, which some drivers search before the others and some do not.
+        path, other = (first_in([*beside, *self._source.folders[skipped:]]) for skipped in (0, 1))
         if path is None:
             raise Untouched(f"it includes {operand}, which was not found")
+        if other and headers[other] != headers[path]:
+            raise Untouched(f"it includes {operand}, which may be {path} or {other}")
         if self.include_depth > _DEEPEST_INCLUDE:
             raise Untouched("its headers include one another without end")
         if path not in self.include_once:

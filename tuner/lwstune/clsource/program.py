@@ -75,7 +75,10 @@ class Program:
         while waiting:
             reached |= waiting
             waiting = {name for each in waiting for f in by_name.get(each, ()) for name in f.calls} - reached
-        kept = (item for item in self.items if not isinstance(item, Function) or item.name in reached)
+        kept = [item for item in self.items if not isinstance(item, Function) or item.name in reached]
+        # What follows the last function is of no use to it, and a pragma there would govern the code that we add.
+        while not isinstance(kept[-1], Function):
+            kept.pop()
         return replace(self, items=tuple(kept))
 
     def callers_of(self, names: Iterable[str]) -> set[str]:

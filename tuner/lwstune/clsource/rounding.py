@@ -24,6 +24,14 @@ from lwstune.clsource.tokens import (
 )
 
 _FLOATS = ("half", "float", "double")
+_FLOAT_WORDS = (
+    *(prefix + name for prefix in ("", "convert_", "as_") for name in _FLOATS),
+    "read_imagef",
+    "read_imageh",
+    "M_",
+    "FLT_",
+    "DBL_",
+)
 # The operands on either side of these never take one another's type, or are only compared.
 _BOUNDS = frozenset({";", "?", "&&", "||", "<", ">", "<=", ">=", "==", "!=", "%", "<<", ">>", "&", "|", "^"})
 _TAKES_ADDRESSES = ("vload", "vstore", "read_image", "write_image", "sizeof", "vec_step", "prefetch", "async_")
@@ -44,6 +52,17 @@ def hide_from_floats(program: Program, entry: str, constants: Collection[str]) -
         for i in program.items
     )
     return replace(program, items=tuple(items))
+
+
+def has_floats(program: Program) -> bool:
+    words = {word for function in program.functions for word in function.words}
+    words.update(word for tokens in program.declarations for word in tokens)
+    return any(_is_float_literal(word) or word.startswith(_FLOAT_WORDS) for word in words)
+
+
+def _is_float_literal(token: str) -> bool:
+    number = token[0].isdigit() or (token[0] == "." and len(token) > 1)
+    return number and ("." in token or ("p" if token[:2].lower() == "0x" else "e") in token.lower())
 
 
 class _Scope:
@@ -135,10 +154,8 @@ class _Scope:
 
     def _is_float(self, index: int) -> bool:
         token, body = self.body[index], self.body
-        if token[0].isdigit() or (token[0] == "." and len(token) > 1):
-            return "." in token or ("p" if token[:2].lower() == "0x" else "e") in token.lower()
         if not token.isidentifier():
-            return False
+            return _is_float_literal(token)
         if token in self.floats and body[index - 1] not in (".", "->"):
             type_ = self.floats[token]
             return not (type_.pointer or type_.array) or body[index + 1] == "["

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lwstune.clsource.declarations import declared_at, parameter, typedefs_of, variables
 from lwstune.clsource.geometry import LOCAL_GEOMETRY, is_global_id
 from lwstune.clsource.program import Function, Program
+from lwstune.clsource.rounding import has_floats
 from lwstune.clsource.tokens import Tokens, Untouched, closing, expression_end, opening, uses
 
 # Names, and beginnings of names, through which work-items depend on one another or on where they run.
@@ -32,6 +33,7 @@ _UNTOUCHED = {
     "write_pipe": "it uses pipes",
     "__LINE__": "it uses __LINE__, which rewriting would change",
 }
+_LOOSE_MATH = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 # Integer updates whose old value is dropped give one result in any order.
 _COMMUTING = {
     f"{a}_{b}" for a in ("atom", "atomic") for b in ("add", "sub", "inc", "dec", "min", "max", "and", "or", "xor")
@@ -51,6 +53,10 @@ def safety_of(program: Program) -> Safety:
     for name, reason in _UNTOUCHED.items():
         if name in (words if name == "__LINE__" else called):
             raise Untouched(reason)
+    pragmas = [item[0] for item in program.items if not isinstance(item, Function)]
+    loose = [each for each in (*program.options, *pragmas, *words) if each in _LOOSE_MATH or "fp reassociate" in each]
+    if loose and has_floats(program):
+        raise Untouched(f"it is built with {loose[0]}, which lets the compiler round a copy of it differently")
     # Reading the source put this character in place of bytes that the program's compiler got as they were.
     if any("\ufffd" in word for tokens in (words, *program.declarations) for word in tokens):
         raise Untouched("it has a literal that is not UTF-8")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from lwstune.clsource.declarations import RESTRICT, Variable, parameter, typedefs_of, variables
 from lwstune.clsource.geometry import GEOMETRY, INLINE, constant_functions, reshaped_functions
 from lwstune.clsource.interior import Ids, interior_of, with_interior_groups
-from lwstune.clsource.parameters import parameters_of
+from lwstune.clsource.parameters import surely_unwritten
 from lwstune.clsource.program import KERNEL, Function, Program, as_helper
 from lwstune.clsource.rounding import hide_from_floats
 from lwstune.clsource.tile_code import BODY, Tile, for_any_size, for_one_size
@@ -43,7 +43,7 @@ def specialised(program: Program, entry: str, facts: Facts, bits: int) -> Varian
     program, called = _redirected(program, frozenset(functions))
     kernel = program.kernel(entry)
     # A compiler may move accesses through a restrict pointer past a barrier, so other work-items must not write there.
-    unchanging = {n for n, each in enumerate(parameters_of(program, entry)) if each.read_only}
+    unchanging = surely_unwritten(program, entry)
     parameters, prologue = _entrance(program, kernel, facts, unchanging)
     specifiers = kernel.specifiers
     if facts.local_size and "reqd_work_group_size" not in kernel.words:
@@ -181,9 +181,10 @@ def _entrance(
     parameters, lines = list(kernel.parameters), []
 
     def redeclare(index: int, value: str) -> None:
-        tokens, name = [t for t in kernel.parameters[index] if t not in RESTRICT], declared[index].name
-        parameters[index] = tuple(f"lwstune_given_{name}" if token == name else token for token in tokens)
-        lines.append(f"{' '.join(tokens)} = ({' '.join(token for token in tokens if token != name)}){value};")
+        tokens, (name, _, position, _) = kernel.parameters[index], declared[index]
+        type_name, after = [token for token in tokens[:position] if token not in RESTRICT], tokens[position + 1 :]
+        parameters[index] = (*type_name, f"lwstune_given_{name}", *after)
+        lines.append(" ".join((*type_name, name, *after, "= (", *type_name, ")", value, ";")))
 
     for index, value in facts.values.items():
         redeclare(index, f"{value % 2**64}UL" if abs(value) >= 2**31 else str(value))
@@ -191,13 +192,13 @@ def _entrance(
         if not _are_plain_pointers([declared[index] for index in group]):
             continue
         # Arguments that are one buffer go through one pointer, so that the compiler sees how they overlap.
-        first, *others = sorted(group, key=lambda index: declared[index].type.const)
+        first, *others = group
         name, type_, _, _ = declared[first]
         restrict = may_restrict.issuperset(group) or not RESTRICT.isdisjoint(kernel.parameters[first])
         for index in (first, *others):
             redeclare(index, f"lwstune_given_{name}")
         # Of all ways to state an alignment, only the pointer's type reaches every compiler's choice of loads.
-        pointee = f"{'const ' * type_.const}{'uint4' if facts.alignment >= 16 else 'void'}"
+        pointee = "uint4" if facts.alignment >= 16 else "void"
         parameters[first] = tuple(tokenize(f"__{type_.space} {pointee} *{'restrict' * restrict} lwstune_given_{name}"))
     return tuple(parameters), "".join(lines)
 
