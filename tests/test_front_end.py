@@ -51,6 +51,7 @@ def run(queue, variant, size, local_size, count, *leading):
         ("#define F(a, ...) a(__VA_ARGS__)\n#define G F\nG(f, 1,\n#ifdef G\n2\n#endif\n)", (), "f ( 1 , 2 )"),
         ("%:define A <: :> <% %>\nA ??(", (), "[ ] { } ["),
         ('#define N 4\n#pragma unroll N\n_Pragma("unroll 2")', (), "#pragma unroll 4 #pragma unroll 2"),
+        ("#define N(...) f(0, ##__VA_ARGS__, 1)\nN() N(a)", (), "f ( 0 , , 1 ) f ( 0 , a , 1 )"),
         ("#undef min\n#undef other\nmin", (), "#undef min min"),
     ],
 )

@@ -131,6 +131,8 @@ def test_what_is_left_out(body, left, low, high):
         "if (b++ < w) a = 2;",
         "while (in[b]) b += 9; if (b < w) a = 2;",
         "again: if (b < w) { b += 500; goto again; }",
+        "{ const enum { a = 9 } e; c = a < 3; }",
+        "p = 0 && p + (a = 9); c = a < 3;",
         "a = mad24(x * 20000, 2, 1);",
         "int2 v = (p > in[0]) ? 1 : 2; p = v < 5;",
     ],

@@ -103,6 +103,9 @@ def test_cooperating_work_items_keep_their_groups(device, body):
         (f"float linked(void); {HEAD} {{ *b = linked(); }}", "linked, which its source does not define"),
         (f"#include <nowhere.h>\n{HEAD} {{}}", "nowhere.h"),
         (f'constant char s[] = "\ufffd"; {HEAD} {{ *b = *s; }}', "not UTF-8"),
+        (f"enum {{ L = __LINE__ }}; {HEAD} {{ *b = L; }}", "__LINE__"),
+        (f"#if 0\n#elifdef A\n#endif\n{HEAD} {{}}", "#elifdef"),
+        (f"#define C(a) D(a)\n#define D(a) v##a\n{HEAD} {{ int C(CHAR_BIT); }}", "device's macro CHAR_BIT"),
         ("kernel void other() {}", "one kernel named k"),
     ],
 )
@@ -151,7 +154,7 @@ def test_floats_under_fast_math_are_left_alone(device):
 def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):
     text = f"""kernel void k(global float *a_base, global float *b_base, long a_offset, long b_offset, long n) {{
         int lid = get_local_id(0), step = get_global_size(0), start = get_local_size(0) * get_group_id(0);
-        long i; float carried = 0;
+        long i; float carried = 0; float4 lanes = 0;
         global float *a = (global float *)((global char *)a_base + a_offset);
         global float *b = (global float *)((global char *)b_base + b_offset); ;
         for (i = start + lid; i < n; i += step) {{ {body}; }} ; }}"""
@@ -182,6 +185,8 @@ def test_a_grid_stride_loop_runs_at_any_global_size(queue, device, problem):
         strided_loop("b[i % 64] += a[i]"),
         strided_loop("b[i + 64] = b[i]"),
         strided_loop("b[i] = lid"),
+        strided_loop("lanes[i & 3] += a[i]; b[i] = lanes.x"),
+        strided_loop("b[i] = vload2(0, written(a, i)).x"),
         strided_loop("if (a[i] > 0.9f) break; b[i] = 1"),
         strided_loop("b[i] = 1; i += 64"),
         strided_loop("*(&b[i] + 64) = b[i]"),

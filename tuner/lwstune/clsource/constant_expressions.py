@@ -44,8 +44,10 @@ def _evaluate(node: Node, named: Callable[[str], Number]) -> Number:
     if kind == "number":
         value = number_in(node.text)
         return Number(value, "u" in node.text.lower() or value >= 2**63)
+    if kind == "unknown" and node.text.startswith("'"):
+        return Number(ord(ast.literal_eval(node.text).encode("ascii")))
     if kind == "unknown" and node.text:
-        return Number(ord(ast.literal_eval(node.text))) if node.text[0] == "'" else named(node.text)
+        return named(node.text)
     if kind in ("&&", "||"):
         return Number((all if kind == "&&" else any)(each.value for each in operands))
     match kind.removeprefix("unary "), list(operands):

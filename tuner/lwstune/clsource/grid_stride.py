@@ -51,7 +51,9 @@ def grid_stride(
     code = (*(t for each in outer.values() for t in (";", *each.initializer)), ";", *loop.body, ";")
     inner = {each.name for each in variables(loop.body, typedefs)}
     fixed = {*outer, counter}
-    changed = any(may_change(code, n, n + 1) for n in uses(code, fixed) if code[n + 1] != "[")
+    subscripted = [n for n in uses(code, fixed) if code[n + 1] == "["]
+    changed = any(may_change(code, n, n + 1) for n in uses(code, fixed) if n not in subscripted)
+    changed |= not all(code[n] in outer and outer[code[n]].type.pointer for n in subscripted)
     # An array in a struct could be changed, or reached, through a pointer that is not spelled out.
     plain_structs = not any(
         {"[", "*"}.intersection(each) for each in program.declarations if {"struct", "union", "typedef"} & {*each}

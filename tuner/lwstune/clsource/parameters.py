@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from lwstune.clsource.declarations import Type, Typedefs, parameter, starts_type, type_of, typedefs_of, variables
 from lwstune.clsource.program import Function, Program
-from lwstune.clsource.tokens import Tokens, closing, expression_end, may_change, outermost, split, uses
+from lwstune.clsource.tokens import (
+    Tokens,
+    Untouched,
+    closing,
+    expression_end,
+    may_change,
+    opening,
+    outermost,
+    split,
+    uses,
+)
 
 _BYTES = ("char", "uchar", "void")
 
@@ -55,15 +66,23 @@ def surely_unwritten(program: Program, entry: str) -> set[int]:
 
 def only_read(body: Tokens, pointer: str) -> bool:
     """Whether every use of a pointer to numbers plainly reads through it."""
-    loads = [(n, closing(body, n + 1)) for n, t in enumerate(body) if t.startswith("vload") and body[n + 1] == "("]
     for index in uses(body, [pointer]):
         if body[index + 1] == "[":
             end = closing(body, index + 1) + 1
             if body[end] == "[" or may_change(body, index, end):
                 return False
-        elif not any(start < index < end and "=" not in body[start:end] for start, end in loads):
+        elif not _is_loaded_from(body, index):
             return False
     return True
+
+
+def _is_loaded_from(body: Tokens, index: int) -> bool:
+    """Whether the nearest call around a pointer is a vload, with no assignment on the way."""
+    with suppress(Untouched):  # it is in no call
+        while not body[(index := opening((*body[:index], ")"), index)) - 1].isidentifier():
+            pass
+        return body[index - 1].startswith("vload") and "=" not in body[index : closing(body, index)]
+    return False
 
 
 def _casts(

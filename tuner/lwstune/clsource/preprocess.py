@@ -41,6 +41,10 @@ def preprocess(variant: Variant, device_macros: DeviceMacros) -> Tokens:
     except (LookupError, AttributeError, ValueError) as error:
         # pcpp assumes that each directive is well formed.
         raise Untouched("its source has a directive that cannot be read") from error
+    # The compiler may have expanded its own macros before it pasted them. All of those are in capitals.
+    spelled = frozenset(name for name in preprocessor.spelled if name.isupper()) - preprocessor.macros.keys()
+    if spelled and (pasted := [name for name, value in device_macros(spelled).items() if value and name in spelled]):
+        raise Untouched(f"it pastes or quotes the device's macro {min(pasted)}")
     undefined = [f"#undef {name}" for name in sorted(preprocessor.undefined.intersection(tokens))]
     return (*undefined, *_with_pragma_directives(tokens))
 
@@ -94,14 +98,18 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.expand_linemacro = self.expand_filemacro = self.auto_pragma_once_enabled = False
         self._source, self._device_macros = variant.source, device_macros
         self.undefined: set[str] = set()  # names that may be the device's macros, and that the source undefines
+        self.spelled: set[str] = set()  # names that were pasted or made into strings
 
     def group_lines(self, text: str, _: str) -> Iterator[list[_Token]]:
         """Code stays unsplit until a conditional has let it through, since large sources leave most of it out."""
         code: list[str] = []
         for line in logical_lines(text):
-            if as_directive(line) is None:
+            directive = as_directive(line)
+            if directive is None:
                 code.append(line)
                 continue
+            if directive[0] in ("elifdef", "elifndef"):
+                raise Untouched(f"its source has the directive #{directive[0]}, which only some compilers know")
             yield [_Token(_LINE, " " + "\n".join(code))]
             yield _lex(line)
             code = []
@@ -114,6 +122,13 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             # pcpp pastes only in macros that take arguments.
             pieces = "".join(token.value for token in macro.value).split("##")
             macro.value = _lex("".join(piece.strip() for piece in pieces))
+        if macro and macro.variadic and len(macro.arglist) == 1:
+            macro.var_comma_patch = []  # outside GNU C, `, ## __VA_ARGS__` then keeps its comma
+
+    def macro_expand_args(self, macro: Any, arguments: list[list[_Token]]) -> Any:
+        numbers = [number for kind, number, _ in macro.patch if kind == "t"] + [number for number, _ in macro.str_patch]
+        self.spelled.update(token.value for number in numbers for token in arguments[number] if token.type == "CPP_ID")
+        return super().macro_expand_args(macro, arguments)
 
     def undef(self, tokens: Any) -> None:
         if tokens[0].value not in self.macros:

@@ -31,8 +31,8 @@ _UNTOUCHED = {
     "enqueue_kernel": "it enqueues kernels itself",
     "read_pipe": "it uses pipes",
     "write_pipe": "it uses pipes",
-    "__LINE__": "it uses __LINE__, which rewriting would change",
 }
+_PLACES = ("__LINE__", "__FILE__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__")
 _LOOSE_MATH = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 # Integer updates whose old value is dropped give one result in any order.
 _COMMUTING = {
@@ -51,14 +51,17 @@ def safety_of(program: Program) -> Safety:
     defined = {function.name for function in program.functions}
     called = {name for function in program.functions for name in function.calls} - defined
     for name, reason in _UNTOUCHED.items():
-        if name in (words if name == "__LINE__" else called):
+        if name in called:
             raise Untouched(reason)
+    everything = words.union(*program.declarations)
+    if places := everything.intersection(_PLACES):
+        raise Untouched(f"it uses {min(places)}, which rewriting would change")
     pragmas = [item[0] for item in program.items if not isinstance(item, Function)]
     loose = [each for each in (*program.options, *pragmas, *words) if each in _LOOSE_MATH or "fp reassociate" in each]
     if loose and has_floats(program):
         raise Untouched(f"it is built with {loose[0]}, which lets the compiler round a copy of it differently")
     # Reading the source put this character in place of bytes that the program's compiler got as they were.
-    if any("\ufffd" in word for tokens in (words, *program.declarations) for word in tokens):
+    if any("\ufffd" in word for word in everything):
         raise Untouched("it has a literal that is not UTF-8")
     if any(word.startswith("lwstune_") for word in words | defined):
         raise Untouched("it uses names that begin with lwstune_")

@@ -48,6 +48,8 @@ class Node:
 
 def tree_of(function: Function, typedefs: Typedefs) -> tuple[list[Symbol], Node]:
     """The parameters and the body."""
+    if function.words & {"goto", "enum", "typedef", "asm", "__asm", "__asm__"}:
+        raise Unsupported
     parameters = [parameter(tokens, typedefs) for tokens in function.parameters]
     symbols = [Symbol(each.type) for each in parameters]
     parser = _Parser(function, typedefs)
@@ -74,8 +76,6 @@ class _Parser:
         while self._next[0] == "#" or self._next == "__attribute__":
             self._at = self._at + 1 if self._next[0] == "#" else closing(self._tokens, self._at + 1) + 1
         word = self._next
-        if word in ("goto", "enum", "typedef", "asm", "__asm", "__asm__"):
-            raise Unsupported
         if word not in (
             "{",
             "}",

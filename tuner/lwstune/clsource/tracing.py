@@ -212,18 +212,23 @@ class _Frame:
         holds = values.truth(self._box, tested)
         if node.kind in ("if", "?"):
             taken = arms if holds is None else [arms[not holds]]
+            # With a vector for its condition, ?: runs one arm after the other.
+            unsure = arms if node.kind == "?" and not isinstance(tested, Integer) else []
+            self._forget(unsure)
             results = self._either(taken)
+            self._forget(unsure)
             if node.kind == "if" or not isinstance(tested, Integer):
                 return None
             # The result's type depends on both arms, also on one that is not taken.
             other = self._peek(arms[holds]) if holds is not None else results[1]
             return self._choice(results[0], other, sure=holds is not None)
         settles = node.kind == "||"
-        if holds == settles:
-            # With a vector on the right, the result is a vector.
-            return constant(int(settles)) if isinstance(self._peek(arms[0]), Integer) else None
-        second = values.truth(self._box, self._either(arms if holds is not None else [*arms, Node("block", 0, 0)])[0])
-        if second is not None and (holds is not None or (second == settles and isinstance(tested, Integer))):
+        # With a vector on the right, both sides run and the result is a vector.
+        if holds == settles and isinstance(self._peek(arms[0]), Integer):
+            return constant(int(settles))
+        runs = holds is not None and holds != settles
+        second = values.truth(self._box, self._either(arms if runs else [*arms, Node("block", 0, 0)])[0])
+        if second is not None and (runs or (second == settles and isinstance(tested, Integer))):
             return constant(int(second))
         return None
 
