@@ -8,7 +8,7 @@ import pytest
 from commands import python
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def script_of(page):
@@ -21,6 +21,13 @@ def test_code_blocks_run(page, tmp_path):
     done = python("page.py", cwd=tmp_path, env={"LWSTUNE_DB": str(tmp_path / "default.db")})
     # pyopencl warns of any build log, and some drivers always write one.
     assert set(re.findall(r"\w+Warning", done.stderr)) <= {"CompilerWarning"}
+
+
+def test_links_lead_to_headings():
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text()):
+            headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, name)
 
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():
