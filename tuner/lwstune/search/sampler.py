@@ -1,4 +1,4 @@
-"""lwstune's own Optuna sampler. docs/search.md explains its model."""
+"""lwstune's own Optuna sampler. docs/internals.md explains its model."""
 
 from __future__ import annotations
 

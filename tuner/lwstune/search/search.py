@@ -1,4 +1,4 @@
-"""`lwstune.search`: finds a fast config in few trials. docs/search.md explains the method."""
+"""`lwstune.search`: finds a fast config in few trials. docs/internals.md explains the method."""
 
 from __future__ import annotations
 
