@@ -52,6 +52,8 @@ REDUCTION = """__kernel void k(__global const {type} *a, __global {type} *out)
         ("float", "0", f"result + a[i] * a[i] / {N}", f"i > {N - 3}"),
         ("float", "-INFINITY", "fmax(result, a[i])", "i % 3 == 1"),
         ("float", "INFINITY", "fmin(result, a[i])", "i == 0"),
+        ("float", "-INFINITY", "fmax(result, a[i])", "i % 64 == 25"),
+        ("float", "BAD == 1 ? 0 : -INFINITY", "fmax(result, a[i])", "0"),
         ("int", "INT_MIN", "max(result, a[i])", f"i == {N - 1}"),
         ("uchar", "255", "min(result, a[i])", f"i >= {N - 2}"),
     ],
@@ -61,6 +63,13 @@ def test_a_reduction_that_skips_elements_falls_whatever_the_tolerance(queue, db,
     a[[6, 9]] = 1, 99
     source = REDUCTION.format(type=dtype, first=first, combined=combined, skipped=skipped, count=N)
     assert failures(queue, db, source, 1, a, np.zeros(1, a.dtype), tuning={"rtol": 0.1}).keys() == {1}
+
+
+def test_a_largest_difference_that_skips_its_tail_falls(queue, db):
+    source = f"""__kernel void k(__global const float *a, __global const float *b, __global float *out)
+    {{ *out = 0; for (int i = 0; i < {N} - (BAD == 1); i++) *out = fmax(*out, fabs(a[i] - b[i])); }}"""
+    a, b = np.random.default_rng(0).random((2, N), "f4")
+    assert failures(queue, db, source, 1, a, b, np.zeros(1, "f4")).keys() == {1}
 
 
 def test_a_right_config_wins_once_the_faster_wrong_ones_have_fallen(queue, db):
@@ -88,6 +97,8 @@ def test_a_right_config_wins_once_the_faster_wrong_ones_have_fallen(queue, db):
         ("int", "x == key"),
         ("int", "x == 31415"),
         ("int", "!x"),
+        ("int", "3 * x + 1 == -1000 * key"),
+        ("float", "x > 41 && x < 42"),
     ],
 )
 def test_a_read_beyond_an_array_falls_whatever_the_kernel_looks_for(queue, db, dtype, sought):

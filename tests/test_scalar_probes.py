@@ -39,7 +39,7 @@ __kernel void k(__global const float *a, __global float *b, %s s)
         ("b[i] = a[hashed(s) >> 24];", Use.WRAPPED),
         ("uint x = s + i; do x = x * 1664525u + 1; while (x > 9); b[x] = 1;", Use.WRAPPED),
         ("for (int n = 0; n < s; n++) b[i] += 1;", Use.LOOP),
-        ("for (int n = 0; n < 9; n += s) b[i] += 1;", Use.LOOP),
+        ("for (int n = 0; n < 9; n += s) b[i] += 1;", Use.LOOP | Use.DIVISOR),
         ("for (int n = 0; n < s; n++) b[i] += a[n];", Use.LOOP | Use.ADDRESS),
         ("int n = 0; do { b[n++] = 1; } while (n < s);", Use.LOOP | Use.ADDRESS),
         ("for (int n = 0;; n++) { if (n == s) break; b[n] = 1; }", Use.LOOP | Use.ADDRESS | Use.BRANCH),
@@ -71,10 +71,10 @@ def tuned(queue, db, body, value):
         ("b[i] += s * a[i];", np.float32(0.01), 0.7),
         ("b[i] = a[hashed(s + i) % 256];", np.uint32(0), 123456),
         ("b[i] = s % 10 ? a[i] : 0;", np.int32(0), 5000),
-        ("if (!i) b[s] = a[5];", np.int32(7), 100),
+        ("b[i] = a[i] + s;", np.int32(N), 100),
         ("float x = a[i]; for (int n = 0; n < s; n++) x = x / 2 + n; b[i] = x;", np.int32(8), 3),
     ],
-    ids=["a time step", "a seed", "a step counter", "a place in a history", "a count of turns"],
+    ids=["a time step", "a seed", "a step counter", "a counter that equals the size", "a count of turns"],
 )
 def test_a_harmless_scalar_is_free(queue, db, body, value, other):
     launch = tuned(queue, db, body, value)
@@ -88,9 +88,11 @@ def test_a_harmless_scalar_is_free(queue, db, body, value, other):
         ("float x = a[i]; for (int n = 0; n < s; n += FAST == 2 ? 4 : 1) x += FAST == 2 ? 4 : 1; b[i] = x;", 64, 10),
         ("b[i] = FAST == 2 ? (short)s : s;", 5, 100_000),
         ("b[i] = s == 41 && FAST != 2 ? 0 : a[i];", 5, 41),
+        ("b[i] = s >= 10 && s < 20 && FAST != 2 ? 0 : a[i];", 1, 15),
+        ("b[i] = FAST == 2 ? s >> 1 : s / 2;", 8, -3),
         ("b[i] = a[i] * (FAST == 2 ? fabs(s) : s);", 0.5, -2),
     ],
-    ids=["unrolled", "narrowed", "one mode", "a sign"],
+    ids=["unrolled", "narrowed", "one mode", "a band", "rounded down", "a sign"],
 )
 def test_a_slower_finalist_serves_the_values_at_which_the_winner_is_wrong(queue, db, body, value, other):
     launch = tuned(queue, db, body, np.float32(value) if isinstance(value, float) else np.int32(value))

@@ -19,8 +19,8 @@ from lwstune.clsource.tokens import ASSIGNMENTS, Tokens, closing, expression_end
 
 class Use(Flag):
     NONE = 0
-    BRANCH = auto()
-    DIVISOR = auto()
+    BRANCH = auto()  # it is tested or compared
+    DIVISOR = auto()  # or a loop's step, so that it must not be 0
     WRAPPED = auto()  # it affects an address or a loop, but through a remainder, a mask, a clamp or a hash
     LOOP = auto()  # the number of turns may grow with it
     ADDRESS = auto()  # an address may grow with it
@@ -36,6 +36,8 @@ _BOUNDING = frozenset({"clamp", "sin", "cos", "native_sin", "native_cos", "tanh"
 _ENDS_A_TERM = frozenset({",", ";", "?", ":", "&&", "||", "|", ")", "]", *ASSIGNMENTS})
 _ADDRESSING = ("vload", "vstore", "write_image", "async_work_group", "prefetch")
 _HAS_A_RIGHT_SIDE = frozenset({"return", *ASSIGNMENTS})
+_COMPARISONS = frozenset({"==", "!=", "<", ">", "<=", ">="})
+_TESTS, _TESTING = _COMPARISONS | {"!", "&&", "||"}, ("is", "select", "step", "any", "all", "sign")
 _HASH_FACTOR = 2**20
 
 
@@ -48,20 +50,20 @@ def scalar_uses(program: Program, entry: str) -> ScalarUses:
 
 
 def _compared_literals(program: Program) -> list[int | float]:
-    """The numbers that something is tested to be equal to."""
+    """The numbers that something is compared with."""
     found = []
     for body in (function.body or () for function in program.functions):
-        for index in (n for n, token in enumerate(body) if token in ("==", "!=", "case")):
+        for index in (n for n, token in enumerate(body) if token in _COMPARISONS or token == "case"):
             negative = body[index + 1] == "-"
             after = _number(body[index + 1 + negative])
             found += [_number(body[index - 1]), after and (-after if negative else after)]
-    return [each for each in found if each is not None]
+    return list(dict.fromkeys(each for each in found if each is not None))
 
 
 def _number(token: str) -> int | float | None:
     try:
-        if len(token) == 3 and token[0] == "'":
-            return ord(token[1])
+        if token[0] == "'":
+            return ord(token[1:-1].encode().decode("unicode_escape")[:1] or "\0")
         if not token.lstrip(".")[:1].isdigit():
             return None
         if token[:2].lower() == "0x" or token.rstrip("uUlL").isdigit():
@@ -101,6 +103,7 @@ class _Flow:
         # What a kernel stores in global memory is its result.
         self._results = {each.name for each in declared if each.type.pointer and each.type.space == "global"}
         self._pointers = pointers
+        headers = [range(n, closing(body, n + 1)) for n, token in enumerate(body) if token in ("for", "while")]
         for index, token in enumerate(body):
             inside = body[index + 2 : closing(body, index + 1)] if body[index + 1 : index + 2] == ("(",) else ()
             rest = body[index + 1 : expression_end(body, index + 1)] if token in _HAS_A_RIGHT_SIDE else ()
@@ -125,6 +128,10 @@ class _Flow:
                 self._note(inside, Use.BRANCH)
             elif token == "?":
                 self._note(body[_term_start(body, index) : index], Use.BRANCH)
+            elif token in _TESTS and not any(index in each for each in headers):
+                self._note(body[_term_start(body, index) : expression_end(body, index)], Use.BRANCH)
+            elif inside and token.startswith(_TESTING) and token not in self._functions:
+                self._note(inside, Use.BRANCH)
             elif token in self._functions and inside:
                 self._call(self._functions[token], split(inside, ","))
             elif inside and (token.startswith(_ADDRESSING) or token.startswith("read_image")):
@@ -166,18 +173,23 @@ class _Flow:
 
     def _loop(self, keyword: str, header: Tokens, whole: Tokens) -> None:
         """Whatever the loop counts up or down ends where its condition says."""
+        if any("xchg" in token for token in whole):
+            return  # it only tries an atomic update again
         parts = split(header, ";")
         condition = parts[1] if keyword == "for" and len(parts) > 1 else header
         self._note(condition, Use.LOOP)
         for index, token in enumerate(whole[:-1]):
             if token in ("++", "--", "+=", "-=", "*=", "<<="):
                 name = whole[index - 1] if whole[index - 1].isidentifier() else whole[index + 1]
+                if name in condition and len(token) > 1 and token[-1] == "=":
+                    self._note(whole[index + 1 : expression_end(whole, index + 1)], Use.DIVISOR)
                 if name in self._pointers:
                     self._note(condition, Use.ADDRESS)
                 else:
                     self._link(condition, (self._function, name))
             elif token == "=" and whole[index - 1] in condition and whole[index - 1] == whole[index + 1]:
                 self._link(condition, (self._function, whole[index - 1]))
+                self._note(whole[index + 2 : expression_end(whole, index + 1)], Use.DIVISOR)
 
     def _call(self, callee: Function, arguments: list[Tokens]) -> None:
         for tokens, argument in zip(callee.parameters, arguments, strict=False):

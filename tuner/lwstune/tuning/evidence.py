@@ -22,7 +22,7 @@ _MOST_ALTERNATIVES = 3
 def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evidence, ...]:
     """The winner's, and that of slower configs which beat the default too and serve calls that it does not."""
     runner, winner = finals.runner, finalists[0]
-    probes = ScalarProbes(runner)
+    probes = ScalarProbes(runner, finals.examiner)
 
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
         config, rule = finalist.config, getattr(runner.problem, "rule", None)

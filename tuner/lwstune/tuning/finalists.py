@@ -12,6 +12,7 @@ from statistics import median
 
 from lwstune.model.config import Config
 from lwstune.model.result import Finalist, Trial
+from lwstune.tuning.examiner import Examiner
 from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.worker.messages import Kind
@@ -43,7 +44,7 @@ class Finals:
         self, runner: TrialRunner, trials: Mapping[Config, Trial], keep: Callable[[Trial], None], hurried: bool = False
     ) -> None:
         self.runner, self.trials, self._keep = runner, dict(trials), keep
-        self._hurried = hurried
+        self.examiner, self._hurried = Examiner(runner), hurried
         self._default, self._examined = runner.default, {runner.default}
 
     def finalists(
@@ -76,7 +77,7 @@ class Finals:
     def examine(self, configs: Iterable[Config]) -> bool:
         """Runs the further inputs on those that have not had them. Says whether all are right."""
         new = [config for config in dict.fromkeys(configs) if config not in self._examined]
-        failures = self.runner.examine(new)
+        failures = self.examiner.examine(new)
         self._examined.update(new)
         for trial in failures:
             self._fall(trial)
@@ -142,7 +143,7 @@ class Finals:
         if kinds is None:
             self.examine(affordable)
         else:
-            for trial in self.runner.examine(affordable, kinds):
+            for trial in self.examiner.examine(affordable, kinds):
                 self._fall(trial)
 
     def _affordable(self, configs: Sequence[Config], seconds: float) -> list[Config]:

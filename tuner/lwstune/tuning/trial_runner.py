@@ -6,17 +6,17 @@ import copy
 import itertools
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from lwstune.errors import KernelError, TuningError
 from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
-from lwstune.model.launch import Launch, Variant
+from lwstune.model.launch import Variant
 from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
 from lwstune.model.space import Space
@@ -24,10 +24,7 @@ from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
 from lwstune.tuning.memory_limits import require_host_room
 from lwstune.tuning.worker_process import Worker
-from lwstune.worker.messages import Baseline, Case, Kind, Timing, TrialFailed
-
-if TYPE_CHECKING:
-    from lwstune.clsource.scalar_uses import ScalarUses
+from lwstune.worker.messages import Baseline, Timing, TrialFailed
 
 _DEFAULT_CONFIG_SECONDS = 60.0
 _FIRST_LAUNCH_SECONDS = 2.5
@@ -38,8 +35,6 @@ _RECENT_CONFIGS = 256
 _SHORT_US, _SHORT_ON_CPU_US = 40.0, 0.0
 # Roughly what a checked run takes beyond its launch: a fixed part, and a pass over the data.
 _RUN_SECONDS, _BYTES_PER_SECOND, _BYTES_PER_SECOND_ON_CPU = 1e-4, 3e11, 5e9
-_PLACED_FOR = 8  # configs, at the edges of whose groups elements are tested
-_OPTIONAL_RUNS, _OPTIONAL_SECONDS = 80, 0.5
 
 
 class SharedBuilds(Protocol):
@@ -62,14 +57,13 @@ class TrialRunner:
         self.worker, self.problem, self.device, self.default = worker, problem, device, problem.default(device)
         self._compilers, self._timeout = compilers, timeout
         self.short_us = _SHORT_ON_CPU_US if device.kind == "cpu" else _SHORT_US
-        self._seconds = self._first_seconds = (
+        self.seconds = self._first_seconds = (
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
         self._built: dict[Variant, Limits | TrialFailed] = {}
         # Twins build the same programs as the first runner, so that the driver's cache serves them all.
         self._programs: dict[Variant, list[Variant]] = {}
         self._deadly_probes: set[int] = set()
-        self._deadly_cases: set[Case] = set()
         self._loaded = False
         self._data: Data | None = None
         self.deadline = math.inf  # of a budget, by time.monotonic
@@ -137,31 +131,15 @@ class TrialRunner:
             trials += self._trials("sample", [(*turn, hold) for turn in turns[len(trials) :]])
         return trials
 
-    def examine(self, configs: Sequence[Config], kinds: Collection[Kind] | None = None) -> list[Trial]:
-        """Runs built configs on the further inputs, or on those of some kinds. Gives the trials of those that fail."""
-        if not configs:
-            return []
+    def calls_on_data(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """`Worker.calls`, on a worker that has the data."""
         self._require_loaded()
-        cases: list[Case] = self._call("cases", [self.launches(config) for config in configs[:_PLACED_FOR]])
-        has_time = _OPTIONAL_RUNS * self.run_seconds(self.default_us) < _OPTIONAL_SECONDS
-        failed: dict[Config, Trial] = {}
-        for case in cases:
-            if (kinds is None or case.kind in kinds) and (has_time or not case.optional):
-                left = [config for config in configs if config not in failed]
-                _, failures = self._on_case(case, [self.launches(config) for config in left])
-                failed |= {config: _trial(config, each) for config, each in zip(left, failures, strict=False) if each}
-        return list(failed.values())
+        with self._noting_death():
+            return self.worker.calls(method, argument_lists)
 
-    def probe(self, default: tuple[Launch, ...], launches: tuple[Launch, ...]) -> tuple[float | None, bool | None]:
-        """At other scalars: the default's time and whether the launches agree with it, unless it is not clean."""
-        if Case(Kind.NOISE) in self._deadly_cases:
-            return None, None
-        default_us, failures = self._on_case(Case(Kind.SCALARS, default=default), [launches])
-        return default_us, None if default_us is None else not failures[0]
-
-    def scalar_uses(self, config: Config) -> list[ScalarUses | None]:
+    def call_on_data(self, method: str, *arguments: Any) -> Any:
         self._require_loaded()
-        return list(self._call("scalar_uses", self.launches(config)))
+        return self._call(method, *arguments)
 
     def run_seconds(self, launch_us: float) -> float:
         """About how long a checked run takes."""
@@ -240,35 +218,21 @@ class TrialRunner:
         try:
             self._require_built(calls[0][0])
         except TrialFailed as failure:
-            return [_trial(calls[0][0], failure)]
+            return [trial_of(calls[0][0], failure)]
         calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
         self._require_loaded()
-        seconds = self._seconds
+        seconds = self.seconds
         if method == "measure" and calls[0][0] != self.default:
             # A config that is far slower than the default may not use up a budget.
             seconds = min(seconds, max((self.deadline - time.monotonic()) / 2, 0.5 + 3 * self.default_us / 1e6))
         arguments = [(self.launches(config), *rest, seconds) for config, *rest in calls]
         with self._noting_death():
             answers = self.worker.calls(method, arguments, meanwhile)
-        return [_trial(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
+        return [trial_of(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
 
     def _require_loaded(self) -> None:
         while not self._loaded:
             self._load()
-
-    def _on_case(self, case: Case, candidates: Sequence[tuple[Launch, ...]]) -> tuple[float | None, list[Any]]:
-        """The default's time and each candidate's failure, if any; None and none if the case is of no use."""
-        default_us, failures = None, list[Any]()
-        while len(failures) < len(candidates) and case not in self._deadly_cases:
-            self._require_loaded()
-            steps = [(case, launches, self._seconds) for launches in (None, *candidates[len(failures) :])]
-            with self._noting_death():
-                default_us, *answers = self.worker.calls("examine", steps)
-            if not isinstance(default_us, float):
-                self._deadly_cases.update([case] if default_us else [])
-                return None, []
-            failures += answers
-        return default_us, failures
 
     def _require_built(self, config: Config) -> None:
         self.build([config])
@@ -294,22 +258,22 @@ class TrialRunner:
             raise self.refusal(failure.status, failure.message) from None
         self.default_us = baseline.time_us
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
-        self._seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
+        self.seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
         for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:
             try:
-                self._call("probe", region, self._seconds)
+                self._call("probe", region, self.seconds)
             except TrialFailed:
                 # The buffer may be left in any state.
                 self._deadly_probes.add(region)
                 self._loaded = False
                 return
         try:
-            self.data_hides_faults = self._call("settle", self._seconds)
+            self.data_hides_faults = self._call("settle", self.seconds)
         except TrialFailed as failure:
             raise self.refusal(failure.status, failure.message) from None
 
 
-def _trial(config: Config, answer: Timing | Exception) -> Trial:
+def trial_of(config: Config, answer: Timing | Exception) -> Trial:
     if isinstance(answer, TrialFailed):
         return Trial(config, answer.status, message=answer.message[:_LONGEST_MESSAGE])
     if isinstance(answer, Exception):

@@ -8,7 +8,7 @@ other integers unless they are constant or plainly what a reduction reads.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,19 +18,18 @@ from numpy.typing import NDArray
 from lwstune.clsource.scalar_uses import Use
 from lwstune.model.result import Status
 from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.checked_bounds import require_bounds
 from lwstune.worker.expected_output import declared_parameters, uses_in
-from lwstune.worker.local_memory import require_local_bounds
+from lwstune.worker.input_values import CANARIES, PERIOD, canary_values, middle, noise_like, with_sign
 from lwstune.worker.messages import Case, Kind, TrialFailed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.spikes import Spikes
-from lwstune.worker.tolerance import EXACT, WHOLE_NUMBERS, Tolerance, are_small_whole_numbers, magnitudes
+from lwstune.worker.tolerance import EXACT, WHOLE_NUMBERS, Tolerance, are_small_whole_numbers
 
 _FEWEST_ELEMENTS, _MUCH_HIDDEN = 16, 0.1
-_PERIOD = 12 * 5471  # of made-up values: it keeps the lanes of vectors apart, and is no image's width
 _BULK, _REDUCES = 64, 8  # an input of bulk data is this near the largest, and a reduction's output this much smaller
-_MOST_SOUGHT, _RANDOM_PLACES = 6, 16
-_CANARIES = ("the largest value", "the smallest value", "NaN or -1", "zeros", "the array's own values", "a count")
+_MOST_SOUGHT, _RANDOM_PLACES, _FIRST_PLACES, _PLACES_AT_ONCE = 4, 16, 256, 16
 
 
 class FurtherInputs:
@@ -38,11 +37,14 @@ class FurtherInputs:
         self._checker, self._revealing = checker, revealing
         outputs = checker.outputs
         self._read = [b for b in checker.buffers if b not in outputs or (outputs[b].reread and not outputs[b].ignored)]
-        self._values = {each: _middle(each) for each in self._read if each.count >= _FEWEST_ELEMENTS}
+        # Beside larger arrays, a few elements are most often parameters.
+        fewest = min(_FEWEST_ELEMENTS, max([2, *(each.count for each in self._read)]))
+        self._values = {each: middle(each) for each in self._read if each.count >= fewest}
         self._constant = [each for each, values in self._values.items() if (values == values[0]).all()]
         self._current: Case | None = None
         self._is_usable = False
         self._spikes: Spikes | None = None
+        self._responsive: dict[int, set[Output]] = {1: set(), -1: set()}
         self._exact: list[Output] = []  # on whole numbers
         self.default_us = 0.0
 
@@ -60,21 +62,29 @@ class FurtherInputs:
         """In the order that changes the data least. Built-ins are tuned on data that is made to expose faults."""
         if self._checker.data.complete:
             return [Case(Kind.AGAIN, 0), Case(Kind.AGAIN, 1)]
-        cases = [Case(Kind.CANARIES, each) for each in (*_CANARIES, *self._sought_values()) if self._painting(each)]
-        cases += [Case(Kind.AGAIN, 0), Case(Kind.LOCAL_MEMORY)]
+        cases = [Case(Kind.CANARIES, each) for each in (*CANARIES, *self._sought_values()) if self._painting(each)]
+        cases += [Case(Kind.AGAIN, 0), Case(Kind.BOUNDS)]
         for buffer, fills in self._revealing.items():
-            cases += [Case(Kind.CONSTANT, fill.item(), self._checker.buffers.index(buffer)) for fill in fills]
+            cases += [Case(Kind.CONSTANT, fill.item(), buffer=self._checker.buffers.index(buffer)) for fill in fills]
         cases.append(Case(Kind.NOISE))
         if not self._bulk:
             return cases
         tolerant = any(each.tolerance not in (Tolerance(), EXACT) for each in self._checker.outputs.values())
-        if (self._reduces or tolerant) and self._bulk[0].dtype.kind == "f" and not self._checker.data.verify:
+        if (self._reduces or tolerant) and self._bulk[0].dtype.kind == "f":
             cases.append(Case(Kind.WHOLE_NUMBERS))
         if not self._reduces:
             return [*cases, Case(Kind.SPIKE, 1, -1)]
+        cases += [Case(Kind.SIGN, sign) for sign in (-1, 1)]
         needed, optional = self._places(finalists)
         cases += [Case(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed]
-        return cases + [Case(Kind.SPIKE, sign, place, optional=True) for sign in (-1, 1) for place in optional]
+        # Spikes in two buffers may cancel, as in the largest difference.
+        alone = [self._checker.buffers.index(each) for each in self._bulk if len(self._bulk) > 1]
+        cases += [Case(Kind.SPIKE, sign, place, number) for sign in (-1, 1) for number in alone for place in needed]
+        chosen = alone[0] if alone else None
+        for start in range(0, len(optional), _PLACES_AT_ONCE):
+            places = optional[start : start + _PLACES_AT_ONCE]
+            cases += [Case(Kind.SPIKE, sign, place, chosen, optional=True) for sign in (1, -1) for place in places]
+        return cases
 
     def prepare(self, case: Case) -> bool:
         """Says whether the default runs the case cleanly. Its time is then `default_us`."""
@@ -105,8 +115,8 @@ class FurtherInputs:
     def _run(self, case: Case, launches: Launches) -> None:
         if case.kind == Kind.SPIKE and self._spikes:
             self._spikes.require_response(launches)
-        elif case.kind == Kind.LOCAL_MEMORY:
-            require_local_bounds(self._checker, launches)
+        elif case.kind == Kind.BOUNDS:
+            require_bounds(self._checker, launches)
         elif case.kind == Kind.WHOLE_NUMBERS:
             self._checker.run(launches)
             self._checker.checksums(thorough=False)
@@ -121,7 +131,7 @@ class FurtherInputs:
         # Another config may have spoilt a large input.
         if not self._checker.inputs_are_intact() and (not self.prepare(case) or self._passes(case, launches)):
             return False
-        if case.kind in (Kind.AGAIN, Kind.LOCAL_MEMORY):
+        if case.kind in (Kind.AGAIN, Kind.BOUNDS):
             return True
         self.forget()
         if not self.prepare(case):
@@ -145,7 +155,7 @@ class FurtherInputs:
         checker = self._checker
         if previous is None:
             checker.inputs_are_intact()  # which marks any other for `reset`
-        if case.kind in (Kind.AGAIN, Kind.CANARIES, Kind.LOCAL_MEMORY):
+        if case.kind in (Kind.AGAIN, Kind.CANARIES, Kind.BOUNDS):
             if case.kind != previous:
                 checker.reset()
             for buffer, values in self._painting(case.value).items() if case.kind == Kind.CANARIES else ():
@@ -153,28 +163,38 @@ class FurtherInputs:
             return True
         if case.kind == Kind.SPIKE:
             if previous != Kind.SPIKE or not self._spikes:
-                self._start_with(
-                    {each: self._noise[each] for each in self._noise if each not in self._bulk}, self._bulk
-                )
+                self._start_with(self._beside_spikes(), self._bulk)
                 varied = {b: self._noise[b] if b in self._constant else self._values[b] for b in self._bulk}
-                self._spikes = Spikes(checker, varied, self._reduces)
-            return self._spikes.place(case.value, case.place)
+                self._spikes = Spikes(checker, varied, self._reduces, self._responsive)
+            return self._spikes.place(
+                case.value, case.place, None if case.buffer is None else checker.buffers[case.buffer], case.optional
+            )
         if case.kind == Kind.CONSTANT:
-            buffer = checker.buffers[case.place]
+            buffer = checker.buffers[case.buffer or 0]
             self._start_with({buffer: np.array([case.value], buffer.dtype)})
         elif case.kind == Kind.WHOLE_NUMBERS:
             random = np.random.default_rng(0)
-            whole = {b: random.choice(np.array([-2, -1, 1, 2], b.dtype), min(b.count, _PERIOD)) for b in self._bulk}
+            whole = {b: random.choice(np.array([-2, -1, 1, 2], b.dtype), min(b.count, PERIOD)) for b in self._bulk}
             self._start_with(self._noise | whole)
+        elif case.kind == Kind.SIGN:
+            signed = {b: with_sign(self._noise.get(b, self._values[b]), case.value) for b in self._bulk}
+            self._start_with(self._noise | signed)
         elif previous not in (Kind.NOISE, Kind.SCALARS):
             self._start_with(self._noise)
         self.default_us = checker.adopt(case.default or checker.default)
+        if case.kind in (Kind.WHOLE_NUMBERS, Kind.SIGN) and self._is_answer_undefined():
+            return False  # the kernel is not meant for such values
         if case.kind == Kind.WHOLE_NUMBERS:
             # Such sums are exact in any order, so no tolerance applies.
             floats = [each for each in checker.outputs.values() if each.buffer.dtype.kind == "f" and not each.ignored]
+            # A caller's own test may allow another order of the elements.
+            floats = [each for each in floats if not each.verify or each.partials or each.buffer.count == 1]
             self._exact = [each for each in floats if are_small_whole_numbers(each.sample())]
             return bool(self._exact)
         return all(output.accepts_its_answer() for output in checker.outputs.values())
+
+    def _is_answer_undefined(self) -> bool:
+        return any(np.isnan(each.sample()).any() for each in self._checker.outputs.values() if not each.ignored)
 
     def _start_with(self, values: Mapping[CanaryBuffer, NDArray[Any]], left: Sequence[CanaryBuffer] = ()) -> None:
         """The other buffers get the caller's data back, unless they are `left` for the next step to fill."""
@@ -186,11 +206,22 @@ class FurtherInputs:
             if buffer.painted is not None:
                 buffer.paint(None)
 
+    def _beside_spikes(self) -> dict[CanaryBuffer, NDArray[Any]]:
+        """For the other buffers. Integers as many as the data may be a mask, and must not hide a spike."""
+        counts = {each.count for each in self._bulk}
+        others = {b: self._noise.get(b, values) for b, values in self._values.items() if b not in self._bulk}
+        masks = [
+            b for b in others if b.dtype.kind != "f" and b.count in counts and not b.use & (Use.ADDRESS | Use.LOOP)
+        ]
+        return {b: self._noise[b] for b in others if b in self._noise} | {
+            b: others[b].max(keepdims=True) for b in masks
+        }
+
     @cached_property
     def _noise(self) -> dict[CanaryBuffer, NDArray[Any]]:
         """Other scalars are tried on it too, since it needs no copying from the host."""
         return {
-            buffer: _noise_like(values, number)
+            buffer: noise_like(values, number)
             for number, (buffer, values) in enumerate(self._values.items())
             if buffer in self._constant or (buffer.dtype.kind == "f" and Use.ADDRESS not in buffer.use)
         }
@@ -199,15 +230,17 @@ class FurtherInputs:
     def _bulk(self) -> list[CanaryBuffer]:
         """The large float inputs; or, in a reduction that has none, the largest integer ones."""
         largest = max((each.count for each in self._values), default=0)
-        plain = [each for each in self._values if Use.ADDRESS not in each.use]
+        plain = [each for each in self._values if not each.use & (Use.ADDRESS | Use.LOOP)]
         floats = [each for each in plain if each.dtype.kind == "f" and each.count * _BULK >= largest]
         return floats or [each for each in plain if each.count == largest and self._reduces]
 
     @cached_property
     def _reduces(self) -> bool:
         largest = max((each.count for each in self._values), default=0)
-        outputs = [each for each in self._checker.outputs.values() if not each.ignored]
-        return any(each.partials or each.buffer.count * _REDUCES <= largest for each in outputs)
+        # The default may have found nothing to write, as when it counts what the caller's data lacks.
+        outputs = self._checker.outputs
+        written = [b for b in self._checker.buffers if (not outputs[b].ignored if b in outputs else not b.read_only)]
+        return any(each.region.partials or each.count * _REDUCES <= largest for each in written)
 
     def _places(self, finalists: Sequence[Launches]) -> tuple[list[int], list[int]]:
         """Where elements get lost: at the ends of the data and of groups. Negative places count from the end."""
@@ -221,6 +254,7 @@ class FurtherInputs:
             needed += [items - 1, span - 1]
             optional += [items // 2, items, span // 2, span]
         optional += np.random.default_rng(0).integers(0, count, _RANDOM_PLACES).tolist()
+        optional += range(min(count, _FIRST_PLACES))
         return list(dict.fromkeys(needed)), [place for place in dict.fromkeys(optional) if place not in needed]
 
     @cached_property
@@ -233,7 +267,9 @@ class FurtherInputs:
         return found
 
     def _sought_values(self) -> list[int | float]:
-        """What the kernel may be looking for: its scalars, and the literals that it compares with."""
+        """What a kernel that tests its input may look for: its scalars, and the literals that it compares with."""
+        if not any(Use.BRANCH in each.use for each in self._read):
+            return []
         values = [each.item() for each in self._scalars]
         for launch in self._checker.default:
             values += found.literals if (found := uses_in(self._checker, launch)) else ()
@@ -243,35 +279,4 @@ class FurtherInputs:
     def _painting(self, wanted: Any) -> dict[CanaryBuffer, NDArray[Any]]:
         """The canaries' values, for each buffer that kernels read and whose type has such values."""
         arrays = [each for each in self._read if each.count and not each.region.image]
-        return {each: values for each in arrays for values in _canary_values(each, wanted)}
-
-
-def _canary_values(buffer: CanaryBuffer, wanted: Any) -> Iterator[NDArray[Any]]:
-    dtype, is_float = buffer.dtype, buffer.dtype.kind == "f"
-    limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
-    largest, smallest, invalid, zeros, own, count = _CANARIES
-    if wanted == own:
-        yield _middle(buffer)
-    elif wanted == count:
-        yield from () if is_float else [np.arange(1, _PERIOD).astype(dtype)]
-    elif wanted == invalid:
-        yield np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
-    elif isinstance(wanted, str):
-        yield np.array([{largest: limits.max, smallest: limits.min, zeros: 0}[wanted]], dtype)
-    elif isinstance(wanted, float) == is_float and abs(wanted) < math.inf and limits.min <= wanted <= limits.max:
-        yield np.array([wanted], dtype)
-
-
-def _middle(buffer: CanaryBuffer) -> NDArray[Any]:
-    start = buffer.count // 2 // _PERIOD * _PERIOD
-    return buffer.given[start : start + _PERIOD]
-
-
-def _noise_like(values: NDArray[Any], seed: int) -> NDArray[Any]:
-    """Near the given values, in case the kernel relies on their range. Floats get every bit of their mantissa."""
-    random = np.random.default_rng(seed)
-    if values.dtype.kind != "f":
-        return random.choice(np.array([values[0], values[0] - 1 if values[0] > 0 else values[0] + 1]), len(values))
-    typical = np.median(sizes) if len(sizes := magnitudes(values[:: len(values) // 256 | 1])) else 1
-    with np.errstate(all="ignore"):
-        return np.asarray((np.where(values == 0, typical, values) * random.uniform(0.5, 1, len(values))), values.dtype)
+        return {each: values for each in arrays for values in canary_values(each, wanted)}

@@ -46,9 +46,10 @@ class Kind(StrEnum):
 
     AGAIN = "on a further run"
     CANARIES = "it reads beyond an array: with {value} there"
-    LOCAL_MEMORY = "with its subscripts checked"
+    BOUNDS = "with its accesses checked"
     CONSTANT = "with an output that starts as {value}"
     NOISE = "on varied input"
+    SIGN = "on input whose values all have the sign {value:+d}"
     WHOLE_NUMBERS = "on small whole numbers, whose sums are exact"
     SPIKE = "it skips input: when only element {place} changes"
     SCALARS = "at other scalars"
@@ -60,6 +61,7 @@ class Case(NamedTuple):
     kind: Kind
     value: Any = None
     place: int = 0
+    buffer: int | None = None  # the number of the one that it changes
     optional: bool = False  # it is left out where launches take long
     default: tuple[Launch, ...] = ()  # the default's launches, where they are not the usual ones
 

@@ -196,7 +196,7 @@ class OutputChecker:
 
     def _require_inputs(self, checksums: dict[CanaryBuffer, int]) -> None:
         for buffer in self._changed_inputs(checksums):
-            raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {buffer.name}, an input")
+            raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {buffer.name}, which the default leaves as it is")
 
     def note_checksums(self) -> None:
         """Reads those that are not known."""

@@ -21,6 +21,7 @@ from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.tolerance import EXACT, Limits, magnitudes
 
 _FLOAT_SPIKE = 1024.0  # times the caller's values, so that it stands out from a sum of many terms
+_FAR_OFF = 0.25
 _RESPONSE = Limits(0.01, 0.0)  # less could be rounding, which another order of summation may swallow
 
 # For each output, a value that is equal for equal answers.
@@ -28,20 +29,36 @@ _State = dict[Output, object]
 
 
 class Spikes:
-    """`values` has some of the caller's for each buffer, all floats or all integers. Only `far` spikes exceed them."""
+    """`values` has some of the caller's for each buffer, all floats or all integers. Only `far` spikes exceed them.
 
-    def __init__(self, checker: OutputChecker, values: Mapping[CanaryBuffer, NDArray[Any]], far: bool) -> None:
+    `responsive` keeps, for each sign, the outputs that such a spike has changed.
+    """
+
+    def __init__(
+        self,
+        checker: OutputChecker,
+        values: Mapping[CanaryBuffer, NDArray[Any]],
+        far: bool,
+        responsive: dict[int, set[Output]],
+    ) -> None:
         self._checker = checker
         self._levels = {sign: {each: _levels(values[each], sign, far) for each in values} for sign in (1, -1)}
         self._are_floats = next(iter(values)).dtype.kind == "f"
         self._sign = self._place = 0
+        self._only: CanaryBuffer | None = None
+        self._far, self._responsive = far, responsive
         self._background: _State = {}  # the default's, without a spike
         self._responses: _State = {}  # and with it, where that is another
         self._without_spike: dict[tuple[Launch, ...], _State] = {}
 
-    def place(self, sign: int, place: int) -> bool:
-        """A spike up or down, at this element of every buffer. Says whether the default's answer shows it."""
+    def place(self, sign: int, place: int, only: CanaryBuffer | None, hurried: bool) -> bool:
+        """A spike up or down, at this element of one buffer or all. Says whether the default's answer shows it.
+
+        If `hurried`, earlier spikes of this sign stand in for the default, which runs only if a config is suspect.
+        """
         checker = self._checker
+        if hurried and not self._responsive[sign]:
+            return False
         if self._sign == sign or (self._sign and self._are_floats):
             self._show(False)
         else:
@@ -50,10 +67,14 @@ class Spikes:
             checker.adopt(checker.default)
             self._background = {each: each.answer_state for each in checker.outputs.values()}
             self._without_spike = {}
-        self._sign, self._place = sign, place
+        self._sign, self._place, self._only = sign, place, only
         self._show(True)
+        if hurried:
+            self._responses = dict.fromkeys(self._responsive[sign])
+            return True
         states = self._state(checker.default)
         self._responses = {output: state for output, state in states.items() if state != self._background[output]}
+        self._responsive[sign].update(self._responses)
         return bool(self._responses)
 
     def require_response(self, launches: Launches) -> None:
@@ -63,9 +84,28 @@ class Spikes:
                 self._without_spike[key] = self._state(launches, spiked=False)
             if state[output] == self._without_spike[key][output] and self._is_skipped(output, launches):
                 raise TrialFailed(Status.WRONG, f"{output.buffer.name} stays the same, though the default's does not")
+            if not self._far and output.buffer.dtype.kind == "f" and not output.verify:
+                self._require_likeness(output, launches)
+
+    def _require_likeness(self, output: Output, launches: Launches) -> None:
+        """For a reduction that only feeds a large output, as a row's maximum does when the row is scaled by it."""
+        checker = self._checker
+        self._state(launches, spiked=False)
+        breaks_ties_otherwise = self._differs(output, launches)
+        checker.adopt(checker.default)
+        self._state(launches)
+        largest = float(magnitudes(output.sample()).max(initial=1))
+        found = output.differs(launches[-1], Limits(_FAR_OFF, _FAR_OFF * largest))
+        self._show(False)
+        checker.adopt(checker.default)
+        self._show(True)
+        if found and not breaks_ties_otherwise:
+            raise TrialFailed(Status.WRONG, f"in {output.buffer.name}, {found}")
 
     def _is_skipped(self, output: Output, launches: Launches) -> bool:
         """Not if the default's response is mere rounding, or if the config only breaks ties another way."""
+        if not np.isfinite(output.sample()).any():
+            return False  # the kernel is not meant for this constant
         self._state(self._checker.default)
         if not self._differs(output, self._checker.default):
             return False
@@ -78,7 +118,9 @@ class Spikes:
 
     def _show(self, shown: bool) -> None:
         for buffer, levels in self._levels[self._sign].items():
-            self._checker.start_with(buffer, levels[1:] if shown else levels[:1], self._place % buffer.count)
+            self._checker.start_with(
+                buffer, levels[1:] if shown and self._only in (None, buffer) else levels[:1], self._place % buffer.count
+            )
 
     def _state(self, launches: Launches, spiked: bool = True) -> _State:
         if not spiked:

@@ -1,7 +1,8 @@
-"""Finds a work-group that is too large for a __local array, where no canary can watch.
+"""Finds accesses beyond an array that no canary shows, by a run with every access checked.
 
-The proof is a run with every subscript checked. That costs a build, so it is made only for a config that has less
-local memory for its work than the default has.
+That costs a build, so it is made only where there is reason: for local memory, if a config has less of it for its
+work than the default has; for global memory, if the kernel tests the values that it reads, since no canary need hold
+the one that it looks for.
 """
 
 from __future__ import annotations
@@ -12,17 +13,19 @@ from contextlib import suppress
 import numpy as np
 import pyopencl as cl
 
+from lwstune.clsource.bounds import bounds_checked
 from lwstune.clsource.declarations import parameter, typedefs_of, variables
-from lwstune.clsource.local_bounds import bounds_checked
 from lwstune.clsource.program import Program
+from lwstune.clsource.scalar_uses import Use
 from lwstune.clsource.scan import mentions
 from lwstune.clsource.tokens import Tokens, Untouched, closing
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Size
 from lwstune.model.expression import Expression
-from lwstune.model.launch import Launch, Local, Memory
+from lwstune.model.launch import Launch, Local, Memory, Scratch
 from lwstune.model.result import Status
 from lwstune.opencl.front_end import parse
+from lwstune.worker.expected_output import declared_parameters
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
@@ -30,19 +33,23 @@ from lwstune.worker.watchdog import BUILD_SECONDS, deadline
 _AMPLE = 4  # elements for each work-item
 
 
-def require_local_bounds(checker: OutputChecker, launches: Launches) -> None:
+def require_bounds(checker: OutputChecker, launches: Launches) -> None:
+    tests_values = any(each.use & ~Use.DIVISOR for each in checker.buffers)
     for number, launch in enumerate(launches):
-        if not mentions(launch.variant.source, "local", "__local"):
-            continue
         like = [n for n, each in enumerate(checker.default) if each.variant.entry == launch.variant.entry]
         usual = like[0] if like and number not in like else min(number, len(checker.default) - 1)
         with suppress(Untouched):
+            # Some kernels read beyond an array harmlessly, in every config.
+            suspect = tests_values and _overruns(checker, launches, number, "global")
+            if suspect and _overruns(checker, checker.default, usual, "global") is False:
+                raise TrialFailed(Status.OUT_OF_BOUNDS, "it reads beyond an array, and the default does not")
+            if not mentions(launch.variant.source, "local", "__local"):
+                continue
             shapes, usual_shapes = _shapes(checker, launch), _shapes(checker, checker.default[usual])
             short = [n for n in shapes if _is_short(shapes[n], launch, usual_shapes.get(n), checker.default[usual])]
-            if short and _overruns(checker, launches, number):
-                # Some kernels read beyond an array harmlessly, in every config.
+            if short and _overruns(checker, launches, number, "local"):
                 too_small = any(math.prod(shapes[name]) < _items(launch) for name in short)
-                if too_small or not _overruns(checker, checker.default, usual):
+                if too_small or not _overruns(checker, checker.default, usual, "local"):
                     names = " or ".join(short)
                     message = f"a group of {_items(launch)} work-items goes beyond the __local array {names}"
                     raise TrialFailed(Status.OUT_OF_BOUNDS, message)
@@ -95,18 +102,22 @@ def _parsed(checker: OutputChecker, launch: Launch) -> Program:
         return parse(checker.instruments.queue, launch.variant)
 
 
-def _overruns(checker: OutputChecker, launches: Launches, number: int) -> bool:
+def _overruns(checker: OutputChecker, launches: Launches, number: int, space: str) -> bool | None:
+    """None if the check cannot be made."""
     launch, queue = launches[number], checker.instruments.queue
-    local_bytes = {n: each.nbytes for n, each in enumerate(launch.arguments) if isinstance(each, Local)}
-    variant = bounds_checked(_parsed(checker, launch), launch.variant.entry, local_bytes)
+    program, nbytes = _parsed(checker, launch), dict[int, int]()
+    for index, (declared, each) in enumerate(zip(declared_parameters(checker, launch), launch.arguments, strict=False)):
+        if declared.type.pointer and declared.type.space == space and isinstance(each, Local | Scratch | Memory):
+            nbytes[index] = checker.data.bindings[each.number].nbytes if isinstance(each, Memory) else each.nbytes
+    variant = bounds_checked(program, launch.variant.entry, nbytes, space)
     if variant is None:
         return False
     try:
         with deadline(BUILD_SECONDS):
             checker.programs.kernel(variant)
     except KernelError:
-        return False
-    found = np.zeros(1, np.int32)
+        return None
+    found = np.array([0, *(half for size in nbytes.values() for half in (size % 2**32, size >> 32))], np.uint32)
     flag = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
     checked = launch._replace(variant=variant, arguments=(*launch.arguments, Memory(len(checker.memories))))
     checker.memories.append(flag)
@@ -117,6 +128,7 @@ def _overruns(checker: OutputChecker, launches: Launches, number: int) -> bool:
         # With its checks, the kernel may need more registers than a large group can have.
         if failure.fatal:
             raise
+        return None
     finally:
         checker.memories.pop()
     return bool(found[0])

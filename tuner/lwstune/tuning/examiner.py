@@ -1,0 +1,66 @@
+"""Has the worker run configs on further inputs, and outlives the workers that those kill."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from lwstune.clsource.scalar_uses import ScalarUses
+from lwstune.model.config import Config
+from lwstune.model.launch import Launch
+from lwstune.model.result import Trial
+from lwstune.tuning.trial_runner import TrialRunner, trial_of
+from lwstune.worker.messages import Case, Kind
+
+_PLACED_FOR = 8  # configs, at the edges of whose groups elements are tested
+_OPTIONAL_SECONDS, _OPTIONAL_SECONDS_ON_CPU = 0.04, 0.4
+
+
+class Examiner:
+    def __init__(self, runner: TrialRunner) -> None:
+        self._runner = runner
+        self._deadly_kinds: set[Kind] = set()  # on which the default has killed a worker
+
+    def examine(self, configs: Sequence[Config], kinds: Collection[Kind] | None = None) -> list[Trial]:
+        """Runs built configs on the further inputs, or on those of some kinds. Gives the trials of those that fail."""
+        if not configs:
+            return []
+        cases: list[Case] = self._runner.call_on_data(
+            "cases", [self._runner.launches(config) for config in configs[:_PLACED_FOR]]
+        )
+        spare = min(
+            _OPTIONAL_SECONDS_ON_CPU if self._runner.device.kind == "cpu" else _OPTIONAL_SECONDS,
+            self._runner.deadline - time.monotonic(),
+        )
+        failed: dict[Config, Trial] = {}
+        for case in cases:
+            left = [config for config in configs if config not in failed]
+            start = time.monotonic()
+            if (kinds is None or case.kind in kinds) and (spare > 0 or not case.optional):
+                _, failures = self._on_case(case, [self._runner.launches(config) for config in left])
+                failed |= {config: trial_of(config, each) for config, each in zip(left, failures, strict=False) if each}
+            spare -= case.optional * (time.monotonic() - start)
+        return list(failed.values())
+
+    def probe(self, default: tuple[Launch, ...], launches: tuple[Launch, ...]) -> tuple[float | None, bool | None]:
+        """At other scalars: the default's time and whether the launches agree with it, unless it is not clean."""
+        if Kind.NOISE in self._deadly_kinds:
+            return None, None
+        default_us, failures = self._on_case(Case(Kind.SCALARS, default=default), [launches])
+        return default_us, None if default_us is None else not failures[0]
+
+    def scalar_uses(self, config: Config) -> list[ScalarUses | None]:
+        return list(self._runner.call_on_data("scalar_uses", self._runner.launches(config)))
+
+    def _on_case(self, case: Case, candidates: Sequence[tuple[Launch, ...]]) -> tuple[float | None, list[Any]]:
+        """The default's time and each candidate's failure, if any; None and none if the case is of no use."""
+        default_us, failures = None, list[Any]()
+        while len(failures) < len(candidates) and case.kind not in self._deadly_kinds:
+            steps = [(case, launches, self._runner.seconds) for launches in (None, *candidates[len(failures) :])]
+            default_us, *answers = self._runner.calls_on_data("examine", steps)
+            if not isinstance(default_us, float):
+                self._deadly_kinds.update([case.kind] if default_us and case.kind != Kind.SCALARS else [])
+                return None, []
+            failures += answers
+        return default_us, failures

@@ -1,0 +1,58 @@
+"""The values of further inputs. Each is a short array that is repeated over a buffer or its canaries."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.tolerance import magnitudes
+
+PERIOD = 12 * 5471  # of made-up values: it keeps the lanes of vectors apart, and is no image's width
+CANARIES = ("the largest value", "the smallest value", "NaN or -1", "zeros", "the array's own values", "a count")
+
+
+def canary_values(buffer: CanaryBuffer, wanted: Any) -> Iterator[NDArray[Any]]:
+    """`wanted` is one of CANARIES or a number. Nothing is given if the buffer's type has no such values."""
+    dtype, is_float = buffer.dtype, buffer.dtype.kind == "f"
+    limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
+    largest, smallest, invalid, zeros, own, count = CANARIES
+    if wanted == own:
+        yield middle(buffer)
+    elif wanted == count:
+        yield from () if is_float else [np.arange(1, PERIOD).astype(dtype)]
+    elif wanted == invalid:
+        yield np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
+    elif isinstance(wanted, str):
+        high, low = (np.inf, -np.inf) if is_float else (limits.max, limits.min)
+        yield np.array([{largest: high, smallest: low, zeros: 0}[wanted]], dtype)
+    elif isinstance(wanted, float) == is_float and abs(wanted) < math.inf and limits.min <= wanted <= limits.max:
+        yield np.array([wanted], dtype)
+
+
+def with_sign(values: NDArray[Any], sign: int) -> NDArray[Any]:
+    """A minimum or maximum that starts from 0 is right only on data of both signs."""
+    if values.dtype.kind == "f":
+        return np.asarray(sign * np.abs(values))
+    positive = np.maximum(np.abs(values), 1)
+    return np.asarray(-positive if sign < 0 and values.dtype.kind == "i" else positive)
+
+
+def middle(buffer: CanaryBuffer) -> NDArray[Any]:
+    """Some of the caller's values, away from any border."""
+    start = buffer.count // 2 // PERIOD * PERIOD
+    return buffer.given[start : start + PERIOD]
+
+
+def noise_like(values: NDArray[Any], seed: int) -> NDArray[Any]:
+    """Near the given values, in case the kernel relies on their range. Floats get every bit of their mantissa."""
+    random = np.random.default_rng(seed)
+    if values.dtype.kind != "f":
+        return random.choice(np.array([values[0], values[0] - 1 if values[0] > 0 else values[0] + 1]), len(values))
+    typical = np.median(sizes) if len(sizes := magnitudes(values[:: len(values) // 256 | 1])) else 1
+    with np.errstate(all="ignore"):
+        return np.asarray((np.where(values == 0, typical, values) * random.uniform(0.5, 1, len(values))), values.dtype)
