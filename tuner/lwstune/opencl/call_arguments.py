@@ -79,7 +79,7 @@ def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
     """What the kernel gets for each array, buffer or image. A view that starts further in becomes a sub-buffer.
 
     OpenCL leaves it undefined what happens to a buffer and its sub-buffer, or to two that overlap, in one launch.
-    So each ends with its view, and a view at the buffer's start becomes one too if another view needs one.
+    So views that share a buffer end with their last elements, and one at its start becomes a sub-buffer too.
     """
     memories: list[Any] = [_whole(n, value, queue) if is_memory(value) else None for n, value in enumerate(values)]
     views = {n: value for n, value in enumerate(values) if memories[n] is not None and memories[n] is not value}
@@ -88,11 +88,12 @@ def memories_of(queue: cl.CommandQueue, values: Sequence[Any]) -> list[Any]:
         return memories
     places = {n: root_of(memory) for n, memory in enumerate(memories) if memory is not None}
     places |= {n: (places[n][0], places[n][1] + view.offset) for n, view in views.items()}
+    roots = [root.int_ptr for root, _ in places.values()]
     divided = {root.int_ptr for root, origin in places.values() if origin}
     parts: dict[tuple[int, int, int], Any] = {}
     for n, view in views.items():
         (root, origin), room = places[n], memories[n].size - view.offset
-        nbytes = min(reach_of(view), room) or room
+        nbytes = (min(reach_of(view), room) or room) if roots.count(root.int_ptr) > 1 else room
         if view.offset or (root.int_ptr in divided and nbytes < room):
             if (place := (root.int_ptr, origin, nbytes)) not in parts:
                 _require_aligned(n, view, origin, queue.device)

@@ -27,7 +27,7 @@ Condition = str | Function
 
 
 class Kernel:
-    """An OpenCL kernel and the choices that tuning may make for it. docs/kernels.md explains every option."""
+    """An OpenCL kernel and the choices that tuning may make for it. docs/reference.md explains every option."""
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ class Scratch:
 
 
 class Pipeline:
-    """`steps(c, *args)` gives a list of launches, each as the arguments of `Runtime.launch`. See docs/pipelines.md."""
+    """`steps(c, *args)` gives a list of launches, each as the arguments of `Runtime.launch`."""
 
     def __init__(
         self,
