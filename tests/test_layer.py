@@ -250,18 +250,23 @@ def test_an_exported_layer_needs_one_variable_and_serves_cached_binaries(program
     assert program.run("plain", elsewhere) == {"plain": "twin"}
 
     winners = library.with_name(winners_file.NAME)
+    assert winners.stat().st_mode == (program.folder / "cached.bin").stat().st_mode
     winners.write_bytes(winners.read_bytes()[:-1])
     assert program.run("plain", elsewhere) == {"plain": "original"}
 
 
-def test_the_layer_gets_past_a_loader_without_layers(program, rules, queue):
+@pytest.mark.parametrize("variable", ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"])
+def test_the_layer_gets_past_a_loader_without_layers(program, rules, queue, variable):
     package = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cuda_opencl")
     if not package:
         pytest.skip("the CUDA toolkit's loader is not installed")
     loader = Path(package.submodule_search_locations[0], "lib", "libOpenCL.so.1")
-    (program.folder / "driver.icd").write_text(f"{driver_of(queue.device.platform)}\n")
     program.path = compile_c("program.c", program.folder / "program", *linking(loader))
     program.variables = {"OCL_ICD_VENDORS": f"{program.folder}/"}
+    if variable == "OCL_ICD_VENDORS":
+        (program.folder / "driver.icd").write_text(f"{driver_of(queue.device.platform)}\n")
+    else:
+        program.variables[variable] = f"no-such-driver.so:{driver_of(queue.device.platform)}"
     ran, recording = program.under_layer("plain user_event profiling image", rules[:1])
     assert ran == {"plain": "twin", "user_event": "twin", "profiling": "twin", "image": "original"}
     assert at(recording, 1001).count == 3

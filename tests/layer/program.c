@@ -236,14 +236,15 @@ static void profiling(void) {
         OK(clEnqueueNDRangeKernel(own, add(program, out, buffer(context, 0), 7), 1, NULL, &(size_t){1017}, NULL, 0,
                                   NULL, &done));
         OK(clWaitForEvents(1, &done));
-        cl_int error = clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
-        REQUIRE(error == (flags ? CL_SUCCESS : CL_PROFILING_INFO_NOT_AVAILABLE));
         OK(clGetCommandQueueInfo(own, CL_QUEUE_PROPERTIES, sizeof *told, told, NULL));
         REQUIRE(*told == flags);
         OK(clGetCommandQueueInfo(own, CL_QUEUE_PROPERTIES_ARRAY, sizeof told, told, NULL));
         REQUIRE(memcmp(told, given, sizeof given) == 0);
-        OK(clReleaseEvent(done));
         report(own, out, 0, 1017, 7);
+        OK(clReleaseCommandQueue(own));
+        cl_int error = clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+        REQUIRE(error == (flags ? CL_SUCCESS : CL_PROFILING_INFO_NOT_AVAILABLE));
+        OK(clReleaseEvent(done));
     }
 }
 

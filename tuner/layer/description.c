@@ -23,7 +23,7 @@ const char *why_not_saved(const Description *description) {
         return "there is no source: its program came from a binary. If the program caches binaries, clear its cache";
     if (kernel->has_hidden_state) return "the program sets it up through clSetKernelExecInfo or an extension";
     for (const Argument *one = kernel->arguments; one < kernel->arguments + kernel->argument_count; one++) {
-        if (one->kind == ARGUMENT_UNKNOWN) return "it uses shared virtual memory";
+        if (one->kind == ARGUMENT_UNKNOWN) return "an argument is in shared virtual memory, or was not set";
         if (!argument_is_usable(one)) return "the program released one of its arguments before the launch";
         for (const Argument *other = kernel->arguments; other < one; other++)
             if (share_bytes(one, other) && one->serial != other->serial &&

@@ -82,7 +82,6 @@ typedef struct _cl_image_desc cl_image_desc;
 /* Each function's place in the dispatch table, its result, its name and its parameters. */
 #define HOOKED_FUNCTIONS(X) \
     X(9, cl_command_queue, clCreateCommandQueue, cl_context, cl_device_id, cl_ulong, cl_int *) \
-    X(10, cl_int, clRetainCommandQueue, cl_command_queue) \
     X(11, cl_int, clReleaseCommandQueue, cl_command_queue) \
     X(12, cl_int, clGetCommandQueueInfo, cl_command_queue, INFO_PARAMETERS) \
     X(14, cl_mem, clCreateBuffer, cl_context, cl_ulong, size_t, void *, cl_int *) \

@@ -7,17 +7,23 @@
 
 enum { MAX_PROPERTIES = 32 };
 
-/* Only a queue whose profiling is hidden is tracked. */
+/* Only a queue whose profiling is hidden is tracked. Its events may outlive it, so it is forgotten only when its
+ * handle is used again. */
 typedef struct {
     Object object;
     size_t property_count;
     cl_ulong properties[MAX_PROPERTIES]; /* as the program gave them */
 } Queue;
 
+static cl_command_queue forget_earlier(cl_command_queue handle) {
+    if (object_find(handle, OBJECT_QUEUE)) object_release(handle);
+    return handle;
+}
+
 static cl_command_queue hide_profiling(cl_command_queue handle, const cl_ulong *properties, size_t count) {
     Queue *queue = calloc(1, sizeof *queue);
     if (!queue) return handle;
-    queue->object = (Object){.kind = OBJECT_QUEUE, .handle = handle, .destroy = free};
+    queue->object = (Object){.kind = OBJECT_QUEUE, .handle = forget_earlier(handle), .destroy = free};
     queue->property_count = count;
     if (count) memcpy(queue->properties, properties, count * sizeof *properties);
     object_track(&queue->object);
@@ -32,7 +38,8 @@ cl_command_queue hook_clCreateCommandQueue(cl_context context, cl_device_id devi
     cl_command_queue handle = NULL;
     if (needs_profiling(flags))
         handle = NEXT(clCreateCommandQueue, context, device, flags | CL_QUEUE_PROFILING_ENABLE, error);
-    return handle ? hide_profiling(handle, NULL, 0) : NEXT(clCreateCommandQueue, context, device, flags, error);
+    if (handle) return hide_profiling(handle, NULL, 0);
+    return forget_earlier(NEXT(clCreateCommandQueue, context, device, flags, error));
 }
 
 cl_command_queue hook_clCreateCommandQueueWithProperties(cl_context context, cl_device_id device,
@@ -50,7 +57,7 @@ cl_command_queue hook_clCreateCommandQueueWithProperties(cl_context context, cl_
     if (needs_profiling(flags) && !(properties && properties[given]))
         handle = NEXT(clCreateCommandQueueWithProperties, context, device, changed, error);
     if (handle) return hide_profiling(handle, properties, properties ? given + 1 : 0);
-    return NEXT(clCreateCommandQueueWithProperties, context, device, properties, error);
+    return forget_earlier(NEXT(clCreateCommandQueueWithProperties, context, device, properties, error));
 }
 
 cl_int hook_clGetCommandQueueInfo(cl_command_queue handle, cl_uint property, size_t capacity, void *value,
@@ -77,13 +84,7 @@ cl_int hook_clGetEventProfilingInfo(cl_event event, cl_uint property, size_t cap
     return NEXT(clGetEventProfilingInfo, event, property, capacity, value, size);
 }
 
-cl_int hook_clRetainCommandQueue(cl_command_queue handle) {
-    object_retain(handle);
-    return NEXT(clRetainCommandQueue, handle);
-}
-
 cl_int hook_clReleaseCommandQueue(cl_command_queue handle) {
     pending_collect();
-    object_release(handle);
     return NEXT(clReleaseCommandQueue, handle);
 }

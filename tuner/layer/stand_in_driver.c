@@ -32,15 +32,34 @@ static void wrap_library(const char *path) {
     for (cl_uint i = 0; i < count && i < 8; i++) wrap_driver(platforms[i]);
 }
 
-static void wrap_installed_drivers(void) {
-    const char *named = getenv("OCL_ICD_FILENAMES"), *folder = getenv("OCL_ICD_VENDORS");
-    char *paths = strdup(named ? named : ""), *rest = paths;
-    while (rest) {
+static void wrap_libraries(const char *list) {
+    char *paths = list ? strdup(list) : NULL;
+    for (char *rest = paths; rest;) {
         const char *path = strsep(&rest, ":");
         if (*path) wrap_library(path);
     }
     free(paths);
+}
 
+/* The loader cuts its variable apart in place, so that all but the first name now look like entries of their own. */
+static void wrap_named_drivers(void) {
+    wrap_libraries(getenv("OCL_ICD_FILENAMES"));
+    FILE *environment = fopen("/proc/self/environ", "re");
+    if (!environment) return;
+    char *entry = NULL;
+    size_t capacity = 0;
+    for (bool is_in_list = false; getdelim(&entry, &capacity, '\0', environment) > 0;) {
+        const char *value = strchr(entry, '=');
+        if (value) is_in_list = strncmp(entry, "OCL_ICD_FILENAMES=", strlen("OCL_ICD_FILENAMES=")) == 0;
+        if (is_in_list) wrap_libraries(value ? value + 1 : entry);
+    }
+    free(entry);
+    fclose(environment);
+}
+
+static void wrap_installed_drivers(void) {
+    const char *folder = getenv("OCL_ICD_VENDORS");
+    wrap_named_drivers();
     char pattern[PATH_MAX];
     glob_t found;
     if (!format_path(pattern, "%s/*.icd", folder ? folder : "/etc/OpenCL/vendors")) return;

@@ -33,8 +33,9 @@ def environment(base: Mapping[str, str], winners: Path | None = None, folder: Pa
     variables = without_layer(base) | layer_cache.variables(base)
     path = str(_require_library())
     # A loader without layers takes the same library for a driver. One with layers then finds no platform in it.
+    # It goes last, since the CUDA toolkit's loader leaves only the first name for the program's children.
     for name in _SEARCH_PATHS:
-        variables[name] = os.pathsep.join(filter(None, [path, variables.get(name)]))
+        variables[name] = os.pathsep.join(filter(None, [variables.get(name), path]))
     return variables | {name: str(at.absolute()) for name, at in ((_WINNERS, winners), (_FOLDER, folder)) if at}
 
 
@@ -50,7 +51,8 @@ def export(folder: Path, rules: Iterable[Rule]) -> Path:
     """Puts the layer and its winners in `folder`, and returns the path to give in OPENCL_LAYERS."""
     built = _require_library()
     folder.mkdir(parents=True, exist_ok=True)
-    winners_file.write(folder / winners_file.NAME, rules, layer_cache.binaries())
+    # An export is for shipping, and often to another user, so only the umask limits who may read it.
+    winners_file.write(folder / winners_file.NAME, rules, layer_cache.binaries(), mode=0o666)
     # Writing into the old file would crash the programs that have it loaded.
     (folder / NAME).unlink(missing_ok=True)
     return Path(shutil.copy(built, folder / NAME))

@@ -25,12 +25,12 @@ _Field = int | str | bytes
 _Place = tuple[int, int, int]  # a part's offset, length and CRC-32
 
 
-def write(path: Path, rules: Iterable[Rule], binaries: Iterable[tuple[str, str]] = ()) -> None:
+def write(path: Path, rules: Iterable[Rule], binaries: Iterable[tuple[str, str]] = (), mode: int = 0o600) -> None:
     """Earlier rules take priority. The file is replaced in one step, so a running program never sees half of it."""
     content = encode(rules, binaries)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, NAME)
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
         draft.replace(path)
 
