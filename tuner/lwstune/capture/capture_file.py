@@ -1,4 +1,4 @@
-"""The folder in which the layer records a program's launches. docs/layer.md gives the format."""
+"""The folder in which the layer records a program's launches. docs/internals.md gives the format."""
 
 from __future__ import annotations
 
