@@ -1,4 +1,4 @@
-"""Compiles the OpenCL layer into the package. `python hatch_build.py` does the same in a checkout."""
+"""Compiles the OpenCL layer into the package. `python hatch_build.py [FILE]` does so in a checkout, or to FILE."""
 
 from __future__ import annotations
 
@@ -54,4 +54,4 @@ class LayerHook(BuildHookInterface[Any]):
 
 
 if __name__ == "__main__":
-    compile_layer(ROOT / "tuner" / LIBRARY, flags=["-Werror"])
+    compile_layer(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "tuner" / LIBRARY, flags=["-Werror"])

@@ -1,4 +1,4 @@
-"""Writes rules as the flat file that the layer reads. docs/internals.md gives the format, and layer/winners.c reads it."""
+"""Writes rules as the flat file that the layer reads. docs/internals.md gives the format."""
 
 from __future__ import annotations
 
