@@ -101,10 +101,12 @@ def test_the_rule_for_a_very_size_goes_before_one_for_a_range(queue, db, program
     store_rule(db, queue, program, "add", (8,), Action())
     store_rule(db, queue, program, "add", (6,), ADD, low=(3,), high=(12,))
     kernel, buffer = cl.Kernel(program, "add"), zeros(queue, 8)
-    with lwstune.install(db):
-        kernel(queue, (8,), None, buffer, ONE)
-        kernel(queue, (7,), None, buffer, ONE)
-    assert download(queue, buffer).tolist() == [1002] * 7 + [1]
+    with lwstune.install(db) as installation:
+        for size in (8, 7, 2):
+            kernel(queue, (size,), None, buffer, ONE)
+    assert download(queue, buffer).tolist() == [1003] * 2 + [1002] * 5 + [1]
+    assert rows_of(installation.summary())["add"][:3] == (3, "-", "-")
+    assert "not tuned yet (1 of 3)" in installation.summary()
 
 
 def test_threads_and_queues_may_share_a_kernel(queue, db, program):

@@ -111,7 +111,7 @@ def test_pyclesperanto_gives_the_same_bits_on_other_input(db, native):
     tuning = lwstune("run", "--tune", "--budget", 4, "--db", db, *program, env=native)
     later = lwstune("run", "--db", db, *program, "--seed", 1, env=native)
     assert later.stdout == python(*program, "--seed", 1, env=native).stdout != tuning.stdout
-    assert any(speedup != "-" for _, _, speedup, _ in rows_of(later.stderr).values())
+    assert "with the winners" in later.stderr
 
 
 def test_stored_winners_are_applied_as_soon_as_they_change(either, script, queue, db):

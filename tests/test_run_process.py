@@ -60,6 +60,19 @@ def test_any_command_keeps_its_descriptors_and_learns_why_nothing_was_seen(tmp_p
     assert "the layer never started" in done.stderr
 
 
+def test_a_plain_shell_script_runs_in_the_callers_locale(tmp_path):
+    (script := tmp_path / "locale-of").write_text('echo "[$LC_CTYPE]"')
+    script.chmod(0o700)
+    assert lwstune("run", "locale-of", cwd=tmp_path, env={"LANG": "C", "LC_ALL": "", "LC_CTYPE": ""}).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("trouble", ["ulimit -f 100", "mkdir gone; cd gone; rmdir ../gone"])
+def test_the_program_runs_whatever_befalls_lwstune(tmp_path, trouble):
+    script = f'{trouble}; exec "$0" -m lwstune run --tune -- sh -c "echo ran; exit 7"'
+    done = subprocess.run(["sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (7, "ran\n")
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_program_once(send, number):
@@ -80,7 +93,8 @@ def test_the_program_does_not_outlive_a_killed_lwstune():
 def test_bad_input_is_refused_before_anything_runs(tmp_path):
     assert "cannot find" in lwstune("run", tmp_path / "absent.py", status=2).stderr
     assert "turn on tune" in lwstune("run", "--budget", 5, "--", "true", status=2).stderr
-    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "binary").write_bytes(b"\x7fELF\0")
+    assert "chmod +x" in lwstune("run", tmp_path / "binary", status=2).stderr
     assert "is not empty" in lwstune("capture", "-o", tmp_path, "--", "true", status=2).stderr
 
 

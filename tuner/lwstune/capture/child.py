@@ -19,6 +19,7 @@ _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "S
 _REQUESTS_TO_END = ("SIGTERM", "SIGHUP", "SIGQUIT")
 _GROUP_SIGNAL_SECONDS = 0.1
 _PR_SET_PDEATHSIG = 1
+_SNIFFED_BYTES = 128
 
 
 class Ending(NamedTuple):
@@ -34,13 +35,27 @@ def command_line(words: Sequence[str], is_module: bool = False) -> list[str]:
         return [sys.executable, "-m", *words]
     if path.suffix.lower() in _PYTHON_SUFFIXES and path.exists():
         return [sys.executable, *words]
-    if shutil.which(target):
-        return list(words)
-    if path.is_file() and os.access(path, os.X_OK):
-        return [str(path.absolute()), *arguments]
+    found = shutil.which(target) or shutil.which(f"./{target}")
+    if found:
+        # As in a shell, a text file that names no interpreter is a shell script.
+        if os.name == "posix" and (start := _start_of(found)) and b"\0" not in start and not start.startswith(b"#!"):
+            return ["/bin/sh", found, *arguments]
+        return [target if shutil.which(target) else found, *arguments]
+    if path.is_file() and b"\0" in _start_of(target):
+        raise InputError(f"{target} is not executable; allow that with chmod +x")
     if path.is_file() or (path / "__main__.py").is_file():
         return [sys.executable, *words]
     raise InputError(f"cannot find {target}; name a program, a Python script, or a module after -m")
+
+
+def own_environment() -> dict[str, str]:
+    """As lwstune was given it. In the C locale Python adds LC_CTYPE, which would change what C programs print."""
+    variables = dict(os.environ)
+    with suppress(OSError):
+        given = (os.fsdecode(entry).partition("=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+        variables.pop("LC_CTYPE", None)
+        variables |= {name: value for name, _, value in given if name == "LC_CTYPE"}
+    return variables
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
@@ -112,6 +127,12 @@ class _Witness:
         with suppress(OSError):
             return subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd="/")
         return None
+
+
+def _start_of(file: str) -> bytes:
+    with suppress(OSError), Path(file).open("rb") as opened:
+        return opened.read(_SNIFFED_BYTES)
+    return b""
 
 
 def _heeded(names: Sequence[str]) -> list[int]:

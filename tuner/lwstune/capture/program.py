@@ -3,53 +3,49 @@
 from __future__ import annotations
 
 import math
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from lwstune.capture import capture_file, layer, startup
 from lwstune.capture.capture_file import Recording
-from lwstune.capture.child import interrupt_on_requests_to_end, run_child
+from lwstune.capture.child import interrupt_on_requests_to_end, own_environment, run_child
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
 from lwstune.capture.winners import Winners, cached_file, place_file
 from lwstune.errors import DeviceError, InputError, StoreError
 from lwstune.model.record import ProgramRun
 from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
-from lwstune.tuning.ambient import MissTuner
+from lwstune.tuning.ambient import MissTuner, cause_of
 
 Say = Callable[[str], None]
 
 
 def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | None, say: Say) -> int:
-    """Gives the program's exit status. A database that cannot serve is no reason to stop it."""
-    with tempfile.TemporaryDirectory(prefix="lwstune-", ignore_cleanup_errors=True) as name:
-        folder, notes = Path(name), []
-        runtimes = MissTuner(folder / "runtimes.log", budget)
-        variables, winners = dict(os.environ), None
+    """Gives the program's exit status. No fault of ours, or of the database, stops the program or changes that."""
+    with ExitStack() as cleanup:
         try:
-            with reading(db):
-                variables |= {"LWSTUNE_DB": str(db)} | (runtimes.variables() if tune else {})
-            winners = place_file(db, folder, only_finished=tune)
-        except (StoreError, InputError) as error:
-            notes, tune = [str(error)], False
-        if layer.library():
-            capture_file.create(folder, capture_file.MAX_BYTES if tune else 0)
-            variables = layer.environment(variables, winners, folder)
-        else:
-            variables = startup.environment(variables, folder, db if winners else None, tune)
+            temporary = tempfile.TemporaryDirectory(prefix="lwstune-", ignore_cleanup_errors=True)
+            folder = Path(cleanup.enter_context(temporary))
+            runtimes, notes = MissTuner(folder / "runtimes.log", budget), []
+            try:
+                variables = _prepare(folder, db, runtimes if tune else None)
+            except (StoreError, InputError) as error:
+                variables, notes, tune = _prepare(folder, None, None), [cause_of(error)], False
+        except OSError as error:
+            say(f"lwstune: the program runs untouched, since no temporary files can be written: {error}")
+            return run_child(command, own_environment()).status
 
         started_at = time.time()
         status, told_to_end = run_child(command, variables)
         run = ProgramRun(_name_of(command), started_at, time.time() - started_at, ())
-        deadline = time.monotonic() + (budget or math.inf) - runtimes.seconds_spent()
 
         entries: list[Entry] = []
         try:
+            deadline = time.monotonic() + (budget or math.inf) - runtimes.seconds_spent()
             recording = capture_file.read(folder) if layer.library() else startup.read(folder)
             notes += [*_notes_on(recording), *runtimes.notes()]
             entries = _entries(recording, db)
@@ -60,8 +56,8 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
                 notes += ["run with --tune to tune the rest"] * any(each.outcome == NOT_TUNED for each in entries)
         except KeyboardInterrupt:
             notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
-        except (StoreError, InputError) as error:
-            notes += [str(error)] * (str(error) not in notes)
+        except Exception as error:
+            notes += [cause_of(error)] * (cause_of(error) not in notes)
         say(summary_text(entries, notes, run.wall_seconds))
     return status
 
@@ -77,12 +73,25 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
         capture_file.create(folder, max_bytes, max_seconds=3600)
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
-    status, _ = run_child(command, layer.environment(os.environ, None, folder))
+    status, _ = run_child(command, layer.environment(own_environment(), None, folder))
     recording = capture_file.read(folder)
     entries = [Entry(launch, reason="saved" if launch.snapshot else launch.unsaved) for launch in recording.launches]
     advice = [f"to tune what was saved, run: lwstune tune {folder}"] * any(each.launch.snapshot for each in entries)
     say(summary_text(entries, [*_notes_on(recording), *advice]))
     return status
+
+
+def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None) -> dict[str, str]:
+    """Gives the program's environment. With a tuner for its runtimes, its other launches are saved for tuning."""
+    variables, winners, saves = own_environment(), None, tuner is not None
+    if db:
+        with reading(db):
+            variables |= {"LWSTUNE_DB": str(db)} | (tuner.variables() if tuner else {})
+        winners = place_file(db, folder, only_finished=saves)
+    if layer.library() is None:
+        return startup.environment(variables, folder, db if winners else None, saves)
+    capture_file.create(folder, capture_file.MAX_BYTES if saves else 0)
+    return layer.environment(variables, winners, folder)
 
 
 def _entries(recording: Recording, db: Path) -> list[Entry]:
@@ -126,4 +135,4 @@ def _name_of(command: Sequence[str]) -> str:
     if program == sys.executable or Path(program).name.startswith("python"):
         script = arguments[1:2] if arguments[:1] == ["-m"] else arguments[:1]
         program = next((word for word in script if not word.startswith("-")), program)
-    return Path(program).absolute().name
+    return Path(program).name or program

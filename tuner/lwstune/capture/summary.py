@@ -81,25 +81,34 @@ def kernel_runs(entries: Iterable[Entry]) -> list[KernelRun]:
 
 def summary_text(entries: Sequence[Entry], notes: Iterable[str], wall_seconds: float | None = None) -> str:
     runs = kernel_runs(entries)
-    lines = [*_table(runs), *_gain(entries, runs, wall_seconds)] if runs else ["lwstune: no kernel launch was captured"]
+    lines = (
+        [*_table(entries, runs), *_gain(entries, runs, wall_seconds)]
+        if runs
+        else ["lwstune: no kernel launch was captured"]
+    )
     lines += [f"lwstune: {note}" + f" ({count} times)" * (count > 1) for note, count in Counter(notes).items()]
     return "\n".join(lines)
 
 
 def _outcomes(entries: Sequence[Entry]) -> str:
-    outcomes = list(dict.fromkeys(entry.outcome for entry in entries))
+    counts: Counter[str] = Counter()
+    for entry in entries:
+        counts[entry.outcome] += entry.launch.count
+    outcomes = [text + f" ({count} of {counts.total()})" * (len(counts) > 1) for text, count in counts.items()]
     more = len(outcomes) - _MOST_OUTCOMES
     return "; ".join(outcomes[:_MOST_OUTCOMES] + [f"and {more} more"] * (more > 0))
 
 
-def _table(runs: Sequence[KernelRun]) -> list[str]:
+def _table(entries: Sequence[Entry], runs: Sequence[KernelRun]) -> list[str]:
+    untimed = {(entry.launch.kernel, entry.launch.device) for entry in entries if not entry.default_us}
     total_us, one_device = sum(run.default_time_us for run in runs), len({run.device for run in runs}) == 1
     names = [run.kernel if one_device else f"{run.kernel} on {run.device.name}" for run in runs[:_MOST_KERNELS]]
     width = max(map(len, ["kernel", *names]))
     rows = [f"{'kernel':{width}}  launches   share  speed-up  how it runs"]
     for name, run in zip(names, runs, strict=False):
-        share = f"{run.default_time_us / total_us:.1%}" if run.default_time_us else "-"
-        speedup = f"{run.default_time_us / run.time_us:.2f}x" if run.config_ids and run.time_us else "-"
+        timed = (run.kernel, run.device) not in untimed
+        share = f"{run.default_time_us / total_us:.1%}" if timed else "-"
+        speedup = f"{run.default_time_us / run.time_us:.2f}x" if timed and run.config_ids else "-"
         rows.append(f"{name:{width}}  {run.launches:8}  {share:>6}  {speedup:>8}  {run.outcome}")
     return rows + [f"and {len(runs) - len(names)} lighter kernels"] * (len(runs) > len(names))
 
