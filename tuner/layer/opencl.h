@@ -21,7 +21,6 @@ typedef struct _cl_image_format cl_image_format;
 typedef struct _cl_image_desc cl_image_desc;
 
 #define CL_SUCCESS 0
-#define CL_OUT_OF_HOST_MEMORY -6
 #define CL_PROFILING_INFO_NOT_AVAILABLE -7
 #define CL_BUILD_PROGRAM_FAILURE -11
 #define CL_INVALID_VALUE -30
