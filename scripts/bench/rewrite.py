@@ -42,6 +42,7 @@ from lwstune.store.store import Store
 from lwstune.tuning.tuner import Tuner
 
 PROGRAMS = [sys.executable, rewrite_programs.__file__]
+SLOW_US = 100_000
 
 
 class Row(NamedTuple):
@@ -78,7 +79,7 @@ class Replay:
             cl.enqueue_copy(self.queue, content, buffer)
         return np.concatenate(contents).tobytes()
 
-    def time_us(self, kernel: cl.Kernel, launch: Launch, count: int = 5) -> float:
+    def time_us(self, kernel: cl.Kernel, launch: Launch, count: int) -> float:
         samplers = set_arguments(kernel, launch.arguments, self.memories)
         geometry = launch.global_size, launch.local_size, launch.global_offset
         events = [cl.enqueue_nd_range_kernel(self.queue, kernel, *geometry) for _ in range(count)]
@@ -109,7 +110,8 @@ def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: Recor
     replay = Replay(queue, problem.data())
     if replay.output(*pairs[0]) != replay.output(*pairs[1]):
         note += "; OUTPUTS DIFFER"
-    before, after = np.median([[replay.time_us(*pair) for pair in pairs] for _ in range(7)], axis=0)
+    rounds, count = (7, 5) if replay.time_us(*pairs[0], 1) < SLOW_US else (3, 1)
+    before, after = np.median([[replay.time_us(*pair, count) for pair in pairs] for _ in range(rounds)], axis=0)
     times = f"{before:9.1f}{after:9.1f} us{before / after:7.2f}x{seconds:5.1f} s"
     print(f"  {function:22}{recorded.kernel:28.27}{times}  {note}", flush=True)
     functions = () if problem.refusal(device) else parse(device, problem.variant).reachable(recorded.kernel).functions

@@ -115,7 +115,8 @@ class Rewriter:
         self._twins: dict[tuple[Tile, bool], tuple[Variant, Size]] = {}
 
     def space(self) -> Space:
-        return Space.of(self.configs(), self.waste)
+        excluded = {self.keeps_shape: len(tiles_for(self._size, self._device))} if self.keeps_shape else {}
+        return Space.of(self.configs(), self.waste, excluded)
 
     def configs(self) -> list[Config]:
         levels = (True, False) if self._constants else (False,)
