@@ -28,7 +28,7 @@ _GROUP_DOUBLING = 0.11
 _WORK_EFFECT = 0.8
 # Expected handicaps, relative to each other.
 _ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT = 0.35, 0.5, 0.6, 0.8, 0.18
-_EXTREME = 0.16
+_EXTREME, _LITTLE_WORK = 0.16, 0.1
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)
@@ -102,8 +102,9 @@ class Features:
     def of(self, codes: Codes) -> Description:
         place: list[NDArray[Any]] = [table.take(codes[:, column], axis=1) for column, table in self._places]
         # More work for each work-item spreads its fixed costs and reuses its loads, until registers run out.
-        effects = [_WORK_EFFECT / math.sqrt(len(self._work) or 1) * _total(self._shortfalls, codes)]
-        expected = _total(self._handicaps, codes)
+        shortfall = _total(self._shortfalls, codes)
+        effects = [_WORK_EFFECT / math.sqrt(len(self._work) or 1) * shortfall]
+        expected = _total(self._handicaps, codes) + _LITTLE_WORK * shortfall
         for group in self._groups:
             items = _product(group, codes)
             idle = 1 - items / (np.ceil(items / self._lanes) * self._lanes)
