@@ -173,7 +173,7 @@ def test_only_functions_of_the_config_alone_are_not_asked_again():
     table = {}
     assert not may_change(lambda c: (max(c.A, c["B"]), [c.size[n] for n in range(2)]))
     changing = [lambda c: table, lambda c: N, lambda c: c.args[0], lambda c, n=table: n, lambda c: [N for _ in c.size]]
-    assert all(map(may_change, [*changing, table.get, lambda c: __import__("os").environ]))
+    assert all(map(may_change, [*changing, table.get, unrolled, lambda c: __import__("os").environ]))
 
 
 def test_a_pool_does_not_reuse_a_buffer_that_a_launch_has_yet_to_read(queue, db):

@@ -167,6 +167,8 @@ def test_another_sampler_is_another_variant(queue, db):
         ({"defines": lambda c: {"A": c.args[0].get()}}, "it can read shape"),
         ({"global_size": lambda c: None}, "a whole number for each"),
         ({"global_size": lambda c: 2.5}, "a whole number for each"),
+        ({"global_size": lambda c: 0}, "extents of 1 or more"),
+        ({"global_size": lambda c: 2**70}, "no device can launch"),
         ({"global_size": 4, "per_item": 2}, "leave out one"),
         ({"global_size": (2, 2), "local_sizes": [2]}, "2 axes"),
         ({"local_sizes": 64}, "a list"),

@@ -100,6 +100,16 @@ def test_a_pipeline_is_recorded_and_takes_turns_with_its_scratch_out_of_order(qu
     assert len(plan) == 40
 
 
+def test_a_step_may_take_its_size_from_a_scalar_and_an_arrays_buffer(queue, db):
+    add = lwstune.Kernel("__kernel void k(__global int *a) { a[get_global_id(0)] += 1; }", "k", local_sizes=[4, 1])
+    rt, a = lwstune.Runtime(queue, db), cla.zeros(queue, 16, np.int32)
+    pipeline = lwstune.Pipeline("some", lambda c, a, count: [(add, count, a.data)])
+    rt.tune(pipeline, 16, a, np.int32(12))
+    for count in (12, 3):
+        rt.launch(pipeline, 16, a, np.int32(count))
+    assert a.get().tolist() == [2] * 3 + [1] * 9 + [0] * 4
+
+
 def test_the_sum_of_nothing_is_still_written(queue, db):
     _, a, out, scale = call(queue, 0)
     rt, pipeline = lwstune.Runtime(queue, db), lwstune.Pipeline("total", steps, {"G": [8]})

@@ -56,10 +56,16 @@ def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, d
     assert len(made) < 20
 
 
-def test_a_config_whose_failures_follow_no_remainder_serves_none(queue, db):
-    rt, kernel, make = lwstune.Runtime(queue, db), vectors("(n % 7 == 3 ? n - 1 : n)"), maker(queue)
-    assert rt.tune_range(kernel, 10, 300, make).configs == ()
-    assert launched(rt, kernel, 17, *make(17)).params == {"VEC": 1}
+@pytest.mark.parametrize(
+    ("tail", "served", "refused"),
+    [("(n % 24 == 7 ? n - 1 : n)", [102], [103]), ("n / 3 * 3", [99], [100, 101]), ("(n == 17 ? 16 : n)", [], [17])],
+    ids=["a period in the source", "wrong at odd sizes", "no period"],
+)
+def test_a_config_serves_the_remainders_at_which_it_is_right(queue, db, tail, served, refused):
+    rt, kernel, make = lwstune.Runtime(queue, db), vectors(tail), maker(queue)
+    rt.tune_range(kernel, 10, 300, make)
+    widths = [launched(rt, kernel, n, *make(n)).params["VEC"] for n in served + refused]
+    assert widths == [4] * len(served) + [1] * len(refused)
 
 
 def test_a_range_serves_only_the_calls_and_the_launches_that_it_checked(queue, db):

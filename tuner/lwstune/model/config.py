@@ -42,6 +42,8 @@ class Config:
         raise UnknownParameter(name, [] if name == "params" else list(self.params))
 
     def __str__(self) -> str:
+        if any("." in name for name in self.params):
+            return params_text(self.params)  # a pipeline's, whose steps have the local sizes
         return f"{size_text(self.local_size)} {params_text(self.params)}".rstrip()
 
 

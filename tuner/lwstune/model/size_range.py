@@ -92,8 +92,9 @@ class SizeRange:
         return len(size) == len(low) and all(map(ge, size, low)) and all(map(ge, high, size))
 
     def __str__(self) -> str:
+        count = "1 config" if len(self.configs) == 1 else f"{len(self.configs)} configs"
         return (
-            f"{self.kernel} from {size_text(self.low)} to {size_text(self.high)}: {len(self.configs)} configs, "
+            f"{self.kernel} from {size_text(self.low)} to {size_text(self.high)}: {count}, "
             f"{self.speedup:.2f}x the default over {len(self.measured)} measured sizes"
         )
 

@@ -41,7 +41,7 @@ def plain(index: int, value: Any) -> Argument:
         remedy = "copy it to the device with pyopencl.array.to_device"
     else:
         remedy = "pass a pyopencl array, buffer, image, sampler or LocalMemory, or a NumPy scalar"
-    raise InputError(f"argument {index} is a {type(value).__name__}; {remedy}")
+    raise InputError(f"argument {index} has the type {type(value).__name__}; {remedy}")
 
 
 def derived(index: int, value: Any) -> Argument:

@@ -29,7 +29,7 @@ _HAS_FAST_CONSTRUCTOR = " ".join(inspect.signature(Array).parameters) == _FAST_C
 def view_of(array: Any, queue: cl.CommandQueue) -> View:
     if not isinstance(array, Array):
         remedy = "copy it with pyopencl.array.to_device" if isinstance(array, np.ndarray) else "pass one"
-        raise InputError(f"a {type(array).__name__} is no pyopencl.array.Array; {remedy}")
+        raise InputError(f"an object of type {type(array).__name__} is no pyopencl.array.Array; {remedy}")
     buffer: Any = array.base_data
     if not isinstance(buffer, cl.MemoryObjectHolder | None):
         raise InputError("an array is in shared virtual memory; allocate it as a buffer")

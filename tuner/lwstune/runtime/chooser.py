@@ -140,13 +140,13 @@ class Chooser:
         remember(self._met, result.config_id, problem.identity, MOST_CHOICES)
         return result
 
-    def search(self, problem: Problem, options: TuneOptions, checks: str) -> Sequence[Evidence]:
-        """Tunes, and gives the evidence that covers the problem."""
-        self.tune(problem, options, checks)
+    def search(self, problem: Problem, options: TuneOptions, checks: str) -> tuple[Result, Sequence[Evidence]]:
+        """Tunes, and also gives the evidence that covers the problem."""
+        result = self.tune(problem, options, checks)
         scalars = problem.identity.scalars
         stored = sorted(self.winners.results(problem.identity), key=lambda each: each.scalars != scalars)
         covering = ([e for e in each.evidence if covers(each.scalars, e.fixed_scalars, scalars)] for each in stored)
-        return next(filter(None, covering), [])
+        return result, next(filter(None, covering), [])
 
     def examine(
         self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool, thorough: bool

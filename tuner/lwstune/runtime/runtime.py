@@ -56,7 +56,9 @@ class Runtime:
 
     def __init__(self, queue: cl.CommandQueue, db: Database = None, tune: bool = False) -> None:
         if not isinstance(queue, cl.CommandQueue):
-            raise InputError(f"a {type(queue).__name__} is no pyopencl.CommandQueue; pass the queue to launch on")
+            raise InputError(
+                f"an object of type {type(queue).__name__} is no pyopencl.CommandQueue; pass the queue to launch on"
+            )
         self.queue = queue
         self._context = queue.context  # Intel's runtime drops a context that only its queue refers to
         self._chooser = Chooser(queue, db)
@@ -78,7 +80,9 @@ class Runtime:
     def pin(self, config_id: str, config: Config) -> None:
         """Makes this runtime run a problem with `config`, unchecked, whatever is stored."""
         if not isinstance(config, Config):
-            raise InputError(f"a {type(config).__name__} is no config; give lwstune.Config(local_size, params)")
+            raise InputError(
+                f"an object of type {type(config).__name__} is no config; give lwstune.Config(local_size, params)"
+            )
         with self._preparing:
             self._chooser.pins[config_id] = config
             self._forget(config_id)
@@ -125,7 +129,7 @@ class Runtime:
     ) -> Array:
         """As np.concatenate. `quant` has one (scale, zero_point) for each input."""
         if type(arrays) is not list and (isinstance(arrays, Array) or not hasattr(arrays, "__iter__")):
-            raise InputError(f"concatenate got a {type(arrays).__name__}; give it a list of arrays")
+            raise InputError(f"concatenate got an object of type {type(arrays).__name__}; give it a list of arrays")
         return self._operate("concatenate", tuple(arrays), out, (axis, quant, out_quant))
 
     def logical_and(self, a: Array, b: Array, out: Array | None = None) -> Array:
@@ -157,8 +161,10 @@ class Runtime:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
         from lwstune.user.declarations import refuse_unknown
         from lwstune.user.describe import describe, with_data
+        from lwstune.user.sources import forget_sources
 
         refuse_unknown("tune", unknown, self.tune)
+        forget_sources()
         options, values = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), on_device(self.queue, args)
         with self._preparing, rereading_after_failure():
             call = describe(self.queue, self._chooser.programs, kernel, size, values)
@@ -192,8 +198,10 @@ class Runtime:
         """Finds and stores a few configs that serve every size from `low` to `high`, both included."""
         from lwstune.user.declarations import refuse_unknown
         from lwstune.user.range_tuning import RangeTuning
+        from lwstune.user.sources import forget_sources
 
         refuse_unknown("tune_range", unknown, self.tune_range)
+        forget_sources()
         options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), self._chooser
         judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify}
         tuning = RangeTuning(self.queue, chooser.programs, chooser, kernel, make_args, options, judging)

@@ -17,7 +17,7 @@ _Label = TypeVar("_Label", bound=Hashable)
 
 # A run of consecutive extents has every remainder of every number up to its length.
 _SHORTEST_RUN, _LONGEST_RUN = 16, 256
-_WIDEST_LOOK, _MOST_JOINT_REMAINDERS = 2048, 64
+_WIDEST_LOOK, _MOST_JOINT_REMAINDERS, _RANDOM_SIZES = 2048, 64, 12
 _CONFIRMATIONS, _FEWEST_CONFIRMING, _MOST_CLASSES = 4, 12, 256
 
 
@@ -26,7 +26,7 @@ class Tiling(NamedTuple):
 
     widths: Size  # elements for each work-item
     tiles: Size  # elements for each work-group
-    params: frozenset[int]  # any of them may be a step along any axis
+    params: frozenset[int]  # and literals; any of them may be a step along any axis
     sees_tiles: bool = True  # else only whether the last tile is full can matter to it
 
     def moduli(self, axis: int) -> list[int]:
@@ -100,7 +100,7 @@ def _edges(low: Size, high: Size, tilings: Sequence[Tiling]) -> list[Size]:
 
 
 def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Random) -> list[Size]:
-    """Every remainder on each axis, at small sizes since they cost least; the corners; and partly filled tiles."""
+    """Every remainder on each axis, at small sizes since they cost least; corners; partly full tiles; some others."""
     runs = []
     for axis, (first, last) in enumerate(zip(low, high, strict=True)):
         length = min(max(_SHORTEST_RUN, *(tiling.steps(axis)[-1] for tiling in tilings)), _LONGEST_RUN)
@@ -109,6 +109,8 @@ def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Rand
         runs.append(run)
     sizes = [tuple(run[n % len(run)] for run in runs) for n in range(max(map(len, runs)))]
     sizes += itertools.product(*zip(low, high, strict=True))
+    for _ in range(_RANDOM_SIZES):
+        sizes.append(tuple(chance.randint(a, chance.randint(a, b)) for a, b in zip(low, high, strict=True)))
     for widths, tiles, _, _ in tilings:
         if 1 < max(widths) < math.prod(widths) <= _MOST_JOINT_REMAINDERS:
             # The corner where leftovers of two axes meet has code of its own.

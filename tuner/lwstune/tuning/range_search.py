@@ -19,6 +19,7 @@ _MOST_CONFIGS = 6
 _FURTHER_SEARCHES, _FURTHER_SIZES = 2, 10
 _WORTH_A_SEARCH = 1.15
 _NEAREST_OCTAVES = 0.5
+_MUCH_DIVISIBLE = (3840, 768, 192, 64, 48, 16, 12, 8, 4, 2, 1)
 
 
 class Timings(NamedTuple):
@@ -38,11 +39,16 @@ def search_range(
     has_time: Callable[[], bool],
     suits: Callable[[Size], bool],
     likes_round_sizes: bool,
+    met_failures: Callable[[], bool],
 ) -> tuple[list[Config], dict[Size, Timings]]:
     """The winners that `search` gave, and their times. Only sizes that the kernel `suits` are tried."""
     near = (_suitable(size, low, high, suits) for size in first_sizes(low, high, likes_round_sizes))
     searched = _while_time_lasts(list(dict.fromkeys(filter(None, near))), has_time)
     winners = {size: search(size) for size in searched}
+    # A config that is wrong at odd sizes may be the fastest at the others.
+    divisible = tuple(map(_most_divisible, low, high))
+    if met_failures() and has_time() and divisible not in winners and suits(divisible):
+        winners[divisible] = search(divisible)
     configs = list(dict.fromkeys(itertools.chain(*winners.values())))
     measured = {size: time(size, configs) for size in winners}
     if (least := _suitable(low, low, high, suits)) and least not in measured and has_time():
@@ -88,6 +94,10 @@ def _suitable(size: Size, low: Size, high: Size, suits: Callable[[Size], bool]) 
             if all(a <= n <= b for n, a, b in zip(near, low, high, strict=True)) and suits(near):
                 return near
     return ()
+
+
+def _most_divisible(low: int, high: int) -> int:
+    return next(n for divisor in _MUCH_DIVISIBLE if (n := high // divisor * divisor) >= low)
 
 
 def _roundest(low: int, high: int) -> int:

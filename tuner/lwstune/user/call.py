@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -36,6 +37,9 @@ class Call(KernelLaunch):
     def default(self, device: Device) -> Config:
         """The first values. Where a constraint or the device rules them out, the next combination that is allowed."""
         if device not in self._defaults:
+            if self.kernel.global_size and min(self.work_items(self.sample)) < 1 and not self._ranges:
+                given = self.work_items(self.sample)
+                raise InputError(f"the global size of {self.name} is {given} in this call; give extents of 1 or more")
             space = Space(self.default_local_sizes(device), self.kernel.preferred, self.constraints(device))
             first = space.first(f"{self.name} for the size {size_text(self.size)} on {device.name}")
             self._defaults[device] = Config(self._local_size_of(first), dict(first.params))
@@ -134,6 +138,8 @@ class Call(KernelLaunch):
     def _covers(self, config: Config) -> bool:
         items = self.work_items(config)
         self.require_axes(items, self._local_size_of(config))
+        if max(items) > sys.maxsize:
+            raise InputError(f"the global size of {self.name} is {items} in this call, which no device can launch")
         if min(items) < 1:
             return False
         if self.kernel.guarded:

@@ -63,6 +63,11 @@ class ArgumentInfo:
         plain = Local(*extents) if isinstance(self.plain, Local) else self.plain
         return ArgumentInfo(plain, extents, self._dtype, self._ndim)
 
+    @property
+    def data(self) -> ArgumentInfo:
+        """A pipeline's step may take an array's buffer in its place."""
+        return self
+
     def __len__(self) -> int:
         return int(self.shape[0])
 
@@ -195,6 +200,9 @@ def _reads_size(code: CodeType) -> bool:
 def may_change(function: object) -> bool:
     """False only for a function that reads nothing but the config and the size, and so need not be asked again."""
     if type(function) is not FunctionType or function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+        return True
+    # IPython's autoreload gives new code to the functions that it can reach by name.
+    if function.__name__ != "<lambda>" or any(each is function for each in list(function.__globals__.values())):
         return True
     return any(name not in _PURE_BUILTINS or name in function.__globals__ for name in _outside_names(function.__code__))
 

@@ -41,7 +41,9 @@ def describe(
 ) -> Call | PipelineCall:
     """The problem that a call poses. It holds none of the call's memory."""
     if not isinstance(subject, Kernel | Pipeline):
-        raise InputError(f"a {type(subject).__name__} is no lwstune.Kernel; make one from the source and its name")
+        raise InputError(
+            f"an object of type {type(subject).__name__} is no lwstune.Kernel; make one from the source and its name"
+        )
     size, args = size_of(size, "the size", least=0), described(values)
     memories = arguments.memories_of(queue, values)
     spelled = arguments.spelling(values, memories)
@@ -151,7 +153,7 @@ def with_data(
 ) -> tuple[_Problem, str]:
     """The call as it can be tuned, and a description of how its outputs are judged."""
     if call.is_empty:
-        raise InputError(f"the size {call.size} is empty, so there is nothing to tune")
+        raise InputError(f"{call.name} launches nothing at the size {call.size}, so there is nothing to tune")
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         require(
             tolerance is None or (isinstance(tolerance, Real) and tolerance >= 0),

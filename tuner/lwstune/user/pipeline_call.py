@@ -153,7 +153,8 @@ class PipelineCall(Posed):
             view = view_of(args)
             key: list[object] = []
             scalars: list[Any] = []
-            numbers = {id(value): number for number, value in enumerate(args)}
+            numbers = {id(getattr(value, "base_data", None)): -1 - number for number, value in enumerate(args)}
+            numbers |= {id(value): number for number, value in enumerate(args)}
             try:
                 for condition in conditions:
                     if not condition(view):
@@ -219,7 +220,8 @@ class PipelineCall(Posed):
     def _step_configs(self, config: Config, device: Device) -> Iterator[tuple[Call, Config]]:
         for step in self.steps(config):
             own = step.config_in(config.params, device)
-            assert own, "only configs that `adapt` allows are launched"
+            if own is None:
+                raise InputError(f"the step {step.label} of {self.name} cannot run the config {config} in this call")
             yield step.call, own
 
     def _shared_space(self, device: Device) -> Space:

@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from operator import mul
 
-from lwstune.clsource.scan import mentions
+from lwstune.clsource.scan import mentions, scan
+from lwstune.clsource.tokens import Untouched
 from lwstune.model.config import Config, Size, Value
 from lwstune.model.device import Device
-from lwstune.model.launch import round_up
+from lwstune.model.launch import Variant, round_up
 from lwstune.model.size_range import Recipe, Uneven
+from lwstune.opencl.front_end import parse
 from lwstune.tuning.range_checks import Tiling, classify
 from lwstune.user.call import Call
 from lwstune.user.posed import Posed
 from lwstune.user.regrouped import Regrouped, guarded_twin
 
-_LARGEST_STEP = 256  # a parameter above this is taken for no step along an axis
+_LARGEST_STEP = 256  # a number above this is taken for no step along an axis
 _SAMPLED_SIZES = 400
+_INTEGER = re.compile(r"(0x[0-9a-f]+|[0-9]+)[ul]*", re.IGNORECASE)
 
 
 def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
     """`problem` has a size at which the config runs."""
     ones = (1,) * len(problem.size)
-    steps = frozenset(each for each in config.params.values() if type(each) is int and 1 < each <= _LARGEST_STEP)
+    if isinstance(problem, Call):
+        variants = {problem.variant(config)}
+    else:
+        variants = {launch.variant for launch in problem.launches(config, device)}
+    numbers = [*config.params.values(), *(each for variant in variants for each in _literal_steps(variant, device))]
+    steps = frozenset(each for each in numbers if type(each) is int and 1 < each <= _LARGEST_STEP)
     if not isinstance(problem, Call) or problem.kernel.rewrite:
         return Tiling(ones, ones, steps)
     widths = (*_widths(problem, config), *ones)[: len(ones)]
@@ -32,6 +41,23 @@ def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
     # A guarded kernel sees its global size rounded up to whole tiles.
     sees_rounding = problem.kernel.guarded and mentions(variant.source, "get_global_size")
     return Tiling(widths, tiles, steps, sees_rounding or not guarded_twin(variant, problem.axes, device))
+
+
+def _literal_steps(variant: Variant, device: Device) -> Iterator[int]:
+    """The numbers by which the code divides, masks or steps. A kernel may have a tile that is no parameter."""
+    try:
+        tokens = [t for f in parse(device, variant).reachable(variant.entry).functions for t in f.body or ()]
+    except Untouched:
+        tokens = list(scan(variant.source).code)
+    for operator, operand in itertools.pairwise(token for token in tokens if token not in ("(", "~")):
+        if literal := _INTEGER.fullmatch(operand):
+            number = int(literal[1], 16 if "x" in literal[1].lower() else 10)
+            if operator in ("/", "%", "/=", "%=", "+="):
+                yield number
+            elif operator in ("&", "&=") and (number + 1).bit_count() == 1:
+                yield number + 1
+            elif operator in (">>", ">>="):
+                yield 2 ** min(number, 64)
 
 
 def recipes_of(

@@ -16,7 +16,7 @@ from lwstune.model.config import Config, Size, size_text
 from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Problem
 from lwstune.model.record import Evidence
-from lwstune.model.result import Trial
+from lwstune.model.result import Result, Status, Trial
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import digest_of
 from lwstune.opencl.call_arguments import on_device
@@ -40,7 +40,7 @@ _SMALL_SAMPLES, _SMALL_SPAN, _LONG_SAMPLES = 10, 64, 3
 
 
 class Searcher(Protocol):
-    def search(self, problem: Problem, options: TuneOptions, checks: str) -> Sequence[Evidence]: ...
+    def search(self, problem: Problem, options: TuneOptions, checks: str) -> tuple[Result, Sequence[Evidence]]: ...
 
     def examine(
         self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool, thorough: bool
@@ -56,6 +56,7 @@ class RangeTuning:
     make_args: Callable[[Any], Sequence[Any]]
     options: TuneOptions
     judging: Mapping[str, Any]  # the reference, tolerances and verify, as `with_data` takes them
+    _met_failures: bool = False
     _formulas: Formulas = field(default_factory=dict)
     _seen: dict[Size, tuple[Any, ...]] = field(default_factory=dict)
     _fixed: dict[Config, set[int]] = field(default_factory=dict)
@@ -79,7 +80,9 @@ class RangeTuning:
         def has_time() -> bool:
             return time.monotonic() - start < _SEARCHING_SHARE * budget
 
-        configs, measured = search_range(low, high, self._search, self._time, has_time, self._suits, likes_round_sizes)
+        configs, measured = search_range(
+            low, high, self._search, self._time, has_time, self._suits, likes_round_sizes, lambda: self._met_failures
+        )
         if not measured:
             self._at(high).default(self.programs.device)  # its error says more
             raise InputError(f"{kernel.name} can run at none of the sizes that were tried; check the range")
@@ -215,8 +218,11 @@ class RangeTuning:
 
     def _search(self, size: Size) -> list[Config]:
         (problem, checks), budget = self._tunable(size), self.options.budget
-        evidence = self.searcher.search(
+        result, evidence = self.searcher.search(
             problem, replace(self.options, budget=budget and budget * _SEARCH_SHARE), checks
+        )
+        self._met_failures |= any(
+            result.counts.get(each) for each in (Status.WRONG, Status.OUT_OF_BOUNDS, Status.CRASH)
         )
         winners = [each for each in evidence if each.config != problem.default(self.programs.device)]
         for each in winners:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeGuard
 
 from lwstune.clsource.tile_code import LARGEST_EXTENT
+from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, define_lines
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Variant, round_up
@@ -29,7 +30,8 @@ class Regrouped(Call):
         variant, items, _, arguments, _ = launch
         if (whole := round_up(items, config.local_size)) != items:
             twin = guarded_twin(variant, len(items), device)
-            assert twin, "only configs that `adapt` allows are launched"
+            if twin is None:
+                raise InputError(f"{self.name} cannot run the config {config} in this call")
             variant, arguments = twin, (*arguments, *[struct.pack("I", extent) for extent in items])
         return (Launch(variant, whole, config.local_size, arguments),)
 

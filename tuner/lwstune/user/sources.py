@@ -37,5 +37,5 @@ def files_of(source: Source, path: Path | None) -> dict[Path, str]:
 
 
 def forget_sources() -> None:
-    """For when a build has failed: a header that was missing has no file that could be watched."""
+    """A header that was missing, or that now hides another, had no file that could be watched."""
     _read.clear()
