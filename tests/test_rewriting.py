@@ -15,6 +15,7 @@ from lwstune.model.config import Config
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.launch import Local, Memory
+from lwstune.model.rule import Action
 from lwstune.worker.program_cache import ProgramCache
 from rewrites import captured, check_rewrites, integer, outputs, random_launch
 
@@ -82,7 +83,6 @@ def test_independent_work_items_are_reshaped(device, text):
         "\n#if __OPENCL_VERSION__ >= 100\nbarrier(CLK_GLOBAL_MEM_FENCE);\n#endif\n",
         "\n#define CAT(a, b) a##b\nCAT(bar, rier)(CLK_GLOBAL_MEM_FENCE);",
         "local float t[4];",
-        "b[get_group_id(0)] = 1;",
         "b[atomic_inc((global int *)b)] = 1;",
         "for (; atomic_dec((global int *)b);) {}",
         "atomic_xchg(b, *a);",
@@ -91,7 +91,12 @@ def test_independent_work_items_are_reshaped(device, text):
     ],
 )
 def test_cooperating_work_items_keep_their_groups(device, body):
-    assert not is_reshaped(captured(f"{HEAD} {{ {body} }}", (1000,), TWO), device)
+    assert not is_reshaped(captured(f"{HEAD} {{ {body} }}", (1000,), TWO, (10,)), device)
+
+
+@pytest.mark.parametrize("body", ["b[get_group_id(0)] = 1;", "barrier(CLK_GLOBAL_MEM_FENCE);"])
+def test_groups_that_only_the_driver_knows_are_left_to_it(device, body):
+    assert "the driver might choose others" in captured(f"{HEAD} {{ {body} }}", (1000,), TWO).refusal(device)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +105,7 @@ def test_cooperating_work_items_keep_their_groups(device, body):
         (f'{HEAD} {{ printf("x"); }}', "it prints"),
         (f"global int count; {HEAD} {{ count++; }}", "count, a variable that lasts"),
         (f"{HEAD} {{ static global int count; }}", "count, a variable that lasts"),
+        (f"global int c; global int *const p = &c; {HEAD} {{ ++*p; }}", "c, a variable that lasts"),
         (f"float linked(void); {HEAD} {{ *b = linked(); }}", "linked, which its source does not define"),
         (f"#include <nowhere.h>\n{HEAD} {{}}", "nowhere.h"),
         (f'constant char s[] = "\ufffd"; {HEAD} {{ *b = *s; }}', "not UTF-8"),
@@ -110,7 +116,7 @@ def test_cooperating_work_items_keep_their_groups(device, body):
     ],
 )
 def test_refusals_give_the_true_reason(device, text, reason):
-    assert reason in captured(text, (64,), TWO).refusal(device)
+    assert reason in captured(text, (1031,), TWO, (1,)).refusal(device)
 
 
 def test_a_kernel_with_barriers_gets_its_constants(queue, device):
@@ -149,6 +155,14 @@ def test_floats_under_fast_math_are_left_alone(device):
     ]
     assert "-cl-fast-relaxed-math" in problems[0].refusal(device)
     assert problems[1].refusal(device) is None
+
+
+def test_a_kernel_that_can_have_no_twin_still_gets_a_local_size(queue, device):
+    text = f"{HEAD} {{ b[get_global_id(0)] = a[get_global_id(0)] * 2; }}"
+    problem = captured(text, (960,), TWO, options=["-cl-fast-relaxed-math"])
+    for config in check_rewrites(queue, problem):
+        assert problem.adapt(config, device) == config
+        assert problem.rule(config, device).then == Action(local_size=config.local_size)
 
 
 def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):

@@ -101,7 +101,7 @@ def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: Recor
     problem, device, start = problem_of(recorded, False), tuner.device, time.perf_counter()
     try:
         config = tuner.tune(problem, TuneOptions(), CHECKS).config
-        note = describe(config)
+        note = "unchanged" if config == problem.default(device) else describe(config)
     except Error as error:
         config, note = problem.default(device), f"NOT TUNED: {error}"
     seconds = time.perf_counter() - start

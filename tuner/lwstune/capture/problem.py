@@ -99,9 +99,10 @@ class CapturedLaunch:
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         if config["rewritten"]:
             return (self._rewriter(device).rewrite(config).launch,)
+        launch = self._launch._replace(local_size=config.local_size)
         if _headers_unchanged(self.variant.source):
-            return (self._launch,)
-        return (self._launch._replace(variant=parse(device, self.variant).variant(self.variant.entry)),)
+            return (launch,)
+        return (launch._replace(variant=parse(device, self.variant).variant(self.variant.entry)),)
 
     def data(self) -> Data:
         assert self.snapshot, "a launch that is to be tuned has a snapshot"
@@ -120,8 +121,9 @@ class CapturedLaunch:
             self.local_size,
         )
         if not config["rewritten"]:
+            action = Action() if config.local_size == self.local_size else Action(local_size=config.local_size)
             pinned = () if self.refusal(device) else self._rewriter(device).values
-            return Rule(self.identity.config_id, replace(when, scalars=self._scalars(pinned)))
+            return Rule(self.identity.config_id, replace(when, scalars=self._scalars(pinned)), action)
 
         launch, facts, tile = self._rewriter(device).rewrite(config)
         twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
@@ -158,7 +160,13 @@ class CapturedLaunch:
             try:
                 program = parse(device, self.variant)
                 self._rewriters[device] = Rewriter(
-                    program, self._launch, self.bindings, device, self.varying, constants=not self.size_varies
+                    program,
+                    self._launch,
+                    self.bindings,
+                    device,
+                    self.varying,
+                    constants=not self.size_varies,
+                    regroup=True,
                 )
             except Untouched as reason:
                 raise TuningError(str(reason)) from None

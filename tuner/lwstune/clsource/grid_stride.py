@@ -44,7 +44,9 @@ def grid_stride(
     outer = {each.name: each for each in (*parameters, *variables(loop.before, typedefs))}
     counter = loop.start[-1]
     counted = next(variables(("{", *loop.start, ";"), typedefs), outer.get(counter))
-    if not (counted and _is_wide(counted) and loop.limit in names and _is_wide(outer[loop.limit])):
+    if not (
+        counted and _is_wide(counted) and counter != loop.limit and loop.limit in names and _is_wide(outer[loop.limit])
+    ):
         return None
 
     # Nothing is carried from one round to the next, and nothing happens before the first.

@@ -26,6 +26,7 @@ from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Memory, Variant, round_up
+from lwstune.model.local_sizes import candidates
 from lwstune.model.rule import overlap
 from lwstune.model.space import Space, fits
 
@@ -34,6 +35,7 @@ PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
 
 _ALIGNMENT = 16  # bytes: the widest load
 _STACK_BYTES = 256 << 10  # of a CPU thread's stack, where a driver may keep a whole group's private arrays
+_SMALLEST_GROUP = 16
 _HEAVIEST_TILE = 3000  # operations, which decide how long it takes to build
 
 
@@ -46,7 +48,7 @@ class Rewrite(NamedTuple):
 
 
 def unchanged(size: Size, local_size: Size | None) -> Config:
-    """The config of the launch as it is."""
+    """The config of the kernel as it is."""
     return Config(local_size, {**_params(Tile((1,) * len(size)), constants=False), "rewritten": 0})
 
 
@@ -57,7 +59,7 @@ def fallbacks(config: Config) -> list[Config]:
 
 def describe(config: Config) -> str:
     if not config.params.get("rewritten"):
-        return "unchanged"
+        return f"local size {size_text(config.local_size)}, not rewritten"
     items = _tile_of(config).items
     parts = [f"local size {size_text(config.local_size)}"] if config.local_size else []
     if math.prod(items) > 1:
@@ -69,7 +71,8 @@ class Rewriter:
     """Raises Untouched, with the reason, for a launch that has no rewrites.
 
     `bindings[n]` is what `Memory(n)` means. `varying` has the indexes of the arguments that must not be compiled in.
-    Without `constants`, every rewrite serves other sizes and scalars too.
+    Without `constants`, every rewrite serves other sizes and scalars too. With `regroup`, a kernel that can have no
+    twin gets configs that change only its local size.
     """
 
     def __init__(
@@ -81,6 +84,7 @@ class Rewriter:
         varying: Set[int] = frozenset(),
         *,
         constants: bool = True,
+        regroup: bool = False,
     ) -> None:
         self._launch, self._device, self._constants = launch, device, constants
         self._entry, self._size = launch.variant.entry, launch.global_size
@@ -100,25 +104,34 @@ class Rewriter:
             buffers=_buffers(bound),
             alignment=_ALIGNMENT if aligned else 1,
         )
-        self._loop = None if safety.cooperates else self._grid_stride(integers)
+        self._no_twin = safety.unlike_a_copy
+        self._loop = None if safety.cooperates or self._no_twin else self._grid_stride(integers)
         if self._loop:
             kernel, self._size = self._program.kernel(self._entry), (integers[self._loop.limit],)
             items = tuple(self._loop.kernel if item is kernel else item for item in self._program.items)
             self._program = replace(self._program, items=items)
         self.keeps_shape = safety.cooperates  # why the global and local sizes cannot change; empty if they can
         self._sees_groups = safety.sees_groups if self._uniform else bool(self._program.callers_of(LOCAL_GEOMETRY))
-        if not (self.keeps_shape or self._loop) and self._sees_groups and not self._facts.local_size:
-            self.keeps_shape = "it reads group or local ids, and its groups have no one known size"
+        required = "reqd_work_group_size" in self._program.kernel(self._entry).words
+        if self._no_twin and (self.keeps_shape or self._sees_groups or required or not (regroup and self._regroupings)):
+            raise Untouched(self._no_twin)
+        if self._sees_groups and not (self._loop or self._facts.local_size):
+            if not (launch.local_size or required):
+                raise Untouched("it depends on its work-groups, and the driver might choose others for a copy of it")
+            self.keeps_shape = self.keeps_shape or "it reads group or local ids, and its groups have no one known size"
         if not self.keeps_shape and max(self._size) > LARGEST_EXTENT:
             self.keeps_shape = "its global size is too large"
         self._reshapers: dict[bool, Reshaper] = {}
         self._twins: dict[tuple[Tile, bool], tuple[Variant, Size]] = {}
 
     def space(self) -> Space:
-        excluded = {self.keeps_shape: len(tiles_for(self._size, self._device))} if self.keeps_shape else {}
+        reason = self.keeps_shape or self._no_twin
+        excluded = {reason: len(tiles_for(self._size, self._device))} if reason else {}
         return Space.of(self.configs(), self.waste, excluded)
 
     def configs(self) -> list[Config]:
+        if self._no_twin:
+            return self._regroupings
         levels = (True, False) if self._constants else (False,)
         if self.keeps_shape:
             return [Config(self._launch.local_size, _params(Tile((1,) * len(self._size)), each)) for each in levels]
@@ -140,6 +153,8 @@ class Rewriter:
         default = unchanged(self._size, self._launch.local_size)
         if config.params.keys() != default.params.keys():
             return None
+        if self._no_twin:
+            return config if config == default or config in self._regroupings else None
         if not config["rewritten"]:
             return default
         tile, local_size = _tile_of(config), config.local_size
@@ -181,6 +196,11 @@ class Rewriter:
         most = int(_STACK_BYTES / (self._private_bytes * (items + 1)))
         most = max(most, math.prod(self._launch.local_size or (1,)) // items)
         return replace(self._device, max_group_size=min(self._device.max_group_size, 2 ** most.bit_length() // 2))
+
+    @cached_property
+    def _regroupings(self) -> list[Config]:
+        divisors = candidates(self._size, False, self._limited_for(Tile((1,))))
+        return [unchanged(self._size, each) for each in divisors if math.prod(each) >= _SMALLEST_GROUP]
 
     @cached_property
     def _private_bytes(self) -> float:

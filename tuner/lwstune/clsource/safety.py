@@ -43,34 +43,44 @@ _COMMUTING = {
 class Safety(NamedTuple):
     cooperates: str  # why each work-item has to stay in its group; empty if they are independent
     sees_groups: bool  # its result may depend on the local size
+    unlike_a_copy: str  # why a twin could give another result; empty if it cannot
 
 
 def safety_of(program: Program) -> Safety:
-    """`program` holds only what the kernel can reach. Raises Untouched if the kernel cannot be copied at all."""
+    """`program` holds only what the kernel can reach. Raises Untouched if the kernel cannot run in a trial."""
     words = frozenset[str]().union(*(function.words for function in program.functions))
     defined = {function.name for function in program.functions}
     called = {name for function in program.functions for name in function.calls} - defined
     for name, reason in _UNTOUCHED.items():
         if name in called:
             raise Untouched(reason)
+    if missing := {item.name for item in program.items if isinstance(item, Function)} - defined:
+        raise Untouched(f"it calls {min(missing)}, which its source does not define")
+    in_groups = _within_groups(program, words, called)
+    sees_groups = bool(in_groups) or any(map(_sees_groups, program.functions))
+    return Safety(
+        in_groups or _across_groups(program, words, called), sees_groups, _unlike_a_copy(program, words | defined)
+    )
+
+
+def _unlike_a_copy(program: Program, words: frozenset[str]) -> str:
     everything = words.union(*program.declarations)
     if places := everything.intersection(_PLACES):
-        raise Untouched(f"it uses {min(places)}, which rewriting would change")
+        return f"it uses {min(places)}, which rewriting would change"
     pragmas = [item[0] for item in program.items if not isinstance(item, Function)]
     loose = [each for each in (*program.options, *pragmas, *words) if each in _LOOSE_MATH or "fp reassociate" in each]
     if loose and has_floats(program):
-        raise Untouched(f"it is built with {loose[0]}, which lets the compiler round a copy of it differently")
+        return f"it is built with {loose[0]}, which lets the compiler round a copy of it differently"
     # Reading the source put this character in place of bytes that the program's compiler got as they were.
     if any("\ufffd" in word for word in everything):
-        raise Untouched("it has a literal that is not UTF-8")
-    if any(word.startswith("lwstune_") for word in words | defined):
-        raise Untouched("it uses names that begin with lwstune_")
-    if missing := {item.name for item in program.items if isinstance(item, Function)} - defined:
-        raise Untouched(f"it calls {min(missing)}, which its source does not define")
-    # A rewritten kernel is in a program of its own, which would have its own copy of any variable.
-    if shared := words.intersection(_lasting_variables(program)):
-        raise Untouched(f"it uses {min(shared)}, a variable that lasts from one launch to the next")
-    return Safety(_cooperation(program, words, called), any(map(_sees_groups, program.functions)))
+        return "it has a literal that is not UTF-8"
+    if any(word.startswith("lwstune_") for word in everything):
+        return "it uses names that begin with lwstune_"
+    # A twin is in a program of its own, which would have its own copy of any variable.
+    named = words.union(*(each[each.index("=") :] for each in program.declarations if "=" in each))
+    if shared := named.intersection(_lasting_variables(program)):
+        return f"it uses {min(shared)}, a variable that lasts from one launch to the next"
+    return ""
 
 
 def _lasting_variables(program: Program) -> Iterator[str]:
@@ -87,12 +97,16 @@ def _lasting_variables(program: Program) -> Iterator[str]:
                 yield name
 
 
-def _cooperation(program: Program, words: frozenset[str], called: set[str]) -> str:
+def _within_groups(program: Program, words: frozenset[str], called: set[str]) -> str:
     for reason, (names, prefixes) in _COOPERATION.items():
         if not words.isdisjoint(names) or any(name.startswith(prefixes) for name in called):
             return reason
     if any(_has_local_memory(program, function) for function in program.functions):
         return "it uses local memory"
+    return ""
+
+
+def _across_groups(program: Program, words: frozenset[str], called: set[str]) -> str:
     atomics = {name for name in called if name.startswith(("atom_", "atomic_"))}
     bodies = [function.body or () for function in program.functions]
     if atomics - _COMMUTING or not all(_is_statement(body, n) for body in bodies for n in uses(body, atomics)):
