@@ -115,18 +115,24 @@ def test_a_read_beyond_an_array_falls_whatever_the_kernel_looks_for(queue, db, d
 
 
 @pytest.mark.parametrize(
-    ("declared", "index", "right"),
-    [("t[64]", "l", {16, 32, 64}), ("t[64]", "2 * l", {16, 32}), ("t[34]", "l + 2", {16, 32})],
+    ("declared", "element", "right"),
+    [
+        ("float t[64]", "t[l]", {16, 32, 64}),
+        ("float t[64]", "t[2 * l]", {16, 32}),
+        ("float t[34]", "*(t + l + 2)", {16, 32}),
+        ("Tile t", "t.row[l]", {16, 32, 64}),
+    ],
 )
-def test_a_group_that_outgrows_its_local_array_falls(queue, db, declared, index, right):
+def test_a_group_that_outgrows_its_local_array_falls(queue, db, declared, element, right):
     require_cpu(queue)
-    source = f"""__kernel void k(__global const float *a, __global float *b)
+    source = f"""typedef struct {{ float row[64]; }} Tile;
+    __kernel void k(__global const float *a, __global float *b)
     {{
-        __local float {declared};
+        __local {declared};
         const int l = get_local_id(0), g = get_global_id(0);
-        t[{index}] = a[g];
+        {element} = a[g];
         barrier(CLK_LOCAL_MEM_FENCE);
-        b[g] = 2 * t[{index}];
+        b[g] = 2 * {element};
     }}"""
     args = on_device(queue, np.arange(N, dtype="f4"), np.zeros(N, "f4"))
     lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", local_sizes=[16, 32, 64, 96]), N, *args, trials=4)

@@ -14,19 +14,19 @@ from lwstune.clsource.tokens import ASSIGNMENTS, Tokens, closing, expression_end
 from lwstune.model.launch import Variant
 from lwstune.model.tokens import tokenize
 
-# An access belongs to the array that its pointer is in. A pointer that is in none is judged only in global memory,
-# where all the arrays are known. Arguments may overlap.
+# An access must lie in the array that its pointer is in; or, if that has left them all, in any. Arrays may overlap.
 _PRELUDE = """\
 typedef struct { __global int *fault; size_t start[COUNT], size[COUNT]; } lwstune_local_arrays;
 void lwstune_check(lwstune_local_arrays *arrays, size_t pointer, size_t address, size_t size) {
-    int judged = IS_GLOBAL, inside = 0;
+    int owned = 0, in_own = 0, in_any = 0;
     for (int n = 0; n < COUNT; n++) {
-        const int owns = pointer - arrays->start[n] < arrays->size[n];
-        judged |= owns;
-        inside |= (owns || IS_GLOBAL) && address >= arrays->start[n]
-            && address - arrays->start[n] + size <= arrays->size[n];
+        const size_t start = arrays->start[n], end = start + arrays->size[n];
+        const int owns = pointer >= start && pointer < end, inside = address >= start && address + size <= end;
+        owned |= owns;
+        in_own |= owns && inside;
+        in_any |= inside;
     }
-    if (judged && !inside)
+    if (owned ? !in_own : !in_any)
         *arrays->fault = 1;
 }
 """
@@ -51,8 +51,8 @@ def bounds_checked(program: Program, entry: str, nbytes: Mapping[int, int], spac
         for n, (index, size) in enumerate(nbytes.items())
     ]
     for name, type_, index, _ in variables(body, typedefs):
-        if type_.space == space == "local" and type_.array and not type_.pointer:
-            arrays.append((next(n for n in outermost(body, index) if body[n] == ";"), name, f"sizeof({name})"))
+        if type_.space == space == "local" and not type_.pointer:
+            arrays.append((next(n for n in outermost(body, index) if body[n] == ";"), f"&{name}", f"sizeof({name})"))
     if not arrays:
         return None
     notes = {0: "lwstune_local_arrays lwstune_all = {lwstune_fault}, *lwstune_arrays = &lwstune_all;"}
@@ -70,8 +70,7 @@ def bounds_checked(program: Program, entry: str, nbytes: Mapping[int, int], spac
     program = program.with_leading_parameter(
         program.callers_of(["lwstune_check"]) - {entry} | {"lwstune_check"}, _ARRAYS
     )
-    prelude = _PRELUDE.replace("COUNT", str(len(arrays))).replace("IS_GLOBAL", str(int(space == "global")))
-    return program.variant(entry, before=prelude)
+    return program.variant(entry, before=_PRELUDE.replace("COUNT", str(len(arrays))))
 
 
 def _checked(function: Function, typedefs: Typedefs, space: str, notes: Mapping[int, str]) -> Iterator[str]:
@@ -79,9 +78,12 @@ def _checked(function: Function, typedefs: Typedefs, space: str, notes: Mapping[
     declared = list(variables(body, typedefs))
     named = [*(parameter(tokens, typedefs) for tokens in function.parameters), *declared]
     pointers = {each.name for each in named if each.type.space == space and each.type.pointer != each.type.array}
+    structs = {
+        each.name for each in declared if each.type.space == space and not (each.type.pointer or each.type.array)
+    }
     pointers -= {each.name for each in named if each.type.space != space}
     added: dict[int, list[str]] = defaultdict(list, {index: list(tokenize(note)) for index, note in notes.items()})
-    for access in _accesses(body, pointers, {each.position for each in declared}):
+    for access in (*_accesses(body, pointers, {each.position for each in declared}), *_members(body, structs)):
         pointer, address, size = (" ".join(each) for each in access[:3])
         # It is evaluated twice.
         if not any(token in ASSIGNMENTS or token.startswith("atom") for token in access.address):
@@ -137,6 +139,19 @@ def _accesses(body: Tokens, pointers: set[str], declarations: set[int]) -> Itera
                 yield _Access(operand, ("&", *element), ("sizeof", "(", *element, ")"), end, closing(body, end) - 1)
         elif before == "*" and not is_operand_end(body[index - 2]) and body[end] not in ("++", "--", "->", "("):
             yield _Access(operand, operand, ("sizeof", "(", "*", *operand, ")"), index - 1, end - 1)
+
+
+def _members(body: Tokens, structs: set[str]) -> Iterator[_Access]:
+    """Subscripts of the arrays in a struct."""
+    for index in uses(body, structs):
+        end = index + 1
+        while body[end] == ".":
+            end += 2
+        if end > index + 1 and body[end] == "[":
+            element = body[index : closing(body, end) + 1]
+            yield _Access(
+                ("&", body[index]), ("&", *element), ("sizeof", "(", *element, ")"), end, closing(body, end) - 1
+            )
 
 
 def _operand_end(body: Tokens, start: int) -> int:

@@ -71,7 +71,7 @@ def _items(launch: Launch) -> int:
 
 
 def _shapes(checker: OutputChecker, launch: Launch) -> dict[str, Size]:
-    """Of the kernel's local arrays and arguments, in elements. An extent that is not plain arithmetic counts as 0."""
+    """In elements. A struct, or an extent that is not plain arithmetic, counts as 0."""
     program = _parsed(checker, launch)
     kernel, typedefs = program.kernel(launch.variant.entry), typedefs_of(program)
     body, shapes = kernel.body or (), dict[str, Size]()
@@ -80,7 +80,7 @@ def _shapes(checker: OutputChecker, launch: Launch) -> dict[str, Size]:
             name, type_, *_ = parameter(tokens, typedefs)
             shapes[name] = (argument.nbytes // np.dtype(type_.dtype or "u8").itemsize // type_.lanes,)
     for name, type_, index, _ in variables(body, typedefs):
-        if type_.space == "local" and type_.array and not type_.pointer:
+        if type_.space == "local" and (type_.array or not type_.dtype) and not type_.pointer:
             extents = []
             while body[index + 1] == "[":
                 start, index = index + 2, closing(body, index + 1)
