@@ -5,6 +5,7 @@ import pytest
 
 import lwstune
 from lwstune.model.config import Config
+from lwstune.model.device import Device
 from lwstune.model.problem import Origin
 from lwstune.model.result import Status, Trial
 from lwstune.model.source import shipped_source
@@ -147,3 +148,11 @@ def test_compare_says_what_is_wrong_with_a_side(db, tmp_path):
     with pytest.raises(lwstune.InputError, match="lacks stale"):
         lwstune.compare(lwstune.trials(db), db)
     assert lwstune.compare(db, lwstune.results(db, kernel="none")).empty
+
+
+def test_a_pyopencl_device_selects_its_own_results(db, queue):
+    own = Device.of(queue.device)
+    namesake = replace(own, key=own.key._replace(platform="Another"))
+    save(db, record("own", on=own), record("namesake", on=namesake), record("other"))
+    assert lwstune.results(db, device=queue.device).config_id.tolist() == ["own"]
+    assert len(lwstune.study("own", db, queue.device).trials) == 3

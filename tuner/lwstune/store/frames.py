@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,6 +15,9 @@ from lwstune.errors import InputError
 from lwstune.store.codec import parse_size
 from lwstune.store.file import Database, locate
 from lwstune.store.tables import Selection, read_tables
+
+if TYPE_CHECKING:
+    import pyopencl as cl
 
 # Runs of one config differ by a few percent, so less than this is no regression.
 REGRESSION = 1.10
@@ -38,7 +41,7 @@ Side = pd.DataFrame | str | os.PathLike[str]
 def results(
     db: Database = None,
     *,
-    device: str | None = None,
+    device: str | cl.Device | None = None,
     driver: str | None = None,
     kernel: str | None = None,
     pattern: str | None = None,
@@ -46,7 +49,7 @@ def results(
     """One row for each stored winner, stale ones included.
 
     `device` and `driver` are a name or part of one, `kernel` is a whole name, and `pattern` is part of a config_id
-    or a glob.
+    or a glob. `device` may also be a pyopencl device.
     """
     with read_tables(db, Selection(device, driver, kernel, pattern)) as tables:
         return typed_results(result_columns(tables.results()))
@@ -55,7 +58,7 @@ def results(
 def trials(
     db: Database = None,
     *,
-    device: str | None = None,
+    device: str | cl.Device | None = None,
     driver: str | None = None,
     kernel: str | None = None,
     pattern: str | None = None,

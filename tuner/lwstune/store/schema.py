@@ -1,4 +1,4 @@
-"""The tables as the newest migration leaves them. docs/database.md explains the columns."""
+"""The tables as the newest migration leaves them. docs/reference.md explains the columns."""
 
 from sqlalchemy import Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text, UniqueConstraint
 

@@ -7,16 +7,20 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from lwstune.errors import InputError
+from lwstune.model.device import DeviceKey
 from lwstune.model.result import Status
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.labels import scalars_label
 from lwstune.store.listing import MATCHES, figures, is_guess_only, loose, named
 from lwstune.store.winners import is_outdated_builtin
+
+if TYPE_CHECKING:
+    import pyopencl as cl
 
 _PROBLEM_TYPES = {
     "problem_id": "int64",
@@ -56,15 +60,21 @@ _CHOSEN = "problem_id IN (SELECT value FROM json_each(:ids))"
 class Selection:
     """Which problems to read. What is None selects all."""
 
-    device: str | None = None
+    device: str | cl.Device | None = None
     driver: str | None = None
     kernel: str | None = None
     pattern: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, str | None):
+            if not isinstance(value, str | None) and not (name == "device" and _is_a_device(value)):
                 raise InputError(f"{name} is {value!r:.200}; give one string, and filter the frame for several")
+
+
+def _is_a_device(value: object) -> bool:
+    import pyopencl as cl
+
+    return isinstance(value, cl.Device)
 
 
 class Tables:
@@ -74,7 +84,11 @@ class Tables:
         self._connection = connection
         problems = self._read(_PROBLEM_TYPES, f"{_PROBLEMS} WHERE {MATCHES}", pattern=loose(selection.pattern))
         devices = self._read({"name": str, "driver": str}, "devices")
-        problems = problems[problems.device.isin(named(devices.name, selection.device))]
+        if isinstance(selection.device, str | None):
+            problems = problems[problems.device.isin(named(devices.name, selection.device))]
+        else:
+            key = DeviceKey.of(selection.device)
+            problems = problems[(problems.device == key.name) & (problems.platform == key.platform)]
         problems = problems[problems.driver.isin(named(devices.driver, selection.driver))]
         if selection.kernel is not None:
             problems = problems[problems.kernel == selection.kernel]
