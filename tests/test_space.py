@@ -66,6 +66,13 @@ def test_a_function_that_reads_everything_is_given_up_on():
         space_of(HUGE, lambda c: sum(c.params.values()) < 0).first()
 
 
+def test_a_lower_bound_that_few_configs_meet_is_met():
+    space = space_of(HUGE, " + ".join(HUGE) + " >= 115")
+    assert space.first().params == dict.fromkeys(HUGE, 10)
+    assert len(space.census.rows) > 50
+    assert space.allows(space.census.rows).all()
+
+
 def test_functions_may_compare_and_copy_the_config():
     wanted = Config((2,), {"a": 3})
     for where in (lambda c: c in {wanted}, lambda c: wanted == c, lambda c: replace(c, params={**c.params}) == wanted):
@@ -105,6 +112,7 @@ def test_expressions_make_lists_and_survive_pickling():
         ("9 ** 9 ** 9", "bits"),
         ("a in range(10**30)", "at most 100,000"),
         ("1 / (a - 1)", "division by zero"),
+        (lambda: 1, "where fails on 8 a=1 with TypeError"),
         (["a > 0", 3], "where holds 3"),
     ],
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from lwstune.errors import InputError
+from lwstune.errors import Error, InputError
 from lwstune.model.config import Config, on_three_axes
 from lwstune.model.expression import Expression
 
@@ -54,7 +54,14 @@ class _Check:
 
     def __call__(self, config: Config) -> object:
         seen = self.view(config) if self.view else config
-        return self.condition(_Names(seen) if isinstance(self.condition, Expression) else seen)
+        try:
+            return self.condition(_Names(seen) if isinstance(self.condition, Expression) else seen)
+        except Error:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"where fails on {config} with {error!r}; it must take a config and say whether to try it"
+            ) from error
 
 
 def constraints_of(where: Where, names: Collection[str], view: View | None = None) -> list[Constraint]:

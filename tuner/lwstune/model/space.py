@@ -109,13 +109,13 @@ class Space:
         steps = None if self.size <= _WALKED else _QUICK_STEPS
         if codes := next(filter(None, itertools.islice(walk, steps)), None):
             return self.grid.config(codes)
-        if not walk.ended and len(rows := self._drawn.rows):
-            return self.grid.config(rows[0].tolist())
+        if not walk.ended and (rows := self._drawn.rows[:1].tolist() or self._near_the_end()):
+            return self.grid.config(rows[0])
         reasons = ", or ".join([*walk.reasons, *self.left_out]) or "there is no local size or no value to choose"
         if walk.ended:
             raise InputError(f"no config of {subject} is allowed: for every one, {reasons}")
         raise InputError(
-            f"no config of {subject} was found that is allowed: for each of the {_QUICK_STEPS + _MOST_DRAWS:,} tried, "
+            f"no config of {subject} was found that is allowed: for each of the {2 * _QUICK_STEPS + _MOST_DRAWS:,} tried, "
             f"{reasons}. If there is one, list its values first, or split `where` into a list of small conditions"
         )
 
@@ -160,6 +160,7 @@ class Space:
         if len((drawn := self._drawn).rows):
             return drawn
         found = list(filter(None, itertools.islice(Walk(self.grid, self.constraints), _QUICK_STEPS)))
+        found += self._near_the_end()
         rows = np.array(found or list(itertools.islice(self.walk(), 1)), np.int32).reshape(-1, len(self.grid.shape))
         return drawn._replace(rows=rows, valid=len(rows))
 
@@ -170,6 +171,12 @@ class Space:
             if len((census := self._counted(codes[:count], complete=False)).rows) >= _ENOUGH:
                 break
         return census
+
+    def _near_the_end(self) -> list[list[int]]:
+        """What a short walk back from the last values finds. A lower bound leaves valid configs only there."""
+        grid = Grid(self.local_sizes[::-1], {name: values[::-1] for name, values in self.params.items()})
+        found = filter(None, itertools.islice(Walk(grid, self.constraints), _QUICK_STEPS))
+        return [[count - 1 - code for count, code in zip(grid.shape, codes, strict=True)] for codes in found]
 
     def _counted(self, codes: Codes, *, complete: bool) -> Census:
         broken, excluded = self._broken(codes), Counter[str]()

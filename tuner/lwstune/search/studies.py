@@ -104,7 +104,7 @@ def _stored(config_id: str, db: Database, device: str | None) -> tuple[dict[Any,
     problems = problems[problems.problem_id.isin(trials.problem_id)]
     if problems.empty:
         place = f"{locate(db)}" + f" for the device {device!r}" * (device is not None)
-        raise InputError(f"there are no trials of {config_id!r} in {place}; `lwstune list` shows what is stored")
+        raise InputError(f"there are no trials of {config_id!r} in {place}; `lwstune show` shows what is stored")
     if problems.device.nunique() > 1:
         names = ", ".join(map(repr, problems.device.unique()))
         raise InputError(f"{config_id} has trials on several devices; choose one with device=: {names}")
