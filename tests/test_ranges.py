@@ -58,12 +58,17 @@ def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, d
 
 @pytest.mark.parametrize(
     ("tail", "served", "refused"),
-    [("(n % 24 == 7 ? n - 1 : n)", [102], [103]), ("n / 3 * 3", [99], [100, 101]), ("(n == 17 ? 16 : n)", [], [17])],
-    ids=["a period in the source", "wrong at odd sizes", "no period"],
+    [
+        ("(n % 24 == 13 ? n - 1 : n)", [108], [109]),
+        ("(n % 32 == 21 ? n - 1 : n + 0 % 24)", [45], [*range(21, 300, 32)]),
+        ("n / 3 * 3", [99], [100, 101]),
+        ("(n == 300 ? 16 : n)", [], [300]),
+    ],
+    ids=["a period in the source", "two periods", "wrong at odd sizes", "no period"],
 )
 def test_a_config_serves_the_remainders_at_which_it_is_right(queue, db, tail, served, refused):
     rt, kernel, make = lwstune.Runtime(queue, db), vectors(tail), maker(queue)
-    rt.tune_range(kernel, 10, 300, make)
+    rt.tune_range(kernel, 1, 300, make)
     widths = [launched(rt, kernel, n, *make(n)).params["VEC"] for n in served + refused]
     assert widths == [4] * len(served) + [1] * len(refused)
 

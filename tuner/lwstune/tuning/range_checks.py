@@ -72,11 +72,17 @@ def check_range(
             return Coverage(low, (1,) * len(low), frozenset([(0,) * len(low)]))
         # Its fault may be one that the caller's data hides at other sizes.
         check_all(list(right), [config], thoroughly=True)
+        # Two periods can agree for nearly as long as both together.
+        check_all(_sweep(low, high, [tilings[config]], chance, periods=2), [config], thoroughly=True)
         for _ in range(_CONFIRMATIONS):
             if (coverage := classify(right, low, tilings[config]).get(True)) is None:
                 break
             # Few failures fit many explanations, so this one has to hold on sizes that it was not made from.
             sizes = _sizes_within(coverage, high, chance)
+            if coverage.least != low:
+                # The sweep so far lay among the small sizes that are now left out.
+                above = _sweep(coverage.least, high, [tilings[config]], chance, periods=2)
+                sizes += filter(coverage.__contains__, above)
             check_all(sizes, [config], thoroughly=True)
             if all(right.get(size, True) for size in sizes):
                 return coverage
@@ -99,11 +105,11 @@ def _edges(low: Size, high: Size, tilings: Sequence[Tiling]) -> list[Size]:
     return list(dict.fromkeys(sizes))
 
 
-def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Random) -> list[Size]:
+def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Random, periods: int = 1) -> list[Size]:
     """Every remainder on each axis, at small sizes since they cost least; corners; partly full tiles; some others."""
     runs = []
     for axis, (first, last) in enumerate(zip(low, high, strict=True)):
-        length = min(max(_SHORTEST_RUN, *(tiling.steps(axis)[-1] for tiling in tilings)), _LONGEST_RUN)
+        length = periods * min(max(_SHORTEST_RUN, *(tiling.steps(axis)[-1] for tiling in tilings)), _LONGEST_RUN)
         run = list(range(first, min(first + length, last + 1)))
         chance.shuffle(run)
         runs.append(run)

@@ -68,6 +68,9 @@ class ArgumentInfo:
         """A pipeline's step may take an array's buffer in its place."""
         return self
 
+    def __repr__(self) -> str:
+        return f"<argument of the shape {self.extents[: self._ndim] or self.extents}>"
+
     def __len__(self) -> int:
         return int(self.shape[0])
 
