@@ -114,8 +114,9 @@ class Space:
         reasons = ", or ".join([*walk.reasons, *self.left_out]) or "there is no local size or no value to choose"
         if walk.ended:
             raise InputError(f"no config of {subject} is allowed: for every one, {reasons}")
+        tried = 2 * _QUICK_STEPS + _MOST_DRAWS
         raise InputError(
-            f"no config of {subject} was found that is allowed: for each of the {2 * _QUICK_STEPS + _MOST_DRAWS:,} tried, "
+            f"no config of {subject} was found that is allowed: for each of the {tried:,} tried, "
             f"{reasons}. If there is one, list its values first, or split `where` into a list of small conditions"
         )
 
