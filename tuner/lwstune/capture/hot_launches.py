@@ -12,6 +12,7 @@ from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.winners import launch_of
 from lwstune.errors import InputError
 from lwstune.model.config import Size, size_text
+from lwstune.model.device import DeviceKey
 
 if TYPE_CHECKING:
     from lwstune.capture.problem import CapturedLaunch
@@ -88,3 +89,11 @@ def problems_in(folder: Path, say: Callable[[str], None]) -> list[CapturedLaunch
     if not problems:
         raise InputError(f"{folder} holds no launch that can be tuned; capture the program again")
     return problems
+
+
+def devices_in(folder: Path) -> set[DeviceKey]:
+    """Those that a captured program used; none if the folder is no capture."""
+    try:
+        return {launch.device for launch in capture_file.read(folder).launches}
+    except InputError:
+        return set()
