@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -62,7 +63,7 @@ def tune(
 
     jobs, path = jobs_of(targets or [], None if scheduler else device), locate(db)
     try:
-        with _local(device, path) if scheduler is None else _fleet(scheduler, device, path) as pool:
+        with _local(device, path, targets or []) if scheduler is None else _fleet(scheduler, device, path) as pool:
             from lwstune.fleet.scheduler import JobScheduler
 
             job_scheduler = JobScheduler(jobs, options, output.say, start)
@@ -82,11 +83,14 @@ def tune(
 
 
 @contextmanager
-def _local(name: str | None, path: Path) -> Iterator[TargetPool]:
+def _local(name: str | None, path: Path, targets: Sequence[str]) -> Iterator[TargetPool]:
+    from lwstune.capture.hot_launches import devices_in
     from lwstune.fleet.device_choice import ALL, candidates, gpus_first, working
     from lwstune.tuning.worker_process import Worker
 
-    found = gpus_first(candidates(name))
+    # Winners serve only their own device, so the one that a captured program used comes first.
+    used = {key for target in targets if os.path.isdir(target) for key in devices_in(Path(target))}  # noqa: PTH112
+    found = dict(sorted(gpus_first(candidates(name)).items(), key=lambda item: item[0].key not in used))
     # The driver loads in the worker while this process imports.
     Worker.shared(next(iter(found))).start()
     from lwstune.fleet.targets import FixedPool, LocalTarget
