@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -23,13 +23,16 @@ from lwstune.store.file import Database, locate
 from lwstune.store.frames import each_distinct
 from lwstune.store.tables import Selection, read_tables
 
+if TYPE_CHECKING:
+    import pyopencl as cl
+
 _State = optuna.trial.TrialState
 # What a study says of its problem, as user attributes.
 ABOUT = ["config_id", "device", "driver", "platform", "digest", "kernel"]
 
 
-def study(config_id: str, db: Database = None, device: str | None = None) -> optuna.Study:
-    """A study in memory that minimizes `time_us`. `device` is a name or part of one."""
+def study(config_id: str, db: Database = None, device: str | cl.Device | None = None) -> optuna.Study:
+    """A study in memory that minimizes `time_us`. `device` is a pyopencl device, a name or part of one."""
     about, trials = _stored(config_id, db, device)
     made = new_study("{config_id} on {device}".format_map(about))
     for key in ABOUT:
@@ -38,7 +41,7 @@ def study(config_id: str, db: Database = None, device: str | None = None) -> opt
     return made
 
 
-def importances(config_id: str, db: Database = None, device: str | None = None) -> pd.Series[float]:
+def importances(config_id: str, db: Database = None, device: str | cl.Device | None = None) -> pd.Series[float]:
     """Each parameter's share in the differences between the trials' times, the largest first."""
     trials = _stored(config_id, db, device)[1].dropna(subset="time_us")
     if not (shares := shares_of(named_params(trials), trials.time_us.tolist())):
@@ -92,7 +95,7 @@ def _frozen_trials(trials: pd.DataFrame) -> Iterator[optuna.trial.FrozenTrial]:
         yield frozen
 
 
-def _stored(config_id: str, db: Database, device: str | None) -> tuple[dict[Any, Any], pd.DataFrame]:
+def _stored(config_id: str, db: Database, device: str | cl.Device | None) -> tuple[dict[Any, Any], pd.DataFrame]:
     """The problem with this config_id that was tuned last, and its trials."""
     if not isinstance(config_id, str):
         raise InputError(f"config_id is {config_id!r:.200}; give a string, such as a result's config_id")
