@@ -231,6 +231,26 @@ def test_a_rule_checks_what_its_twin_assumes(device):
     assert holding(bindings=[Binding(0, 0, 64), Binding(1, 4, 64)]) == [False, False]
 
 
+@pytest.mark.parametrize(
+    ("body", "pinned"),
+    [
+        ("if (i < n) for (int j = 0; j < r; j++) s += f * a[j];", []),
+        ("if (s > f) s = 0;", []),
+        ("if (n > 2) s += f;", [2]),
+        ("if (i < n && f != 0) s += f;", [4]),
+        ("bool on = r; s = on ? s + 1 : s;", [3]),
+        ("s = add(s, i) + add(s, r);", [3]),
+        ("if (i) goto end; end: ;", [2, 3, 4]),
+    ],
+)
+def test_a_twin_with_floats_serves_only_the_branches_that_were_tried(device, body, pinned):
+    text = f"""float add(float s, int on) {{ return on ? s + 1 : s; }}
+    kernel void k(global float *a, global float *b, int n, int r, float f) {{
+        int i = get_global_id(0); float s = a[i] * a[i]; {body} b[i] = s; }}"""
+    problem = captured(text, (100,), (*TWO, integer(1), integer(2), integer(0)))
+    assert [index for index, _ in problem.rule(config_of((32,), 4, constants=0), device).when.scalars] == pinned
+
+
 def test_a_twin_without_constants_serves_another_size(queue, device):
     text = f"{HEAD} {{ b[get_global_id(1) * get_global_size(0) + get_global_id(0)] = get_global_size(1); }}"
     tuned, other = captured(text, (64, 16), TWO), captured(text, (75, 13), TWO, size_varies=True)

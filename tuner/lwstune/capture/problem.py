@@ -125,7 +125,8 @@ class CapturedLaunch:
             pinned = () if self.refusal(device) else self._rewriter(device).values
             return Rule(self.identity.config_id, replace(when, scalars=self._scalars(pinned)), action)
 
-        launch, facts, tile = self._rewriter(device).rewrite(config)
+        rewriter = self._rewriter(device)
+        launch, facts, tile = rewriter.rewrite(config)
         twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
         if tile and not facts.size:
             action = Action(twin, launch.local_size, tile.items, append_size=True)
@@ -140,7 +141,7 @@ class CapturedLaunch:
         when = replace(
             when,
             # The layer cannot tell a null pointer from a number, so it has to stay null.
-            scalars=self._scalars([*facts.values, *self._rewriter(device).null_pointers]),
+            scalars=self._scalars([*facts.values, *rewriter.switches, *rewriter.null_pointers]),
             buffers=tuple(n for n, each in enumerate(self.arguments) if isinstance(each, Memory)),
             alignment=facts.alignment,
             aliases=None if facts.buffers is None else _pairs(facts.buffers),

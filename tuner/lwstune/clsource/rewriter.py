@@ -17,7 +17,9 @@ from lwstune.clsource.grid_stride import GridStride, grid_stride
 from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.private_memory import private_bytes
 from lwstune.clsource.program import Program
+from lwstune.clsource.rounding import has_floats
 from lwstune.clsource.safety import safety_of
+from lwstune.clsource.switches import switches
 from lwstune.clsource.tile_code import LARGEST_EXTENT, STRIDE, UNROLLED, Tile, work_items
 from lwstune.clsource.tiles import local_sizes_for, tiles_for, waste
 from lwstune.clsource.tokens import Untouched
@@ -123,6 +125,11 @@ class Rewriter:
             self.keeps_shape = "its global size is too large"
         self._reshapers: dict[bool, Reshaper] = {}
         self._twins: dict[tuple[Tile, bool], tuple[Variant, Size]] = {}
+
+    @cached_property
+    def switches(self) -> frozenset[int]:
+        """The scalar arguments that must keep their values for any twin, although they are not compiled in."""
+        return switches(self._program, self._entry) if has_floats(self._program) else frozenset()
 
     def space(self) -> Space:
         reason = self.keeps_shape or self._no_twin
