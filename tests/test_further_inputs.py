@@ -15,9 +15,12 @@ N = 3 * 1024
 
 
 @pytest.fixture(autouse=True)
-def _every_config_is_a_finalist(monkeypatch):
+def _time_limits_no_check(monkeypatch):
     monkeypatch.setattr("lwstune.tuning.finalists._CONTENDS", 1e9)
     monkeypatch.setattr("lwstune.tuning.finalists._SPARE_SECONDS", {"cpu": 1e9, "gpu": 1e9})
+    for name in ("_OPTIONAL_SECONDS", "_OPTIONAL_SECONDS_ON_CPU"):
+        monkeypatch.setattr(f"lwstune.tuning.examiner.{name}", 1e9)
+    monkeypatch.setattr("lwstune.tuning.finalists._SWEEP_SECONDS", {"cpu": 1e9, "gpu": 1e9})
 
 
 def on_device(queue, *arrays):
@@ -54,6 +57,8 @@ REDUCTION = """__kernel void k(__global const {type} *a, __global {type} *out)
         ("float", "INFINITY", "fmin(result, a[i])", "i == 0"),
         ("float", "-INFINITY", "fmax(result, a[i])", "i % 64 == 25"),
         ("float", "BAD == 1 ? 0 : -INFINITY", "fmax(result, a[i])", "0"),
+        ("int", "0", "result + (a[i] == 12345)", f"i == {N - 1}"),
+        ("float", "0", "isnan(a[i]) ? 1 : result", "i == 0"),
         ("int", "INT_MIN", "max(result, a[i])", f"i == {N - 1}"),
         ("uchar", "255", "min(result, a[i])", f"i >= {N - 2}"),
     ],
@@ -188,8 +193,7 @@ def test_bit_for_bit_holds_on_floats_with_full_mantissas(queue, db):
     source = """__kernel void k(__global const float *a, __global float *b)
     {
         const float x = a[get_global_id(0)];
-        volatile float square = x * x;
-        b[get_global_id(0)] = BAD == 1 ? fma(x, x, -x) : square - x;
+        b[get_global_id(0)] = BAD == 1 ? x * 3 * 5 : x * 5 * 3;
     }"""
     found = failures(
         queue, db, source, 64, np.arange(64, dtype="f4"), np.zeros(64, "f4"), tuning={"rtol": 0, "atol": 0}

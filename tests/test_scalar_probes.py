@@ -10,14 +10,16 @@ from lwstune.model.launch import Variant
 from lwstune.model.source import Source
 from lwstune.opencl.front_end import parse
 
-N = 256
+N = 32
 # The lower FAST is, the longer a launch waits.
 SOURCE = """
 uint hashed(uint x) { x ^= x >> 16; return x * 0x7feb352du; }
 __kernel void k(__global const float *a, __global float *b, %s s)
 {
     const int i = get_global_id(0);
-    for (volatile int wait = 0; wait < (FAST == 0 ? 2000 : FAST == 1 ? 200 : 0); wait++) {}
+    uint chain = i;
+    for (int wait = 0; wait < (FAST == 0 ? 30000 : FAST == 1 ? 4000 : 0); wait++) chain = chain * (chain >> 3) + wait;
+    if (!(chain + 987654321u)) return;
     %s
 }"""
 
@@ -69,7 +71,7 @@ def tuned(queue, db, body, value):
     ("body", "value", "other"),
     [
         ("b[i] += s * a[i];", np.float32(0.01), 0.7),
-        ("b[i] = a[hashed(s + i) % 256];", np.uint32(0), 123456),
+        ("b[i] = a[hashed(s + i) % 32];", np.uint32(0), 123456),
         ("b[i] = s % 10 ? a[i] : 0;", np.int32(0), 5000),
         ("b[i] = a[i] + s;", np.int32(N), 100),
         ("float x = a[i]; for (int n = 0; n < s; n++) x = x / 2 + n; b[i] = x;", np.int32(8), 3),
@@ -103,6 +105,13 @@ def test_configs_that_were_wrong_at_one_value_get_their_turn_at_another(queue, d
     kernel = lwstune.Kernel(SOURCE % ("int", "b[i] = FAST ? s / 4 * 4 : s;"), "k", {"FAST": [0, 2]}, local_sizes=[N])
     rt, a, b = lwstune.Runtime(queue, db), cla.zeros(queue, N, "f4"), cla.zeros(queue, N, "f4")
     assert [rt.tune(kernel, N, a, b, np.int32(value)).params["FAST"] for value in (10, 12)] == [0, 2]
+
+
+def test_a_winning_default_fixes_the_scalars_that_shape_its_launch(queue, db):
+    source = "__kernel void k(__global int *a, int rows, int seed) { a[get_global_id(0)] = seed; }"
+    kernel = lwstune.Kernel(source, "k", global_size=lambda c: 8 * c.args[1])
+    lwstune.Runtime(queue, db).tune(kernel, 1, cla.zeros(queue, 64, "i4"), np.int32(3), np.int32(7), trials=1)
+    assert list(lwstune.results(db).fixed_scalars) == ["arg1=3"]
 
 
 def test_a_scalar_that_cannot_be_probed_safely_stays_fixed(queue, db):

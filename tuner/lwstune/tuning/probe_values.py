@@ -47,6 +47,14 @@ def series_of(scalar: Scalar, use: Use, literals: Sequence[float], setting: Sett
     return [list(as_scalars(scalar, values)) for values in found]
 
 
+def any_values(scalar: Scalar) -> list[Scalar]:
+    """Near and far, for launches that are only resolved and not run."""
+    value = value_of(scalar)
+    if value is None or not math.isfinite(value):
+        return [flipped(scalar, 1)]
+    return list(as_scalars(scalar, [value + 1, 2 * value + 5, value // 2, 64 * value + 1009]))
+
+
 def value_of(scalar: Scalar) -> int | float | None:
     is_number = scalar.dtype and np.dtype(scalar.dtype).kind in "iuf"
     if not is_number or np.dtype(scalar.dtype).itemsize != len(scalar.value):
@@ -87,7 +95,7 @@ def _offsets(value: float, use: Use, setting: Setting) -> _Series:
 
 def _loop_bounds(value: float, use: Use) -> _Series:
     if isinstance(value, float):
-        yield from ([1.13 * value, 1.9 * value], [0.93 * value])
+        yield from ([each * value for each in (1.06, 1.13, 1.37, 1.9)], [0.93 * value, 0.81 * value])
     elif value >= 0:
         yield [value + 1, value + 2, 2 * value + 3, *((value + 1) * 4**n + 5 for n in range(1, 8))]
         lower = (value - 1, value // 2 - 1, *(value // 4**n for n in range(1, 6)), 1)
@@ -95,7 +103,7 @@ def _loop_bounds(value: float, use: Use) -> _Series:
 
 
 def _floats(value: float, literals: Sequence[float], setting: Setting) -> _Series:
-    factors = [1.37, -0.61, 0.0, 1 / 67, 1009.0 if setting.is_other_code else 67.0]
+    factors = [1.37, -0.61, 0.0, *((1e-6, 1009.0) if setting.is_other_code else (1 / 67, 67.0))]
     near_literals = [each + side * (abs(each) or 1) / 64 for each in literals for side in (0, 1, -1)]
     return ([each] for each in (*(factor * (value or 1.0) for factor in factors), *near_literals))
 

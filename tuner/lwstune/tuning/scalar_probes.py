@@ -16,7 +16,7 @@ from lwstune.model.config import Config
 from lwstune.model.launch import Launch
 from lwstune.model.problem import Scalar
 from lwstune.tuning.examiner import Examiner
-from lwstune.tuning.probe_values import Setting, as_scalars, flipped, series_of, value_of
+from lwstune.tuning.probe_values import Setting, any_values, as_scalars, flipped, series_of, value_of
 from lwstune.tuning.trial_runner import TrialRunner
 
 _ENOUGH_PROBES, _SMALLEST_SIZE, _MOST_FLAGS = 2, 16, 5
@@ -35,7 +35,9 @@ class ScalarProbes:
     def fixed(self, config: Config) -> frozenset[int]:
         """The numbers of the scalars that must keep their values."""
         if config == self._runner.default:
-            return frozenset()
+            # It is right at any value, but an export holds its launches as they are here.
+            shaping = [s for s in self._scalars if not all(self._launches_at(config, [v]) for v in any_values(s))]
+            return frozenset(scalar.number for scalar in shaping)
         passed = {scalar: self._clean_probes(config, scalar) for scalar in self._scalars}
         free = [scalar for scalar, probes in passed.items() if len(probes) >= _ENOUGH_PROBES]
         if not all(self._probe(config, each)[1] is not False for each in self._combinations(config, free, passed)):
@@ -47,6 +49,11 @@ class ScalarProbes:
     ) -> list[list[Scalar]]:
         """One scalar may switch on the code that another breaks."""
         together = [[passed[scalar][turn] for scalar in free] for turn in range(_ENOUGH_PROBES * (len(free) > 1))]
+        data = [
+            each for each in free if isinstance(value_of(each), float) and not self._use(config, each)[0] & ~Use.BRANCH
+        ]
+        if len(data) > 1 and self._is_other_code(config):
+            together.append([equal for each in data for equal in as_scalars(each, [value_of(data[0]) or 1.0])])
         flags = [each for each in free if each.dtype[:1] in ("i", "u") and self._use(config, each)[0] == Use.BRANCH]
         if len(flags) < 2 or not self._is_other_code(config):
             return together
@@ -56,7 +63,7 @@ class ScalarProbes:
     def _clean_probes(self, config: Config, scalar: Scalar) -> list[Scalar]:
         """Those that the config passed; none if it failed any."""
         use, literals = self._use(config, scalar)
-        if use & (Use.ADDRESS | Use.LOOP | Use.BRANCH) and self._is_a_size(scalar):
+        if use & (Use.ADDRESS | Use.BRANCH) and self._is_a_size(scalar):
             return []
         setting = Setting(
             self._is_other_code(config), self._runner.device.kind == "cpu", max(self._problem.allocations)

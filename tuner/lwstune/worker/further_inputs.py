@@ -8,8 +8,10 @@ other integers unless they are constant or plainly what a reduction reads.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,12 +26,12 @@ from lwstune.worker.input_values import CANARIES, PERIOD, canary_values, middle,
 from lwstune.worker.messages import Case, Kind, TrialFailed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
-from lwstune.worker.spikes import Spikes
+from lwstune.worker.spikes import Spike, Spikes
 from lwstune.worker.tolerance import EXACT, WHOLE_NUMBERS, Tolerance, are_small_whole_numbers
 
 _FEWEST_ELEMENTS, _MUCH_HIDDEN = 16, 0.1
 _BULK, _REDUCES = 64, 8  # an input of bulk data is this near the largest, and a reduction's output this much smaller
-_MOST_SOUGHT, _RANDOM_PLACES, _FIRST_PLACES, _PLACES_AT_ONCE = 4, 16, 256, 16
+_MOST_SOUGHT, _RANDOM_PLACES, _FIRST_PLACES, _PLACES_AT_ONCE = 6, 16, 256, 16
 
 
 class FurtherInputs:
@@ -44,7 +46,7 @@ class FurtherInputs:
         self._current: Case | None = None
         self._is_usable = False
         self._spikes: Spikes | None = None
-        self._responsive: dict[int, set[Output]] = {1: set(), -1: set()}
+        self._responsive: defaultdict[Spike, set[Output]] = defaultdict(set)
         self._exact: list[Output] = []  # on whole numbers
         self.default_us = 0.0
 
@@ -77,6 +79,9 @@ class FurtherInputs:
         cases += [Case(Kind.SIGN, sign) for sign in (-1, 1)]
         needed, optional = self._places(finalists)
         cases += [Case(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed]
+        if any(Use.BRANCH in each.use for each in self._bulk):
+            sought = [0, *self._sought_values(), *[math.nan] * (self._bulk[0].dtype.kind == "f")]
+            cases += [Case(Kind.SPIKE, str(value), place) for value in sought for place in needed]
         # Spikes in two buffers may cancel, as in the largest difference.
         alone = [self._checker.buffers.index(each) for each in self._bulk if len(self._bulk) > 1]
         cases += [Case(Kind.SPIKE, sign, place, number) for sign in (-1, 1) for number in alone for place in needed]
@@ -165,6 +170,10 @@ class FurtherInputs:
             if previous != Kind.SPIKE or not self._spikes:
                 self._start_with(self._beside_spikes(), self._bulk)
                 varied = {b: self._noise[b] if b in self._constant else self._values[b] for b in self._bulk}
+                # A flag that only a spike raises has not been written so far.
+                for buffer in checker.buffers:
+                    if self._reduces and not (buffer.read_only or buffer in checker.outputs or buffer in self._values):
+                        checker.add_output(buffer).reread = True
                 self._spikes = Spikes(checker, varied, self._reduces, self._responsive)
             return self._spikes.place(
                 case.value, case.place, None if case.buffer is None else checker.buffers[case.buffer], case.optional
@@ -247,6 +256,8 @@ class FurtherInputs:
         count = max(each.count for each in self._bulk)
         lengths = [int(each) for each in self._scalars if each.dtype.kind in "iu" and count / _BULK < each < count]
         needed = [-1, 0, *(length - 1 for length in lengths)]
+        indexes = [b.given for b in self._values if Use.ADDRESS in b.use and b.dtype.kind != "f"]
+        needed += [int(each[end]) for each in indexes for end in (-1, 0)]
         optional = [-2, -3, -4, 1]
         for _, global_size, local_size, *_ in (launches[0] for launches in finalists):
             items = math.prod(local_size or ())
@@ -273,6 +284,8 @@ class FurtherInputs:
         values = [each.item() for each in self._scalars]
         for launch in self._checker.default:
             values += found.literals if (found := uses_in(self._checker, launch)) else ()
+        floats = sorted({each for each in values if isinstance(each, float) and math.isfinite(each)})
+        values += [(low + high) / 2 for low, high in pairwise(floats)]
         unique = {repr(value): value for value in values if value}
         return [value for value in unique.values() if self._painting(value)][:_MOST_SOUGHT]
 

@@ -6,6 +6,7 @@ config's too: one that skips the element gives the very same bits with the spike
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,12 +27,14 @@ _RESPONSE = Limits(0.01, 0.0)  # less could be rounding, which another order of 
 
 # For each output, a value that is equal for equal answers.
 _State = dict[Output, object]
+# 1 or -1 for a spike up or down; or the text of a value that the kernel may look for, since NaN is no key.
+Spike = int | str
 
 
 class Spikes:
     """`values` has some of the caller's for each buffer, all floats or all integers. Only `far` spikes exceed them.
 
-    `responsive` keeps, for each sign, the outputs that such a spike has changed.
+    `responsive` keeps, for each spike, the outputs that it has changed.
     """
 
     def __init__(
@@ -39,42 +42,45 @@ class Spikes:
         checker: OutputChecker,
         values: Mapping[CanaryBuffer, NDArray[Any]],
         far: bool,
-        responsive: dict[int, set[Output]],
+        responsive: defaultdict[Spike, set[Output]],
     ) -> None:
         self._checker = checker
-        self._levels = {sign: {each: _levels(values[each], sign, far) for each in values} for sign in (1, -1)}
-        self._are_floats = next(iter(values)).dtype.kind == "f"
-        self._sign = self._place = 0
+        self._values, self._place = values, 0
+        self._levels: dict[CanaryBuffer, NDArray[Any]] = {}
+        self._known: dict[Spike, dict[CanaryBuffer, NDArray[Any]]] = {}
         self._only: CanaryBuffer | None = None
         self._far, self._responsive = far, responsive
         self._background: _State = {}  # the default's, without a spike
         self._responses: _State = {}  # and with it, where that is another
         self._without_spike: dict[tuple[Launch, ...], _State] = {}
 
-    def place(self, sign: int, place: int, only: CanaryBuffer | None, hurried: bool) -> bool:
-        """A spike up or down, at this element of one buffer or all. Says whether the default's answer shows it.
+    def place(self, spike: Spike, place: int, only: CanaryBuffer | None, hurried: bool) -> bool:
+        """A spike at this element of one buffer or all. Says whether the default's answer shows it.
 
-        If `hurried`, earlier spikes of this sign stand in for the default, which runs only if a config is suspect.
+        If `hurried`, earlier spikes of its kind stand in for the default, which runs only if a config is suspect.
         """
         checker = self._checker
-        if hurried and not self._responsive[sign]:
+        if hurried and not self._responsive[spike]:
             return False
-        if self._sign == sign or (self._sign and self._are_floats):
+        if spike not in self._known:
+            self._known[spike] = {buffer: _levels(values, spike, self._far) for buffer, values in self._values.items()}
+        levels = self._known[spike]
+        if self._levels and all(levels[each][0] == self._levels[each][0] for each in levels):
             self._show(False)
         else:
-            for buffer, levels in self._levels[sign].items():
-                checker.start_with(buffer, levels[:1])
+            for buffer in levels:
+                checker.start_with(buffer, levels[buffer][:1])
             checker.adopt(checker.default)
             self._background = {each: each.answer_state for each in checker.outputs.values()}
             self._without_spike = {}
-        self._sign, self._place, self._only = sign, place, only
+        self._levels, self._place, self._only = levels, place, only
         self._show(True)
         if hurried:
-            self._responses = dict.fromkeys(self._responsive[sign])
+            self._responses = dict.fromkeys(self._responsive[spike])
             return True
         states = self._state(checker.default)
         self._responses = {output: state for output, state in states.items() if state != self._background[output]}
-        self._responsive[sign].update(self._responses)
+        self._responsive[spike].update(self._responses)
         return bool(self._responses)
 
     def require_response(self, launches: Launches) -> None:
@@ -117,7 +123,7 @@ class Spikes:
         return bool(output.differs(launches[-1], _RESPONSE if output.buffer.dtype.kind == "f" else None))
 
     def _show(self, shown: bool) -> None:
-        for buffer, levels in self._levels[self._sign].items():
+        for buffer, levels in self._levels.items():
             self._checker.start_with(
                 buffer, levels[1:] if shown and self._only in (None, buffer) else levels[:1], self._place % buffer.count
             )
@@ -136,10 +142,13 @@ class Spikes:
         }
 
 
-def _levels(values: NDArray[Any], sign: int, far: bool) -> NDArray[Any]:
+def _levels(values: NDArray[Any], spike: Spike, far: bool) -> NDArray[Any]:
     """The constant and the spike."""
+    if isinstance(spike, str):
+        with np.errstate(all="ignore"):
+            return np.array([not float(spike), float(spike)]).astype(values.dtype)
     if values.dtype.kind != "f":
-        return np.array([values.min(), values.max()][::sign], values.dtype)
+        return np.array([values.min(), values.max()][::spike], values.dtype)
     largest = float(magnitudes(values).max(initial=0)) or 1.0
-    spike = min(max(largest, 1) * _FLOAT_SPIKE if far else largest, float(np.finfo(values.dtype).max))
-    return np.array([0, sign * spike], values.dtype)
+    height = min(max(largest, 1) * _FLOAT_SPIKE if far else largest, float(np.finfo(values.dtype).max))
+    return np.array([0, spike * height], values.dtype)

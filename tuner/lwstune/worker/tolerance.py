@@ -63,7 +63,9 @@ def limits_for(sample: NDArray[Any], tolerance: Tolerance, slack: float = 1, sca
     atol = min(rtol, relative) * typical if tolerance.atol is None else tolerance.atol
     # Small whole numbers are exact in floating point, so being off by one is a fault however large they are.
     counting = tolerance == Tolerance() and len(sizes) >= _ENOUGH_WHOLE_NUMBERS and are_small_whole_numbers(sample)
-    return Limits(slack * rtol, slack * atol, WHOLE_NUMBERS.absolute if counting else math.inf)
+    # On other data than the caller's a result may underflow, to zero or not quite.
+    least = float(np.finfo(sample.dtype).tiny) * (slack > 1)
+    return Limits(slack * rtol, max(slack * atol, least), WHOLE_NUMBERS.absolute if counting else math.inf)
 
 
 def magnitudes(values: NDArray[Any]) -> NDArray[np.float64]:
