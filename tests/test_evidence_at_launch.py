@@ -8,18 +8,18 @@ import pytest
 import lwstune
 from lwstune.runtime.chooser import Chooser
 from lwstune.user.config_view import may_change
+from slow_code import slowly
 
 N = 256
 # WIDE=4 wins, since WIDE=1 wastes time. It is right only where `steps` is a multiple of 4.
 SOURCE = """
 __kernel void k(__global int *a, int steps, int seed)
 {
-    volatile int waste = 0;
-    if (WIDE == 1) for (int i = 0; i < 3000; i++) waste++;
+    if (WIDE == 1) SLOWLY
     int sum = seed;
     for (int done = 0; done < (steps & 127); done += WIDE) sum += WIDE;
     a[get_global_id(0)] = sum EXTRA;
-}"""
+}""".replace("SLOWLY", slowly("a"))
 
 
 def unrolled(extra="", **options):

@@ -4,6 +4,7 @@ import pyopencl.array as cla
 import pytest
 
 import lwstune
+from slow_code import slowly
 
 SOURCE = """
 __kernel void part(__global const int *a, __global int *sums, int n, int scale)
@@ -20,11 +21,11 @@ __kernel void finish(__global const int *sums, __global int *out)
 }
 __kernel void slowly(__global const int *a, __global int *out, int n, int scale)
 {
-    volatile int sum = 0;
-    for (int i = 0; i < 200000; i++) sum = 0;
+    SLOWLY
+    int sum = 0;
     for (int i = 0; i < n; i++) sum += scale * a[i];
     *out = sum;
-}"""
+}""".replace("SLOWLY", slowly("out", 200_000))
 PART = lwstune.Kernel(SOURCE, "part", {"SPARE": [0, 1]}, local_sizes=[1, 4])
 FINISH, SLOWLY = (lwstune.Kernel(SOURCE, name, local_size=1) for name in ("finish", "slowly"))
 

@@ -1,5 +1,7 @@
 """One tuning for all sizes: tuned ranges, and what a miss borrows from its neighbours."""
 
+import math
+
 import numpy as np
 import pyopencl.array as cla
 import pytest
@@ -7,17 +9,18 @@ import pytest
 import lwstune
 from lwstune.model.launch import round_up
 from lwstune.model.size_formula import evaluate, fit
+from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.user import describe as describing
+from slow_code import slowly
 
 # VEC=4 wins, since VEC=1 wastes time. TAIL says for which sizes it is right.
 SOURCE = """
 __kernel void k(__global int *a, int n, int seed)
 {
-    volatile int waste = 0;
-    if (VEC == 1) for (int i = 0; i < 3000; i++) waste++;
+    if (VEC == 1) SLOWLY
     for (int i = get_global_id(0) * VEC; i < min((int)get_global_id(0) * VEC + VEC, VEC == 1 ? n : TAIL); i++)
         a[i] = i + seed;
-}"""
+}""".replace("SLOWLY", slowly("a", 4000))
 COUNT = "__kernel void k(__global int *a, int n) { a[get_global_id(1) * n + get_global_id(0)] += 1 EXTRA; }"
 
 
@@ -44,7 +47,7 @@ def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, d
         choice = launched(rt, kernel, n, *make(n, seed=n))
         assert (choice.source, choice.params["VEC"]) == ("range", 1 if n % 4 == 2 else 4)
     assert launched(lwstune.Runtime(queue, db), kernel, 301, *make(301)).source == "default"
-    ((_, _, (recipe,)),) = found.configs
+    ((_, _, (recipe,), _),) = found.configs
     assert recipe[1:] == ((4,), (("VEC", 4),), "round")
 
     def counted(n):
@@ -92,12 +95,11 @@ def test_a_range_serves_only_the_calls_and_the_launches_that_it_checked(queue, d
 def test_further_sizes_take_a_shortcut_to_the_same_launches(queue, db, monkeypatch):
     source = """__kernel void k(__global int *a, int n, int seed, int offset)
     {
-        volatile int waste = 0;
-        if (VEC == 1) for (int i = 0; i < 3000; i++) waste++;
+        if (VEC == 1) SLOWLY
         int start = max((int)get_global_id(0) * VEC - (VEC - LEFTOVER) % VEC, 0);
         int end = get_global_id(0) || !LEFTOVER ? start + VEC : LEFTOVER;
         for (int i = start; i < end; i++) a[i] += i + seed + offset;
-    }"""
+    }""".replace("SLOWLY", slowly("a", 4000))
     kernel = lwstune.Kernel(
         source,
         "k",
@@ -205,3 +207,21 @@ def test_a_kernel_that_can_tell_borrows_nothing(queue, db):
     tuned_with_a_slow_default(queue, db, kernel)
     rt.launch(kernel, (128, 64), a := cla.zeros(queue, (64, 128), np.int32), np.int32(128))
     assert ((a.get() == 1).all(), [choice.source for choice in rt.choices.values()]) == (True, ["default"])
+
+
+def test_waves_rank_the_configs_only_where_they_predict_the_measured_sizes_better():
+    def tuned(time_us):
+        everywhere = Coverage((1,), (1,), frozenset([(0,)]))
+        configs = tuple(RangeConfig(lwstune.Config((tile,)), everywhere, (), (tile,)) for tile in (16, 24))
+        measured = tuple(MeasuredSize((n,), 1e6, (time_us(n, 16), time_us(n, 24))) for n in range(60, 200, 13))
+        return SizeRange("k", "", "", (1,), (999,), configs, measured).with_waves_if_better(2)
+
+    def in_waves(n, tile):
+        return (1 + math.ceil(math.ceil(n / tile) / 2)) * (tile + 4)
+
+    found = SizeRange.from_json(tuned(in_waves).to_json())
+    assert all(
+        in_waves(n, (16, 24)[found.candidates((n,))[0]]) == min(in_waves(n, 16), in_waves(n, 24))
+        for n in range(60, 200)
+    )
+    assert tuned(lambda n, tile: n + tile).compute_units == 0

@@ -19,10 +19,11 @@ SOURCE = """__kernel void add(__global const float *a, __global const float *b, 
 # STEP=8 wins, and is right only where w and h are multiples of 8.
 STEPS = """__kernel void add(__global const float *a, __global const float *b, __global float *out, int w, int h)
 {
-    volatile int done = 0;
-    if (STEP == 1) for (int n = 0; n < 1000; n++) done = 0;
+    int done = 0;
+    float chain = a[0];
+    if (STEP == 1) for (int n = 0; n < 10000; n++) chain = fmin(chain * chain + 2, 3);
     while (done < w + h) done += STEP;
-    out[get_global_id(0)] = done;
+    out[get_global_id(0)] = done + (chain < -9e9f);
 }"""
 BATCH, ROUNDS, STORED = 200, 51, 100_000
 IMPORT = """

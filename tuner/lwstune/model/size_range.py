@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import ge, mod
 from statistics import geometric_mean
@@ -46,6 +46,7 @@ class RangeConfig(NamedTuple):
     config: Config
     coverage: Coverage  # where it has been shown to give the default's answer
     recipes: tuple[Recipe, ...] = ()  # none if its launches follow from the size in no such simple way
+    tile: Size = ()  # the elements of one work-group, where the kernel works in groups
 
 
 class MeasuredSize(NamedTuple):
@@ -81,6 +82,7 @@ class SizeRange:
     options: tuple[str, ...] = ()  # the compiler's, without include folders
     usual_scalars: tuple[Scalar, ...] = ()  # all of one call's, from which `digests` were made
     searched: str = ""  # a digest of the space and of how hard it was searched
+    compute_units: int = 0  # if not 0, the nearest size's times are scaled by how many groups each unit must run
 
     @property
     def speedup(self) -> float:
@@ -102,7 +104,11 @@ class SizeRange:
         """The numbers of the configs that cover this size, likely fastest first."""
         place = tuple(map(math.log2, size))
         distances = list(map(math.dist, self._places, itertools.repeat(place)))
-        ranking = self.rankings[distances.index(min(distances))]
+        nearest = distances.index(min(distances))
+        ranking = self.rankings[nearest]
+        if self.compute_units and len(ranking) > 1:
+            costs = self._costs[nearest]
+            ranking = sorted(ranking, key=lambda number: costs[number] * self._waves(number, size))
         if not self._partial:
             return ranking
         return [number for number in ranking if number not in self._partial or size in self.configs[number].coverage]
@@ -123,22 +129,58 @@ class SizeRange:
 
         A config that was not timed there, perhaps for that size's remainders, counts as at the nearest where it was.
         """
-        rankings = []
+        return [sorted((n for n in near if near[n][0] < 1), key=near.__getitem__) for near in self._nearest_shares]
+
+    def with_waves_if_better(self, compute_units: int) -> SizeRange:
+        """Each measured size is predicted from the others, with and without scaling by waves."""
+
+        def loss(units: int) -> float:
+            total = 0.0
+            for each in self.measured:
+                others = replace(self, measured=tuple(m for m in self.measured if m is not each), compute_units=units)
+                times = (each.times_us[number] for number in others.candidates(each.size))
+                total += math.log(next(filter(None, times), each.default_time_us))
+            return total
+
+        usable = len(self.measured) > 1 and all(each.tile for each in self.configs)
+        return replace(self, compute_units=compute_units) if usable and loss(compute_units) < loss(0) else self
+
+    def _waves(self, number: int, size: Size) -> int:
+        """The groups that the busiest compute unit runs, and one more for starting up."""
+        groups = 1
+        for extent, tile in zip(size, self.configs[number].tile, strict=False):
+            groups *= -(-extent // tile)
+        return 1 - (-groups // self.compute_units)
+
+    @cached_property
+    def _costs(self) -> list[dict[int, float]]:
+        return [{n: share / self._waves(n, size) for n, (share, size) in near.items()} for near in self._nearest_shares]
+
+    @cached_property
+    def _nearest_shares(self) -> list[dict[int, tuple[float, Size]]]:
+        """For each measured size and config: its share of the default's time, at the nearest size that has one."""
+        found = []
         for place in self._places:
             near = sorted(zip(self._places, self.measured, strict=True), key=lambda pair: math.dist(pair[0], place))
-            shares: dict[int, float] = {}
-            for _, (_, default_us, times_us) in reversed(near):
-                shares |= {number: time / default_us for number, time in enumerate(times_us) if time}
-            rankings.append(sorted((number for number in shares if shares[number] < 1), key=shares.__getitem__))
-        return rankings
+            shares: dict[int, tuple[float, Size]] = {}
+            for _, (size, default_us, times_us) in reversed(near):
+                shares |= {number: (time / default_us, size) for number, time in enumerate(times_us) if time}
+            found.append(shares)
+        return found
 
     def to_json(self) -> str:
         def covered(coverage: Coverage) -> list[object]:
             return [coverage.least, coverage.moduli, sorted(coverage.remainders)]
 
         configs = [
-            [config.local_size, dict(config.params), covered(coverage), [[covered(c), *rest] for c, *rest in recipes]]
-            for config, coverage, recipes in self.configs
+            [
+                config.local_size,
+                dict(config.params),
+                covered(coverage),
+                [[covered(c), *rest] for c, *rest in recipes],
+                tile,
+            ]
+            for config, coverage, recipes, tile in self.configs
         ]
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         plain |= {"configs": configs, "formulas": list(self.formulas.items()), "digests": list(self.digests.items())}
@@ -159,8 +201,9 @@ class SizeRange:
                 Config(local_size, params),
                 coverage(*covered),
                 tuple(Recipe(coverage(*each), *rest) for each, *rest in recipes),
+                tile,
             )
-            for local_size, params, covered, recipes in plain["configs"]
+            for local_size, params, covered, recipes, tile in plain["configs"]
         )
         plain["measured"] = tuple(MeasuredSize(*each) for each in plain["measured"])
         for name in _SCALARS:

@@ -16,7 +16,7 @@ _CLOSE = 1.03
 _OVERHEAD_US = 3.0
 _MOST_CONFIGS = 6
 # Between sizes with different winners, a new size is searched a few times, and after that only timed.
-_FURTHER_SEARCHES, _FURTHER_SIZES = 2, 10
+_FURTHER_SEARCHES, _FURTHER_SIZES = 2, 7
 _WORTH_A_SEARCH = 1.15
 _NEAREST_OCTAVES = 0.5
 _MUCH_DIVISIBLE = (3840, 768, 192, 64, 48, 16, 12, 8, 4, 2, 1)

@@ -43,6 +43,14 @@ def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
     return Tiling(widths, tiles, steps, sees_rounding or not guarded_twin(variant, problem.axes, device))
 
 
+def tile_of(problem: Posed, config: Config, device: Device) -> Size:
+    """Empty unless the kernel works in groups, each of which takes its time however little of its tile is needed."""
+    if not isinstance(problem, Call) or problem.kernel.rewrite or not config.local_size:
+        return ()
+    tiling = tiling_of(problem, config, device)
+    return tiling.tiles[: problem.axes] if tiling.sees_tiles else ()
+
+
 def _literal_steps(variant: Variant, device: Device) -> Iterator[int]:
     """The numbers by which the code divides, masks or steps. A kernel may have a tile that is no parameter."""
     try:

@@ -29,7 +29,7 @@ from lwstune.user.describe import describe, with_data
 from lwstune.user.kernel import Kernel
 from lwstune.user.pipeline import Pipeline
 from lwstune.user.posed import Posed
-from lwstune.user.range_recipes import recipes_of, tiling_of
+from lwstune.user.range_recipes import recipes_of, tile_of, tiling_of
 from lwstune.user.regrouped import Regrouped
 from lwstune.user.resizing import Formulas, digest_at, fit_arguments, for_ranges, resized
 
@@ -88,7 +88,9 @@ class RangeTuning:
             raise InputError(f"{kernel.name} can run at none of the sizes that were tried; check the range")
         coverages = self._checked(low, high, configs, list(measured.values()))
         self._formulas = fit_arguments(self._seen)
-        return self._described(low, high, coverages, measured, searched), True
+        return self._described(low, high, coverages, measured, searched).with_waves_if_better(
+            self.programs.device.compute_units
+        ), True
 
     def _checked(self, low: Size, high: Size, configs: list[Config], timings: list[Timings]) -> dict[Config, Coverage]:
         """The fewest configs that serve the range well, with the sizes at which each is right."""
@@ -117,10 +119,7 @@ class RangeTuning:
             first.digest,
             low,
             high,
-            tuple(
-                RangeConfig(config, coverage, recipes_of(self._at, self._homes[config], low, high, config, device))
-                for config, coverage in coverages.items()
-            ),
+            tuple(self._range_config(low, high, *each) for each in coverages.items()),
             tuple(
                 MeasuredSize(size, each.default_us, tuple(map(each.times_us.get, kept)))
                 for size, each in sorted(measured.items())
@@ -133,6 +132,11 @@ class RangeTuning:
             source_digest=source.digest if source else "",
             options=tuple(source.flags) if source else (),
         )
+
+    def _range_config(self, low: Size, high: Size, config: Config, coverage: Coverage) -> RangeConfig:
+        device, home = self.programs.device, self._homes[config]
+        recipes = recipes_of(self._at, home, low, high, config, device)
+        return RangeConfig(config, coverage, recipes, tile_of(self._at(home), config, device))
 
     def _begin(self, given_low: Any, given_high: Any) -> tuple[Size, Size]:
         low, high = size_of(given_low, "low"), size_of(given_high, "high")

@@ -69,7 +69,8 @@ class RewrittenCall(Call):
     def compiled_in(self, config: Config) -> frozenset[int]:
         """The scalars on whose values a rewrite rests."""
         own, rewrite = self._split(config)
-        return frozenset(self._required_rewriter(own)[1].rewrite(rewrite).facts.values)
+        rewriter = self._required_rewriter(own)[1]
+        return rewriter.switches.union(rewriter.rewrite(rewrite).facts.values)
 
     def replay(self, config: Config) -> Replay | None:
         return self._plain.replay(self._original(config))
