@@ -17,6 +17,7 @@ from lwstune.export.acl import as_acl
 from lwstune.export.rows import read_rows
 from lwstune.model.config import Config
 from lwstune.model.problem import Origin
+from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.store import acl, acl_file
 from lwstune.store.store import Store
 from lwstune.store.text_file import read_lines
@@ -182,6 +183,13 @@ def test_export_takes_named_local_sizes_and_says_what_it_leaves(db):
     assert "replace 1 of the imported rows" in notes
     with pytest.raises(lwstune.InputError, match=r"nothing to export.*built-in"):
         exported(db, pattern="copy_")
+
+
+def test_a_local_size_that_needs_lwstunes_bounds_check_is_left_out(db):
+    searched = own("blur")
+    Store(db).save(replace(searched, identity=replace(searched.identity, variant=BOUNDS_CHECKED)))
+    with pytest.raises(lwstune.InputError, match="1 of a range"):
+        exported(db)
 
 
 def test_devices_that_disagree_are_not_mixed(db):

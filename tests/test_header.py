@@ -12,6 +12,7 @@ import pytest
 import lwstune
 from lwstune.cli.export import Format, export
 from lwstune.model.problem import Scalar
+from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.model.size_formula import Factor, Term
 from lwstune.model.size_range import Coverage, Recipe
 from lwstune.store.store import Store
@@ -123,6 +124,13 @@ def test_one_variant_is_never_taken_for_another(store):
     store.save(checked(variant="-DB", local_size=(16, 1)))
     body = found("", 'call.variant = "-DA"', 'call.variant = "-DB"') + 'printf("%d", !lwstune_lookup("blur_64"));'
     assert run_with_header(store.path, body) == ["0", "8", "16", "1"]
+
+
+def test_the_sizes_searched_for_a_range_neither_ship_nor_hide_a_result(store):
+    store.save(checked())
+    store.save(checked(variant=BOUNDS_CHECKED, local_size=(16, 1)))
+    body = found("") + 'printf("%zu", lwstune_lookup("blur_64")->local_size[0]);'
+    assert run_with_header(store.path, body) == ["8", "8"]
 
 
 @pytest.mark.parametrize("compiler", [C, CPP])

@@ -12,6 +12,7 @@ from lwstune.errors import InputError
 from lwstune.export import Export
 from lwstune.model.config import Config
 from lwstune.model.problem import Origin
+from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.store import acl_file
 from lwstune.store.file import query
 from lwstune.store.frames import typed_results
@@ -20,7 +21,7 @@ _AMBIGUOUS = "whose config_id stands for several variants with different winners
 
 
 def as_acl(stored: pd.DataFrame, source: Path) -> Export:
-    columns = ["problem_id", "origin", "config_id", "device", "local_size", "params", "stale", "guess_only"]
+    columns = ["problem_id", "origin", "config_id", "variant", "device", "local_size", "params", "stale", "guess_only"]
     results = typed_results(stored)[columns].sort_values("problem_id").to_dict("records")
     reasons = [_why_not(result) for result in results]
     # A row of the file serves every call with its key, so all the results under that key must agree.
@@ -54,6 +55,8 @@ def _why_not(result: dict[Any, Any]) -> str | None:
         return "of kernels without a config_id of your own, which ACL could not look up"
     if result["params"]:
         return "that depend on parameters besides the local size, which a tuner file cannot hold"
+    if result["variant"].endswith(BOUNDS_CHECKED):
+        return "of a range, whose local sizes need a bounds check that lwstune adds"
     if ";" in result["config_id"]:
         return "with a semicolon in the config_id, which would end ACL's key"
     if result["guess_only"]:

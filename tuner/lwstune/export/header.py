@@ -21,7 +21,7 @@ from lwstune.export.rows import STALE, launchable
 from lwstune.model.config import Config, define_lines, macro_text, on_three_axes
 from lwstune.model.launch import Launch
 from lwstune.model.problem import Origin, Scalar
-from lwstune.model.record import Evidence
+from lwstune.model.record import BOUNDS_CHECKED, Evidence
 from lwstune.store import codec
 from lwstune.store.evidence import read_evidence, source_reader
 from lwstune.store.file import query, reading
@@ -34,6 +34,7 @@ Row = Mapping[Any, Any]
 def as_header(results: pd.DataFrame, ranges: Sequence[StoredRange], source: Path) -> Export:
     tables = HeaderTables()
     range_devices, range_notes = _add_ranges(tables, ranges, source)
+    results = results[~results.variant.str.endswith(BOUNDS_CHECKED)]  # their range stands for them
     is_builtin = results.origin == Origin.BUILTIN
     evidence = read_evidence(source, results.problem_id[~is_builtin])
     usable = {number: list(filter(_runs_own_source, found)) for number, found in evidence.items()}

@@ -13,6 +13,8 @@ from lwstune.model.result import Finalist, Result, Trial
 
 # In `checks`: the caller gave a reference, which may be another one next time.
 REFERENCED = "reference"
+# Ends the variant of a size that was searched for a range with lwstune's own bounds check, which a host lacks.
+BOUNDS_CHECKED = "bounds-checked"
 
 
 class Evidence(NamedTuple):
