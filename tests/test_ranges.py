@@ -187,7 +187,9 @@ def tuned_with_a_slow_default(queue, db, kernel):
     assert lwstune.Runtime(queue, db).tune(kernel, (512, 512), *args).local_size == (64, 2)
 
 
-@pytest.mark.parametrize(("size", "local_size"), [((128, 64), (64, 2)), ((120, 8), (60, 2)), ((127, 61), (64, 2))])
+@pytest.mark.parametrize(
+    ("size", "local_size"), [((128, 64), (64, 2)), ((120, 8), (60, 2)), ((127, 61), (64, 2)), ((67, 61), (16, 2))]
+)
 def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size, local_size):
     kernel = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_sizes=[(1, 1), (64, 2)])
     tuned_with_a_slow_default(queue, db, kernel)

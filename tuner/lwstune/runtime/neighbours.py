@@ -43,7 +43,10 @@ def _local_size(call: Call, default: Config, theirs: Config, device: Device) -> 
     dividing = tuple(map(_divisor_near, items, local_size))
     if all(dividing) and fits(dividing, device):
         local_size = dividing
-    if not fits(local_size, device) or math.prod(round_up(items, local_size)) > _MOST_WASTE * math.prod(items):
+    while math.prod(whole := round_up(items, local_size)) > _MOST_WASTE * math.prod(items):
+        worst = max(range(len(items)), key=lambda axis: whole[axis] / items[axis])
+        local_size = (*local_size[:worst], local_size[worst] // 2, *local_size[worst + 1 :])
+    if not fits(local_size, device) or math.prod(local_size) < _FEWEST_ITEMS:
         return None
     config = Config(local_size, default.params)
     regrouped = call.as_kind(Regrouped, device=device, base=default)

@@ -15,7 +15,7 @@ from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Problem
-from lwstune.model.record import Evidence
+from lwstune.model.record import BOUNDS_CHECKED, Evidence
 from lwstune.model.result import Result, Status, Trial
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import digest_of
@@ -217,7 +217,7 @@ class RangeTuning:
         problem = for_ranges(plain, device)
         if isinstance(problem, Regrouped) and problem.rounds_up:
             # Its winner may be no config of the plain call, whose result it must not replace.
-            problem = replace(problem, variant_name=f"{problem.variant_name} bounds-checked".strip())
+            problem = replace(problem, variant_name=f"{problem.variant_name} {BOUNDS_CHECKED}".strip())
         return with_data(self.queue, problem, values, **self.judging)
 
     def _search(self, size: Size) -> list[Config]:
