@@ -121,7 +121,7 @@ def test_stored_winners_are_applied_as_soon_as_they_change(either, script, queue
     store_rule(db, queue, program, "twice", (3,), THRICE)
     second = either("run", "--db", db, app)
     assert (first.stdout, second.stdout) == ("[0 2 4]\n", "[0 3 6]\n")
-    assert rows_of(first.stderr)["twice"] == (1, "-", "-", "not tuned yet")
+    assert rows_of(first.stderr)["twice"] == (1, "-", "-", "not tuned yet for this size or these arguments")
     assert rows_of(second.stderr)["twice"][:3] == (1, "100.0%", "3.00x")
 
 

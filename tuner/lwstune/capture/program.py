@@ -53,7 +53,7 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
                 _tune(entries, db, deadline, run, say)
             elif entries:
                 _recall_reasons(entries, db, run.program)
-                notes += ["run with --tune to tune the rest"] * any(each.outcome == NOT_TUNED for each in entries)
+                notes += ["run with --tune to tune the rest"] * any(NOT_TUNED in each.outcome for each in entries)
         except KeyboardInterrupt:
             notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
         except Exception as error:
@@ -101,12 +101,15 @@ def _entries(recording: Recording, db: Path) -> list[Entry]:
 
 
 def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
-    """Why the last tuning of this program left a kernel without a winner."""
+    """Why earlier tuning left these launches without a winner."""
+    winners = Winners(db)
     kernels = (kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels)
     reasons = {(kernel.device, kernel.kernel): kernel.outcome for kernel in kernels if not kernel.config_ids}
-    for entry in entries:
-        if entry.outcome == NOT_TUNED and (reason := reasons.get((entry.launch.device, entry.launch.kernel))):
+    for entry in (each for each in entries if each.outcome == NOT_TUNED):
+        if reason := reasons.get((entry.launch.device, entry.launch.kernel)):
             entry.reason = f"at the last tuning, {reason}"
+        elif winners.know_kernel(entry.launch):
+            entry.reason = f"{NOT_TUNED} for this size or these arguments"
 
 
 def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say) -> None:

@@ -66,6 +66,10 @@ class Winners:
         launch, winners = launch_of(recorded), self._of_kernel(recorded)
         return next((each for each in winners if each.rule.when.hold(launch, recorded.bindings, recorded.device)), None)
 
+    def know_kernel(self, recorded: RecordedLaunch) -> bool:
+        """Whether any launch of this kernel has a winner on this device."""
+        return any(winner.rule.when.device == recorded.device for winner in self._of_kernel(recorded))
+
     def changing_scalars(self, recorded: RecordedLaunch) -> frozenset[int]:
         """Those that have been compiled in at several other values already, as a seed would be on every run."""
         others = {
