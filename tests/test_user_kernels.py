@@ -14,6 +14,7 @@ from faulty import N, arrays, kernel, require_cpu, statuses
 FOLDER = Path(__file__).parents[1] / "examples"
 EXAMPLES = [path for path in sorted(FOLDER.glob("*.py")) if "rt.tune" in path.read_text()]
 STEP = "__kernel void k(__global int *a) { size_t i = get_global_id(0); a[i] = 2 * a[i] + ADD; }"
+ROWS = "__kernel void k(__global int *a) { a[get_global_id(1) * 16 + get_global_id(0)] = 1; }"
 
 
 def step(**options):
@@ -234,6 +235,8 @@ def test_tuning_again_does_only_what_is_new(queue, db):
         (lambda rt, a: rt.launch(step(where=lambda c: c["typo"]), 64, a), "no parameter 'typo'"),
         (lambda rt, a: rt.launch(step(), 64, a, wait_for=[None]), "list of pyopencl events"),
         (lambda rt, a: lwstune.Runtime(rt.queue, "."), "not a file"),
+        (lambda rt, a: lwstune.Kernel("my kernels/blur.cl", "k"), "as pathlib.Path"),
+        (lambda rt, a: rt.tune(lwstune.Kernel(ROWS, "k"), (4, 16), a.reshape(4, 16)), r"did you mean \(16, 4\)"),
         (lambda rt, a: lwstune.Kernel(STEP, "k", {"ADD": []}), "at least one value"),
         (lambda rt, a: lwstune.Kernel(STEP, "k", {"ADD": ["1\n#error"]}), "one line"),
         (lambda rt, a: lwstune.Kernel(STEP, "k", per_item="VEC"), "one of the params"),

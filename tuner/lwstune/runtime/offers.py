@@ -16,7 +16,7 @@ ChoiceSource = Literal["exact", "range", "nearest", "default", "pinned"]
 
 NOTHING_STORED = "no result is stored for this call, source and device"
 OTHER_LAUNCH = "the stored winner or the default now gives another launch than the one that was checked; tune again"
-NO_EVIDENCE = "the result stored for this config_id is for another source or variant, or lacks evidence; tune again"
+NO_EVIDENCE = "what is stored for this config_id is for other shapes, another source or an older lwstune; tune again"
 
 
 @dataclass(frozen=True)

@@ -171,6 +171,11 @@ class Runtime:
             problem, checks = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
             try:
                 return self._chooser.tune(problem, options, checks)
+            except TuningError as error:
+                shapes = [each.shape for each in values if isinstance(each, Array)]
+                if call.size not in shapes or call.size[::-1] in shapes:
+                    raise
+                raise TuningError(f"{error}. The size is x first, so did you mean {call.size[::-1]}?") from None
             finally:
                 # A search that fails may still have withdrawn a winner.
                 self._forget(None)

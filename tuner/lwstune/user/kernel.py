@@ -25,6 +25,8 @@ from lwstune.user.sources import source_of
 Extent = int | str | Function
 Condition = str | Function
 
+_FILE_NAME = re.compile(r"[^\n;{#]{1,4096}\.\w{1,6}")
+
 
 class Kernel:
     """An OpenCL kernel and the choices that tuning may make for it. docs/reference.md explains every option."""
@@ -53,6 +55,8 @@ class Kernel:
         declarations.refuse_unknown("Kernel", unknown, Kernel)
         usable = isinstance(source, str | os.PathLike) or callable(source)
         require(usable, "source", source, "OpenCL C text, a pathlib.Path, or a function of the config that gives text")
+        is_file_name = isinstance(source, str) and _FILE_NAME.fullmatch(source)
+        require(not is_file_name, "source", source, f"OpenCL C text, or the file as pathlib.Path({source!r:.200})")
         require(declarations.is_identifier(name), "name", name, "the name of a __kernel function")
         declarations.require_config_id(config_id)
         combined = isinstance(partials, Mapping) and all(isinstance(each, np.ufunc) for each in partials.values())

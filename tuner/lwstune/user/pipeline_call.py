@@ -117,7 +117,10 @@ class PipelineCall(Posed):
             firsts = {name: values[0] for name, values in flat.items()}
             constraints += [
                 Constraint(f"the steps do not use this choice for {label}", partial(self._is_tidy, label, firsts)),
-                Constraint(f"the step {label} cannot run so", partial(self._step_can_run, label, device)),
+                Constraint(
+                    f"the local size of the step {label} does not divide its size, or its kernel rules the choice out",
+                    partial(self._step_can_run, label, device),
+                ),
             ]
         return Space([None], params, constraints)
 
