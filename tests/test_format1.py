@@ -87,6 +87,18 @@ def test_migrating_and_merging_keep_every_row(old, db):
     assert len(lwstune.trials(old)) == 3
 
 
+def test_migrating_keeps_a_users_indexes_and_triggers(old):
+    run_sql(
+        old,
+        """CREATE TABLE log (text); CREATE INDEX by_kernel ON problems (kernel);
+        CREATE TRIGGER noted AFTER INSERT ON Problems BEGIN INSERT INTO log VALUES ('new :' || new.config_id); END""",
+    )
+    Store(old).save(record())
+    with closing(sqlite3.connect(old)) as connection:
+        assert connection.execute("SELECT text FROM log").fetchall() == [("new :blur_64",)]
+        assert connection.execute("PRAGMA index_info(by_kernel)").fetchall() == [(0, 4, "kernel")]
+
+
 @pytest.mark.parametrize("config_id", [TWICE, "twice_under_another_name"])
 def test_its_winners_are_first_guesses_and_never_launch(old, config_id):
     run_sql(old, "UPDATE devices SET name = 'AMD (navi21, DRM 3.49, 6.1.0)' WHERE name = 'AMD EPYC'")

@@ -103,8 +103,16 @@ SELECT d.platform, d.device, d.driver, d.device_version, d.compute_units, d.kind
        AS superseded
 FROM drivers d JOIN problems p ON p.device_id = d.device_id JOIN results r ON r.problem_id = p.id
 """
+# The indexes and triggers that a user has put on what is dropped here would go with it.
+_USERS_OWN = """
+SELECT sql FROM sqlite_master
+WHERE type IN ('index', 'trigger') AND tbl_name COLLATE NOCASE IN ('devices', 'problems', 'winners')
+AND sql IS NOT NULL AND name != 'neighbours'
+"""
 
 
 def upgrade() -> None:
-    for statement in _STATEMENTS.split(";"):
-        op.execute(statement)
+    connection = op.get_bind()
+    users_own = connection.exec_driver_sql(_USERS_OWN).scalars().all()
+    for statement in [*_STATEMENTS.split(";"), *users_own]:
+        connection.exec_driver_sql(statement)
