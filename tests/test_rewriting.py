@@ -236,6 +236,8 @@ def test_a_rule_checks_what_its_twin_assumes(device):
     [
         ("if (i < n) for (int j = 0; j < r; j++) s += f * a[j];", []),
         ("if (s > f) s = 0;", []),
+        ("for (int j = 1; j < n; j++) s += f;", [2]),
+        ("if ((i < n) & r) s += f;", [3]),
         ("if (n > 2) s += f;", [2]),
         ("if (i < n && f != 0) s += f;", [4]),
         ("bool on = r; s = on ? s + 1 : s;", [3]),

@@ -122,7 +122,9 @@ class CapturedLaunch:
         )
         if not config["rewritten"]:
             action = Action() if config.local_size == self.local_size else Action(local_size=config.local_size)
-            pinned = () if self.refusal(device) else self._rewriter(device).values
+            pinned = set() if self.refusal(device) else set(self._rewriter(device).values)
+            if action.local_size:
+                pinned |= self._rewriter(device).switches
             return Rule(self.identity.config_id, replace(when, scalars=self._scalars(pinned)), action)
 
         rewriter = self._rewriter(device)

@@ -95,7 +95,7 @@ class Rewriter:
         self._parameters = parameters_of(self._program, self._entry)
         self.read_only = frozenset(index for index, each in enumerate(self._parameters) if each.read_only)
         self.null_pointers: list[int] = []  # the arguments that are one, given as bytes
-        integers = self._integers()
+        integers = self._recorded = self._integers()
         self.values = {index: value for index, value in integers.items() if index not in varying}  # by index
         bound = {n: bindings[given.number] for n, given in enumerate(launch.arguments) if isinstance(given, Memory)}
         aligned = all(binding.origin % _ALIGNMENT == 0 for binding in bound.values())
@@ -129,7 +129,7 @@ class Rewriter:
     @cached_property
     def switches(self) -> frozenset[int]:
         """The scalar arguments that must keep their values for any twin, although they are not compiled in."""
-        return switches(self._program, self._entry) if has_floats(self._program) else frozenset()
+        return switches(self._program, self._entry, self._recorded) if has_floats(self._program) else frozenset()
 
     def space(self) -> Space:
         reason = self.keeps_shape or self._no_twin

@@ -7,6 +7,7 @@ operations otherwise than the original's, so a twin with floats serves only thos
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from lwstune.clsource.declarations import typedefs_of
 from lwstune.clsource.integers import COMPARISONS
@@ -19,8 +20,11 @@ Sources = frozenset[int]
 _PER_ITEM = -1
 
 
-def switches(program: Program, entry: str) -> frozenset[int]:
-    """Bounds checks and loop ends are none. If the code cannot be followed, every scalar counts."""
+def switches(program: Program, entry: str, integers: Mapping[int, int]) -> frozenset[int]:
+    """Bounds checks are none, nor is a loop's end unless it is so small that the loop may not have run.
+
+    `integers` has the recorded values, by index. If the code cannot be followed, every scalar counts.
+    """
     found = parameters_of(program, entry)
     scalars = {n for n, each in enumerate(found) if not (each.type.pointer or each.type.name.startswith("image"))}
     flow = _Flow(program)
@@ -30,7 +34,7 @@ def switches(program: Program, entry: str) -> frozenset[int]:
         )
     except (Unsupported, RecursionError):
         return frozenset(scalars)
-    return frozenset(flow.tested)
+    return frozenset(flow.tested | {index for index in flow.loop_ends if integers.get(index, 0) <= 1})
 
 
 class _Flow:
@@ -38,6 +42,7 @@ class _Flow:
         self._program = program
         self._results: dict[tuple[Function, tuple[Sources, ...]], Sources] = {}
         self.tested: set[int] = set()
+        self.loop_ends: set[int] = set()
 
     def call(self, function: Function, arguments: tuple[Sources, ...]) -> Sources:
         if (function, arguments) not in self._results:
@@ -58,8 +63,11 @@ class _Flow:
             for n, child in enumerate(node.children)
         ]
         sources = frozenset[int]().union(*operands)
-        if not ends_a_loop:
-            tests = operands if kind in ("&&", "||") else operands[:1] if kind in ("if", "?", "switch") else []
+        if ends_a_loop:
+            self.loop_ends |= sources - {_PER_ITEM}
+        else:
+            logical = kind in ("&&", "||") or (kind in ("&", "|") and any(n.kind in COMPARISONS for n in node.walk()))
+            tests = operands if logical else operands[:1] if kind in ("if", "?", "switch") else []
             for test in [sources] if kind in COMPARISONS else tests:
                 self.tested.update(() if _PER_ITEM in test else test)
         if kind == "variable":
