@@ -97,6 +97,10 @@ def file_steps(scale: Scale, db: Path, folder: Path) -> Iterator[Step]:
     yield "tune FILE --budget 1", command("tune", tuner, "--budget", 1, "--db", own, statuses=(0, 1))
     (script := folder / "app.py").write_text(PROGRAM)
     yield "run", command("run", "--db", db, script, scale.shapes)
+    yield "run --tune --budget 3", command("run", "--tune", "--budget", 3, "--db", own, script, scale.shapes)
+    yield "export --format layer", command("export", "--format", "layer", "-o", folder / "layer", "--db", own)
+    yield "capture", command("capture", "-o", folder / "launches", script, scale.shapes)
+    yield "tune FOLDER --budget 1", command("tune", folder / "launches", "--budget", 1, "--db", own, statuses=(0, 1))
 
 
 def runtime_steps(scale: Scale, db: Path, folder: Path) -> Iterator[Step]:
