@@ -164,6 +164,19 @@ def test_floats_that_become_indexes_stay_in_their_range(queue, db):
     assert worker._process is before
 
 
+def test_a_maximum_by_comparison_may_run_in_any_order(queue, db):
+    source = REDUCTION.format(
+        type="float", first="-INFINITY", combined="result > a[i] ? result : a[i]", skipped=0, count=N
+    )
+    assert not failures(queue, db, source, 1, np.random.default_rng(0).random(N, "f4"), np.zeros(1, "f4"))
+
+
+def test_a_count_that_is_held_in_a_buffer_is_varied(queue, db):
+    source = """__kernel void k(__constant int *turns, __global int *out)
+    { const int step = BAD == 1 ? 4 : 1; *out = 0; for (int n = 0; n < turns[0]; n += step) *out += step; }"""
+    assert failures(queue, db, source, 1, np.array([8], "i4"), np.zeros(1, "i4")).keys() == {1}
+
+
 def test_ties_may_be_broken_another_way(queue, db):
     source = f"""__kernel void k(__global const float *a, __global int *best)
     {{ int m = 0;

@@ -9,19 +9,19 @@ from lwstune.clsource.scalar_uses import Use, scalar_uses
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
 from lwstune.opencl.front_end import parse
+from slow_code import slowly
 
 N = 32
 # The lower FAST is, the longer a launch waits.
-SOURCE = """
-uint hashed(uint x) { x ^= x >> 16; return x * 0x7feb352du; }
+SOURCE = f"""
+uint hashed(uint x) {{ x ^= x >> 16; return x * 0x7feb352du; }}
 __kernel void k(__global const float *a, __global float *b, %s s)
-{
+{{
     const int i = get_global_id(0);
-    uint chain = i;
-    for (int wait = 0; wait < (FAST == 0 ? 30000 : FAST == 1 ? 4000 : 0); wait++) chain = chain * (chain >> 3) + wait;
-    if (!(chain + 987654321u)) return;
+    if (FAST == 0) {slowly("b", 30_000)}
+    if (FAST == 1) {slowly("b", 4_000)}
     %s
-}"""
+}}"""
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -33,9 +34,13 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     if winner.config == runner.default:
         return tuple(found)
     # A problem may know forms of the winner that assume less of the call, such as its alignment.
-    fallbacks = list(getattr(runner.problem, "fallbacks", lambda _: ())(winner.config))
-    for config in dict.fromkeys([*fallbacks, *_alternatives(finals, winner.config)]):
-        is_wanted = config in fallbacks or all(each.fixed_scalars & probes.probed for each in found)
+    fallbacks_of = getattr(runner.problem, "fallbacks", lambda _: ())
+    fallbacks = list(fallbacks_of(winner.config))
+    # If none of those beats the default, the fastest config that assumes nothing may.
+    general = list(itertools.islice((each for each in finals.ranked() if not fallbacks_of(each)), bool(fallbacks)))
+    for config in dict.fromkeys([*fallbacks, *general, *_alternatives(finals, winner.config)]):
+        is_general = config in fallbacks or (config in general and all(fallbacks_of(each.config) for each in found))
+        is_wanted = is_general or all(each.fixed_scalars & probes.probed for each in found)
         has_time = time.monotonic() + runner.build_seconds < runner.deadline + GRACE_SECONDS / 2
         if not (is_wanted and has_time) or config in (winner.config, runner.default):
             continue
@@ -44,7 +49,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
         if not finals.trials[config].passed:
             continue
         fixed = probes.fixed(config)
-        if config in fallbacks or not any(each.fixed_scalars <= fixed for each in found):
+        if is_general or not any(each.fixed_scalars <= fixed for each in found):
             first = finals.race([config])[0]
             if first.config == config and finals.examine([config]):
                 found.append(evidence_of(first, fixed))

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.clsource.scalar_uses import Use
+from lwstune.clsource.scan import mentions
 from lwstune.model.result import Status
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.checked_bounds import require_bounds
@@ -68,6 +69,10 @@ class FurtherInputs:
         cases += [Case(Kind.AGAIN, 0), Case(Kind.BOUNDS)]
         for buffer, fills in self._revealing.items():
             cases += [Case(Kind.CONSTANT, fill.item(), buffer=self._checker.buffers.index(buffer)) for fill in fills]
+        # A small block of integers may hold what would otherwise be scalars.
+        for number, buffer in enumerate(self._checker.buffers):
+            is_block = buffer in self._read and 0 < buffer.count <= _FEWEST_ELEMENTS and buffer.dtype.kind != "f"
+            cases += [Case(Kind.LOWER_COUNTS, buffer=number)] if is_block and Use.LOOP in buffer.use else []
         cases.append(Case(Kind.NOISE))
         if not self._bulk:
             return cases
@@ -80,7 +85,9 @@ class FurtherInputs:
         needed, optional = self._places(finalists)
         cases += [Case(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed]
         if any(Use.BRANCH in each.use for each in self._bulk):
-            sought = [0, *self._sought_values(), *[math.nan] * (self._bulk[0].dtype.kind == "f")]
+            # Whether a NaN survives a plain comparison depends on the order, so a kernel must ask for it.
+            asks = any(mentions(each.variant.source, "isnan", "isfinite") for each in self._checker.default)
+            sought = [0, *self._sought_values(), *[math.nan] * (asks and self._bulk[0].dtype.kind == "f")]
             cases += [Case(Kind.SPIKE, str(value), place) for value in sought for place in needed]
         # Spikes in two buffers may cancel, as in the largest difference.
         alone = [self._checker.buffers.index(each) for each in self._bulk if len(self._bulk) > 1]
@@ -185,6 +192,9 @@ class FurtherInputs:
             random = np.random.default_rng(0)
             whole = {b: random.choice(np.array([-2, -1, 1, 2], b.dtype), min(b.count, PERIOD)) for b in self._bulk}
             self._start_with(self._noise | whole)
+        elif case.kind == Kind.LOWER_COUNTS:
+            buffer = checker.buffers[case.buffer or 0]
+            self._start_with({buffer: buffer.given - (buffer.given > 1)})
         elif case.kind == Kind.SIGN:
             signed = {b: with_sign(self._noise.get(b, self._values[b]), case.value) for b in self._bulk}
             self._start_with(self._noise | signed)

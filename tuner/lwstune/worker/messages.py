@@ -48,6 +48,7 @@ class Kind(StrEnum):
     CANARIES = "it reads beyond an array: with {value} there"
     BOUNDS = "with its accesses checked"
     CONSTANT = "with an output that starts as {value}"
+    LOWER_COUNTS = "with the counts in a small buffer lowered by 1"
     NOISE = "on varied input"
     SIGN = "on input whose values all have the sign {value:+d}"
     WHOLE_NUMBERS = "on small whole numbers, whose sums are exact"
