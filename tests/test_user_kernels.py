@@ -205,6 +205,21 @@ def test_a_source_file_and_headers_in_folders_with_spaces(queue, db, tmp_path, m
     assert a.get()[1] == 3
 
 
+def test_a_header_that_hides_the_sources_own_and_utf_16_are_refused(tmp_path, monkeypatch):
+    (folder := tmp_path / "kernels").mkdir()
+    (folder / "k.cl").write_text(f'#include "add.h"\n{STEP}')
+    monkeypatch.chdir(tmp_path)
+    for place in (folder, tmp_path):
+        (place / "add.h").write_text("#define ADD 1")
+    lwstune.Kernel(folder / "k.cl", "k")
+    (tmp_path / "add.h").write_text("#define ADD 2")
+    with pytest.raises(lwstune.InputError, match="would hide"):
+        lwstune.Kernel(folder / "k.cl", "k")
+    (folder / "k.cl").write_text(STEP, encoding="utf-16")
+    with pytest.raises(lwstune.InputError, match="save it as UTF-8"):
+        lwstune.Kernel(folder / "k.cl", "k")
+
+
 def test_tuning_again_does_only_what_is_new(queue, db):
     rt, args, many = lwstune.Runtime(queue, db), arrays(queue), kernel(local_sizes=[4, 8, 16])
     counts = [

@@ -26,10 +26,26 @@ def source_of(origin: str | Path, options: Sequence[str], *, afresh: bool = Fals
             source = Source.of(read_source(origin) if isinstance(origin, Path) else origin, options)
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}; check the path") from None
+        if isinstance(origin, Path):
+            _require_clear(source, origin)
         watch = FileWatch()
         watch.add(files_of(source, origin if isinstance(origin, Path) else None))
         known = remember(_read, key, (source, watch), _MOST_SOURCES)
     return known[0]
+
+
+def _require_clear(source: Source, path: Path) -> None:
+    files, here = files_of(source, path), Path.cwd().resolve()
+    for file, text in files.items():
+        if "\0" in text:
+            raise InputError(f"{file} is not UTF-8 text; save it as UTF-8")
+        if file != path and file.is_relative_to(here):
+            meant = (path.parent / file.relative_to(here)).resolve()
+            if files.get(meant, text) != text:
+                raise InputError(
+                    f"{file} would hide {meant}, since OpenCL compilers look in the current folder first; "
+                    "rename one of the two, or work in another folder"
+                )
 
 
 def files_of(source: Source, path: Path | None) -> dict[Path, str]:
