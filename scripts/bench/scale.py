@@ -34,6 +34,8 @@ import itertools, math, sys, pyopencl as cl
 context = cl.create_some_context(interactive=False)
 queue, buffer = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 2**20)
 add = cl.Kernel(cl.Program(context, {SOURCE!r}).build(), "add")
+for _ in range(1000):  # one launch that is worth tuning, however many others there are
+    add(queue, (65537,), None, buffer)
 primes = (n for n in itertools.count(4099) if all(n % d for d in range(2, math.isqrt(n) + 1)))
 for size in itertools.islice(primes, int(sys.argv[1])):
     add(queue, (size,), None, buffer)
