@@ -227,6 +227,23 @@ cl.Program(context, TWICE).build().twice(queue, (3,), None, table).wait()
     assert "at the last tuning, it is too light" in either("run", "--db", db, app).stderr
 
 
+def test_a_kernel_with_very_many_sizes_is_tuned_and_counted_as_a_whole(script, queue, db):
+    app = script("""
+context = cl.create_some_context(interactive=False)
+queue, buffer = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 1 << 15)
+kernel = cl.Kernel(cl.Program(context, TWICE).build(), "twice")
+for size in range(4000, 6000):
+    kernel(queue, (size,), (1,), buffer)
+queue.finish()
+""")
+    assert "tuning twice" in lwstune("run", *QUICKLY, "--db", db, app).stderr
+    other, program = db.with_name("other.db"), cl.Program(queue.context, TWICE).build()
+    store_rule(other, queue, program, "twice", (5000,), THRICE, low=(2500,), high=(10000,), local_size=(1,))
+    later = lwstune("run", "--db", other, app).stderr
+    assert rows_of(later)["twice"][:3] == (2000, "100.0%", "3.00x")
+    assert ";" not in rows_of(later)["twice"][3]
+
+
 @pytest.mark.parametrize(
     ("seconds", "light"), [([100, 1, 5, 0.5], {1, 3}), ([1e-6], set()), ([1] * 120, {0, 1}), ([0, 0], set())]
 )

@@ -41,6 +41,24 @@ def total_seconds(launch: RecordedLaunch) -> float:
     return launch.count * (launch.seconds or 0)
 
 
+def weights_of(launches: Sequence[RecordedLaunch], times: Sequence[float]) -> list[float]:
+    """The time that tuning each launch could affect. A kernel's few saved sizes also stand for its many others."""
+    has_many_sizes = kernels_with_many_sizes(launches)
+    kernels: dict[object, list[int]] = defaultdict(list)
+    for index, launch in enumerate(launches):
+        if has_many_sizes(launch):
+            kernels[launch.source, launch.kernel].append(index)
+    weights = list(times)
+    for indexes in kernels.values():
+        if saved := [index for index in indexes if launches[index].snapshot]:
+            others = set(indexes) - set(saved)
+            for index in saved:
+                weights[index] += sum(times[other] for other in others) / len(saved)
+            for index in others:
+                weights[index] = 0
+    return weights
+
+
 def kernels_with_many_sizes(launches: Sequence[RecordedLaunch]) -> Callable[[RecordedLaunch], bool]:
     sizes: dict[object, set[Size]] = defaultdict(set)
     for launch in launches:
@@ -75,11 +93,12 @@ def problems_in(folder: Path, say: Callable[[str], None]) -> list[CapturedLaunch
     """Those of a folder from `lwstune capture`, heaviest first. Tune them with CHECKS."""
     recording = capture_file.read(folder)
     launches = recording.launches
-    light, has_many_sizes = light_launches(list(map(total_seconds, launches))), kernels_with_many_sizes(launches)
+    light = light_launches(weights_of(launches, list(map(total_seconds, launches))))
+    has_many_sizes = kernels_with_many_sizes(launches)
     problems, skipped = [], defaultdict(list)
     for index, launch in enumerate(launches):
         if index in light or not (launch.source and launch.snapshot):
-            skipped[TOO_LIGHT if index in light else launch.unsaved].append(launch.kernel)
+            skipped[TOO_LIGHT if launch.snapshot else launch.unsaved].append(launch.kernel)
         else:
             problems.append(problem_of(launch, has_many_sizes(launch)))
     for reason, kernels in skipped.items():

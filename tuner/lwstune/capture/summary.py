@@ -57,7 +57,7 @@ class Entry:
             return self.reason
         if self.winner.rule.then == Action():
             return "nothing that was tried is faster" + ", but the budget cut it short" * (not self.winner.finished)
-        return f"{size_text(self.launch.size)}: {describe(self.winner.config)}"
+        return f"{size_text(self.launch.size)}: " * self.winner.is_specialised + describe(self.winner.config)
 
 
 def kernel_runs(entries: Iterable[Entry]) -> list[KernelRun]:

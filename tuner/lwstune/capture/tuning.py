@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from lwstune.capture.hot_launches import (
     light_launches,
     name_of,
     problem_of,
+    weights_of,
 )
 from lwstune.capture.summary import Entry
 from lwstune.capture.winners import Winners
@@ -50,15 +52,15 @@ class LaunchTuner:
     def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
         """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
         waiting, known = _worth_tuning(entries), Winners(self._db)
-        for entry in waiting:
+        for entry, _ in waiting:
             entry.take_winner(known)
         # What has no winner at all goes before the searches that an earlier budget cut short.
-        waiting.sort(key=lambda entry: entry.winner is not None)
+        waiting.sort(key=lambda pair: pair[0].winner is not None)
         has_many_sizes = kernels_with_many_sizes([entry.launch for entry in entries])
         tuned: set[str] = set()
         quickest, count = math.inf, len(waiting)
         while waiting:
-            weights, entry = sum(each.default_us for each in waiting), waiting.pop(0)
+            weights, (entry, weight) = sum(weight for _, weight in waiting), waiting.pop(0)
             launch, start = entry.launch, time.monotonic()
             # The first launch always gets its turn, so that even a small budget makes progress.
             if quickest < math.inf and deadline - start < quickest / 2:
@@ -69,7 +71,7 @@ class LaunchTuner:
                 entry.winner = fresh
                 continue
             self._say(f"lwstune: tuning {name_of(launch)} ({count - len(waiting)} of {count})")
-            share = entry.default_us / weights if entry.default_us else 1 / (1 + len(waiting))
+            share = weight / weights if weight else 1 / (1 + len(waiting))
             try:
                 launch = replace(launch, varying=launch.varying | known.changing_scalars(launch))
                 tuned.add(self.tune(launch, has_many_sizes(launch), deadline, share))
@@ -81,6 +83,7 @@ class LaunchTuner:
         winners = Winners(self._db, tuned)
         for entry in entries:
             entry.take_winner(winners)
+        _estimate_unlisted_sizes(entries)
 
     def tune(self, launch: RecordedLaunch, size_varies: bool, deadline: float = math.inf, share: float = 1) -> str:
         """Spends about that share of the time to the deadline, and gives the config_id."""
@@ -122,15 +125,25 @@ def reason_of(error: Exception) -> str:
     return f"the original fails in a trial: {fault[1]}" if fault else cause_of(error)
 
 
-def _worth_tuning(entries: Sequence[Entry]) -> list[Entry]:
-    light, worth = light_launches([entry.default_us for entry in entries]), []
-    for index, entry in enumerate(entries):
+def _worth_tuning(entries: Sequence[Entry]) -> list[tuple[Entry, float]]:
+    """Each with its weight, the heaviest first."""
+    weights = weights_of([entry.launch for entry in entries], [entry.default_us for entry in entries])
+    light, worth = light_launches(weights), []
+    for index, (entry, weight) in enumerate(zip(entries, weights, strict=True)):
         if entry.winner or entry.launch.source is None:
             continue
         if entry.launch.snapshot is None:
             entry.reason = entry.launch.unsaved
-        elif index in light and entry.default_us:
+        elif index in light and weight:
             entry.reason = TOO_LIGHT
         else:
-            worth.append(entry)
-    return sorted(worth, key=lambda entry: -entry.default_us)
+            worth.append((entry, weight))
+    return sorted(worth, key=lambda pair: -pair[1])
+
+
+def _estimate_unlisted_sizes(entries: Sequence[Entry]) -> None:
+    """The layer counts a kernel's later sizes together. They are taken to fare as most of its listed sizes do."""
+    for rest in (entry for entry in entries if not entry.launch.size and entry.winner is None):
+        kernel = rest.launch.source, rest.launch.kernel
+        listed = [e.winner for e in entries if e.launch.size and (e.launch.source, e.launch.kernel) == kernel]
+        rest.winner = next((winner for winner, count in Counter(listed).items() if 2 * count > len(listed)), None)

@@ -64,6 +64,9 @@ class Winners:
         if recorded.source is None:
             return None
         launch, winners = launch_of(recorded), self._of_kernel(recorded)
+        if not recorded.size:  # many sizes counted together, of which only the rule that served them is known
+            served = (each for each in winners if each.rule.config_id == recorded.served_by)
+            return next((each for each in served if not each.is_specialised), None)
         return next((each for each in winners if each.rule.when.hold(launch, recorded.bindings, recorded.device)), None)
 
     def know_kernel(self, recorded: RecordedLaunch) -> bool:
