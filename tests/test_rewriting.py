@@ -300,5 +300,10 @@ def test_a_cpus_stack_holds_the_private_arrays_of_a_whole_group(queue, declared,
     assert most // 2 <= max(config.local_size[0] for config in space) <= most
 
 
+def test_a_twin_adds_no_warning_that_would_fail_its_build(queue):
+    text = "kernel void k(global int *a, global int *b, int n) { int i = get_global_id(0); b[i] = a[i] && i < n; }"
+    check_rewrites(queue, captured(text, (256,), (*TWO, integer(250)), options=["-Werror"]))
+
+
 def test_describe():
     assert describe(config_of((32, 4), 4, 2)) == "local size 32x4, 4x2 elements a work-item, constants compiled in"

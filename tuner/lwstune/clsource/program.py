@@ -12,6 +12,9 @@ from lwstune.model.source import Source, digest_of
 
 KERNEL = frozenset({"kernel", "__kernel"})
 
+# NVIDIA's compiler counts its warnings on the program's standard error, even with the option -w.
+_NO_WARNINGS = '#pragma clang diagnostic ignored "-Weverything"\n'
+
 
 @dataclass(frozen=True)
 class Function:
@@ -104,7 +107,7 @@ class Program:
 
     def variant(self, entry: str, before: str = "", after: str = "") -> Variant:
         """This very text, to be built."""
-        text = f"{before}{self.text()}{after}"
+        text = f"{_NO_WARNINGS}{before}{self.text()}{after}"
         return Variant(Source(text, self.options, (), digest_of(text, *self.options)), entry)
 
 
