@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lwstune.user.kernel import Kernel
     from lwstune.user.pipeline import Pipeline, Scratch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
