@@ -37,5 +37,6 @@ def test_operators_fit_a_small_32_bit_gpu(queue, operator, layout):
     assert {complaints(variant) for variant in {launch.variant for launch in launches}} == {""}
 
 
-def test_the_checking_kernels_compile_there_too():
-    assert complaints(Variant(shipped_source("check"), "")) == ""
+@pytest.mark.parametrize("defines", [(("RUN", 1),), (("RUN", 1), ("COMPARE", 1))])
+def test_the_checking_kernels_compile_there_too(defines):
+    assert complaints(Variant(shipped_source("check"), "", defines)) == ""
