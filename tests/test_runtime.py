@@ -49,6 +49,7 @@ def test_calls_wait_for_their_arrays_events_without_blocking(queue, db, out_of_o
         pytest.skip("the device has no out-of-order queues")
     rt = lwstune.Runtime(cl.CommandQueue(queue.context, properties=unordered * out_of_order), db)
     a, out = numbers(queue, 8), numbers(queue, 8)
+    out.finish()
     rt.launch(ADD, 8, rt.copy(a, out), np.int32(0)).wait()
     gate = cl.UserEvent(queue.context)
     a.add_event(cl.enqueue_fill_buffer(queue, a.data, np.int32(7), 0, 32, wait_for=[gate]))
@@ -192,6 +193,9 @@ def test_an_array_that_was_given_another_buffer_is_checked_again(queue, db):
 
 def test_a_repeated_call_waits_for_another_queue_and_gives_every_array_its_event(queue, db):
     rt, a, out = lwstune.Runtime(queue, db), numbers(queue, 8), numbers(queue, 8)
+    # An upload's event stays in its array's list until the driver calls it complete.
+    a.finish()
+    out.finish()
     for _ in range(3):
         fresh = rt.copy(rt.copy(a, out))
     assert out.events == fresh.events != a.events
