@@ -101,7 +101,7 @@ def _stored(config_id: str, db: Database, device: str | cl.Device | None) -> tup
         raise InputError(f"config_id is {config_id!r:.200}; give a string, such as a result's config_id")
     # In a pattern, ? stands for any character, the pattern's own special ones too.
     pattern = config_id.translate(str.maketrans("*[", "??"))
-    with read_tables(db, Selection(device, pattern=pattern)) as tables:
+    with read_tables(db, Selection(pattern=pattern).on(device)) as tables:
         trials = tables.trials(samples=False)
         problems = tables.problems[tables.problems.config_id == config_id]
     problems = problems[problems.problem_id.isin(trials.problem_id)]

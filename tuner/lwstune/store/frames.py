@@ -51,7 +51,7 @@ def results(
     `device` and `driver` are a name or part of one, `kernel` is a whole name, and `pattern` is part of a config_id
     or a glob. `device` may also be a pyopencl device.
     """
-    with read_tables(db, Selection(device, driver, kernel, pattern)) as tables:
+    with read_tables(db, Selection(driver=driver, kernel=kernel, pattern=pattern).on(device)) as tables:
         return typed_results(result_columns(tables.results()))
 
 
@@ -64,7 +64,7 @@ def trials(
     pattern: str | None = None,
 ) -> pd.DataFrame:
     """One row for each config tried, each problem's in the order that they ran. Filters are as for `results`."""
-    with read_tables(db, Selection(device, driver, kernel, pattern)) as tables:
+    with read_tables(db, Selection(driver=driver, kernel=kernel, pattern=pattern).on(device)) as tables:
         frame = trial_columns(tables.problems.merge(tables.trials()))
     samples = json.loads(f"[{','.join(frame.samples_us.tolist())}]")
     return _with_parsed_configs(frame).assign(samples_us=pd.Series(map(tuple, samples), dtype=object))

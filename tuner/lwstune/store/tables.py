@@ -6,7 +6,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -60,21 +60,25 @@ _CHOSEN = "problem_id IN (SELECT value FROM json_each(:ids))"
 class Selection:
     """Which problems to read. What is None selects all."""
 
-    device: str | cl.Device | None = None
+    device: str | None = None
     driver: str | None = None
     kernel: str | None = None
     pattern: str | None = None
+    platform: str | None = None  # with it, `device` is a whole name
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, str | None) and not (name == "device" and _is_a_device(value)):
+            if not isinstance(value, str | None):
                 raise InputError(f"{name} is {value!r:.200}; give one string, and filter the frame for several")
 
+    def on(self, device: str | cl.Device | None) -> Selection:
+        if not isinstance(device, str | None):
+            import pyopencl as cl
 
-def _is_a_device(value: object) -> bool:
-    import pyopencl as cl
-
-    return isinstance(value, cl.Device)
+            if isinstance(device, cl.Device):
+                key = DeviceKey.of(device)
+                return replace(self, device=key.name, platform=key.platform)
+        return replace(self, device=device)
 
 
 class Tables:
@@ -84,11 +88,10 @@ class Tables:
         self._connection = connection
         problems = self._read(_PROBLEM_TYPES, f"{_PROBLEMS} WHERE {MATCHES}", pattern=loose(selection.pattern))
         devices = self._read({"name": str, "driver": str}, "devices")
-        if isinstance(selection.device, str | None):
+        if selection.platform is None:
             problems = problems[problems.device.isin(named(devices.name, selection.device))]
         else:
-            key = DeviceKey.of(selection.device)
-            problems = problems[(problems.device == key.name) & (problems.platform == key.platform)]
+            problems = problems[(problems.device == selection.device) & (problems.platform == selection.platform)]
         problems = problems[problems.driver.isin(named(devices.driver, selection.driver))]
         if selection.kernel is not None:
             problems = problems[problems.kernel == selection.kernel]
