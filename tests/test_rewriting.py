@@ -142,6 +142,17 @@ def test_tags_and_pragmas_keep_their_meanings(queue, barrier):
     check_rewrites(queue, captured(text, (1024,), TWO, (32,)))
 
 
+def test_a_kernels_constants_may_shadow_other_names(queue):
+    text = """constant int table[2] = {5, 6}; struct step { int table; };
+    kernel void k(global int *a) {
+        int outer = table[1];
+        constant int table[2] = {1, 2}, step = 3;
+        struct step held = {outer};
+        a[get_global_id(0)] = table[get_global_id(0) & 1] * step + held.table;
+    }"""
+    check_rewrites(queue, captured(text, (261,), (Memory(0),)))
+
+
 def test_a_const_pointer_that_is_written_gets_no_restrict_across_a_barrier(device):
     text = f"{HEAD} {{ *(global float *)a = 1; barrier(CLK_GLOBAL_MEM_FENCE); *b = *a; }}"
     [twin] = captured(text, (32,), TWO, (32,)).launches(config_of((32,), 1), device)

@@ -22,7 +22,7 @@ _ACCESS = {f"{prefix}{name}": name for prefix in ("", "__") for name in ("read_o
 _QUALIFIERS = frozenset(
     {"const", "__const", "volatile", "static", "register", "typedef", *_SPACES, *_ACCESS, *RESTRICT}
 )
-_TAGS = ("struct", "union", "enum")
+TAGS = ("struct", "union", "enum")
 _OTHER_TYPES = frozenset({"void", "bool", "size_t", "ptrdiff_t", "intptr_t", "uintptr_t", "sampler_t", "event_t"})
 _TYPE_WORDS = frozenset({"signed", "unsigned", *SCALARS, *VECTORS, *_OTHER_TYPES})
 
@@ -69,7 +69,7 @@ def typedefs_of(program: Program) -> Typedefs:
 
 
 def starts_type(token: str, typedefs: Typedefs) -> bool:
-    return token in _TYPE_WORDS or token in _QUALIFIERS or token in _TAGS or token in typedefs
+    return token in _TYPE_WORDS or token in _QUALIFIERS or token in TAGS or token in typedefs
 
 
 def type_of(tokens: Sequence[str], typedefs: Typedefs) -> Type:
@@ -91,7 +91,7 @@ def type_of(tokens: Sequence[str], typedefs: Typedefs) -> Type:
             const = named.const or (found.const and not named.pointer)
             found = named._replace(space=space, const=const, access=found.access or named.access)
         elif token.isidentifier() and token not in _QUALIFIERS:
-            tagged = tagged or token in _TAGS
+            tagged = tagged or token in TAGS
             words.append(token)
     return _named(found, words)
 
@@ -133,7 +133,7 @@ def declared_at(tokens: Tokens, start: int, typedefs: Typedefs) -> Iterator[Vari
         token = tokens[index]
         if token in ("__attribute__", "{"):
             index = closing(tokens, index + (token != "{"))
-        elif token in _TAGS:
+        elif token in TAGS:
             has_type = True
             while tokens[index + 1] == "__attribute__":
                 index = closing(tokens, index + 2)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lwstune.clsource.declarations import RESTRICT, Variable, parameter, typedefs_of, variables
+from lwstune.clsource.declarations import RESTRICT, TAGS, Variable, parameter, typedefs_of, variables
 from lwstune.clsource.geometry import GEOMETRY, INLINE, constant_functions, reshaped_functions
 from lwstune.clsource.interior import Ids, interior_of, with_interior_groups
 from lwstune.clsource.parameters import surely_unwritten
 from lwstune.clsource.program import KERNEL, Function, Program, as_helper
 from lwstune.clsource.rounding import hide_from_floats
 from lwstune.clsource.tile_code import BODY, Tile, for_any_size, for_one_size
-from lwstune.clsource.tokens import Tokens, closing, outermost
+from lwstune.clsource.tokens import Tokens, closing, outermost, uses
 from lwstune.model.config import Size, on_three_axes
 from lwstune.model.launch import Variant
 from lwstune.model.tokens import tokenize
@@ -161,11 +161,14 @@ def _as_helpers(program: Program, entry: str) -> Program:
 
 
 def _without_constants(program: Program, body: Tokens) -> tuple[list[Tokens], Tokens]:
-    """Only a kernel may declare `constant` variables, so they move to file scope."""
+    """Only a kernel may declare `constant` variables, so they move to file scope, under names that are free there."""
+    constants = [v for v in variables(body, typedefs_of(program)) if v.type.space == "constant" and not v.type.pointer]
+    renamed = {n for v in constants for n in uses(body, [v.name]) if n >= v.position and body[n - 1] not in TAGS}
+    body = tuple(f"lwstune_constant_{token}" if n in renamed else token for n, token in enumerate(body))
     moved: list[tuple[int, int]] = []
     top = [index for index in outermost(body, 1) if body[index] in (";", "{")]
-    for each in variables(body, typedefs_of(program)):
-        if each.type.space == "constant" and not each.type.pointer and not any(each.position < end for _, end in moved):
+    for each in constants:
+        if not any(each.position < end for _, end in moved):
             last = max((index for index in top if index < each.position), default=0)
             start = closing(body, last) + 1 if last and body[last] == "{" else last + 1
             moved.append((start, next(n for n in top if n > each.position and body[n] == ";") + 1))
