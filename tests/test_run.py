@@ -65,7 +65,8 @@ def native(tmp_path_factory, queue):
     name = "libintelocl" if "Intel" in queue.device.platform.name else "libpocl"
     driver = next(path for path in maps if Path(path).name.startswith(name) and "devices" not in path)
     (folder / "tested.icd").write_text(driver)
-    return {"OCL_ICD_VENDORS": str(folder)}
+    # Native programs ignore PYOPENCL_CTX, so it must not send `lwstune tune` to another device than theirs.
+    return {"OCL_ICD_VENDORS": str(folder), "PYOPENCL_CTX": ""}
 
 
 @pytest.fixture(scope="module")

@@ -21,8 +21,8 @@ import pyopencl as cl
 
 from capture_programs import PROGRAMS
 from lwstune.capture import capture_file, layer
-from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.hot_launches import problem_of, total_seconds
+from lwstune.capture.capture_file import RecordedLaunch, total_seconds
+from lwstune.capture.hot_launches import problem_of
 from lwstune.capture.winners import place_file
 from lwstune.model.config import Config
 from lwstune.model.device import Device

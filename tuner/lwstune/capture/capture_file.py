@@ -108,11 +108,11 @@ def read(folder: Path) -> Recording:
             except _DAMAGE:
                 damaged.append(path.name)
     launches = [launch for key, group in groups.items() for launch in _joined(list(group.values()), group.get(key))]
-    launches.sort(key=lambda launch: (-_total_seconds(launch), launch.kernel, launch.size))
+    launches.sort(key=lambda launch: (-total_seconds(launch), launch.kernel, launch.size))
     return Recording(tuple(launches), processes, uncounted, tuple(damaged))
 
 
-def _total_seconds(launch: RecordedLaunch) -> float:
+def total_seconds(launch: RecordedLaunch) -> float:
     return launch.count * (launch.seconds or 0)
 
 
@@ -121,7 +121,7 @@ def _joined(group: Sequence[RecordedLaunch], rest: RecordedLaunch | None) -> lis
     saved = sorted((launch for launch in group if launch.snapshot), key=lambda launch: -sum(launch.allocations))
     if rest:
         timed = [launch for launch in group if launch.seconds]
-        seconds = sum(map(_total_seconds, timed)) / sum(launch.count for launch in timed) if timed else None
+        seconds = sum(map(total_seconds, timed)) / sum(launch.count for launch in timed) if timed else None
         count = sum(launch.count for launch in group)
         return [replace(saved[0] if saved else rest, count=count, seconds=seconds, varying=rest.varying)]
     snapshots = {launch.bindings: launch.snapshot for launch in saved}

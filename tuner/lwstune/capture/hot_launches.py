@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lwstune.capture import capture_file
-from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.capture_file import RecordedLaunch, total_seconds
 from lwstune.capture.winners import launch_of
 from lwstune.errors import InputError
 from lwstune.model.config import Size, size_text
@@ -35,10 +35,6 @@ def light_launches(seconds: Sequence[float]) -> set[int]:
             break
         light.add(index)
     return light
-
-
-def total_seconds(launch: RecordedLaunch) -> float:
-    return launch.count * (launch.seconds or 0)
 
 
 def weights_of(launches: Sequence[RecordedLaunch], times: Sequence[float]) -> list[float]:

@@ -18,6 +18,7 @@ from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.hooks import raw_enqueue
 from lwstune.capture.kernel_state import KernelState
 from lwstune.capture.winners import Winner, Winners, launch_of
+from lwstune.clsource.combine import OWN_PROGRAM
 from lwstune.model.config import Size
 from lwstune.model.data import Data
 from lwstune.model.device import DeviceKey
@@ -26,7 +27,6 @@ from lwstune.opencl.snapshot import Snapshot
 from lwstune.opencl.waiting import settle
 from lwstune.tuning.ambient import cause_of
 
-_OURS = "// lwstune "  # how the programs that lwstune builds begin
 _MOST_ROUTES, _MOST_SAVED_SIZES = 4096, 12
 _MOST_BYTES, _ALWAYS_COPIED_BYTES, _COPIED_BYTES_A_SECOND = 2 << 30, 64 << 20, 1e9
 _TIMED_LAUNCHES = 2  # the first may include the driver's compilation
@@ -87,7 +87,7 @@ class Interceptor:
         wait_for: list[cl.Event],
     ) -> cl.Event:
         original = partial(raw_enqueue, queue, kernel, size, local_size, offset, wait_for)
-        if state.source and state.source.text.startswith(_OURS):
+        if state.source and state.source.text.startswith(OWN_PROGRAM):
             return original()
         with self._lock:
             route = partial(self._route, queue.device, state, size, local_size, offset)
@@ -211,7 +211,7 @@ class Interceptor:
         if key not in self._twins:
             # The program may have made warnings into errors.
             with warnings.catch_warnings(action="ignore"):
-                program = cl.Program(queue.context, f"{_OURS}\n{twin.text}").build(twin.options, [queue.device])
+                program = cl.Program(queue.context, f"{OWN_PROGRAM}\n{twin.text}").build(twin.options, [queue.device])
             self._twins[key] = cl.Kernel(program, twin.entry)
         return self._twins[key]
 
