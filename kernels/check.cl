@@ -22,11 +22,20 @@ typedef double real;
 typedef float real;
 #endif
 
+// Some compilers know vload_half only with the extension for half arithmetic.
+float from_half(uint bits)
+{
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                                      : ldexp((float)(exponent ? fraction + 1024 : fraction), max(exponent, 1) - 25);
+    return bits >> 15 ? -size : size;
+}
+
 real number(__global const uchar *data, ulong i, uint size, uint kind)
 {
     if (kind == 'u') return element(data, i, size);
     if (kind == 'i') return as_long(element(data, i, size) << (64 - 8 * size)) >> (64 - 8 * size);
-    if (size == 2) return vload_half(i, (__global const half *)data);
+    if (size == 2) return from_half(element(data, i, size));
     return size == 4 ? ((__global const float *)data)[i] : ((__global const real *)data)[i];
 }
 

@@ -250,3 +250,11 @@ def test_a_budget_ends_a_launch_long_before_the_timeout_would(queue, db):
     rt.tune(kernel(HANG), N, *args, trials=1)
     assert rt.tune(kernel(HANG), N, *args, timeout=3600, budget=5).params == {"BAD": 0}
     assert statuses(db)[1] == "timeout"
+
+
+def test_halves_are_compared_by_their_values(queue, db):
+    # Among them are subnormal, negative and infinite ones. 1 in the last place is rounding, and 16 are not.
+    source = """__kernel void k(__global const ushort *a, __global ushort *b)
+    { int i = get_global_id(0); b[i] = a[i] + (i == 2 || i == 3) * (BAD == 1 ? 16 : BAD == 2); }"""
+    a = cla.to_device(queue, np.array([1e-6, np.inf, -1.37, 1023.5, 0.3, 0.7], np.float16))
+    assert verdicts(queue, db, source, 6, a, cla.zeros_like(a)) == (False, True)
