@@ -6,8 +6,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from lwstune.clsource.combine import combine
 from lwstune.clsource.bounds import bounds_checked
+from lwstune.clsource.combine import combine
 from lwstune.clsource.parameters import parameters_of
 from lwstune.clsource.parse import parse
 from lwstune.clsource.preprocess import preprocess

@@ -251,6 +251,14 @@ def test_a_launch_is_tuned_when_first_met_and_not_for_each_scalar(queue, db, pro
     assert (launches, speedup[-1]) == (6, "x")
 
 
+def test_a_cloned_kernel_is_tuned_like_its_original(queue, db):
+    buffer = zeros(queue, 3)
+    with lwstune.install(db, tune=True, budget=1):
+        cl.Kernel(cl.Program(queue.context, SOURCE).build(), "add").clone()(queue, (3,), None, buffer, ONE)
+    assert set(download(queue, buffer)) == {1}
+    assert list(lwstune.results(db).kernel) == ["add"]
+
+
 def test_images_and_samplers_are_copied(queue, db, program):
     pixels, out = np.arange(24, dtype=np.float32).reshape(2, 3, 4), zeros(queue, 3)
     image = cl.image_from_array(queue.context, pixels, 4)

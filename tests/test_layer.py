@@ -126,7 +126,7 @@ def test_misaligned_memory_is_known_as_such_and_aligned_for_trials(recording):
 def test_images_samplers_and_local_memory_are_saved(recording):
     launch = at(recording, 1015)
     assert launch.arguments == (Memory(0), Memory(1), Sampler(False, 0x1131, 0x1140), Local(64))
-    assert launch.snapshot().regions[1].image == ImageLayout(0x10B0, 0x10D9, (1024, 4))
+    assert launch.snapshot().regions[1].image == ImageLayout(0x10B0, 0x10D9, (1024, 4), 0x10F1)
     assert np.array_equal(contents(launch)[1], COUNTING)
 
 

@@ -92,6 +92,23 @@ def test_a_c_program_is_tuned_and_the_next_run_writes_nothing(db, brighten, nati
     assert db.read_bytes() == stored
 
 
+def test_an_image_that_lies_in_a_buffer_is_tuned(script, db):
+    app = script("""
+context = cl.create_some_context(interactive=False)
+queue, values = cl.CommandQueue(context), np.arange(60_013, dtype=np.float32)
+pixels, out = (cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values) for _ in range(2))
+layout = cl.ImageDescriptor()
+layout.image_type, layout.shape, layout.buffer = cl.mem_object_type.IMAGE1D_BUFFER, values.shape, pixels
+floats = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
+image = cl.Image(context, cl.mem_flags.READ_ONLY, floats, desc=layout)
+source = "kernel void k(image1d_buffer_t a, global float *b) { int i = get_global_id(0); b[i] += read_imagef(a, i).x; }"
+cl.Kernel(cl.Program(context, source).build(), "k")(queue, values.shape, None, image, out).wait()
+""")
+    lwstune("run", *QUICKLY, "--db", db, app)
+    assert list(library.results(db).kernel) == ["k"]
+    assert set(library.trials(db).status) <= {"ok", "pruned"}
+
+
 def test_a_capture_is_tuned_later_and_its_winners_are_exported(tmp_path, db, brighten, native):
     folder, shipped = tmp_path / "saved", tmp_path / "shipped"
     saving = lwstune("capture", "-o", folder, "--", brighten, 1, 251, 97, env=native)

@@ -10,7 +10,7 @@ import lwstune
 
 SCRIPT = """
 import sys, numpy as np, pyopencl as cl, pyopencl.array as cla, lwstune
-context = cl.create_some_context(interactive=False)
+context = cl.Context(cl.get_platforms()[0].get_devices())
 queue = cl.CommandQueue(context)
 assert queue.device.max_work_group_size == int(sys.argv[2])
 rt = lwstune.Runtime(queue, sys.argv[1], tune=True)

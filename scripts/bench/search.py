@@ -102,7 +102,10 @@ def kernel_tuner(recording: Recording, measure: Measure, seed: int, strategy: st
             restrictions=[FunctionConstraint(lambda *values: values in recording.times)],
             strategy=strategy,
             strategy_options={"max_fevals": max(BUDGETS)},
-            cache=str(path), simulation_mode=True, quiet=True, lang="OpenCL",
+            cache=str(path),
+            simulation_mode=True,
+            quiet=True,
+            lang="OpenCL",
         )
     for result in results:
         if recording.time_of(result) is not None:

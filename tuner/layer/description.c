@@ -79,7 +79,7 @@ static void add_memory(Text *text, const Kernel *kernel, cl_uint index) {
     Content content = content_of(argument);
     text_format(text, "{\"region\":%zu,\"origin\":%" PRIu64 ",\"bytes\":%zu,\"image\":[", region_number(kernel, index),
                 argument->extent.origin, content.bytes);
-    if (content.axes) text_format(text, "%u,%u,%d,", content.format[0], content.format[1], content.is_array);
+    if (content.axes) text_format(text, "%u,%u,%u,", content.format[0], content.format[1], content.image_type);
     for (cl_uint axis = 0; axis < content.axes; axis++) text_format(text, "%zu,", content.shape[axis]);
     json_close(text, "]},");
 }

@@ -45,13 +45,13 @@ Content content_of(const Argument *memory) {
     static const cl_uint extents[] = {CL_IMAGE_WIDTH, CL_IMAGE_HEIGHT, CL_IMAGE_DEPTH, CL_IMAGE_ARRAY_SIZE};
     Content content = {.bytes = memory->extent.size, .shape = {1, 1, 1}};
     if (!memory->extent.is_image || !argument_is_usable(memory)) return content;
+    (void)QUERY(clGetMemObjectInfo, memory->handle, CL_MEM_TYPE, content.image_type);
     (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_FORMAT, content.format);
     (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_ELEMENT_SIZE, content.bytes);
     for (size_t i = 0, extent; i < sizeof extents / sizeof *extents && content.axes < 3; i++) {
         if (!QUERY(clGetImageInfo, memory->handle, extents[i], extent) || !extent) continue;
         content.shape[content.axes++] = extent;
         content.bytes *= extent;
-        content.is_array = extents[i] == CL_IMAGE_ARRAY_SIZE;
     }
     return content;
 }

@@ -10,7 +10,7 @@ typedef struct {
     cl_uint axes; /* 0 for a buffer */
     size_t shape[3];
     cl_uint format[2];
-    bool is_array;
+    cl_uint image_type;
 } Content;
 
 typedef struct Snapshot Snapshot;

@@ -242,7 +242,7 @@ def _launch_fields(launch: RecordedLaunch, data: Data | None) -> dict[str, Any]:
     memory = []
     for region, origin, nbytes in launch.bindings:
         image = data.regions[region].image if data else None
-        layout = image and [image.channel_order, image.channel_type, image.is_array, *image.shape]
+        layout = image and [image.channel_order, image.channel_type, image.image_type, *image.shape]
         memory.append({"region": region, "origin": origin, "bytes": nbytes, "image": layout})
     return {
         "device": launch.device,

@@ -51,6 +51,7 @@ class Hooks:
             (cl, "enqueue_nd_range_kernel", self.enqueue_nd_range_kernel),
             (cl.Program, "build", _followed_by(cl.Program.build, lambda program, _: note_build(program))),
             (cl.Program, "all_kernels", _followed_by(cl.Program.all_kernels, pass_on_source)),
+            (cl.Kernel, "clone", _followed_by(cl.Kernel.clone, self._note_clone)),
             (cl.Kernel, "__call__", self._locking(methods["__call__"])),
             *((cl.Kernel, name, self._noting(methods[name], _SETTERS[name])) for name in _SETTERS if name in methods),
         ]
@@ -86,6 +87,10 @@ class Hooks:
         state: KernelState = fields.get(self._attribute) or fields.setdefault(self._attribute, KernelState(kernel))
         return state
 
+    def _note_clone(self, original: cl.Kernel, clone: cl.Kernel) -> None:
+        """Drivers differ on whether a clone keeps its arguments' values, so only the source is passed on."""
+        self._state(clone).source = self._state(original).source
+
     def _locking(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def call(kernel: cl.Kernel, /, *args: Any, **kwargs: Any) -> Any:
             # Our own work would let other threads in between setting the arguments and launching.
@@ -113,10 +118,10 @@ class Hooks:
 
 def _followed_by(original: Callable[..., Any], action: Callable[[Any, Any], None]) -> Callable[..., Any]:
     @wraps(original)
-    def method(program: cl.Program, *args: Any, **kwargs: Any) -> Any:
-        result = original(program, *args, **kwargs)
+    def method(owner: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(owner, *args, **kwargs)
         with suppress(Exception):
-            action(program, result)
+            action(owner, result)
         return result
 
     return method

@@ -54,7 +54,7 @@ class KernelState:
         self.forget()
 
     def forget(self) -> None:
-        self.values = ["its arguments were set before lwstune.install"] * len(self.values)
+        self.values = ["its arguments were set before lwstune.install, or before it was cloned"] * len(self.values)
 
     def note(self, index: int, value: Any) -> None:
         if isinstance(value, cl.MemoryObjectHolder):

@@ -59,8 +59,8 @@ def pieces_of(memories: Sequence[dict[str, Any]]) -> Iterator[Piece]:
         yield Piece(Binding(numbers[region], origin, nbytes), _layout(*image) if image else None)
 
 
-def _layout(order: int, kind: int, is_array: int, *shape: int) -> ImageLayout:
-    return ImageLayout(int(order), int(kind), tuple(map(int, shape)), bool(is_array))
+def _layout(order: int, kind: int, image_type: int, *shape: int) -> ImageLayout:
+    return ImageLayout(int(order), int(kind), tuple(map(int, shape)), int(image_type))
 
 
 def allocations_of(bindings: Sequence[Binding]) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ class ImageLayout(NamedTuple):
     channel_order: int
     channel_type: int
     shape: tuple[int, ...]  # x first
-    is_array: bool = False
+    image_type: int  # a cl_mem_object_type
 
 
 class Partials(NamedTuple):

@@ -16,17 +16,29 @@ def image_shape(image: cl.Image) -> tuple[int, ...]:
 
 def create_image(context: cl.Context, layout: ImageLayout) -> cl.Image:
     kinds = cl.mem_object_type
-    flat = {1: kinds.IMAGE1D, 2: kinds.IMAGE2D, 3: kinds.IMAGE3D}
-    layered = {2: kinds.IMAGE1D_ARRAY, 3: kinds.IMAGE2D_ARRAY}
-    descriptor: Any = cl.ImageDescriptor()
-    descriptor.image_type = (layered if layout.is_array else flat)[len(layout.shape)]
-    descriptor.shape = layout.shape[:-1] if layout.is_array else layout.shape
-    descriptor.array_size = layout.shape[-1] if layout.is_array else 0
+    is_array = layout.image_type in (kinds.IMAGE1D_ARRAY, kinds.IMAGE2D_ARRAY)
     image_format = cl.ImageFormat(layout.channel_order, layout.channel_type)
+    descriptor: Any = cl.ImageDescriptor()
+    descriptor.image_type = layout.image_type
+    descriptor.shape = layout.shape[:-1] if is_array else layout.shape
+    descriptor.array_size = layout.shape[-1] if is_array else 0
+    if layout.image_type == kinds.IMAGE1D_BUFFER:
+        # The specification does not say that an image keeps its buffer alive.
+        descriptor.buffer = pixels = cl.Buffer(
+            context, cl.mem_flags.READ_WRITE, layout.shape[0] * image_format.itemsize
+        )
+        image = cl.Image(context, cl.mem_flags.READ_WRITE, image_format, desc=descriptor)
+        vars(image)["pixels"] = pixels
+        return image
     return cl.Image(context, cl.mem_flags.READ_WRITE, image_format, desc=descriptor)
 
 
 def copy_image(queue: cl.CommandQueue, target: Any, source: Any, shape: tuple[int, ...], offset: int) -> Any:
     """Copies a whole image to or from a buffer, at `offset` there."""
+    # pyopencl copies no image that lies in a buffer, so that buffer stands in for it.
+    if pixels := getattr(target, "pixels", None):
+        return cl.enqueue_copy(queue, pixels, source, byte_count=pixels.size, src_offset=offset)
+    if pixels := getattr(source, "pixels", None):
+        return cl.enqueue_copy(queue, target, pixels, byte_count=pixels.size, dst_offset=offset)
     where: dict[str, Any] = {"offset": offset, "origin": (0,) * len(shape), "region": shape}
     return cl.enqueue_copy(queue, target, source, **where)

@@ -17,7 +17,6 @@ from lwstune.opencl.images import copy_image, image_shape
 from lwstune.opencl.shared_memory import shared_bytes
 
 _FLOAT_CHANNELS = {cl.channel_type.FLOAT: np.float32, cl.channel_type.HALF_FLOAT: np.float16}
-_LAYERED = (cl.mem_object_type.IMAGE1D_ARRAY, cl.mem_object_type.IMAGE2D_ARRAY)
 _HIDDEN_FROM_HOST = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_WRITE_ONLY
 
 
@@ -87,7 +86,7 @@ class Snapshot:
             dtypes = {self._values[n].dtype for n in members if isinstance(self._values[n], cla.Array)}
             return Region(content, np.dtype(np.uint8) if len(dtypes) > 1 else next(iter(dtypes), None))
         form = image.format
-        layout = ImageLayout(form.channel_order, form.channel_data_type, image_shape(image), image.type in _LAYERED)
+        layout = ImageLayout(form.channel_order, form.channel_data_type, image_shape(image), image.type)
         return Region(content, np.dtype(_FLOAT_CHANNELS.get(form.channel_data_type, np.uint8)), image=layout)
 
 
