@@ -236,20 +236,17 @@ def plot(runs, path):
     import matplotlib.pyplot as plt
     import numpy as np
 
-    plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
     for axis, title, part in zip(axes, ("First shape", "Later shapes"), (slice(1), slice(1, None)), strict=True):
         for tuner, kernels in runs.items():
             if rows := [row for each in kernels for row in each[part]]:
-                seconds = np.geomspace(0.01, statistics.median(row["seconds"] for row in rows), 120)
+                seconds = np.linspace(0, statistics.median(row["seconds"] for row in rows), 400)
                 gaps = [[next((g for t, g in row["curve"][::-1] if t <= at), np.inf) for at in seconds] for row in rows]
                 axis.plot(seconds, 1 + np.median(gaps, axis=0), label=tuner, marker="o", markevery=[-1])
-        axis.set(title=title, xscale="log", xlabel="seconds spent (a dot marks the end)", ylim=(0.98, 1.6))
-        axis.xaxis.set_major_formatter("{x:g}")
-        axis.xaxis.set_minor_formatter("")
+        axis.set(title=title, xlim=0, xlabel="seconds spent (a dot marks the end)", ylim=(0.98, 1.6))
     axes[0].set_ylabel("time found / best time")
     axes[0].legend()
-    figure.savefig(path, metadata={"Date": None})
+    figure.savefig(path)
 
 
 def main():
@@ -259,7 +256,7 @@ def main():
     parser.add_argument("--kernels", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--shapes", type=int, default=8, help="the most for each kernel")
     parser.add_argument("--keep", type=Path, help="a JSON file of finished runs, which are not made again")
-    parser.add_argument("--plot", type=Path, help="an SVG file for the new kernels' plot; needs matplotlib")
+    parser.add_argument("--plot", type=Path, help="an image file for the new kernels' plot; needs matplotlib")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     parser.add_argument("--started", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
