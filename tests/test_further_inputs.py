@@ -119,6 +119,16 @@ def test_a_read_beyond_an_array_falls_whatever_the_kernel_looks_for(queue, db, d
     assert "reads beyond an array" in found[1]
 
 
+def test_a_read_beyond_an_array_falls_although_only_a_match_leads_to_it(queue, db):
+    source = f"""__kernel void k(__global const uchar *text, __constant uchar *word, __global int *count)
+    {{ for (int i = 0; i < {N} - (BAD == 1 ? 0 : 2); i++)
+        if (text[i] == word[0] && text[i + 1] == word[1] && text[i + 2] == word[2]) ++*count; }}"""
+    text = np.random.default_rng(0).integers(ord("a"), ord("k"), N, "u1")
+    found = failures(queue, db, source, 1, text, np.frombuffer(b"lws", "u1"), np.zeros(1, "i4"))
+    assert found.keys() == {1}
+    assert "reads beyond an array" in found[1]
+
+
 @pytest.mark.parametrize(
     ("declared", "element", "right"),
     [

@@ -93,8 +93,9 @@ def test_a_harmless_scalar_is_free(queue, db, body, value, other):
         ("b[i] = s >= 10 && s < 20 && FAST != 2 ? 0 : a[i];", 1, 15),
         ("b[i] = FAST == 2 ? s >> 1 : s / 2;", 8, -3),
         ("b[i] = a[i] * (FAST == 2 ? fabs(s) : s);", 0.5, -2),
+        ("b[i] = FAST == 2 ? a[i] * (a[i] < s) + s * (a[i] >= s) : fmin(a[i], s);", 0.5, np.inf),
     ],
-    ids=["unrolled", "narrowed", "one mode", "a band", "rounded down", "a sign"],
+    ids=["unrolled", "narrowed", "one mode", "a band", "rounded down", "a sign", "no limit"],
 )
 def test_a_slower_finalist_serves_the_values_at_which_the_winner_is_wrong(queue, db, body, value, other):
     launch = tuned(queue, db, body, np.float32(value) if isinstance(value, float) else np.int32(value))

@@ -43,11 +43,13 @@ class Examiner:
             spare -= case.optional * (time.monotonic() - start)
         return list(failed.values())
 
-    def probe(self, default: tuple[Launch, ...], launches: tuple[Launch, ...]) -> tuple[float | None, bool | None]:
+    def probe(
+        self, default: tuple[Launch, ...], launches: tuple[Launch, ...], infinite: bool
+    ) -> tuple[float | None, bool | None]:
         """At other scalars: the default's time and whether the launches agree with it, unless it is not clean."""
         if Kind.NOISE in self._deadly_kinds:
             return None, None
-        default_us, failures = self._on_case(Case(Kind.SCALARS, default=default), [launches])
+        default_us, failures = self._on_case(Case(Kind.SCALARS, infinite, default=default), [launches])
         return default_us, None if default_us is None else not failures[0]
 
     def scalar_uses(self, config: Config) -> list[ScalarUses | None]:

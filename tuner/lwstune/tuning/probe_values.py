@@ -74,7 +74,8 @@ def as_scalars(scalar: Scalar, values: Iterable[float]) -> Iterator[Scalar]:
     dtype = np.dtype(scalar.dtype)
     limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     low, high = (float(limits.min), float(limits.max)) if dtype.kind == "f" else (limits.min, limits.max)
-    return (scalar._replace(value=np.array(each, dtype).tobytes()) for each in values if low <= each <= high)
+    fitting = (each for each in values if low <= each <= high or (dtype.kind == "f" and math.isinf(each)))
+    return (scalar._replace(value=np.array(each, dtype).tobytes()) for each in fitting)
 
 
 def _offsets(value: float, use: Use, setting: Setting) -> _Series:
@@ -105,7 +106,9 @@ def _loop_bounds(value: float, use: Use) -> _Series:
 def _floats(value: float, literals: Sequence[float], setting: Setting) -> _Series:
     factors = [1.37, -0.61, 0.0, *((1e-6, 1009.0) if setting.is_other_code else (1 / 67, 67.0))]
     near_literals = [each + side * (abs(each) or 1) / 64 for each in literals for side in (0, 1, -1)]
-    return ([each] for each in (*(factor * (value or 1.0) for factor in factors), *near_literals))
+    # Programs pass infinity to mean that there is no limit.
+    unlimited = [math.inf, -math.inf] * setting.is_other_code
+    return ([each] for each in (*(factor * (value or 1.0) for factor in factors), *near_literals, *unlimited))
 
 
 def _integers(value: float, largest: int, use: Use, literals: Sequence[float], setting: Setting) -> _Series:

@@ -6,6 +6,7 @@ A scalar is free if the config agrees with the default at every other value at w
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -91,7 +92,7 @@ class ScalarProbes:
         default, launches = (self._launches_at(each, scalars) for each in (self._runner.default, config))
         if not default or not launches or time.monotonic() > self._deadline:
             return None, False
-        return self._examiner.probe(default, launches)
+        return self._examiner.probe(default, launches, any(math.isinf(value_of(each) or 0) for each in scalars))
 
     def _launches_at(self, config: Config, scalars: Sequence[Scalar]) -> tuple[Launch, ...]:
         """Empty if more than arguments by value would change, as when a scalar is compiled in."""

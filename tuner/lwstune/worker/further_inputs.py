@@ -66,7 +66,7 @@ class FurtherInputs:
         if self._checker.data.complete:
             return [Case(Kind.AGAIN, 0), Case(Kind.AGAIN, 1)]
         cases = [Case(Kind.CANARIES, each) for each in (*CANARIES, *self._sought_values()) if self._painting(each)]
-        cases += [Case(Kind.AGAIN, 0), Case(Kind.BOUNDS)]
+        cases += [Case(Kind.AGAIN, 0), Case(Kind.BOUNDS), *[Case(Kind.EQUAL)] * bool(self._compared)]
         for buffer, fills in self._revealing.items():
             cases += [Case(Kind.CONSTANT, fill.item(), buffer=self._checker.buffers.index(buffer)) for fill in fills]
         # A small block of integers may hold what would otherwise be scalars.
@@ -127,7 +127,7 @@ class FurtherInputs:
     def _run(self, case: Case, launches: Launches) -> None:
         if case.kind == Kind.SPIKE and self._spikes:
             self._spikes.require_response(launches)
-        elif case.kind == Kind.BOUNDS:
+        elif case.kind in (Kind.BOUNDS, Kind.EQUAL):
             require_bounds(self._checker, launches)
         elif case.kind == Kind.WHOLE_NUMBERS:
             self._checker.run(launches)
@@ -143,7 +143,7 @@ class FurtherInputs:
         # Another config may have spoilt a large input.
         if not self._checker.inputs_are_intact() and (not self.prepare(case) or self._passes(case, launches)):
             return False
-        if case.kind in (Kind.AGAIN, Kind.BOUNDS):
+        if case.kind in (Kind.AGAIN, Kind.BOUNDS, Kind.EQUAL):
             return True
         self.forget()
         if not self.prepare(case):
@@ -172,6 +172,9 @@ class FurtherInputs:
                 checker.reset()
             for buffer, values in self._painting(case.value).items() if case.kind == Kind.CANARIES else ():
                 buffer.paint(values)
+            return True
+        if case.kind == Kind.EQUAL:
+            self._start_with({buffer: np.ones(1, buffer.dtype) for buffer in self._compared})
             return True
         if case.kind == Kind.SPIKE:
             if previous != Kind.SPIKE or not self._spikes:
@@ -203,6 +206,8 @@ class FurtherInputs:
         self.default_us = checker.adopt(case.default or checker.default)
         if case.kind in (Kind.WHOLE_NUMBERS, Kind.SIGN) and self._is_answer_undefined():
             return False  # the kernel is not meant for such values
+        if case.kind == Kind.SCALARS and case.value and not self._is_answer_finite():
+            return False  # an infinite scalar is no "unlimited" here
         if case.kind == Kind.WHOLE_NUMBERS:
             # Such sums are exact in any order, so no tolerance applies.
             floats = [each for each in checker.outputs.values() if each.buffer.dtype.kind == "f" and not each.ignored]
@@ -214,6 +219,9 @@ class FurtherInputs:
 
     def _is_answer_undefined(self) -> bool:
         return any(np.isnan(each.sample()).any() for each in self._checker.outputs.values() if not each.ignored)
+
+    def _is_answer_finite(self) -> bool:
+        return all(np.isfinite(each.sample()).all() for each in self._checker.outputs.values() if not each.ignored)
 
     def _start_with(self, values: Mapping[CanaryBuffer, NDArray[Any]], left: Sequence[CanaryBuffer] = ()) -> None:
         """The other buffers get the caller's data back, unless they are `left` for the next step to fill."""
@@ -235,6 +243,12 @@ class FurtherInputs:
         return {b: self._noise[b] for b in others if b in self._noise} | {
             b: others[b].max(keepdims=True) for b in masks
         }
+
+    @cached_property
+    def _compared(self) -> list[CanaryBuffer]:
+        """Inputs that the kernel tests. When all are equal, a search for a pattern reads as far as it ever does."""
+        tested = [each for each in self._read if Use.BRANCH in each.use and not each.use & (Use.ADDRESS | Use.LOOP)]
+        return [each for each in tested if each.count and each not in self._checker.outputs]
 
     @cached_property
     def _noise(self) -> dict[CanaryBuffer, NDArray[Any]]:

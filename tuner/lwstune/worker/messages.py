@@ -47,6 +47,7 @@ class Kind(StrEnum):
     AGAIN = "on a further run"
     CANARIES = "it reads beyond an array: with {value} there"
     BOUNDS = "with its accesses checked"
+    EQUAL = "with its accesses checked, on inputs that are all equal"
     CONSTANT = "with an output that starts as {value}"
     LOWER_COUNTS = "with the counts in a small buffer lowered by 1"
     NOISE = "on varied input"
