@@ -24,14 +24,14 @@ from lwstune.store.frames import each_distinct
 from lwstune.store.tables import Selection, read_tables
 
 if TYPE_CHECKING:
-    import pyopencl as cl
+    from lwstune.store.tables import DeviceFilter
 
 _State = optuna.trial.TrialState
 # What a study says of its problem, as user attributes.
 ABOUT = ["config_id", "device", "driver", "platform", "digest", "kernel"]
 
 
-def study(config_id: str, db: Database = None, device: str | cl.Device | None = None) -> optuna.Study:
+def study(config_id: str, db: Database = None, device: DeviceFilter = None) -> optuna.Study:
     """A study in memory that minimizes `time_us`. `device` is a pyopencl device, a name or part of one."""
     about, trials = _stored(config_id, db, device)
     made = new_study("{config_id} on {device}".format_map(about))
@@ -41,7 +41,7 @@ def study(config_id: str, db: Database = None, device: str | cl.Device | None = 
     return made
 
 
-def importances(config_id: str, db: Database = None, device: str | cl.Device | None = None) -> pd.Series[float]:
+def importances(config_id: str, db: Database = None, device: DeviceFilter = None) -> pd.Series[float]:
     """Each parameter's share in the differences between the trials' times, the largest first."""
     trials = _stored(config_id, db, device)[1].dropna(subset="time_us")
     if not (shares := shares_of(named_params(trials), trials.time_us.tolist())):
@@ -95,7 +95,7 @@ def _frozen_trials(trials: pd.DataFrame) -> Iterator[optuna.trial.FrozenTrial]:
         yield frozen
 
 
-def _stored(config_id: str, db: Database, device: str | cl.Device | None) -> tuple[dict[Any, Any], pd.DataFrame]:
+def _stored(config_id: str, db: Database, device: DeviceFilter) -> tuple[dict[Any, Any], pd.DataFrame]:
     """The problem with this config_id that was tuned last, and its trials."""
     if not isinstance(config_id, str):
         raise InputError(f"config_id is {config_id!r:.200}; give a string, such as a result's config_id")

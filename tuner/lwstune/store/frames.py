@@ -17,7 +17,7 @@ from lwstune.store.file import Database, locate
 from lwstune.store.tables import Selection, read_tables
 
 if TYPE_CHECKING:
-    import pyopencl as cl
+    from lwstune.store.tables import DeviceFilter
 
 # Runs of one config differ by a few percent, so less than this is no regression.
 REGRESSION = 1.10
@@ -41,7 +41,7 @@ Side = pd.DataFrame | str | os.PathLike[str]
 def results(
     db: Database = None,
     *,
-    device: str | cl.Device | None = None,
+    device: DeviceFilter = None,
     driver: str | None = None,
     kernel: str | None = None,
     pattern: str | None = None,
@@ -58,7 +58,7 @@ def results(
 def trials(
     db: Database = None,
     *,
-    device: str | cl.Device | None = None,
+    device: DeviceFilter = None,
     driver: str | None = None,
     kernel: str | None = None,
     pattern: str | None = None,

@@ -22,6 +22,8 @@ from lwstune.store.winners import is_outdated_builtin
 if TYPE_CHECKING:
     import pyopencl as cl
 
+    DeviceFilter = str | cl.Device | None
+
 _PROBLEM_TYPES = {
     "problem_id": "int64",
     **dict.fromkeys(["device", "driver", "platform", "kernel", "config_id", "origin", "digest"], str),
@@ -71,7 +73,7 @@ class Selection:
             if not isinstance(value, str | None):
                 raise InputError(f"{name} is {value!r:.200}; give one string, and filter the frame for several")
 
-    def on(self, device: str | cl.Device | None) -> Selection:
+    def on(self, device: DeviceFilter) -> Selection:
         if not isinstance(device, str | None):
             import pyopencl as cl
 
