@@ -24,7 +24,6 @@ pytestmark = pytest.mark.skipif(layer.library() is None, reason="the layer is no
 
 SERVED = "plain steps two_steps in_place sub_buffers overlapping user_event threads devices cloned released cached"
 SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory"
-EVERY_WAY = f"{SERVED} linked"
 COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
 ADD = Twin(
@@ -57,8 +56,8 @@ def program(executable, queue, tmp_path):
 @pytest.fixture(scope="module")
 def recording(executable, queue):
     program = Program(executable, executable.parent / "first", queue.device.platform.name)
-    ran, recording = program.under_layer(EVERY_WAY)
-    assert ran == dict.fromkeys(EVERY_WAY.split(), "original")
+    ran, recording = program.under_layer(SERVED)
+    assert ran == dict.fromkeys(SERVED.split(), "original")
     return recording
 
 
@@ -137,12 +136,20 @@ def test_a_few_sets_of_scalars_stay_apart_and_many_are_joined(recording):
     assert (at(recording, 1010).count, at(recording, 1010).varying) == (200, {2})
 
 
-@pytest.mark.parametrize(("size", "reason"), [(1019, "linked"), (1020, "virtual memory"), (22, "too light")])
+@pytest.mark.parametrize(("size", "reason"), [(1020, "virtual memory"), (22, "too light")])
 def test_a_launch_that_is_not_saved_has_its_reason_and_its_time(recording, size, reason):
     launch = at(recording, size)
     assert (launch.snapshot, launch.count) == (None, 1)
     assert reason in launch.unsaved
     assert launch.seconds
+
+
+def test_a_linked_program_runs_untouched_with_its_reason(program, rules, queue):
+    if "PoCL 3.0" in queue.device.platform.version:
+        pytest.skip("this driver crashes on a linked program by itself")
+    ran, recording = program.under_layer("linked", rules)
+    assert ran == {"linked": "original"}
+    assert "linked" in at(recording, 1019).unsaved
 
 
 def test_changing_sizes_do_not_fill_the_disk_and_a_kill_loses_nothing(program):
@@ -165,8 +172,8 @@ def test_the_size_limit_holds_across_processes(program):
 
 
 def test_twins_serve_every_way_of_launching_and_are_counted(program, rules):
-    ran, recording = program.under_layer(EVERY_WAY, rules)
-    assert ran == dict.fromkeys(SERVED.split(), "twin") | {"linked": "original"}
+    ran, recording = program.under_layer(SERVED, rules)
+    assert ran == dict.fromkeys(SERVED.split(), "twin")
     assert [(at(recording, size).served_by, at(recording, size).count) for size in (1001, 1007)] == [
         ("any", 3),
         ("offset", 1),
@@ -293,6 +300,6 @@ def test_the_layer_is_clean_under_sanitizers(program, rules, sanitizers):
     program.path = compile_c("program.c", program.folder / "program", *flags, *linking(pyopencl_loader()))
     # The drivers are not instrumented, and they leak.
     program.variables = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "ignore_noninstrumented_modules=1"}
-    ran, recording = program.under_layer(EVERY_WAY, library=library)
+    ran, recording = program.under_layer(SERVED, library=library)
     assert (set(ran.values()), at(recording, 1010).count) == ({"original"}, 200)
     assert set(program.under_layer(SERVED, rules, library)[0].values()) == {"twin"}
