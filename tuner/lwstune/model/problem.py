@@ -59,6 +59,10 @@ class Problem(Protocol):
     def allocations(self) -> tuple[int, ...]:
         """The size of each region of `data()`, known without making it."""
 
+    @property
+    def written(self) -> tuple[bool, ...]:
+        """For each of `allocations`, whether a kernel may write it."""
+
     def default(self, device: Device) -> Config: ...
 
     def space(self, device: Device) -> Space:

@@ -62,8 +62,8 @@ def _device_bytes(problem: Problem, room: float) -> int:
     sizes = problem.allocations
     if _OUTPUT_COPIES * sum(sizes) <= room:
         return _OUTPUT_COPIES * sum(sizes)
-    written = getattr(problem, "written", [True] * len(sizes))
-    return sum(size * (_OUTPUT_COPIES if is_output else 1) for size, is_output in zip(sizes, written, strict=True))
+    regions = zip(sizes, problem.written, strict=True)
+    return sum(size * (_OUTPUT_COPIES if is_output else 1) for size, is_output in regions)
 
 
 def _require(problem: Problem, device: Device, needed: float, limit: float, what: str) -> None:
