@@ -239,3 +239,17 @@ def test_losing_the_scheduler_ends_the_run(bare, db, simulated):
     assert "run again to go on" in errors
     assert "Traceback" not in errors
     assert IDS[0] in set(lwstune.results(db).config_id)
+
+
+def test_a_call_is_added_with_the_headers_as_they_are_now(queue, db, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.mkdir()
+    second.mkdir()
+    (second / "value.h").write_text("#define VALUE 1\n")
+    source = '#include "value.h"\n__kernel void fill(__global int *a) { a[get_global_id(0)] = VALUE; }'
+    fill = lwstune.Kernel(source, "fill", options=["-I", first, "-I", second])
+    calls = lwstune.Fleet(queue, "tcp://127.0.0.1:1", db)  # nothing connects before `tune`
+    (first / "value.h").write_text("#define VALUE 2\n")
+    calls.add(fill, 4, np.zeros(4, np.int32))
+    (job,) = calls._jobs.values()
+    assert "#define VALUE 2\n" in dict(job.problem.source.headers).values()

@@ -24,6 +24,7 @@ from lwstune.user.describe import describe, with_data
 from lwstune.user.kernel import Kernel
 from lwstune.user.pipeline import Pipeline
 from lwstune.user.reference import Verify
+from lwstune.user.sources import forget_sources
 
 _log = logging.getLogger("lwstune")
 
@@ -56,6 +57,7 @@ class Fleet:
         from lwstune.fleet.packing import pack
 
         refuse_unknown("add", unknown, self.add)
+        forget_sources()
         values = on_device(self._queue, args)
         call = describe(self._queue, self._programs, kernel, size, values)
         problem, checks = with_data(self._queue, call, values, reference, rtol, atol, verify=verify)
