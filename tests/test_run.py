@@ -13,8 +13,13 @@ import pytest
 import lwstune as library
 from captures import rows_of, store_rule
 from commands import lwstune, python
+from lwstune.capture import capture_file
 from lwstune.capture.hot_launches import light_launches
+from lwstune.capture.program import run_program
+from lwstune.model.device import Device
+from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.model.rule import Action, Twin
+from lwstune.store.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -90,6 +95,16 @@ def test_a_c_program_is_tuned_and_the_next_run_writes_nothing(db, brighten, nati
     assert rows_of(later.stderr)["brighten"][:2] == (10, "100.0%")
     assert "all kernels take" in later.stderr
     assert db.read_bytes() == stored
+
+
+def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, queue, monkeypatch):
+    allowed, create = [], capture_file.create
+    monkeypatch.setattr(capture_file, "create", lambda *given: allowed.append(given[2]) or create(*given))
+    uncopied = KernelRun("k", Device.of(queue.device).key, 3, 1.0, 1.0, capture_file.NO_TIME, ())
+    for lacking in ("false", "true"):
+        Store(db).save_run(ProgramRun(lacking, 0, 1, (uncopied,)))
+        run_program(["true"], db, True, None, print)
+    assert allowed == [capture_file.MAX_SECONDS, capture_file.UNLIMITED_SECONDS]
 
 
 def test_an_image_that_lies_in_a_buffer_is_tuned(script, db):

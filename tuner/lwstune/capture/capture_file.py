@@ -22,6 +22,7 @@ from lwstune.model.source import Source
 
 MAX_BYTES = 8 << 30  # of snapshots in one folder, unless `create` is given another limit
 MAX_SECONDS = 0.7  # that a process may spend on snapshots, beyond a share of its own running time
+UNLIMITED_SECONDS = 3600.0
 
 # These follow layer/tally.h.
 _MAGIC = b"LWSTCAP1"
@@ -32,12 +33,13 @@ _SLOT = struct.Struct("=7Q200x")
 _SLOTS = 16384
 _WATCHED_SCALARS = 46
 _MAX_RECORD_BYTES = 1 << 28
+NO_TIME = "copying its buffers would have slowed the program much; the next run with --tune will do so"
 _UNSAVED = (
     "it was only counted",
     "the program ended before this launch did",
     "its copy of the arguments is missing or damaged",
     "it is too light to repay copying its buffers",
-    "copying its buffers would have slowed the program too much",
+    NO_TIME,
     "the recording reached its size limit",
     "this kernel was already saved at several other sizes",
     "its buffers could not be read or saved",

@@ -16,7 +16,7 @@ from lwstune.capture.child import interrupt_on_requests_to_end, own_environment,
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
 from lwstune.capture.winners import Winners, cached_file, place_file
 from lwstune.errors import DeviceError, InputError, StoreError
-from lwstune.model.record import ProgramRun
+from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
 from lwstune.tuning.ambient import MissTuner, cause_of
@@ -32,7 +32,7 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
             folder = Path(cleanup.enter_context(temporary))
             runtimes, notes = MissTuner(folder / "runtimes.log", budget), []
             try:
-                variables = _prepare(folder, db, runtimes if tune else None)
+                variables = _prepare(folder, db, runtimes if tune else None, _name_of(command))
             except (StoreError, InputError) as error:
                 variables, notes, tune = _prepare(folder, None, None), [cause_of(error)], False
         except OSError as error:
@@ -70,7 +70,7 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; name a new folder")
         # Nothing is tuned later unless it is saved now, so the program may be slowed as much as that takes.
-        capture_file.create(folder, max_bytes, max_seconds=3600)
+        capture_file.create(folder, max_bytes, capture_file.UNLIMITED_SECONDS)
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
     status, _ = run_child(command, layer.environment(own_environment(), None, folder))
@@ -81,7 +81,7 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
     return status
 
 
-def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None) -> dict[str, str]:
+def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: str = "") -> dict[str, str]:
     """Gives the program's environment. With a tuner for its runtimes, its other launches are saved for tuning."""
     variables, winners, saves = own_environment(), None, tuner is not None
     if db:
@@ -90,8 +90,15 @@ def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None) -> dict[str
         winners = place_file(db, folder, only_finished=saves)
     if layer.library() is None:
         return startup.environment(variables, folder, db if winners else None, saves)
-    capture_file.create(folder, capture_file.MAX_BYTES if saves else 0)
+    # A short program with large buffers could otherwise never be tuned.
+    lacked_time = db and saves and any(capture_file.NO_TIME in each.outcome for each in _last_tuning(db, program))
+    seconds = capture_file.UNLIMITED_SECONDS if lacked_time else capture_file.MAX_SECONDS
+    capture_file.create(folder, capture_file.MAX_BYTES if saves else 0, seconds)
     return layer.environment(variables, winners, folder)
+
+
+def _last_tuning(db: Path, program: str) -> list[KernelRun]:
+    return [kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels]
 
 
 def _entries(recording: Recording, db: Path) -> list[Entry]:
@@ -102,8 +109,7 @@ def _entries(recording: Recording, db: Path) -> list[Entry]:
 
 def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
     """Why earlier tuning left these launches without a winner."""
-    winners = Winners(db)
-    kernels = (kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels)
+    winners, kernels = Winners(db), _last_tuning(db, program)
     reasons = {(kernel.device, kernel.kernel): kernel.outcome for kernel in kernels if not kernel.config_ids}
     for entry in (each for each in entries if each.outcome == NOT_TUNED):
         if reason := reasons.get((entry.launch.device, entry.launch.kernel)):
