@@ -24,6 +24,7 @@ from lwstune.user.describe import describe
 @pytest.fixture
 def two_compilers(queue, monkeypatch):
     monkeypatch.setattr(compile_pool, "compiler_capacity", lambda _: 2)
+    monkeypatch.setattr(compile_pool, "host_capacity", lambda _: 3)
     monkeypatch.setattr(compile_pool, "_VARIANTS_EACH", 1)
     monkeypatch.setattr(compile_pool, "_UNCACHED_BATCHES", 99)
     monkeypatch.setattr("lwstune.tuning.compile_pool._FEW_VARIANTS", 2)

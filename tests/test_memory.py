@@ -17,6 +17,7 @@ from lwstune.tuning import memory_limits
 from lwstune.tuning.tuner import _Journal
 from lwstune.tuning.worker_process import Worker
 from lwstune.user.describe import describe, with_data
+from lwstune.worker.uploader import Uploader
 
 MIB = 2**20
 PICK = lwstune.Kernel(
@@ -60,3 +61,12 @@ def test_arguments_too_large_for_the_host_are_refused_before_any_copying(queue, 
     monkeypatch.delattr(Snapshot, "data")
     with pytest.raises(lwstune.InputError, match=r"too large to tune.*host's memory.*limit is 4 MiB; tune a smaller"):
         lwstune.Runtime(queue, db).tune(PICK, 64, *arrays(queue, 8, 1))
+
+
+@pytest.mark.parametrize("nbytes", [100, 8 * MIB, 15 * MIB + 3])
+def test_an_upload_through_pinned_blocks_arrives_whole(queue, nbytes):
+    uploader, target = Uploader(queue), cla.zeros(queue, nbytes + 10, np.uint8)
+    content = np.random.default_rng(0).integers(1, 256, nbytes, np.uint8)
+    uploader.threads = 3
+    uploader.upload(target.data, 7, content)
+    assert np.array_equal(target.get(), np.pad(content, (7, 3)))

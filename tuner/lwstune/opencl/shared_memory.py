@@ -10,6 +10,7 @@ import os
 import sys
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 from threading import RLock
@@ -22,6 +23,7 @@ from lwstune.model.data import Bytes
 _SMALLEST = 2**16  # less goes through the pipe as quickly
 _MOST_SPARE = 2**28  # kept for the next problem, since a page's first use costs more than copying it
 _CHUNK = 2**27
+_BYTES_PER_THREAD, _MOST_THREADS = 2**22, 8
 
 
 class Place(NamedTuple):
@@ -66,6 +68,7 @@ class _File:
             array = np.frombuffer(block.memory, np.uint8, nbytes)
             self.used[array.ctypes.data] = block._replace(touched=max(block.touched, nbytes))
         weakref.finalize(array, self._give_back, array.ctypes.data).atexit = False
+        _touch(array[block.touched :])
         return array
 
     def trim(self, most: int) -> None:
@@ -80,6 +83,14 @@ class _File:
             with self.lock:
                 self.spare.append(self.used.pop(address))
                 self.trim(_MOST_SPARE)
+
+
+def _touch(fresh: Bytes) -> None:
+    """The first use of these pages costs several times as much as filling them, and threads can share that work."""
+    if (threads := min(len(fresh) // _BYTES_PER_THREAD, os.cpu_count() or 1, _MOST_THREADS)) > 1:
+        # No thread can start once Python is exiting, which is when `install` may tune.
+        with suppress(RuntimeError), ThreadPoolExecutor(threads) as pool:
+            pool.map(lambda part: part[:: mmap.PAGESIZE].fill(0), np.array_split(fresh, threads))
 
 
 @cache

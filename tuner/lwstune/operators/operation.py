@@ -21,6 +21,7 @@ from lwstune.model.launch import Launch
 from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.model.source import shipped_source
 from lwstune.model.space import Space
+from lwstune.opencl.shared_memory import shared_bytes
 from lwstune.operators import configs
 from lwstune.operators.grid import MAX_UNIT, Bytes
 from lwstune.operators.schedule import (
@@ -130,8 +131,9 @@ class Operation(ABC):
         return (*[False] * len(self.inputs), True)
 
     def data(self) -> Data:
-        *inputs, initial = (np.resize(self._noise(n, size), size) for n, size in enumerate(self.allocations))
-        expected = initial.copy()
+        *inputs, initial = (_repeated(self._noise(n, size), size) for n, size in enumerate(self.allocations))
+        expected = shared_bytes(len(initial))
+        expected[:] = initial
         answer = _elements(expected, self.output)
         self.reference(list(map(_elements, inputs, self.inputs)), answer)
         self._spoil(_elements(initial, self.output), answer)
@@ -175,6 +177,13 @@ def local_size(config: Config) -> tuple[int, ...]:
 def pattern(element: bytes) -> list[int]:
     """The kernel's Pattern."""
     return np.frombuffer(element * (8 // len(element)), np.uint32).tolist()  # type: ignore[no-any-return]
+
+
+def _repeated(noise: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
+    content = shared_bytes(size)
+    for start in range(0, size, len(noise)):
+        content[start : start + len(noise)] = noise[: size - start]
+    return content
 
 
 def _elements(memory: NDArray[np.uint8], view: View) -> NDArray[Any]:

@@ -29,7 +29,7 @@ from lwstune.model.options import TuneOptions
 from lwstune.model.problem import Problem
 from lwstune.model.result import Trial
 from lwstune.opencl.devices import address_of
-from lwstune.tuning.compiler_capacity import MOST_COMPILERS, compiler_capacity
+from lwstune.tuning.compiler_capacity import MOST_COMPILERS, compiler_capacity, host_capacity
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker
 
@@ -58,12 +58,13 @@ class Compilers:
     def shared(device: cl.Device) -> Compilers:
         return _shared(device, os.getpid())
 
-    def start(self, variants: float) -> None:
+    def start(self, variants: float, opens_device: bool = True) -> None:
         """Starts as many as this many variants repay: the driver makes their contexts one at a time."""
         wanted = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
         if self._uncached < _UNCACHED_BATCHES and len(self._running()) < wanted:
-            for compiler in self._workers[: min(wanted, compiler_capacity(self._device))]:
-                compiler.start()
+            capacity = compiler_capacity if opens_device else host_capacity
+            for compiler in self._workers[: min(wanted, capacity(self._device))]:
+                compiler.start(opens_device)
 
     def ready(self) -> list[Worker]:
         """Waits for those that are starting, since making a context disturbs the device."""
@@ -203,17 +204,18 @@ class CompilePool:
 def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) -> None:
     """Returns at once. The drivers load and build in other processes while the caller imports the tuning libraries."""
     worker, device = Worker.shared(address_of(opencl_device)), Device.of(opencl_device)
-    is_cold = not worker.running
     worker.start()
+    is_cold, worker.was_warmed_up = not (worker.has_worked or worker.was_warmed_up), True
     # On a CPU, building would only compete with the imports. A budget has to count all building.
     if not is_cold or device.kind == "cpu" or options.budget:
         return
-    from lwstune.tuning.device_lock import device_lock
-
     compilers = Compilers.shared(opencl_device)
     runner = TrialRunner(worker, compilers, problem, device, None)
     configs = _one_of_each(runner)
-    runner.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
+    variants = runner.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
+    if needed := _worth_compilers(len(variants) or math.inf, options, _FEW_AT_WARM_UP):
+        compilers.start(needed, opens_device=False)
+    from lwstune.tuning.device_lock import device_lock
 
     def prepare() -> None:
         # The tuner will meet whatever goes wrong here, and report it or wait for the device.
@@ -232,12 +234,18 @@ def _one_of_each(runner: TrialRunner) -> list[Config]:
     return [problem.default(device), *filter(None, (problem.adapt(config, device) for config in configs))]
 
 
+def _worth_compilers(lacking: float, options: TuneOptions, few_for_the_worker: int) -> float:
+    """How many variants will be built; 0 if the worker may as well build them alone."""
+    needed = min(lacking, options.most_trials)
+    return needed if needed > few_for_the_worker else 0
+
+
 def _build_if_few(
     runner: TrialRunner, compilers: Compilers, configs: list[Config], options: TuneOptions, few_for_the_worker: int
 ) -> bool:
     """Says whether every variant is now built."""
     count = len(runner.worker.lacking(runner.variants(configs))) if configs else math.inf
-    if (needed := min(count, options.most_trials)) > few_for_the_worker:
+    if needed := _worth_compilers(count, options, few_for_the_worker):
         compilers.start(needed)
     # A build is not cut short, so a budget waits for no more than a few.
     shared_out = _FEW_FOR_A_COMPILER * len(compilers.ready()) * (not options.budget)

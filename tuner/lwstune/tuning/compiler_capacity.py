@@ -20,12 +20,18 @@ _SHARE = 1 / 8  # of the card's free memory, and of the host's
 _QUERY = ["nvidia-smi", "--query-gpu=pci.bus,memory.free", "--format=csv,noheader,nounits"]
 
 
-def compiler_capacity(device: cl.Device) -> int:
+def host_capacity(device: cl.Device) -> int:
     is_cached = "cl_nv_device_attribute_query" in device.extensions and os.environ.get("CUDA_CACHE_DISABLE") != "1"
     if sys.platform != "linux" or not is_cached:
         return 0
-    contexts = _SHARE * _free_on_card_mib(device) / (_CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units)
-    count = int(min(MOST_COMPILERS, contexts, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
+    return int(min(MOST_COMPILERS, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
+
+
+def compiler_capacity(device: cl.Device) -> int:
+    """Asking the card takes some tens of milliseconds."""
+    if count := host_capacity(device):
+        context_mib = _CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units
+        count = min(count, int(_SHARE * _free_on_card_mib(device) / context_mib))
     return count if count >= _FEWEST_COMPILERS else 0
 
 

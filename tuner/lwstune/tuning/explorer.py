@@ -6,17 +6,15 @@ import math
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from lwstune.model.config import Config
 from lwstune.model.counts import Counts
-from lwstune.model.device import Device
 from lwstune.model.grid import Codes
 from lwstune.model.options import Mode, TuneOptions
-from lwstune.model.problem import Problem
 from lwstune.model.result import Status, Trial
-from lwstune.model.space import Space
 from lwstune.search.candidates import Mask
 from lwstune.search.counting import counts_of
 from lwstune.search.sampler import Hints
@@ -33,8 +31,11 @@ _DEATHS = 3
 
 
 class Explorer:
-    def __init__(self, problem: Problem, space: Space, device: Device, runner: TrialRunner, pool: CompilePool) -> None:
-        self._problem, self._space, self.device, self._runner, self._pool = problem, space, device, runner, pool
+    def __init__(self, runner: TrialRunner, pool: CompilePool, options: TuneOptions) -> None:
+        self._runner, self._pool, self._options = runner, pool, options
+        self._problem, self._space, self.device = _, space, device = runner.problem, runner.space, runner.device
+        limits = runner.limits(runner.default)
+        self._preferred_multiple = limits.preferred_multiple if limits else 1
         self._batch = _BATCH_WHEN_BUILT if pool.all_built else max(_BATCH_WHEN_BUILDING, pool.compilers)
         self._build_cost = 0 if pool.all_built else _TRIALS_PER_BUILD.get(device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
         self._group_sizes = np.array([math.prod(size or ()) for size in space.local_sizes])
@@ -42,12 +43,18 @@ class Explorer:
     def holds(self, config: Config) -> bool:
         return self._as_listed(config) in self._space
 
-    def begin(
-        self, known: Sequence[Trial], guesses: Iterable[Config], preferred_multiple: int, options: TuneOptions
-    ) -> None:
-        hints = Hints(self.device.kind, preferred_multiple, self._build_cost, hurried=options.mode == Mode.RAPID)
-        self._search = Search(self._space, seed=int(options.seed), hints=hints, sampler=options.sampler)
+    @cached_property
+    def _search(self) -> Search:
+        options = self._options
+        hints = Hints(self.device.kind, self._preferred_multiple, self._build_cost, hurried=options.mode == Mode.RAPID)
+        return Search(self._space, seed=int(options.seed), hints=hints, sampler=options.sampler)
+
+    def set_up(self) -> None:
+        """The costly part of `begin`, which needs no trial."""
         self._candidates = self._search.candidates
+
+    def begin(self, known: Sequence[Trial], guesses: Iterable[Config]) -> None:
+        self.set_up()
         self._deaths: Counter[int] = Counter()
         self._passing: set[int] = set()
         self._told: set[int] = set()

@@ -43,9 +43,9 @@ class SearchLoop:
         self.trials = {trial.config: trial for trial in known}
         self._best_us = min((trial.time_us for trial in known if trial.time_us), default=math.inf)
         if self._default not in self.trials or not self.trials[self._default].passed:
+            self._runner.load(meanwhile=explorer.set_up)
             self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
-        limits = self._runner.limits(self._default)
-        explorer.begin(list(self.trials.values()), guesses, limits.preferred_multiple if limits else 1, self._options)
+        explorer.begin(list(self.trials.values()), guesses)
         overtime = Overtime()
         stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE
         if stops_early and mode == Mode.RAPID and explorer.device.kind == "cpu":

@@ -115,6 +115,11 @@ class TrialRunner:
         limits = [entry for entry in built if isinstance(entry, Limits)]
         return min(limits, key=lambda entry: entry.max_group_size) if len(limits) == len(built) else None
 
+    def load(self, meanwhile: Callable[[], object] | None = None) -> None:
+        """Gives the worker the data, unless it has it."""
+        while not self._loaded:
+            self._load(meanwhile)
+
     def check(self, config: Config) -> Trial:
         return self._trials("check", [(config,)])[0]
 
@@ -133,12 +138,12 @@ class TrialRunner:
 
     def calls_on_data(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> list[Any]:
         """`Worker.calls`, on a worker that has the data."""
-        self._require_loaded()
+        self.load()
         with self._noting_death():
             return self.worker.calls(method, argument_lists)
 
     def call_on_data(self, method: str, *arguments: Any) -> Any:
-        self._require_loaded()
+        self.load()
         return self._call(method, *arguments)
 
     def run_seconds(self, launch_us: float) -> float:
@@ -190,9 +195,9 @@ class TrialRunner:
         finally:
             self._loaded &= self.worker.running
 
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def _call(self, method: str, *arguments: Any, meanwhile: Callable[[], object] | None = None) -> Any:
         with self._noting_death():
-            return self.worker.call(method, *arguments)
+            return self.worker.call(method, *arguments, meanwhile=meanwhile)
 
     def _build(self, variants: Sequence[Variant]) -> None:
         if not variants:
@@ -220,7 +225,7 @@ class TrialRunner:
         except TrialFailed as failure:
             return [trial_of(calls[0][0], failure)]
         calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
-        self._require_loaded()
+        self.load()
         seconds = self.seconds
         if method == "measure" and calls[0][0] != self.default:
             # A config that is far slower than the default may not use up a budget.
@@ -230,26 +235,21 @@ class TrialRunner:
             answers = self.worker.calls(method, arguments, meanwhile)
         return [trial_of(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
 
-    def _require_loaded(self) -> None:
-        while not self._loaded:
-            self._load()
-
     def _require_built(self, config: Config) -> None:
         self.build([config])
         for variant in self.variants([config]):
             if isinstance(built := self._built[variant], TrialFailed):
                 raise TrialFailed(built.status, built.message)
 
-    def _load(self) -> None:
+    def _load(self, meanwhile: Callable[[], object] | None) -> None:
         """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
         default = self.launches(self.default)
         try:
             self._require_built(self.default)
             data, self.worker.verify = replace(self.read_data(), verify=None), self.read_data().verify
             self._loaded = self.worker.has_worked = True
-            baseline: Baseline = self._call(
-                "load", data, bool(self.worker.verify), default, self.short_us, self._first_seconds
-            )
+            arguments = data, bool(self.worker.verify), default, self.short_us, self._first_seconds
+            baseline: Baseline = self._call("load", *arguments, meanwhile=meanwhile)
         except TrialFailed as failure:
             # The compilers' contexts may have taken the memory that it needs.
             if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self._compilers.stop():

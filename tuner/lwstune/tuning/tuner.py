@@ -24,7 +24,7 @@ from lwstune.model.record import REFERENCED, Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of
-from lwstune.tuning.compile_pool import CompilePool, Compilers
+from lwstune.tuning.compile_pool import CompilePool, Compilers, warm_up
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.evidence import gather_evidence, is_current
 from lwstune.tuning.finalists import Finals, is_late
@@ -93,7 +93,7 @@ class Tuner:
         runner = TrialRunner(self.worker, self._compilers, problem, device, options.timeout)
         searched = digest_of(runner.space.digest(), str(default))
         if not self.worker.has_worked and (options.force or self._is_new(identity)):
-            self.worker.start()
+            warm_up(self._opencl_device, problem, options)
             # Meanwhile, this process does what needs no worker.
             import_module("lwstune.tuning.explorer")
             runner.read_data()
@@ -169,14 +169,14 @@ def _search(
     from lwstune.tuning.explorer import Explorer
     from lwstune.tuning.search_loop import SearchLoop
 
-    problem, device, holder, default = runner.problem, runner.device, history.conclusion, runner.fit_default()
+    problem, holder, default = runner.problem, history.conclusion, runner.fit_default()
     loops: list[SearchLoop] = []
     modes: list[str] = []
     # `options.trials` counts those of the same search, which an interrupted or narrower run began.
     goes_on = options.trials and (holder is None or holder.space in ("", searched))
 
     def search(trials: Sequence[Trial]) -> dict[Config, Trial]:
-        explorer = Explorer(problem, runner.space, device, runner, pool)
+        explorer = Explorer(runner, pool, options)
         known = [trial for trial in trials if trial.config == default or explorer.holds(trial.config)]
         spent = len(known) if goes_on else sum(loop.count for loop in loops)
         loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner), keep))

@@ -28,7 +28,8 @@ from lwstune.opencl.devices import Address
 from lwstune.worker import channel, watchdog
 from lwstune.worker.messages import Question, TrialFailed
 
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from lwstune.worker.main import main; main()"
+# Collecting garbage during the imports would take a tenth of their time.
+_BOOT = "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; from lwstune.worker.main import main; main()"
 _ENVIRONMENT = {
     "PYOPENCL_NO_CACHE": "1",  # a killed worker would leave a lock there
     "OPENBLAS_NUM_THREADS": "1",  # more would only compete with a CPU device
@@ -116,8 +117,10 @@ class Worker:
     def __init__(self, address: Address, builds_only: bool = False) -> None:
         self._address, self._builds_only = address, builds_only
         self._process: _Process | None = None
+        self._spawned: _Process | None = None  # it has not been told to open the device
         self._ready = False
         self.has_worked = False  # it has had a problem's data since it started
+        self.was_warmed_up = False
         self._lock = threading.RLock()
         self._idle: threading.Timer | None = None
         self.verify: Callable[[int, Bytes, Bytes], bool] | None = None  # answers the worker's questions
@@ -135,12 +138,15 @@ class Worker:
     def running(self) -> bool:
         return self._process is not None
 
-    def start(self) -> None:
-        """Returns at once, so that the caller can work while the driver loads."""
+    def start(self, opens_device: bool = True) -> None:
+        """Returns at once, so that the caller can work while Python and the driver load."""
         if self._lock.acquire(blocking=False):
             try:
                 with self.reserved():
-                    self._started()
+                    if opens_device:
+                        self._started()
+                    elif not self.running:
+                        self._spawned = self._spawned or _Process()
             finally:
                 self._lock.release()
 
@@ -170,12 +176,12 @@ class Worker:
             finally:
                 self._stop_later()
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def call(self, method: str, *arguments: Any, meanwhile: Callable[[], object] | None = None) -> Any:
         """Runs a method of worker.Service, and raises what that raises."""
-        return _raised(self.calls(method, [arguments])[0])
+        return _raised(self.calls(method, [arguments], meanwhile)[0])
 
     def calls(
-        self, method: str, argument_lists: Sequence[tuple[Any, ...]], meanwhile: Callable[[], None] | None = None
+        self, method: str, argument_lists: Sequence[tuple[Any, ...]], meanwhile: Callable[[], object] | None = None
     ) -> list[Any]:
         """Sends all before it waits for any. A failure is one of the answers, and is the last if it is fatal."""
         with self.posted(method, argument_lists) as answers:
@@ -200,15 +206,16 @@ class Worker:
 
     def stop(self) -> None:
         with self._lock:
-            if self._process:
-                self._process.stop()
-            self._process, self._ready, self.has_worked = None, False, False
+            if process := self._process or self._spawned:
+                process.stop()
+            self._process = self._spawned = None
+            self._ready = self.has_worked = self.was_warmed_up = False
 
     def _stop_later(self) -> None:
         """An idle context holds hundreds of megabytes of a GPU's memory."""
         if self._idle:
             self._idle.cancel()
-        if self.running:
+        if self._process or self._spawned:
             seconds = _COMPILER_IDLE_SECONDS if self._builds_only else _IDLE_SECONDS
             self._idle = threading.Timer(seconds, self._stop_if_idle)
             self._idle.daemon = True
@@ -222,7 +229,7 @@ class Worker:
 
     def _started(self) -> _Process:
         if self._process is None:
-            self._process = _Process()
+            self._process, self._spawned = self._spawned or _Process(), None
             self._process.send("start", self._address, self._builds_only)
         return self._process
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from lwstune.clsource.scalar_uses import Use
 from lwstune.model.data import Binding, Bytes, ImageLayout, Region
 from lwstune.opencl.images import copy_image, create_image
-from lwstune.opencl.shared_memory import chunks
 from lwstune.worker.instruments import Instruments
 from lwstune.worker.messages import CANARY_BYTES
 from lwstune.worker.tolerance import SAMPLED_VALUES
@@ -66,8 +65,7 @@ class CanaryBuffer:
             cl.enqueue_copy(self._queue, self.live, content, dst_offset=start)
 
     def upload(self, target: cl.Buffer, content: Bytes) -> None:
-        for start, piece in chunks(content):
-            cl.enqueue_copy(self._queue, target, piece, dst_offset=CANARY_BYTES + start)
+        self._instruments.uploader.upload(target, CANARY_BYTES, content)
 
     def write(self, target: cl.Buffer, position: int, values: NDArray[Any]) -> None:
         cl.enqueue_copy(self._queue, target, values, dst_offset=CANARY_BYTES + position * values.itemsize)

@@ -18,6 +18,7 @@ from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
 from lwstune.worker.messages import CANARY_BYTES
 from lwstune.worker.tolerance import Limits
+from lwstune.worker.uploader import Uploader
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
 
 _CANARY_WORDS = CANARY_BYTES // 16
@@ -36,6 +37,7 @@ class Instruments:
     def __init__(self, queue: cl.CommandQueue) -> None:
         device = queue.device
         self.device, self.context, self.queue = Device.of(device), queue.context, queue
+        self.uploader = Uploader(queue)
         self._run = 4096 if self.device.kind == "cpu" else 1
         program = self._build()
         self._kernels = {name: kernel_of(program, name) for name in ("checksum", "disguise", "spin")}

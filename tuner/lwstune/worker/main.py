@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import queue
@@ -23,6 +24,8 @@ from lwstune.worker.service import Service
 
 
 def main() -> NoReturn:
+    gc.freeze()
+    gc.enable()
     watchdog.enable()
     requests, replies, shared_file = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), int(sys.argv[1])
     # On Windows a library that loads asks about standard input, and hangs if another thread is reading it.

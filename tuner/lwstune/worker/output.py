@@ -82,6 +82,9 @@ class Output:
                 self._answer = self.reference.view(self.buffer.dtype)
             else:
                 self.buffer.upload(self.expected, self.reference)
+                if not self.verify:
+                    # Equal bits then need no comparison, whose kernel would have to be built.
+                    self._right = {self._instruments.checksums([(self.expected, self.buffer.nbytes, True)])[0].content}
 
     def tighten(self) -> None:
         """From now on the default's bits are the answer. A reference, which is rounded otherwise, cannot be."""
