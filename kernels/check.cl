@@ -1,9 +1,14 @@
 // What the worker runs to judge a trial without reading it back. A work-item takes RUN items in a row, and again
 // after all the others. Each kernel adds to counters in `totals`, which the host has cleared.
 
+#if RUN == 1
+// NVIDIA's compiler would unroll an inner loop, and take twice as long.
+#define EACH(i, count) for (ulong i = get_global_id(0); i < (count); i += get_global_size(0))
+#else
 #define EACH(i, count) \
     for (ulong first = get_global_id(0) * (ulong)RUN; first < (count); first += get_global_size(0) * (ulong)RUN) \
         for (ulong i = first; i < min(first + RUN, (count)); i++)
+#endif
 
 ulong element(__global const uchar *data, ulong i, uint size)
 {

@@ -4,10 +4,10 @@ from lwstune.search.stopping import Overtime, Patience
 
 def test_overtime_is_given_once_and_only_where_trials_are_cheap(monkeypatch):
     monkeypatch.setattr(stopping, "monotonic", lambda: 0.0)
-    cheap, costly = Overtime(), Overtime()
+    cheap, costly, within, beyond = Overtime(), Overtime(), Overtime(1.5), Overtime(0.5)
     assert [cheap.is_over(trials) for trials in (40, 71, 72)] == [False, False, True]
     monkeypatch.setattr(stopping, "monotonic", lambda: 1.0)
-    assert costly.is_over(40)
+    assert [each.is_over(40) for each in (costly, within, beyond)] == [True, False, True]
 
 
 def test_a_guess_that_holds_and_the_rapid_mode_each_settle_sooner():

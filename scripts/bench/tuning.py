@@ -82,7 +82,12 @@ def whole(config):
 
 
 def kernel_of(case):
+    """As docs/guides/kernel-tuner.md translates it."""
     import lwstune
+
+    def per_item(axis):
+        first, *rest = case.group_extent[axis]
+        return rest[0] if first in (X, Y) else lambda c: c[first] // c.local_size[axis]
 
     params = {n: v for n, v in case.space.items() if case.compiles_local_size or n not in (X, Y)}
     sizes = dict.fromkeys((config[X], config[Y]) for config in case.configs())
@@ -91,7 +96,7 @@ def kernel_of(case):
         case.source,
         case.name,
         params,
-        per_item=[lambda c, axis=axis: case.covered(whole(c), axis) // c.local_size[axis] for axis in range(2)],
+        per_item=[per_item(0), per_item(1)],
         guarded=True,
         where=lambda c: case.allowed(whole(c)),
         **geometry,

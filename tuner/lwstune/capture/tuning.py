@@ -25,12 +25,14 @@ from lwstune.capture.hot_launches import (
 from lwstune.capture.summary import Entry
 from lwstune.capture.winners import Winners
 from lwstune.errors import DeviceError, KernelError
-from lwstune.model.device import DeviceKey
+from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import Address, all_devices
 from lwstune.tuning.ambient import cause_of
 
 if TYPE_CHECKING:
+    import pyopencl as cl
+
     from lwstune.store.store import Store
     from lwstune.tuning.tuner import Tuner
 
@@ -41,7 +43,6 @@ _FEWEST_USEFUL_TRIALS, _MOST_TURNS = 8, 4
 class LaunchTuner:
     def __init__(self, db: Path, say: Callable[[str], None] = lambda _: None) -> None:
         self._db, self._say = db, say
-        self._tuners: dict[DeviceKey, Tuner] = {}
 
     @cached_property
     def store(self) -> Store:
@@ -87,11 +88,15 @@ class LaunchTuner:
 
     def tune(self, launch: RecordedLaunch, size_varies: bool, deadline: float = math.inf, share: float = 1) -> str:
         """Spends about that share of the time to the deadline, and gives the config_id."""
-        tuner, problem = self._tuner(launch.device), problem_of(launch, size_varies)
-        if refusal := problem.refusal(tuner.device):
+        from lwstune.tuning.compile_pool import warm_up
+
+        device, problem = _opened(launch.device), problem_of(launch, size_varies)
+        if refusal := problem.refusal(Device.of(device)):
             raise KernelError(refusal)
         if deadline == math.inf:
-            return tuner.tune(problem, TuneOptions(force=bool(launch.failure)), CHECKS).config_id
+            warm_up(device, problem, options := TuneOptions(force=bool(launch.failure)))
+            return self._tuner(device).tune(problem, options, CHECKS).config_id
+        tuner = self._tuner(device)
         # Loading libraries and building can use up a share before anything is tried, and all of that would be wasted.
         trials, seconds = 0, (deadline - time.monotonic()) * share
         for turn in range(_MOST_TURNS):
@@ -102,21 +107,20 @@ class LaunchTuner:
                 break
         return result.config_id
 
-    def _tuner(self, key: DeviceKey) -> Tuner:
-        if key not in self._tuners:
-            from lwstune.tuning.worker_process import Worker
+    def _tuner(self, device: cl.Device) -> Tuner:
+        from lwstune.tuning.tuner import Tuner
 
-            device = all_devices().get(Address(key))
-            if device is None:
-                raise DeviceError(
-                    f"lwstune cannot see {key.name} with this driver; give it the program's OCL_ICD_VENDORS too"
-                )
-            # The driver loads in the worker while this process imports.
-            Worker.shared(Address(key)).start()
-            from lwstune.tuning.tuner import Tuner
+        return Tuner(device, self.store)
 
-            self._tuners[key] = Tuner(device, self.store)
-        return self._tuners[key]
+
+def _opened(key: DeviceKey) -> cl.Device:
+    """The driver loads in the worker while it does so here, and while this process imports."""
+    from lwstune.tuning.worker_process import Worker
+
+    Worker.shared(Address(key)).start()
+    if (device := all_devices().get(Address(key))) is None:
+        raise DeviceError(f"lwstune cannot see {key.name} with this driver; give it the program's OCL_ICD_VENDORS too")
+    return device
 
 
 def reason_of(error: Exception) -> str:

@@ -47,14 +47,17 @@ class Patience:
 
 
 class Overtime:
-    """Where trials are cheap, a search goes on a little after it first settles, which finds peaks that stand alone."""
+    """Where trials are cheap, a search goes on a little after it first settles, which finds peaks that stand alone.
 
-    def __init__(self) -> None:
-        self._start = monotonic()
+    With `seconds`, they are cheap for as long as all of them together have taken less than that.
+    """
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self._start, self._seconds = monotonic(), seconds
         self._settled_at = math.inf
 
     def is_over(self, trials: int) -> bool:
         """To be asked whenever the search is settled."""
         self._settled_at = min(self._settled_at, trials)
-        costly = monotonic() - self._start >= _CHEAP_SECONDS * trials
+        costly = monotonic() - self._start >= (self._seconds or _CHEAP_SECONDS * trials)
         return costly or trials - self._settled_at >= _EXTRA_TRIALS

@@ -18,7 +18,8 @@ from lwstune.model.result import Finalist
 Timer = Callable[[Sequence[Config], int], Sequence[float | None]]
 
 FEWEST_ROUNDS = 7
-_LOOKS = (FEWEST_ROUNDS, 15, 31, 63)
+# The first look proves nothing, and only drops those that have lost every round.
+_LOOKS = (3, FEWEST_ROUNDS, 15, 31, 63)
 _WORTHWHILE = 0.98  # of the default's time
 _WINS_A_ROUND = 0.99
 _LUCK = 0.01
@@ -56,6 +57,10 @@ def final_round(
         behind = {config: _ratios(samples[config], leader) for config in ranked[1:]}
         rivals = [config for config in behind if _lower_quartile(behind[config]) < 1 - _TIED]
         racing = [default, ranked[0], *rivals]
+        if look < FEWEST_ROUNDS:
+            if min(min(each) for each in ratios.values()) >= _WINS_A_ROUND:
+                break
+            continue
         undecided = ranked[0] not in proven and median(ratios[ranked[0]]) < _WORTHWHILE
         unranked = proven and rivals
         allowed = _DECIDING_SECONDS if undecided else _RANKING_SECONDS if unranked else 0

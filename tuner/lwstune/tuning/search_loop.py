@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Sequence
 
 from lwstune.model.config import Config
@@ -15,7 +16,8 @@ from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.trial_runner import TrialRunner
 
 _GUIDED_TRIALS = 40
-_RAPID_TRIALS_ON_CPU = 12  # where each costs a compilation
+# A rapid search may take this share of the time that the problem took to set up, since less would save little.
+_RAPID_SHARE = 1 / 3
 
 
 class SearchLoop:
@@ -46,13 +48,12 @@ class SearchLoop:
             self._runner.load(meanwhile=explorer.set_up)
             self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
         explorer.begin(list(self.trials.values()), guesses)
-        overtime = Overtime()
+        is_rapid = mode == Mode.RAPID
+        overtime = Overtime(_RAPID_SHARE * (time.monotonic() - self._runner.started) if is_rapid else None)
         stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE
-        if stops_early and mode == Mode.RAPID and explorer.device.kind == "cpu":
-            allowed = min(allowed, _RAPID_TRIALS_ON_CPU)
         while explorer.left and self.count < allowed and not self._out_of_time():
             if stops_early and explorer.settled():
-                needs_no_more = mode == Mode.RAPID or explorer.guess_holds
+                needs_no_more = explorer.guess_holds and not is_rapid
                 if needs_no_more or overtime.is_over(self.count):
                     return str(mode)
             # If everything will be measured the order hardly matters, once a good time is there to prune with.

@@ -66,7 +66,7 @@ class TrialRunner:
         self._deadly_probes: set[int] = set()
         self._loaded = False
         self._data: Data | None = None
-        self.deadline = math.inf  # of a budget, by time.monotonic
+        self.started, self.deadline = time.monotonic(), math.inf  # the latter is a budget's
         self.build_seconds = 0.0  # for each variant of the last build
         # These are known once the data is loaded.
         self.default_us, self.data_hides_faults = 0.0, False
