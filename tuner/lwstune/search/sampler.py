@@ -29,8 +29,9 @@ _STARTS, _CHANCE = 3, 0.35
 # Standard deviations of the score for a unit of expected handicap, and the count of times that halves them.
 # Less can be expected of a CPU, where the compiler decides more than the hardware does.
 _TRUST, _TRUST_ON_CPU, _HALF_TRUST = 2.6, 1.2, 25
-# After first guesses, picks are charged for their distance from the leader, less with each trial.
-_LEASH, _LEASHED_TRIALS = 12.0, 20
+# After first guesses, picks are charged for their distance from the leader, less with each trial. That ends well
+# within the patience, so that no search settles beside a poor guess without looking further.
+_DISTANCE_COST, _LOCAL_TRIALS = 12.0, 8
 # Expected gain is divided by this power of the cost. A full power would spend a limited count of trials on one build.
 _COST = 0.5
 
@@ -182,10 +183,10 @@ class ModelSampler(optuna.samplers.BaseSampler):
             # The charge fades while cheap trials gain nothing, so that other variants are tried before settling.
             fading = max(1 - self._staleness(), 0)
             charges += _COST * math.log1p(self._hints.build_cost) * fading * self._unbuilt
-        if self._guess is not None and self._asked <= _LEASHED_TRIALS:
+        if self._guess is not None and (faded := (self._asked - 1) / _LOCAL_TRIALS) < 1:
             place = self._pool.description.place
             centre = place[:, self._pool.rows.searchsorted(self._best()), None]
-            charges += _LEASH * (1 - (self._asked - 1) / _LEASHED_TRIALS) * np.linalg.norm(place - centre, axis=0)
+            charges += _DISTANCE_COST * (1 - faded) * np.linalg.norm(place - centre, axis=0)
         return charges
 
     def _best(self) -> int:
