@@ -1,6 +1,5 @@
 """The processes that build side by side, here on whatever device the tests run on."""
 
-import threading
 from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
@@ -37,9 +36,7 @@ def two_compilers(queue, monkeypatch):
 def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db, two_compilers, monkeypatch):
     require_cpu(queue)
     shared_out, side_by_side = [], compile_pool._side_by_side
-    monkeypatch.setattr(
-        compile_pool, "_side_by_side", lambda *given: shared_out.extend(given[1]) or side_by_side(*given)
-    )
+    monkeypatch.setattr(compile_pool, "_side_by_side", lambda *given: shared_out.extend(*given) or side_by_side(*given))
     fault = "\n#if BAD == 2\n#error\n#elif BAD == 3\n#pragma clang __debug crash\n#elif BAD == 4\nreturn;\n#endif\n"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(8)), N, *arrays(queue), mode="exhaustive")
     found = statuses(db)
@@ -49,23 +46,32 @@ def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db,
 
 
 @pytest.mark.parametrize("busy", [False, True])
-def test_a_warm_up_builds_on_a_free_device_and_leaves_errors_to_the_tuner(queue, db, two_compilers, monkeypatch, busy):
+def test_a_warm_up_shares_out_builds_on_a_free_device_and_leaves_errors_to_the_tuner(
+    queue, db, two_compilers, monkeypatch, busy
+):
     as_gpu = replace(Device.of(queue.device), kind="gpu")
     monkeypatch.setattr(compile_pool, "Device", SimpleNamespace(of=lambda _: as_gpu))
     worker, given = Worker.shared(address_of(queue.device)), arrays(queue)
     worker.stop()
     tuned = kernel("\n#if BAD == 3\n#error\n#endif\n", values=range(8))
     call = describe(queue, Programs(queue), tuned, N, given)
-    before = set(threading.enumerate())
     with device_lock(queue.device) if busy else nullcontext():
         compile_pool.warm_up(queue.device, call, TuneOptions())
-        for thread in set(threading.enumerate()) - before:
-            if not isinstance(thread, threading.Timer):
-                thread.join()
-    lacking = worker.lacking([call.variant(Config(None, {"BAD": value})) for value in range(8)])
-    assert (len(lacking), len(two_compilers.ready())) == ((8, 0) if busy else (0, 2))
+    worker.require_health()
+    variants = [call.variant(Config(None, {"BAD": value})) for value in range(8)]
+    lacking = [len(each.lacking(variants)) for each in (worker, *two_compilers.ready())]
+    assert lacking == ([8] if busy else [8, 4, 4])
     lwstune.Runtime(queue, db).tune(tuned, N, *given, mode="exhaustive")
     assert statuses(db)[3] == "build_error"
+
+
+def test_a_build_ahead_that_kills_the_worker_costs_only_its_variant(queue, db):
+    require_cpu(queue)
+    tuned, given = kernel("\n#pragma clang __debug crash\n"), arrays(queue)
+    variant = describe(queue, Programs(queue), tuned, N, given).variant(Config(None, {"BAD": 1}))
+    Worker.shared(address_of(queue.device)).build_ahead([variant])
+    lwstune.Runtime(queue, db).tune(tuned, N, *given)
+    assert statuses(db) == {0: "ok", 1: "build_error"}
 
 
 def test_compilers_stop_soon_after_the_tuning(queue, db, two_compilers):

@@ -293,7 +293,9 @@ def test_a_loader_may_be_closed_and_another_opened(tmp_path):
 
 
 @pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
-def test_the_layer_is_clean_under_sanitizers(program, rules, sanitizers):
+def test_the_layer_is_clean_under_sanitizers(queue, program, rules, sanitizers):
+    if queue.device.platform.name.startswith("NVIDIA"):
+        pytest.skip("this driver offers no device under a sanitizer")
     flags = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-O1", "-g"]
     library = program.folder / layer.NAME
     BUILD["compile_layer"](library, "cc", [*flags, "-Werror"])

@@ -61,17 +61,17 @@ class Compilers:
     def start(self, variants: float, opens_device: bool = True) -> None:
         """Starts as many as this many variants repay: the driver makes their contexts one at a time."""
         wanted = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
-        if self._uncached < _UNCACHED_BATCHES and len(self._running()) < wanted:
+        if self._uncached < _UNCACHED_BATCHES and len(self.running()) < wanted:
             capacity = compiler_capacity if opens_device else host_capacity
             for compiler in self._workers[: min(wanted, capacity(self._device))]:
                 compiler.start(opens_device)
 
     def ready(self) -> list[Worker]:
         """Waits for those that are starting, since making a context disturbs the device."""
-        for compiler in self._running():
+        for compiler in self.running():
             with suppress(DeviceError):
                 compiler.require_health()
-        return self._running()
+        return self.running()
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
@@ -84,19 +84,17 @@ class Compilers:
     def stop(self) -> bool:
         """Frees their memory. Says whether any were running."""
         running = self.ready()
-        for compiler in running:
+        for compiler in self._workers:
             compiler.stop()
         return bool(running)
 
     def build(self, worker: Worker, variants: list[Variant]) -> None:
         """Gets into `worker` those that build. Whatever goes wrong is left for the worker's own build to report."""
         compilers = self.ready()
-        lacking = worker.lacking(variants) if compilers else []
-        shares = [share for n in range(len(compilers)) if (share := lacking[n :: len(compilers)])]
-        if len(shares) < 2:
+        if not (shares := _shares(compilers, worker.lacking(variants) if compilers else [])):
             return
         start = time.monotonic()
-        built = _side_by_side(compilers, shares)
+        built = _side_by_side(shares)
         worker.require_health()
         middle = time.monotonic()
         worker.calls("build", [(share,) for share in built])
@@ -106,7 +104,7 @@ class Compilers:
         if self._uncached >= _UNCACHED_BATCHES:
             self.stop()
 
-    def _running(self) -> list[Worker]:
+    def running(self) -> list[Worker]:
         return [compiler for compiler in self._workers if compiler.running]
 
 
@@ -119,7 +117,7 @@ class CompilePool:
         # A batch cannot stop in its middle, as a budget may need to. A GPU does not compile for each local size.
         suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and not options.budget
         self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
-        self.all_built = _build_if_few(runner, compilers, _one_of_each(runner), options, _FEW_VARIANTS)
+        self.all_built = _build_if_few(runner, compilers, options)
         self._trials = min(runner.space.size, options.most_trials)
         self._cheap, self._count, self._compiling_seconds = False, 0, 0.0
         self._batch: list[Config] = []
@@ -211,18 +209,17 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
         return
     compilers = Compilers.shared(opencl_device)
     runner = TrialRunner(worker, compilers, problem, device, None)
-    configs = _one_of_each(runner)
-    variants = runner.variants(configs)  # which it remembers, so the user's functions run in the user's thread alone
+    variants = runner.variants(_one_of_each(runner))
     if needed := _worth_compilers(len(variants) or math.inf, options, _FEW_AT_WARM_UP):
         compilers.start(needed, opens_device=False)
-    from lwstune.tuning.device_lock import device_lock
+        from lwstune.tuning.device_lock import device_lock
 
-    def prepare() -> None:
-        # The tuner will meet whatever goes wrong here, and report it or wait for the device.
-        with suppress(Exception), worker.reserved(), device_lock(opencl_device, waits=False), compilers.reserved():
-            _build_if_few(runner, compilers, configs, options, _FEW_AT_WARM_UP)
-
-    threading.Thread(target=prepare, daemon=True).start()
+        # A new context would disturb another tuner's timings.
+        with suppress(TimeoutError), device_lock(opencl_device, waits=False):
+            compilers.start(needed)
+    if variants and _are_few(len(variants), len(compilers.running()), options):
+        for builder, share in _shares(compilers.running(), variants) or [(worker, variants)]:
+            builder.build_ahead(share)
 
 
 def _one_of_each(runner: TrialRunner) -> list[Config]:
@@ -240,16 +237,19 @@ def _worth_compilers(lacking: float, options: TuneOptions, few_for_the_worker: i
     return needed if needed > few_for_the_worker else 0
 
 
-def _build_if_few(
-    runner: TrialRunner, compilers: Compilers, configs: list[Config], options: TuneOptions, few_for_the_worker: int
-) -> bool:
+def _are_few(lacking: float, compilers: int, options: TuneOptions) -> bool:
+    """Whether to build them all before the search. A build is not cut short, so a budget waits for only a few."""
+    shared_out = _FEW_FOR_A_COMPILER * compilers * (not options.budget)
+    return lacking <= min(max(_FEW_VARIANTS, shared_out), options.most_trials)
+
+
+def _build_if_few(runner: TrialRunner, compilers: Compilers, options: TuneOptions) -> bool:
     """Says whether every variant is now built."""
+    configs = _one_of_each(runner)
     count = len(runner.worker.lacking(runner.variants(configs))) if configs else math.inf
-    if needed := _worth_compilers(count, options, few_for_the_worker):
+    if needed := _worth_compilers(count, options, _FEW_VARIANTS):
         compilers.start(needed)
-    # A build is not cut short, so a budget waits for no more than a few.
-    shared_out = _FEW_FOR_A_COMPILER * len(compilers.ready()) * (not options.budget)
-    if count > min(max(_FEW_VARIANTS, shared_out), options.most_trials):
+    if not _are_few(count, len(compilers.ready()), options):
         return False
     if options.budget:
         runner.build([runner.default])  # which shows how long a build takes
@@ -259,11 +259,17 @@ def _build_if_few(
     return True
 
 
-def _side_by_side(compilers: Sequence[Worker], shares: Sequence[list[Variant]]) -> list[list[Variant]]:
+def _shares(compilers: Sequence[Worker], variants: list[Variant]) -> list[tuple[Worker, list[Variant]]]:
+    """None unless at least two compilers get one."""
+    shares = [(each, share) for n, each in enumerate(compilers) if (share := variants[n :: len(compilers)])]
+    return shares if len(shares) > 1 else []
+
+
+def _side_by_side(shares: Sequence[tuple[Worker, list[Variant]]]) -> list[list[Variant]]:
     """Gives the shares that neither crashed nor hung the compiler."""
     with ExitStack() as stack:
-        pending = [stack.enter_context(c.posted("build", [(s,)])) for c, s in zip(compilers, shares, strict=False)]
-        return [share for share, answers in zip(shares, pending, strict=True) if isinstance(answers()[0], list)]
+        pending = [(share, stack.enter_context(each.posted("build", [(share,)]))) for each, share in shares]
+        return [share for share, answers in pending if isinstance(answers()[0], list)]
 
 
 @cache

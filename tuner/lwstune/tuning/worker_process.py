@@ -118,7 +118,7 @@ class Worker:
         self._address, self._builds_only = address, builds_only
         self._process: _Process | None = None
         self._spawned: _Process | None = None  # it has not been told to open the device
-        self._ready = False
+        self._ready = self._builds_ahead = False
         self.has_worked = False  # it has had a problem's data since it started
         self.was_warmed_up = False
         self._lock = threading.RLock()
@@ -140,15 +140,19 @@ class Worker:
 
     def start(self, opens_device: bool = True) -> None:
         """Returns at once, so that the caller can work while Python and the driver load."""
-        if self._lock.acquire(blocking=False):
-            try:
-                with self.reserved():
-                    if opens_device:
-                        self._started()
-                    elif not self.running:
-                        self._spawned = self._spawned or _Process()
-            finally:
-                self._lock.release()
+        with self._unless_busy() as is_free:
+            if is_free and opens_device:
+                self._started()
+            elif is_free and not self.running:
+                self._spawned = self._spawned or _Process()
+
+    def build_ahead(self, variants: list[Variant]) -> None:
+        """Returns at once. Whatever goes wrong is left for a later build of the same variants to report."""
+        with self._unless_busy() as is_free:
+            if is_free and not self._builds_ahead:
+                with self._in_step():
+                    self._started().send("build", variants)
+                    self._builds_ahead = True
 
     def require_health(self) -> None:
         """Raises DeviceError unless the worker has built and launched a kernel."""
@@ -165,6 +169,11 @@ class Worker:
                         "development files, which come with a C compiler."
                     ) from None
                 self._ready = True
+            if self._builds_ahead:
+                with self._in_step():
+                    self._builds_ahead = False
+                    self._reply(process)
+                self.require_health()  # since the build may have killed it
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
@@ -209,7 +218,19 @@ class Worker:
             if process := self._process or self._spawned:
                 process.stop()
             self._process = self._spawned = None
-            self._ready = self.has_worked = self.was_warmed_up = False
+            self._ready = self._builds_ahead = self.has_worked = self.was_warmed_up = False
+
+    @contextmanager
+    def _unless_busy(self) -> Iterator[bool]:
+        """`reserved`, or False if another thread has it."""
+        if not self._lock.acquire(blocking=False):
+            yield False
+            return
+        try:
+            with self.reserved():
+                yield True
+        finally:
+            self._lock.release()
 
     def _stop_later(self) -> None:
         """An idle context holds hundreds of megabytes of a GPU's memory."""

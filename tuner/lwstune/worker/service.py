@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pyopencl as cl
@@ -48,7 +50,10 @@ class Service:
             profiled = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
             self._programs = ProgramCache(profiled)
             if not builds_only:
-                self._instruments = Instruments(profiled)
+                # The first problem will need these, and the build leaves Python idle.
+                with ThreadPoolExecutor(1) as meanwhile:
+                    meanwhile.map(import_module, ["lwstune.clsource.parse", "numpy.ma", "numpy.random"])
+                    self._instruments = Instruments(profiled)
 
     def lacking(self, variants: Sequence[Variant]) -> list[Variant]:
         return [variant for variant in variants if variant not in self._programs]
