@@ -104,6 +104,20 @@ def test_every_kind_of_device_gets_every_problem_and_a_rerun_resumes(fleet, db, 
     assert runtime.lookup(IDS[0]).time_us == next(r["time_us"] for r in first if r["device"] != SIMULATOR)
 
 
+def test_a_captured_launch_is_tuned_on_the_fleet_and_then_served_here(fleet, db, tmp_path):
+    (app := tmp_path / "app.py").write_text("""
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+values = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(64, dtype=np.int32))
+source = "kernel void twice(global int *a) { a[get_global_id(0)] *= 2; }"
+cl.Kernel(cl.Program(context, source).build(), "twice")(cl.CommandQueue(context), (64,), None, values).wait()
+""")
+    commands.lwstune("capture", "-o", tmp_path / "saved", app)
+    rows = json.loads(tune(fleet, db, tmp_path / "saved", "--trials", 3).stdout)
+    assert [(row["kernel"], row["trials"]) for row in rows] == [("twice", 3)] * 2
+    assert "not tuned" not in commands.lwstune("run", "--db", db, app).stderr
+
+
 def test_a_killed_workers_problem_goes_to_another(fleet, db, simulated):
     extra = fleet.add_workers(simulated)
     ((address, process),) = extra.items()

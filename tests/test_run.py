@@ -97,6 +97,17 @@ def test_a_c_program_is_tuned_and_the_next_run_writes_nothing(db, brighten, nati
     assert db.read_bytes() == stored
 
 
+def test_an_original_that_writes_outside_its_buffer_is_left_alone_with_the_reason(script, db):
+    app = script("""
+context = cl.create_some_context(interactive=False)
+part = cl.Buffer(context, cl.mem_flags.READ_WRITE, 8192).get_sub_region(0, 4096)
+source = "kernel void beyond(global int *a) { a[get_global_id(0) + 1] = 1; }"
+cl.Kernel(cl.Program(context, source).build(), "beyond")(cl.CommandQueue(context), (1024,), None, part).wait()
+""")
+    outcome = rows_of(lwstune("run", *QUICKLY, "--db", db, app).stderr)["beyond"][-1]
+    assert outcome == "the original fails in a trial: it writes outside argument 0, at byte 4096 of 4096"
+
+
 def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, queue, monkeypatch):
     allowed, create = [], capture_file.create
     monkeypatch.setattr(capture_file, "create", lambda *given: allowed.append(given[2]) or create(*given))

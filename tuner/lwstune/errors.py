@@ -4,6 +4,8 @@
 class Error(Exception):
     """The base of every lwstune error."""
 
+    fault = ""  # where a default config has failed in a trial: what it did, without names or advice
+
 
 class InputError(Error, ValueError):
     """An argument, config_id or file cannot be used. Nothing was written."""

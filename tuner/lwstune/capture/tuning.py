@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,7 +23,7 @@ from lwstune.capture.hot_launches import (
 )
 from lwstune.capture.summary import Entry
 from lwstune.capture.winners import Winners
-from lwstune.errors import DeviceError, KernelError
+from lwstune.errors import DeviceError, Error, KernelError
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import Address, all_devices
@@ -125,8 +124,8 @@ def _opened(key: DeviceKey) -> cl.Device:
 
 def reason_of(error: Exception) -> str:
     """The tuner's advice is for a kernel's author, and its names mean nothing to a program's user."""
-    fault = re.match(r"cannot tune \S+: its default config .*? fails with \w+: (.*?)(?:\. |$)", cause_of(error))
-    return f"the original fails in a trial: {fault[1]}" if fault else cause_of(error)
+    fault = error.fault if isinstance(error, Error) else ""
+    return f"the original fails in a trial: {fault:.200}" if fault else cause_of(error)
 
 
 def _worth_tuning(entries: Sequence[Entry]) -> list[tuple[Entry, float]]:

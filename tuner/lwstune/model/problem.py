@@ -13,6 +13,7 @@ from lwstune.model.launch import Launch
 
 if TYPE_CHECKING:
     from lwstune.model.data import Data
+    from lwstune.model.rule import Rule
     from lwstune.model.space import Space
 
 
@@ -72,6 +73,12 @@ class Problem(Protocol):
         """`config` if it is valid here, else the most similar valid config, or None. It enumerates no space."""
 
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]: ...
+
+    def fallbacks(self, config: Config) -> list[Config]:
+        """Forms of the config that assume less of the call, such as the values of its scalars."""
+
+    def rule(self, config: Config, device: Device) -> Rule | None:
+        """How the OpenCL layer applies the config, if it can."""
 
     def data(self) -> Data: ...
 

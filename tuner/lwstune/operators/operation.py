@@ -100,6 +100,12 @@ class Operation(ABC):
         """A built-in has none."""
         return self
 
+    def fallbacks(self, config: Config) -> list[Config]:
+        return []
+
+    def rule(self, config: Config, device: Device) -> None:
+        return None
+
     def default(self, device: Device) -> Config:
         return configs.default(self.traits, device)
 

@@ -26,16 +26,15 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     probes = ScalarProbes(runner, finals.examiner)
 
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
-        config, rule = finalist.config, getattr(runner.problem, "rule", None)
-        text = rule(config, runner.device).to_json() if rule else ""
+        config, rule = finalist.config, runner.problem.rule(finalist.config, runner.device)
+        text = rule.to_json() if rule else ""
         return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, text)
 
     found = [evidence_of(winner, probes.fixed(winner.config))]
     if winner.config == runner.default:
         return tuple(found)
-    # A problem may know forms of the winner that assume less of the call, such as its alignment.
-    fallbacks_of = getattr(runner.problem, "fallbacks", lambda _: ())
-    fallbacks = list(fallbacks_of(winner.config))
+    fallbacks_of = runner.problem.fallbacks
+    fallbacks = fallbacks_of(winner.config)
     # If none of those beats the default, the fastest config that assumes nothing may.
     general = list(itertools.islice((each for each in finals.ranked() if not fallbacks_of(each)), bool(fallbacks)))
     for config in dict.fromkeys([*fallbacks, *general, *_alternatives(finals, winner.config)]):

@@ -161,10 +161,10 @@ class TrialRunner:
         """The error for a default that fails."""
         kind = KernelError if status in (Status.BUILD_ERROR, Status.LAUNCH_ERROR) else TuningError
         remedy = "; if it is only slow, pass a larger timeout" if status == Status.TIMEOUT else ""
-        config_id = self.problem.identity.config_id
-        return kind(
-            f"cannot tune {config_id}: its default config ({self.default}) fails with {status}: {message}{remedy}"
-        )
+        subject = f"cannot tune {self.problem.identity.config_id}: its default config ({self.default})"
+        error = kind(f"{subject} fails with {status}: {message}{remedy}")
+        error.fault = message.partition("\n")[0].partition(". ")[0]
+        return error
 
     def close(self) -> None:
         self.worker.verify = None

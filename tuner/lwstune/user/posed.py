@@ -65,6 +65,12 @@ class Posed(ABC):
     def with_scalars(self, scalars: Sequence[Scalar]) -> Self:
         return self.as_kind(type(self), args=with_values(self.args, scalars))
 
+    def fallbacks(self, config: Config) -> list[Config]:
+        return []
+
+    def rule(self, config: Config, device: Device) -> None:
+        return None
+
     def as_kind(self, kind: type[_Kind], **changes: Any) -> _Kind:
         """Like `replace`, but also for a class with more or fewer fields, and several times as fast."""
         made, known = object.__new__(kind), vars(self)
