@@ -65,6 +65,21 @@ def test_a_finalist_that_fails_once_is_out():
     assert [finalist.config for finalist in final_round(DEFAULT, RIVALS, timer)] == [DEFAULT, *RIVALS[1:]]
 
 
+def test_a_config_that_was_dropped_early_returns_when_the_leader_fails():
+    def timer(config, round_number):
+        return None if (config, round_number) == (RIVALS[0], 5) else {RIVALS[0]: 50, RIVALS[1]: 55}.get(config, 100)
+
+    assert final_round(DEFAULT, RIVALS, timer)[0].config == RIVALS[1]
+
+
+def test_those_that_lose_the_first_rounds_are_timed_no_further():
+    def turns(true_times):
+        finalists = dict(final_round(DEFAULT, RIVALS[:2], lambda config, _: true_times.get(config, 100)))
+        return [len(finalists[config]) for config in (DEFAULT, *RIVALS[:2])]
+
+    assert (turns({}), turns({RIVALS[0]: 60, RIVALS[1]: 50})) == ([3, 3, 3], [7, 3, 7])
+
+
 def test_a_winner_must_also_beat_the_default_under_the_second_timer():
     def confirmed(time_of_winner):
         timer = in_turn(lambda config, _: {DEFAULT: 100, RIVALS[0]: time_of_winner, RIVALS[1]: 80}[config])

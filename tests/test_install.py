@@ -11,6 +11,7 @@ import pytest
 
 import lwstune
 from captures import download, rows_of, store_rule, upload, zeros
+from commands import python
 from lwstune.model.rule import Action, Twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
@@ -281,6 +282,19 @@ def test_tuning_does_not_wait_for_an_event_that_the_program_sets_later(queue, db
     assert set(download(own, buffer)) == {2}
     assert lwstune.results(db).empty
     assert "user event" in installation.summary()
+
+
+def test_a_budget_is_spent_when_a_program_ends_without_uninstalling(db):
+    script = f"""
+import numpy as np, pyopencl as cl, lwstune
+lwstune.install({str(db)!r}, tune=True, budget=1)
+context = cl.create_some_context(interactive=False)
+values = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(2**21, dtype=np.int32))
+add = cl.Kernel(cl.Program(context, {SOURCE!r}).build(), "add")
+add(cl.CommandQueue(context), (1024,), None, values, np.int32(1)).wait()
+"""
+    python("-c", script)
+    assert list(lwstune.results(db).kernel) == ["add"]
 
 
 def test_a_budget_goes_first_to_the_launch_that_takes_most_time(queue, db, program):

@@ -115,7 +115,12 @@ def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, 
     for lacking in ("false", "true"):
         Store(db).save_run(ProgramRun(lacking, 0, 1, (uncopied,)))
         run_program(["true"], db, True, None, print)
-    assert allowed == [capture_file.MAX_SECONDS, capture_file.UNLIMITED_SECONDS]
+    run_program(["true"], db, True, 5, print)
+    with Store(db).transaction() as connection:
+        connection.exec_driver_sql("UPDATE program_runs SET kernels = 'damaged'")
+    assert run_program(["true"], db, True, None, print) == 0
+    usual = capture_file.MAX_SECONDS
+    assert allowed == [usual, capture_file.UNLIMITED_SECONDS, usual + 5, usual]
 
 
 def test_an_image_that_lies_in_a_buffer_is_tuned(script, db):

@@ -33,7 +33,7 @@ _SLOT = struct.Struct("=7Q200x")
 _SLOTS = 16384
 _WATCHED_SCALARS = 46
 _MAX_RECORD_BYTES = 1 << 28
-NO_TIME = "copying its buffers would have slowed the program much; the next run with --tune will do so"
+NO_TIME = "copying its buffers would have slowed the program too much; the next run with --tune allows more"
 _UNSAVED = (
     "it was only counted",
     "the program ended before this launch did",

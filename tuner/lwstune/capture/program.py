@@ -90,15 +90,24 @@ def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: st
         winners = place_file(db, folder, only_finished=saves)
     if layer.library() is None:
         return startup.environment(variables, folder, db if winners else None, saves)
+    seconds = capture_file.MAX_SECONDS
     # A short program with large buffers could otherwise never be tuned.
-    lacked_time = db and saves and any(capture_file.NO_TIME in each.outcome for each in _last_tuning(db, program))
-    seconds = capture_file.UNLIMITED_SECONDS if lacked_time else capture_file.MAX_SECONDS
+    if db and tuner and _lacked_time(db, program):
+        seconds = min(seconds + (tuner.budget or math.inf), capture_file.UNLIMITED_SECONDS)
     capture_file.create(folder, capture_file.MAX_BYTES if saves else 0, seconds)
     return layer.environment(variables, winners, folder)
 
 
+def _lacked_time(db: Path, program: str) -> bool:
+    with suppress(Exception):  # a damaged row is no reason to stop the program
+        return any(capture_file.NO_TIME in kernel.outcome for kernel in _last_tuning(db, program))
+    return False
+
+
 def _last_tuning(db: Path, program: str) -> list[KernelRun]:
-    return [kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels]
+    """On all the devices that it used."""
+    runs = [run for run in stored_runs(db) if run.program == program]
+    return [kernel for run in runs if run.started_at == runs[0].started_at for kernel in run.kernels]
 
 
 def _entries(recording: Recording, db: Path) -> list[Entry]:

@@ -10,10 +10,9 @@ import os
 import sys
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
-from threading import RLock
+from threading import RLock, Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -87,10 +86,14 @@ class _File:
 
 def _touch(fresh: Bytes) -> None:
     """The first use of these pages costs several times as much as filling them, and threads can share that work."""
-    if (threads := min(len(fresh) // _BYTES_PER_THREAD, os.cpu_count() or 1, _MOST_THREADS)) > 1:
-        # No thread can start once Python is exiting, which is when `install` may tune.
-        with suppress(RuntimeError), ThreadPoolExecutor(threads) as pool:
-            pool.map(lambda part: part[:: mmap.PAGESIZE].fill(0), np.array_split(fresh, threads))
+    count, started = min(len(fresh) // _BYTES_PER_THREAD, os.cpu_count() or 1, _MOST_THREADS), list[Thread]()
+    # No thread can start once Python is exiting, which is when `install` may tune.
+    with suppress(RuntimeError):
+        for part in np.array_split(fresh, count) if count > 1 else ():
+            (thread := Thread(target=part[:: mmap.PAGESIZE].fill, args=(0,))).start()
+            started.append(thread)
+    for thread in started:
+        thread.join()
 
 
 @cache

@@ -47,7 +47,7 @@ _CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
 
 
 class Compilers:
-    """One device's compiler processes. They build only while nothing is timed, and stop soon after the tuning."""
+    """One device's compiler processes. They build while their tuner times nothing, and stop soon after the tuning."""
 
     def __init__(self, device: cl.Device) -> None:
         self._device = device
@@ -62,9 +62,12 @@ class Compilers:
         """Starts as many as this many variants repay: the driver makes their contexts one at a time."""
         wanted = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
         if self._uncached < _UNCACHED_BATCHES and len(self.running()) < wanted:
-            capacity = compiler_capacity if opens_device else host_capacity
-            for compiler in self._workers[: min(wanted, capacity(self._device))]:
+            count = min(wanted, (compiler_capacity if opens_device else host_capacity)(self._device))
+            for compiler in self._workers[:count]:
                 compiler.start(opens_device)
+            for compiler in self._workers[count:wanted]:
+                if opens_device and not compiler.running:
+                    compiler.stop()  # it was spawned before the card had been asked
 
     def ready(self) -> list[Worker]:
         """Waits for those that are starting, since making a context disturbs the device."""
@@ -214,7 +217,7 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
         compilers.start(needed, opens_device=False)
         from lwstune.tuning.device_lock import device_lock
 
-        # A new context would disturb another tuner's timings.
+        # Making contexts disturbs timings, so none is begun while another tuner is at work.
         with suppress(TimeoutError), device_lock(opencl_device, waits=False):
             compilers.start(needed)
     if variants and _are_few(len(variants), len(compilers.running()), options):

@@ -24,15 +24,17 @@ def host_capacity(device: cl.Device) -> int:
     is_cached = "cl_nv_device_attribute_query" in device.extensions and os.environ.get("CUDA_CACHE_DISABLE") != "1"
     if sys.platform != "linux" or not is_cached:
         return 0
-    return int(min(MOST_COMPILERS, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
+    return _of_use(min(MOST_COMPILERS, _SHARE * _host_mib() / _PROCESS_MIB, len(os.sched_getaffinity(0))))
 
 
 def compiler_capacity(device: cl.Device) -> int:
     """Asking the card takes some tens of milliseconds."""
-    if count := host_capacity(device):
-        context_mib = _CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units
-        count = min(count, int(_SHARE * _free_on_card_mib(device) / context_mib))
-    return count if count >= _FEWEST_COMPILERS else 0
+    count, context_mib = host_capacity(device), _CONTEXT_MIB + _MIB_PER_UNIT * device.max_compute_units
+    return count and _of_use(min(count, _SHARE * _free_on_card_mib(device) / context_mib))
+
+
+def _of_use(count: float) -> int:
+    return int(count) if count >= _FEWEST_COMPILERS else 0
 
 
 def _free_on_card_mib(device: cl.Device) -> int:

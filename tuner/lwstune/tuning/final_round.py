@@ -41,12 +41,13 @@ def final_round(
         while rounds < look:
             turn = rounds % len(racing)
             order = racing[turn:] + racing[:turn]
-            for config, sample in zip(order, timer(order, rounds), strict=True):
-                if sample is None:
-                    racing.remove(config)
-                    del samples[config]
-                else:
-                    samples[config].append(sample)
+            timed = {config: each for config, each in zip(order, timer(order, rounds), strict=True) if each is not None}
+            if failed := set(order) - timed.keys():
+                # Others may have been dropped for being behind it.
+                others = [config for config in challengers if config not in failed]
+                return final_round(default, others, timer, seconds - (time.monotonic() - start))
+            for config, sample in timed.items():
+                samples[config].append(sample)
             rounds += 1
         ratios = {config: _ratios(samples[config], samples[default]) for config in racing if config != default}
         ranked = sorted(ratios, key=lambda config: median(ratios[config]))
@@ -55,12 +56,13 @@ def final_round(
             break
         leader = samples[ranked[0]]
         behind = {config: _ratios(samples[config], leader) for config in ranked[1:]}
-        rivals = [config for config in behind if _lower_quartile(behind[config]) < 1 - _TIED]
-        racing = [default, ranked[0], *rivals]
         if look < FEWEST_ROUNDS:
             if min(min(each) for each in ratios.values()) >= _WINS_A_ROUND:
                 break
+            racing = [default, ranked[0], *(config for config in behind if min(behind[config]) <= 1)]
             continue
+        rivals = [config for config in behind if _lower_quartile(behind[config]) < 1 - _TIED]
+        racing = [default, ranked[0], *rivals]
         undecided = ranked[0] not in proven and median(ratios[ranked[0]]) < _WORTHWHILE
         unranked = proven and rivals
         allowed = _DECIDING_SECONDS if undecided else _RANKING_SECONDS if unranked else 0

@@ -237,7 +237,7 @@ class Worker:
         if self._idle:
             self._idle.cancel()
         if self._process or self._spawned:
-            seconds = _COMPILER_IDLE_SECONDS if self._builds_only else _IDLE_SECONDS
+            seconds = _COMPILER_IDLE_SECONDS if self._builds_only and not self._builds_ahead else _IDLE_SECONDS
             self._idle = threading.Timer(seconds, self._stop_if_idle)
             self._idle.daemon = True
             self._idle.start()
