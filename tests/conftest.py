@@ -22,6 +22,9 @@ def _keep_away_from_the_users_database(tmp_path_factory):
 def queue():
     # Intel's runtime drops a context that only its queue refers to.
     context = cl.create_some_context(interactive=False)
+    if context.devices[0].platform.name == "rusticl":
+        # It forgets the options of a cached program, and tests build theirs before lwstune.install can see them.
+        cl._PYOPENCL_NO_CACHE = True
     yield cl.CommandQueue(context)
     del context
 

@@ -106,6 +106,8 @@ def test_a_failing_default_is_an_error_and_stores_no_result(queue, db, fault, er
 
 def test_a_default_that_disagrees_with_itself(queue, db):
     require_cpu(queue)
+    if queue.device.platform.name == "rusticl":
+        pytest.skip("this compiler aborts the process where it would read a clock")
     source = """__kernel void k(__global ulong *out)
     { if (!get_global_id(0)) out[3] = __builtin_readcyclecounter(); }"""
     try:

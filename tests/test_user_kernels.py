@@ -10,6 +10,8 @@ import lwstune
 from commands import lwstune as command
 from commands import python
 from faulty import N, arrays, kernel, require_cpu, statuses
+from lwstune.model.data import ImageLayout
+from lwstune.opencl.images import create_image, image_shape
 
 FOLDER = Path(__file__).parents[1] / "examples"
 EXAMPLES = [path for path in sorted(FOLDER.glob("*.py")) if "rt.tune" in path.read_text()]
@@ -138,6 +140,23 @@ def test_a_required_group_size_is_found_in_the_built_kernel(queue, db):
     rt.tune(required, 64, counting(queue))
     assert sorted(lwstune.trials(db).local_size) == [(4,), (8,)]
     assert_all_passed(db)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [
+        ("IMAGE1D", (5,)),
+        ("IMAGE1D_ARRAY", (5, 3)),
+        ("IMAGE2D", (5, 1)),
+        ("IMAGE2D_ARRAY", (5, 1, 3)),
+        ("IMAGE3D", (5, 4, 2)),
+    ],
+)
+def test_an_image_has_the_axes_of_its_type(queue, kind, shape):
+    if not queue.device.image_support:
+        pytest.skip("the device has no images")
+    layout = ImageLayout(cl.channel_order.RGBA, cl.channel_type.FLOAT, shape, getattr(cl.mem_object_type, kind))
+    assert image_shape(create_image(queue.context, layout)) == shape
 
 
 def test_images_and_samplers(queue, db):

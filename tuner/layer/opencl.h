@@ -46,6 +46,10 @@ typedef struct _cl_image_desc cl_image_desc;
 #define CL_MEM_HOST_WRITE_ONLY (1 << 7)
 #define CL_MEM_HOST_NO_ACCESS (1 << 9)
 #define CL_MEM_OBJECT_BUFFER 0x10F0
+#define CL_MEM_OBJECT_IMAGE2D 0x10F1
+#define CL_MEM_OBJECT_IMAGE3D 0x10F2
+#define CL_MEM_OBJECT_IMAGE2D_ARRAY 0x10F3
+#define CL_MEM_OBJECT_IMAGE1D_ARRAY 0x10F5
 #define CL_MEM_TYPE 0x1100
 #define CL_MEM_FLAGS 0x1101
 #define CL_MEM_SIZE 0x1102

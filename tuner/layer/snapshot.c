@@ -41,6 +41,14 @@ bool snapshot_is_affordable(uint64_t bytes) {
     return spent_ns + (unfinished_bytes + bytes) * ns_per_byte <= allowed_ns();
 }
 
+/* By its type, since rusticl gives 1 for an extent that an image lacks, where the specification says 0. */
+static bool has_extent(cl_uint type, cl_uint extent) {
+    bool is_stack = type == CL_MEM_OBJECT_IMAGE2D_ARRAY, is_volume = type == CL_MEM_OBJECT_IMAGE3D;
+    if (extent == CL_IMAGE_HEIGHT) return type == CL_MEM_OBJECT_IMAGE2D || is_stack || is_volume;
+    if (extent == CL_IMAGE_DEPTH) return is_volume;
+    return extent == CL_IMAGE_WIDTH || type == CL_MEM_OBJECT_IMAGE1D_ARRAY || is_stack;
+}
+
 Content content_of(const Argument *memory) {
     static const cl_uint extents[] = {CL_IMAGE_WIDTH, CL_IMAGE_HEIGHT, CL_IMAGE_DEPTH, CL_IMAGE_ARRAY_SIZE};
     Content content = {.bytes = memory->extent.size, .shape = {1, 1, 1}};
@@ -48,8 +56,9 @@ Content content_of(const Argument *memory) {
     (void)QUERY(clGetMemObjectInfo, memory->handle, CL_MEM_TYPE, content.image_type);
     (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_FORMAT, content.format);
     (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_ELEMENT_SIZE, content.bytes);
-    for (size_t i = 0, extent; i < sizeof extents / sizeof *extents && content.axes < 3; i++) {
-        if (!QUERY(clGetImageInfo, memory->handle, extents[i], extent) || !extent) continue;
+    for (size_t i = 0, extent; i < sizeof extents / sizeof *extents; i++) {
+        if (!has_extent(content.image_type, extents[i]) || !QUERY(clGetImageInfo, memory->handle, extents[i], extent))
+            continue;
         content.shape[content.axes++] = extent;
         content.bytes *= extent;
     }

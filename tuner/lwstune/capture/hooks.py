@@ -49,7 +49,7 @@ class Hooks:
         replacements = [
             (_cl, "enqueue_nd_range_kernel", self.enqueue_nd_range_kernel),
             (cl, "enqueue_nd_range_kernel", self.enqueue_nd_range_kernel),
-            (cl.Program, "build", _followed_by(cl.Program.build, lambda program, _: note_build(program))),
+            (cl.Program, "build", _followed_by(cl.Program.build, note_build)),
             (cl.Program, "all_kernels", _followed_by(cl.Program.all_kernels, pass_on_source)),
             (cl.Kernel, "clone", _followed_by(cl.Kernel.clone, self._note_clone)),
             (cl.Kernel, "__call__", self._locking(methods["__call__"])),
@@ -87,7 +87,7 @@ class Hooks:
         state: KernelState = fields.get(self._attribute) or fields.setdefault(self._attribute, KernelState(kernel))
         return state
 
-    def _note_clone(self, original: cl.Kernel, clone: cl.Kernel) -> None:
+    def _note_clone(self, clone: cl.Kernel, original: cl.Kernel) -> None:
         """Drivers differ on whether a clone keeps its arguments' values, so only the source is passed on."""
         self._state(clone).source = self._state(original).source
 
@@ -116,12 +116,14 @@ class Hooks:
         return setter
 
 
-def _followed_by(original: Callable[..., Any], action: Callable[[Any, Any], None]) -> Callable[..., Any]:
+def _followed_by(original: Callable[..., Any], action: Callable[..., None]) -> Callable[..., Any]:
+    """`action` takes the method's result, and then its arguments."""
+
     @wraps(original)
     def method(owner: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(owner, *args, **kwargs)
         with suppress(Exception):
-            action(owner, result)
+            action(result, owner, *args, **kwargs)
         return result
 
     return method

@@ -98,15 +98,16 @@ class KernelState:
         return list(dict.fromkeys(value for value in self.values if isinstance(value, _Memory)))
 
 
-def note_build(program: Any) -> None:
-    """Reads the headers now, since they or the current folder may change before a launch."""
+def note_build(program: Any, _self: Any, options: Any = None, *_: Any, **__: Any) -> None:
+    """Follows `build`. Reads the headers now, since they or the current folder may change later."""
     if text := vars(program).get("_source"):
         program._source = noted = _BuiltText(text if isinstance(text, str) else text.decode())
         noted.source = None
-        noted.source = _read(program, str(noted))
+        # Some drivers report no options for a program from pyopencl's cache of binaries.
+        noted.source = layer.source_of(str(noted), program._process_build_options(program.context, options)[0].decode())
 
 
-def pass_on_source(program: Any, kernels: list[cl.Kernel]) -> None:
+def pass_on_source(kernels: list[cl.Kernel], program: Any) -> None:
     """pyopencl tells a kernel its text, except in `all_kernels`."""
     for kernel in kernels:
         vars(kernel)[_TEXT] = vars(program).get("_source")

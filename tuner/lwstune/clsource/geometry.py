@@ -11,6 +11,8 @@ from lwstune.clsource.tokens import Tokens
 from lwstune.model.config import Size, on_three_axes
 
 INLINE = "inline __attribute__((always_inline))"
+# By address, since Mesa's rusticl miscompiles structs that are passed by value in an unrolled loop.
+ITEM_PARAMETER = "const __private lwstune_item *lwstune_self"
 WIDE_INTEGERS = frozenset({"int", "uint", "long", "ulong", "size_t", "ptrdiff_t"})
 
 # What each function gives on one axis, and on an axis that the launch does not have. `id` leaves the offset out.
@@ -39,16 +41,16 @@ Polynomial = Counter[tuple[str, ...]]
 
 def reshaped_functions(names: frozenset[str], local_size: Size, offset: Size | None) -> Iterator[str]:
     """Each of `names` for a kernel that is given its original work-item, as `lwstune_self`."""
-    ids, sizes = ([f"(size_t)lwstune_self.{field}{axis}" for axis in "xyz"] for field in ("", "size_"))
+    ids, sizes = ([f"(size_t)lwstune_self->{field}{axis}" for axis in "xyz"] for field in ("", "size_"))
     local, offsets = on_three_axes(local_size), (*(offset or ()), 0, 0, 0)
     for name in sorted(names):
         if name in _LINEAR:
             value = _LINEAR[name].format(id=ids, size=sizes, local=local)
-            yield f"{INLINE} size_t lwstune_{name}(lwstune_item lwstune_self) {{ return {value}; }}\n"
+            yield f"{INLINE} size_t lwstune_{name}({ITEM_PARAMETER}) {{ return {value}; }}\n"
         else:
             template, beyond = _ON_AXIS[name]
             values = [template.format(id=ids[n], size=sizes[n], local=local[n], offset=offsets[n]) for n in range(3)]
-            yield _by_axis(name, "lwstune_item lwstune_self, ", values[: len(local_size)], beyond)
+            yield _by_axis(name, f"{ITEM_PARAMETER}, ", values[: len(local_size)], beyond)
 
 
 def constant_functions(size: Size | None, local_size: Size | None) -> dict[str, str]:

@@ -150,7 +150,7 @@ def _unrolled(axes: Sequence[_Axis], body: str) -> str:
 
 def _call(function: str, axes: Sequence[_Axis], ids: Sequence[str], arguments: Sequence[str]) -> str:
     fields = [*[*ids, "0", "0"][:3], *[*(axis.size for axis in axes), "1", "1"][:3]]
-    passed = ", ".join(["lwstune_self", *arguments])
+    passed = ", ".join(["&lwstune_self", *arguments])
     return f"lwstune_item lwstune_self = {{{', '.join(fields)}}}; {function}({passed});"
 
 

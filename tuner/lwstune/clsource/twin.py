@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lwstune.clsource.declarations import RESTRICT, TAGS, Variable, parameter, typedefs_of, variables
-from lwstune.clsource.geometry import GEOMETRY, INLINE, constant_functions, reshaped_functions
+from lwstune.clsource.geometry import GEOMETRY, INLINE, ITEM_PARAMETER, constant_functions, reshaped_functions
 from lwstune.clsource.interior import Ids, interior_of, with_interior_groups
 from lwstune.clsource.parameters import surely_unwritten
 from lwstune.clsource.program import KERNEL, Function, Program, as_helper
@@ -105,7 +105,7 @@ class Reshaper:
         program, called = _redirected(program, GEOMETRY)
         taking = {f"lwstune_{name}" for name in called}
         taking |= program.callers_of(taking) | bodies
-        program = program.with_leading_parameter(taking, ("lwstune_item", "lwstune_self"))
+        program = program.with_leading_parameter(taking, tuple(tokenize(ITEM_PARAMETER)))
         item = (
             f"typedef struct {{ {'long' if self._looping else 'int'} x, y, z, size_x, size_y, size_z; }} lwstune_item;"
         )

@@ -11,7 +11,15 @@ if TYPE_CHECKING:
 
 
 def image_shape(image: cl.Image) -> tuple[int, ...]:
-    return tuple(extent for extent in (image.width, image.height, image.depth, image.array_size) if extent)
+    """By its type, since rusticl gives 1 for an extent that an image lacks, where the specification says 0."""
+    kinds = cl.mem_object_type
+    further: dict[int, tuple[int, ...]] = {
+        kinds.IMAGE1D_ARRAY: (image.array_size,),
+        kinds.IMAGE2D: (image.height,),
+        kinds.IMAGE2D_ARRAY: (image.height, image.array_size),
+        kinds.IMAGE3D: (image.height, image.depth),
+    }
+    return image.width, *further.get(image.type, ())
 
 
 def create_image(context: cl.Context, layout: ImageLayout) -> cl.Image:
