@@ -1,4 +1,4 @@
-"""Every layout, and some rewritten kernels, on Mesa's rusticl, whose compiler shares little with the other drivers'."""
+"""What has gone wrong on Mesa's rusticl, whose compiler and runtime share little with the other drivers'."""
 
 import os
 import subprocess
@@ -7,28 +7,46 @@ from pathlib import Path
 
 import pytest
 
-import operator_runs
-
 RUN = Path(os.environ.get("RUSTICL_FOLDER", "/opt/rusticl")) / "run"
+PRELUDE = """
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+"""
 
 pytestmark = pytest.mark.skipif(not RUN.exists(), reason="needs scripts/install-rusticl")
 
 
-def test_every_layout_is_right():
-    done = subprocess.run([RUN, sys.executable, operator_runs.__file__, "4"], capture_output=True, text=True)
+def printed(*arguments):
+    done = subprocess.run([RUN, sys.executable, *arguments], cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "checked on llvmpipe" in done.stdout
+    return done.stdout
+
+
+def test_every_layout_is_right():
+    assert "checked on llvmpipe" in printed("operator_runs.py", "4")
 
 
 def test_a_twin_gives_each_element_of_its_tile_its_own_ids():
     script = """
-import pyopencl as cl
 from rewrites import Memory, captured, check_rewrites
-context = cl.create_some_context(interactive=False)
 text = "kernel void k(global int *a) { a[get_global_id(1) * get_global_size(0) + get_global_id(0)] = 1; }"
-print(len(check_rewrites(cl.CommandQueue(context), captured(text, (75, 13), (Memory(0),), size_varies=True), count=8)))
+print(len(check_rewrites(queue, captured(text, (75, 13), (Memory(0),), size_varies=True), count=8)))
 """
-    done = subprocess.run(
-        [RUN, sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
-    )
-    assert done.stdout == "8\n", done.stderr
+    assert printed("-c", PRELUDE + script) == "8\n"
+
+
+def test_the_checker_sees_what_is_written_to_an_image():
+    script = """
+from lwstune.opencl.snapshot import Snapshot
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.instruments import Instruments
+pixels = np.arange(6 * 8 * 4, dtype=np.float32).reshape(6, 8, 4)
+image = cl.image_from_array(context, 0 * pixels, 4)
+(region,) = Snapshot(queue, [image], [image]).data().regions
+buffer = CanaryBuffer(Instruments(queue), 0, region)
+cl.enqueue_copy(queue, buffer.memory(None), pixels, origin=(0, 0), region=(8, 6))
+buffer.collect()
+print(region.image.shape, buffer.read(buffer.live).tobytes() == pixels.tobytes(), buffer.breaches())
+"""
+    assert printed("-c", PRELUDE + script) == "(8, 6) True []\n"

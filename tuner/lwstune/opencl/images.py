@@ -41,12 +41,12 @@ def create_image(context: cl.Context, layout: ImageLayout) -> cl.Image:
     return cl.Image(context, cl.mem_flags.READ_WRITE, image_format, desc=descriptor)
 
 
-def copy_image(queue: cl.CommandQueue, target: Any, source: Any, shape: tuple[int, ...], offset: int) -> Any:
-    """Copies a whole image to or from a buffer, at `offset` there."""
+def copy_image(queue: cl.CommandQueue, target: Any, source: Any, shape: tuple[int, ...]) -> Any:
+    """Copies a whole image to or from the start of a buffer. At any other offset, rusticl 25 copies the wrong bytes."""
     # pyopencl copies no image that lies in a buffer, so that buffer stands in for it.
     if pixels := getattr(target, "pixels", None):
-        return cl.enqueue_copy(queue, pixels, source, byte_count=pixels.size, src_offset=offset)
+        return cl.enqueue_copy(queue, pixels, source, byte_count=pixels.size)
     if pixels := getattr(source, "pixels", None):
-        return cl.enqueue_copy(queue, target, pixels, byte_count=pixels.size, dst_offset=offset)
-    where: dict[str, Any] = {"offset": offset, "origin": (0,) * len(shape), "region": shape}
+        return cl.enqueue_copy(queue, target, pixels, byte_count=pixels.size)
+    where: dict[str, Any] = {"offset": 0, "origin": (0,) * len(shape), "region": shape}
     return cl.enqueue_copy(queue, target, source, **where)

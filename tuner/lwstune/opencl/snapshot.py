@@ -79,8 +79,7 @@ class Snapshot:
             if image is None:
                 cl.enqueue_copy(self._queue, staged, root, byte_count=content.nbytes, src_offset=start).wait()
             else:
-                shape = image_shape(image)
-                copy_image(self._queue, staged, image, shape, 0).wait()
+                copy_image(self._queue, staged, image, image_shape(image)).wait()
             cl.enqueue_copy(self._queue, content, staged)
         if image is None:
             dtypes = {self._values[n].dtype for n in members if isinstance(self._values[n], cla.Array)}

@@ -33,6 +33,7 @@ class CanaryBuffer:
         self._size = self.nbytes // 16 * 16 + 2 * CANARY_BYTES + 16
         self.live = self.allocate()
         self._image = create_image(instruments.context, region.image) if region.image else None
+        self._pixels = self.live.get_sub_region(CANARY_BYTES, self.nbytes) if region.image else None
         self._windows: dict[Binding, cl.Buffer] = {}
         # None until they have been read from the device.
         self.canary_checksum: int | None = None
@@ -92,12 +93,12 @@ class CanaryBuffer:
     def publish(self) -> None:
         """Brings `live` to where kernels read."""
         if self._image is not None:
-            self._copy_image(self._image, self.live)
+            self._copy_image(self._image, self._pixels)
 
     def collect(self) -> None:
         """Brings what a kernel wrote into `live`."""
         if self._image is not None and not self.read_only:
-            self._copy_image(self.live, self._image)
+            self._copy_image(self._pixels, self._image)
 
     def read(self, source: cl.Buffer, start: int = 0, nbytes: int | None = None) -> Bytes:
         content = np.empty(self.nbytes - start if nbytes is None else nbytes, np.uint8)
@@ -138,5 +139,4 @@ class CanaryBuffer:
         return [(0, content[:CANARY_BYTES]), (end, content[: self._size - end])]
 
     def _copy_image(self, target: Any, source: Any) -> None:
-        shape = cast(ImageLayout, self.region.image).shape
-        copy_image(self._queue, target, source, shape, CANARY_BYTES)
+        copy_image(self._queue, target, source, cast(ImageLayout, self.region.image).shape)
