@@ -82,7 +82,7 @@ def measure(command, meter):
                 sys.exit(printed)
             if "the next run with --tune" not in printed:
                 break
-    return seconds, *((max(each) - each[0]) / 2**20 for each in zip(*readings, strict=True))
+    return seconds, *((max(each) - min(each)) / 2**20 for each in zip(*readings, strict=True))
 
 
 def commands(way, program, count, budget):
