@@ -71,10 +71,10 @@ class Replay:
         for buffer, content in zip(self.regions, contents, strict=True):
             cl.enqueue_copy(self.queue, buffer, content)
         for n, image in self.images.items():
-            copy_image(self.queue, image, self.regions[n], self.data.regions[n].image.shape, 0)
+            copy_image(self.queue, image, self.regions[n], self.data.regions[n].image.shape)
         self.time_us(kernel, launch, 1)
         for n, image in self.images.items():
-            copy_image(self.queue, self.regions[n], image, self.data.regions[n].image.shape, 0)
+            copy_image(self.queue, self.regions[n], image, self.data.regions[n].image.shape)
         for buffer, content in zip(self.regions, contents, strict=True):
             cl.enqueue_copy(self.queue, content, buffer)
         return np.concatenate(contents).tobytes()
