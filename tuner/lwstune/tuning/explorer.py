@@ -76,7 +76,8 @@ class Explorer:
         return int(np.count_nonzero(self._candidates.open)) + len(self._search.running) + unknown
 
     def settled(self) -> bool:
-        return self._search.settled()
+        """Never after one batch, since that was chosen before any of its times were known."""
+        return len(self._told) >= 2 * self._batch and self._search.settled()
 
     @property
     def guess_holds(self) -> bool:
