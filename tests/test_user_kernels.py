@@ -64,6 +64,14 @@ def test_tuning_leaves_the_callers_data_and_a_tuned_launch_acts_once(queue, db):
     assert_all_passed(db)
 
 
+def test_on_a_cpu_the_defaults_parameters_are_tried_first_in_a_wide_group(queue, db):
+    require_cpu(queue)
+    tuned = kernel(values=range(4), local_sizes=[2, 16, 128, 1024])
+    lwstune.Runtime(queue, db).tune(tuned, N, *arrays(queue), trials=2)
+    trials = lwstune.trials(db)
+    assert sorted(zip(trials.local_size, trials.param_BAD, strict=True)) == [((2,), 0), ((128,), 0)]
+
+
 def test_every_timed_launch_sees_the_same_input(queue, db):
     # A second launch on the first one's output would never end.
     source = """__kernel void k(__global int *a, __global int *seen)

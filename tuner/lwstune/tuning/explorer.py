@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lwstune.model.config import Config
+from lwstune.model.config import Config, Size
 from lwstune.model.counts import Counts
 from lwstune.model.grid import Codes
 from lwstune.model.options import Mode, TuneOptions
@@ -28,6 +29,7 @@ _TRIALS_PER_BUILD = {"cpu": 0.5}
 _TRIALS_PER_BUILD_ELSEWHERE = 10.0
 # Parameters that kill this many workers, and never pass, are given up at every local size.
 _DEATHS = 3
+_WIDE_X, _WIDE_GROUP = 64, 256
 
 
 class Explorer:
@@ -66,6 +68,8 @@ class Explorer:
         adapted = filter(None, (self._problem.adapt(guess, self.device) for guess in guesses))
         rows = [row for row in map(self._row_of, adapted) if row is not None]
         self._search.guess([*rows, *self._rows_with_new_values(known)])
+        if self.device.kind == "cpu" and self._search.has_own_sampler and not rows and len(known) < 2:
+            self._planned = list(itertools.islice(self._default_in_wide_groups(), 1))
 
     @property
     def left(self) -> int:
@@ -170,6 +174,16 @@ class Explorer:
             return alike if local_sizes is None else alike & local_sizes[codes[:, 0]]
 
         self._search.exclude(rule, reason)
+
+    def _default_in_wide_groups(self) -> Iterator[int]:
+        """A CPU's compiler vectorises plain code across a wide group, so a narrow one can hide the best parameters."""
+
+        def misfit(size: Size) -> float:
+            return abs(math.log2(size[0] / _WIDE_X)) + abs(math.log2(math.prod(size) / _WIDE_GROUP))
+
+        for size in sorted(filter(None, self._space.local_sizes), key=misfit):
+            if (row := self._row_of(replace(self._runner.default, local_size=size))) is not None and self._is_left(row):
+                yield row
 
     def _rows_with_new_values(self, known: Sequence[Trial]) -> Iterator[int]:
         """When a search goes on, each parameter value that it has not met is tried beside the best so far."""
