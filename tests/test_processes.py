@@ -1,5 +1,6 @@
 """Workers, and tuners that meet on one device."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -10,12 +11,14 @@ import psutil
 import pyopencl.array as cla
 import pytest
 
+import faulty
 import lwstune
 from faulty import require_cpu
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
 from lwstune.operators.catalog import parse
 from lwstune.store.store import Store
+from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.tuner import Tuner
 from lwstune.tuning.worker_process import Worker
 
@@ -56,6 +59,25 @@ rt.tune(faulty.kernel(endless), faulty.N, *args, timeout=600)
         parent.kill()
     wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     assert len(lwstune.results(db)) == 1
+
+
+@pytest.mark.parametrize("step", ["_build", "read_data"])
+def test_a_crash_of_a_used_worker_is_not_blamed_on_the_next_problem(queue, db, monkeypatch, step):
+    require_cpu(queue)
+    rt, worker, original = (
+        lwstune.Runtime(queue, db),
+        Worker.shared(address_of(queue.device)),
+        getattr(TrialRunner, step),
+    )
+    rt.tune(faulty.kernel(), faulty.N, *faulty.arrays(queue))
+
+    def crash_first(*given):
+        monkeypatch.undo()
+        worker._process.child.send_signal(signal.SIGSEGV)
+        return original(*given)
+
+    monkeypatch.setattr(TrialRunner, step, crash_first)
+    assert rt.tune(faulty.kernel("// the next", values=[0]), faulty.N, *faulty.arrays(queue)).params == {"BAD": 0}
 
 
 def test_two_tuners_do_not_time_at_once(tmp_path):

@@ -199,9 +199,14 @@ class TrialRunner:
         with self._noting_death():
             return self.worker.call(method, *arguments, meanwhile=meanwhile)
 
+    def _shares_memory_with_earlier_kernels(self) -> bool:
+        """One that overran a __local array may have spoilt the heap, so a crash counts only in a new worker."""
+        return self.device.kind == "cpu" and self.worker.has_worked
+
     def _build(self, variants: Sequence[Variant]) -> None:
         if not variants:
             return
+        was_used = self._shares_memory_with_earlier_kernels()
         try:
             self.worker.require_health()
             start = time.monotonic()
@@ -211,7 +216,7 @@ class TrialRunner:
                 self._built[variant] = TrialFailed(Status.BUILD_ERROR, built) if isinstance(built, str) else built
         except TrialFailed as failure:
             # The compiler crashed or hung: find out on which.
-            if len(variants) == 1:
+            if len(variants) == 1 and not (was_used and failure.status == Status.CRASH):
                 self._built[variants[0]] = TrialFailed(Status.BUILD_ERROR, f"the compiler failed: {failure.message}")
             for variant in variants:
                 self._build([] if variant in self._built else [variant])
@@ -243,7 +248,7 @@ class TrialRunner:
 
     def _load(self, meanwhile: Callable[[], object] | None) -> None:
         """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
-        default = self.launches(self.default)
+        default, was_used = self.launches(self.default), self._shares_memory_with_earlier_kernels()
         try:
             self._require_built(self.default)
             data, self.worker.verify = replace(self.read_data(), verify=None), self.read_data().verify
@@ -252,7 +257,8 @@ class TrialRunner:
             baseline: Baseline = self._call("load", *arguments, meanwhile=meanwhile)
         except TrialFailed as failure:
             # The compilers' contexts may have taken the memory that it needs.
-            if failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self._compilers.stop():
+            lacked_memory = failure.status in (Status.CRASH, Status.LAUNCH_ERROR) and self._compilers.stop()
+            if lacked_memory or (was_used and failure.status == Status.CRASH):
                 self._loaded = False
                 return
             raise self.refusal(failure.status, failure.message) from None
