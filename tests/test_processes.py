@@ -123,6 +123,18 @@ def test_memory_stays_flat_over_many_problems(queue, db):
     assert resident_after(range(40, 140)) - warm < 30 * 2**20
 
 
+def test_a_thread_that_outlives_the_main_one_can_tune(db):
+    script = """
+import threading
+def tune():
+    threading.main_thread().join()
+    rt.tune(faulty.kernel(), faulty.N, *args)
+threading.Thread(target=tune).start()
+"""
+    assert start(script, db).wait() == 0
+    assert len(lwstune.results(db)) == 1
+
+
 def test_a_daemon_with_no_standard_streams_can_tune(db):
     assert (
         start("import os; os.closerange(0, 3); rt.tune(faulty.kernel(), faulty.N, *args); os._exit(0)", db).wait() == 0

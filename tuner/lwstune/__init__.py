@@ -1,5 +1,6 @@
 """An auto-tuner for OpenCL."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
     from lwstune.user.pipeline import Pipeline, Scratch
 
 __version__ = "0.2.0"
+
+# Optuna needs this, and it cannot be imported once the main thread has ended. Tuning may begin only then, at exit or
+# in another thread.
+with suppress(RuntimeError):
+    import_module("concurrent.futures.thread")
 
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {

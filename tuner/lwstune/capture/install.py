@@ -8,7 +8,6 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -114,8 +113,6 @@ class Installation:
     def _prepare_tuning(self) -> None:
         from lwstune.capture.tuning import LaunchTuner
 
-        # Optuna needs this, and it cannot be imported once Python is exiting, which is when a budget is spent.
-        import_module("concurrent.futures.thread")
         self._tuner = LaunchTuner(self._db)
         folder = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="lwstune-"))
         ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
