@@ -94,7 +94,11 @@ class Search:
         # The trial of each row that awaits its time, and the times that the study has yet to hear of.
         self.running: dict[int, optuna.Trial] = {}
         self._unasked: list[tuple[int, float]] = []
-        self.sampler_is_done, self.has_own_sampler = False, self._model is not None
+        self.sampler_is_done = False
+
+    @property
+    def has_own_sampler(self) -> bool:
+        return self._model is not None
 
     def guess(self, rows: Iterable[int]) -> None:
         """These rows are asked first, in order."""

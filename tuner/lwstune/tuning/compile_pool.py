@@ -58,16 +58,19 @@ class Compilers:
     def shared(device: cl.Device) -> Compilers:
         return _shared(device, os.getpid())
 
-    def start(self, variants: float, opens_device: bool = True) -> None:
-        """Starts as many as this many variants repay: the driver makes their contexts one at a time."""
-        wanted = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
-        if self._uncached < _UNCACHED_BATCHES and len(self.running()) < wanted:
-            count = min(wanted, (compiler_capacity if opens_device else host_capacity)(self._device))
-            for compiler in self._workers[:count]:
-                compiler.start(opens_device)
-            for compiler in self._workers[count:wanted]:
-                if opens_device and not compiler.running:
-                    compiler.stop()  # it was spawned before the card had been asked
+    def spawn(self, variants: float) -> None:
+        """Lets Python load in those that `start` may need, before the card has been asked for its room."""
+        for compiler in self._wanted(variants)[: host_capacity(self._device)]:
+            compiler.spawn()
+
+    def start(self, variants: float) -> None:
+        if wanted := self._wanted(variants):
+            room = compiler_capacity(self._device)
+            for compiler in wanted[:room]:
+                compiler.start()
+            for compiler in wanted[room:]:
+                if not compiler.running:
+                    compiler.stop()  # it may have been spawned
 
     def ready(self) -> list[Worker]:
         """Waits for those that are starting, since making a context disturbs the device."""
@@ -109,6 +112,11 @@ class Compilers:
 
     def running(self) -> list[Worker]:
         return [compiler for compiler in self._workers if compiler.running]
+
+    def _wanted(self, variants: float) -> list[Worker]:
+        """As many as this many variants repay, since the driver makes contexts one at a time. None if enough run."""
+        count = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
+        return self._workers[:count] if self._uncached < _UNCACHED_BATCHES and len(self.running()) < count else []
 
 
 class CompilePool:
@@ -214,7 +222,7 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
     runner = TrialRunner(worker, compilers, problem, device, None)
     variants = runner.variants(_one_of_each(runner))
     if needed := _worth_compilers(len(variants) or math.inf, options, _FEW_AT_WARM_UP):
-        compilers.start(needed, opens_device=False)
+        compilers.spawn(needed)
         from lwstune.tuning.device_lock import device_lock
 
         # Making contexts disturbs timings, so none is begun while another tuner is at work.

@@ -35,21 +35,24 @@ _WIDE_X, _WIDE_GROUP = 64, 256
 class Explorer:
     def __init__(self, runner: TrialRunner, pool: CompilePool, options: TuneOptions) -> None:
         self._runner, self._pool, self._options = runner, pool, options
-        self._problem, self._space, self.device = _, space, device = runner.problem, runner.space, runner.device
+        self._problem, self._space, self.device = runner.problem, runner.space, runner.device
         limits = runner.limits(runner.default)
-        self._preferred_multiple = limits.preferred_multiple if limits else 1
         self._batch = _BATCH_WHEN_BUILT if pool.all_built else max(_BATCH_WHEN_BUILDING, pool.compilers)
-        self._build_cost = 0 if pool.all_built else _TRIALS_PER_BUILD.get(device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
-        self._group_sizes = np.array([math.prod(size or ()) for size in space.local_sizes])
+        build_cost = _TRIALS_PER_BUILD.get(self.device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
+        self._hints = Hints(
+            self.device.kind,
+            limits.preferred_multiple if limits else 1,
+            0 if pool.all_built else build_cost,
+            hurried=options.mode == Mode.RAPID,
+        )
+        self._group_sizes = np.array([math.prod(size or ()) for size in self._space.local_sizes])
 
     def holds(self, config: Config) -> bool:
         return self._as_listed(config) in self._space
 
     @cached_property
     def _search(self) -> Search:
-        options = self._options
-        hints = Hints(self.device.kind, self._preferred_multiple, self._build_cost, hurried=options.mode == Mode.RAPID)
-        return Search(self._space, seed=int(options.seed), hints=hints, sampler=options.sampler)
+        return Search(self._space, seed=int(self._options.seed), hints=self._hints, sampler=self._options.sampler)
 
     def set_up(self) -> None:
         """The costly part of `begin`, which needs no trial."""

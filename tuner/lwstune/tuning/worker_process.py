@@ -138,13 +138,17 @@ class Worker:
     def running(self) -> bool:
         return self._process is not None
 
-    def start(self, opens_device: bool = True) -> None:
-        """Returns at once, so that the caller can work while Python and the driver load."""
+    def spawn(self) -> None:
+        """Lets Python load, before it is known whether `start` may open the device."""
         with self._unless_busy() as is_free:
-            if is_free and opens_device:
-                self._started()
-            elif is_free and not self.running:
+            if is_free and not self.running:
                 self._spawned = self._spawned or _Process()
+
+    def start(self) -> None:
+        """Returns at once, so that the caller can work while the driver loads."""
+        with self._unless_busy() as is_free:
+            if is_free:
+                self._started()
 
     def build_ahead(self, variants: list[Variant]) -> None:
         """Returns at once. Whatever goes wrong is left for a later build of the same variants to report."""

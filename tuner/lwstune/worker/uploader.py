@@ -1,7 +1,7 @@
 """Copies host memory to the device.
 
 A discrete card reads only pinned memory, and its driver copies everything there on one thread. Several threads with
-pinned blocks of their own are about three times as fast.
+pinned blocks of their own are two to three times as fast.
 """
 
 from __future__ import annotations
