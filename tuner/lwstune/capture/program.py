@@ -16,7 +16,7 @@ from lwstune.capture.child import interrupt_on_requests_to_end, own_environment,
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
 from lwstune.capture.winners import Winners, cached_file, place_file
 from lwstune.errors import DeviceError, InputError, StoreError
-from lwstune.model.record import KernelRun, ProgramRun
+from lwstune.model.record import ProgramRun
 from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
 from lwstune.tuning.ambient import MissTuner, cause_of
@@ -100,14 +100,15 @@ def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: st
 
 def _lacked_time(db: Path, program: str) -> bool:
     with suppress(Exception):  # a damaged row is no reason to stop the program
-        return any(capture_file.NO_TIME in kernel.outcome for kernel in _last_tuning(db, program))
+        runs = _runs_of(db, program)
+        latest = (run for run in runs if run.started_at == runs[0].started_at)
+        return any(capture_file.NO_TIME in kernel.outcome for run in latest for kernel in run.kernels)
     return False
 
 
-def _last_tuning(db: Path, program: str) -> list[KernelRun]:
-    """On all the devices that it used."""
-    runs = [run for run in stored_runs(db) if run.program == program]
-    return [kernel for run in runs if run.started_at == runs[0].started_at for kernel in run.kernels]
+def _runs_of(db: Path, program: str) -> list[ProgramRun]:
+    """Its last tuning on each device, the newest first."""
+    return [run for run in stored_runs(db) if run.program == program]
 
 
 def _entries(recording: Recording, db: Path) -> list[Entry]:
@@ -118,7 +119,8 @@ def _entries(recording: Recording, db: Path) -> list[Entry]:
 
 def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
     """Why earlier tuning left these launches without a winner."""
-    winners, kernels = Winners(db), _last_tuning(db, program)
+    winners = Winners(db)
+    kernels = (kernel for run in _runs_of(db, program) for kernel in run.kernels)
     reasons = {(kernel.device, kernel.kernel): kernel.outcome for kernel in kernels if not kernel.config_ids}
     for entry in (each for each in entries if each.outcome == NOT_TUNED):
         if reason := reasons.get((entry.launch.device, entry.launch.kernel)):
