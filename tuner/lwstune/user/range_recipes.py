@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import random
-import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from operator import mul
 
+from lwstune.clsource.integers import number_in
 from lwstune.clsource.scan import mentions, scan
 from lwstune.clsource.tokens import Untouched
 from lwstune.model.config import Config, Size, Value
@@ -22,7 +23,6 @@ from lwstune.user.regrouped import Regrouped, guarded_twin
 
 _LARGEST_STEP = 256  # a number above this is taken for no step along an axis
 _SAMPLED_SIZES = 400
-_INTEGER = re.compile(r"(0x[0-9a-f]+|[0-9]+)[ul]*", re.IGNORECASE)
 
 
 def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
@@ -58,8 +58,10 @@ def _literal_steps(variant: Variant, device: Device) -> Iterator[int]:
     except Untouched:
         tokens = list(scan(variant.source).code)
     for operator, operand in itertools.pairwise(token for token in tokens if token not in ("(", "~")):
-        if literal := _INTEGER.fullmatch(operand):
-            number = int(literal[1], 16 if "x" in literal[1].lower() else 10)
+        if not operand[0].isdigit():
+            continue
+        with suppress(ValueError):  # a float
+            number = number_in(operand)
             if operator in ("/", "%", "/=", "%=", "+="):
                 yield number
             elif operator in ("&", "&=") and (number + 1).bit_count() == 1:
