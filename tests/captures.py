@@ -8,7 +8,7 @@ import pyopencl as cl
 from lwstune.capture.kernel_state import KernelState
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.problem import Identity, Origin
+from lwstune.model.identity import Identity, Origin
 from lwstune.model.record import Conclusion, Evidence, Record
 from lwstune.model.result import Result
 from lwstune.model.rule import Conditions, Rule

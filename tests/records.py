@@ -6,8 +6,8 @@ import numpy as np
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Launch, Local, Memory, Sampler, Variant
-from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.model.record import Conclusion, Evidence, KernelRun, ProgramRun, Record
 from lwstune.model.result import Finalist, Result, Status, Trial
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange

@@ -6,7 +6,7 @@ import pytest
 
 from browser import CHROMIUM, chromium
 from lwstune.cli.report import report
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.model.result import Status, Trial
 from lwstune.model.source import shipped_source
 from lwstune.store.store import Store

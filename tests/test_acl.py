@@ -16,7 +16,7 @@ from lwstune.cli.problems import jobs_of
 from lwstune.export.acl import as_acl
 from lwstune.export.rows import read_rows
 from lwstune.model.config import Config
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.store import acl, acl_file
 from lwstune.store.store import Store

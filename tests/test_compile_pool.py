@@ -14,10 +14,10 @@ from lwstune.model.device import Device
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
 from lwstune.opencl.programs import Programs
+from lwstune.problems.describe import describe
 from lwstune.tuning import compile_pool, compiler_capacity, memory_limits
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.worker_process import Worker
-from lwstune.user.describe import describe
 
 
 @pytest.fixture

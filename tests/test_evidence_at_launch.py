@@ -6,8 +6,8 @@ import pyopencl.array as cla
 import pytest
 
 import lwstune
+from lwstune.problems.config_view import may_change
 from lwstune.runtime.chooser import Chooser
-from lwstune.user.config_view import may_change
 from slow_code import slowly
 
 N = 256

@@ -20,7 +20,7 @@ from lwstune.cli.export import Format, export
 from lwstune.export import columns
 from lwstune.export.target import write_output
 from lwstune.model.config import Config
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.model.result import Status, Trial
 from lwstune.store.merge import merge
 from lwstune.store.store import Store

@@ -6,7 +6,7 @@ import pytest
 import lwstune
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.model.result import Status, Trial
 from lwstune.model.source import shipped_source
 from lwstune.store.store import Store

@@ -11,7 +11,7 @@ import pytest
 
 import lwstune
 from lwstune.cli.export import Format, export
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.model.size_formula import Factor, Term
 from lwstune.model.size_range import Coverage, Recipe

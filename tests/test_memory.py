@@ -13,10 +13,10 @@ from lwstune.model.device import Device
 from lwstune.opencl.devices import address_of
 from lwstune.opencl.programs import Programs
 from lwstune.opencl.snapshot import Snapshot
+from lwstune.problems.describe import describe, with_data
 from lwstune.tuning import memory_limits
 from lwstune.tuning.tuner import _Journal
 from lwstune.tuning.worker_process import Worker
-from lwstune.user.describe import describe, with_data
 from lwstune.worker.uploader import Uploader
 
 MIB = 2**20
@@ -43,7 +43,7 @@ def test_the_worker_holds_an_input_once_and_an_output_three_times(queue, db, mon
 
 
 def test_only_outputs_count_three_times_against_the_devices_memory(queue, monkeypatch):
-    monkeypatch.setattr("lwstune.user.describe._MUCH_MEMORY", 0)
+    monkeypatch.setattr("lwstune.problems.describe._MUCH_MEMORY", 0)
 
     def require_room(*sizes):
         args = arrays(queue, *sizes)

@@ -10,7 +10,7 @@ import pytest
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
-from lwstune.model.space import fits
+from lwstune.model.local_sizes import fits
 from lwstune.operators import concatenate, copy, fill_border, logical, pad
 from lwstune.operators.view import View, dense, overlap, overlaps_itself
 from operator_cases import CASES, Placed, random_case

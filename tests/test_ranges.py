@@ -10,7 +10,7 @@ import lwstune
 from lwstune.model.launch import round_up
 from lwstune.model.size_formula import evaluate, fit
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
-from lwstune.user import describe as describing
+from lwstune.problems import describe as describing
 from slow_code import slowly
 
 # VEC=4 wins, since VEC=1 wastes time. TAIL says for which sizes it is right.

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from lwstune.errors import InputError, TuningError
 from lwstune.model.config import Config
-from lwstune.model.constraints import constraints_of
-from lwstune.model.space import Space
+from lwstune.search.constraints import constraints_of
 from lwstune.search.dict_spaces import MAX_CONFIGS, listed_space
 from lwstune.search.features import Description, Features
 from lwstune.search.sampler import Hints
 from lwstune.search.scores import scores_of
 from lwstune.search.search import search
+from lwstune.search.space import Space
 from lwstune.search.study_search import Search
 from lwstune.search.surrogate import Surrogate
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import lwstune
 from lwstune.cli.main import app
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 from lwstune.store.codec import scalars_text
 from lwstune.store.labels import scalars_label
 from lwstune.store.store import Store

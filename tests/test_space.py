@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
-from lwstune.model.constraints import Constraint, constraints_of
 from lwstune.model.counts import Counts
-from lwstune.model.expression import Expression
-from lwstune.model.space import Space
+from lwstune.search.constraints import Constraint, constraints_of
+from lwstune.search.expression import Expression
+from lwstune.search.space import Space
 
 HUGE = {f"P{number}": list(range(1, 11)) for number in range(12)}
 

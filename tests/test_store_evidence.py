@@ -9,8 +9,8 @@ import pytest
 
 import lwstune
 from lwstune.model.config import Config
+from lwstune.model.identity import Origin
 from lwstune.model.launch import launch_digest
-from lwstune.model.problem import Origin
 from lwstune.model.result import Status, Trial
 from lwstune.store.captured import captured_rules, stored_runs
 from lwstune.store.file import query, uri_of

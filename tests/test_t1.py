@@ -13,7 +13,7 @@ import commands
 import lwstune
 from lwstune.model.device import Device
 from lwstune.model.launch import Local
-from lwstune.user.t1 import read_t1
+from lwstune.problems.t1 import read_t1
 
 SOURCE = """
 #ifndef kernel_tuner

@@ -26,7 +26,7 @@ from lwstune.capture.hot_launches import problem_of
 from lwstune.capture.winners import place_file
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.problem import Identity, Origin
+from lwstune.model.identity import Identity, Origin
 from lwstune.model.record import Conclusion, Evidence, Record
 from lwstune.model.result import Result
 from lwstune.model.rule import Action, Conditions, Rule, Twin

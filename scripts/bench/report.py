@@ -20,7 +20,7 @@ import commands
 import records
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.problem import Identity, Origin
+from lwstune.model.identity import Identity, Origin
 from lwstune.model.record import Conclusion, Record
 from lwstune.model.result import Finalist, Result, Status, Trial
 from lwstune.model.source import shipped_source

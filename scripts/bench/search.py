@@ -27,12 +27,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.model.constraints import constraints_of
 from lwstune.model.options import Mode, TuneOptions
-from lwstune.model.space import Space
+from lwstune.search.constraints import constraints_of
 from lwstune.search.dict_spaces import listed_space
 from lwstune.search.sampler import Hints
 from lwstune.search.search import search
+from lwstune.search.space import Space
 from lwstune.search.study_search import Search
 
 BUDGETS = (25, 50, 100)

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from lwstune.fleet.fleet import Fleet
     from lwstune.model.config import Config
     from lwstune.model.result import Result
+    from lwstune.problems.kernel import Kernel
+    from lwstune.problems.pipeline import Pipeline, Scratch
     from lwstune.runtime.runtime import Runtime
     from lwstune.search.search import search
     from lwstune.search.studies import importances, study
     from lwstune.store.frames import compare, results, trials
-    from lwstune.user.kernel import Kernel
-    from lwstune.user.pipeline import Pipeline, Scratch
 
 __version__ = "0.2.0"
 
@@ -29,11 +29,11 @@ with suppress(RuntimeError):
 _HOMES = {
     "Config": "model.config",
     "Fleet": "fleet.fleet",
-    "Kernel": "user.kernel",
-    "Pipeline": "user.pipeline",
+    "Kernel": "problems.kernel",
+    "Pipeline": "problems.pipeline",
     "Result": "model.result",
     "Runtime": "runtime.runtime",
-    "Scratch": "user.pipeline",
+    "Scratch": "problems.pipeline",
     "compare": "store.frames",
     "importances": "search.studies",
     "install": "capture.install",

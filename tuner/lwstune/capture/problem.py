@@ -17,12 +17,12 @@ from lwstune.clsource.tokens import Untouched
 from lwstune.errors import TuningError
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.device import Device
+from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
-from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.model.rule import Action, Conditions, Rule, Twin
 from lwstune.model.source import Source, digest_of, read_source
-from lwstune.model.space import Space
 from lwstune.opencl.front_end import parse
+from lwstune.search.space import Space
 
 if TYPE_CHECKING:
     from lwstune.model.data import Binding, Data
@@ -88,7 +88,8 @@ class CapturedLaunch:
         return unchanged(self.size, self.local_size)
 
     def space(self, device: Device) -> Space:
-        return self._rewriter(device).space()
+        rewriter = self._rewriter(device)
+        return Space.of(rewriter.configs(), rewriter.waste, rewriter.excluded())
 
     def adapt(self, config: Config, device: Device) -> Config | None:
         return self._rewriter(device).adapt(config)

@@ -40,7 +40,7 @@ def _resolve(target: str, device: str | None) -> Iterable[Job]:
 
             return [Job(problem, CHECKS) for problem in problems_in(Path(target), output.say)]
         if target.lower().endswith(".json"):
-            from lwstune.user.t1 import read_t1
+            from lwstune.problems.t1 import read_t1
 
             problem, checks, trials, budget = read_t1(Path(target), _queue(device)[0])
             return [Job(problem, checks, trials=trials, budget=budget)]

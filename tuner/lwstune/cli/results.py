@@ -13,7 +13,7 @@ from lwstune.cli.options import Db, Json, OnDevice
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
 from lwstune.model.config import size_text
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.store.codec import DEVICE_COLUMNS, parse_config, parse_size, scalars_text
 from lwstune.store.file import Row, locate
 from lwstune.store.labels import config_label, scalars_label

@@ -16,8 +16,8 @@ import typer
 from lwstune.cli import output
 from lwstune.cli.options import Budget, Db, Json
 from lwstune.cli.output import counted
+from lwstune.model.identity import Origin
 from lwstune.model.options import SAMPLERS, Mode, TuneOptions
-from lwstune.model.problem import Origin
 from lwstune.store.file import locate
 from lwstune.store.listing import figures
 

@@ -28,9 +28,8 @@ from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Memory, Variant, round_up
-from lwstune.model.local_sizes import candidates
+from lwstune.model.local_sizes import candidates, fits
 from lwstune.model.rule import overlap
-from lwstune.model.space import Space, fits
 
 _ITEMS = ("items_x", "items_y", "items_z")
 PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
@@ -131,10 +130,10 @@ class Rewriter:
         """The scalar arguments that must keep their values for any twin, although they are not compiled in."""
         return switches(self._program, self._entry, self._recorded) if has_floats(self._program) else frozenset()
 
-    def space(self) -> Space:
+    def excluded(self) -> dict[str, int]:
+        """How many rewrites each reason rules out."""
         reason = self.keeps_shape or self._no_twin
-        excluded = {reason: len(tiles_for(self._size, self._device))} if reason else {}
-        return Space.of(self.configs(), self.waste, excluded)
+        return {reason: len(tiles_for(self._size, self._device))} if reason else {}
 
     def configs(self) -> list[Config]:
         if self._no_twin:

@@ -9,7 +9,7 @@ from lwstune.clsource.tile_code import STRIDE, Tile, work_items
 from lwstune.model.config import Size
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up
-from lwstune.model.space import fits
+from lwstune.model.local_sizes import fits
 
 # Each costs a build, so there are few. They are listed by the number of axes that are longer than one.
 _CONTIGUOUS: dict[int, list[Size]] = {

@@ -11,7 +11,7 @@ import pandas as pd
 from lwstune.errors import InputError
 from lwstune.export import Export
 from lwstune.model.config import Config
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.store import acl_file
 from lwstune.store.file import query

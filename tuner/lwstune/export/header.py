@@ -19,8 +19,8 @@ from lwstune.export.c_text import braced, c_string
 from lwstune.export.header_tables import HeaderTables
 from lwstune.export.rows import STALE, launchable
 from lwstune.model.config import Config, define_lines, macro_text, on_three_axes
+from lwstune.model.identity import Origin, Scalar
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Origin, Scalar
 from lwstune.model.record import BOUNDS_CHECKED, Evidence
 from lwstune.store import codec
 from lwstune.store.evidence import read_evidence, source_reader

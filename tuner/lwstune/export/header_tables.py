@@ -10,8 +10,8 @@ from pathlib import PurePath
 from lwstune.export.c_text import Table, braced, c_digest, c_string
 from lwstune.model.config import Size, Value, define_lines, on_three_axes
 from lwstune.model.device import DeviceKey
+from lwstune.model.identity import Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Scratch
-from lwstune.model.problem import Scalar
 from lwstune.model.size_formula import Factor, Formula
 from lwstune.model.size_range import Coverage, RangeConfig, Recipe, SizeRange
 from lwstune.model.source import Source

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from lwstune.errors import InputError
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.store.frames import result_columns, trial_columns
 from lwstune.store.tables import Selection, read_tables
 

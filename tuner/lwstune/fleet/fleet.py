@@ -13,18 +13,18 @@ import pyopencl as cl
 from lwstune.errors import InputError, TuningError
 from lwstune.fleet.job import Job
 from lwstune.model.device import DeviceKey
+from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Identity
 from lwstune.model.result import Result
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
+from lwstune.problems.declarations import refuse_unknown
+from lwstune.problems.describe import describe, with_data
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.pipeline import Pipeline
+from lwstune.problems.reference import Verify
+from lwstune.problems.sources import forget_sources
 from lwstune.store.file import Database, locate
-from lwstune.user.declarations import refuse_unknown
-from lwstune.user.describe import describe, with_data
-from lwstune.user.kernel import Kernel
-from lwstune.user.pipeline import Pipeline
-from lwstune.user.reference import Verify
-from lwstune.user.sources import forget_sources
 
 _log = logging.getLogger("lwstune")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lwstune.model.options import Mode, TuneOptions
-from lwstune.model.problem import Problem
+from lwstune.tuning.problem import Problem
 
 
 class Job(NamedTuple):

@@ -19,8 +19,8 @@ from lwstune.fleet.job import Job
 from lwstune.fleet.packing import unpack
 from lwstune.fleet.targets import LocalTarget, Place, Stopped
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Identity
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result
 from lwstune.model.source import digest_of, read_source

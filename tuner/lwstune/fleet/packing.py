@@ -14,12 +14,12 @@ from typing import Any
 from lwstune.clsource.scan import absolute_includes
 from lwstune.errors import InputError
 from lwstune.model.data import Data
-from lwstune.model.problem import Problem
 from lwstune.model.source import Source
 from lwstune.opencl.programs import Programs
-from lwstune.user.config_view import ConfigView
-from lwstune.user.kernel import Kernel
-from lwstune.user.posed import Posed
+from lwstune.problems.config_view import ConfigView
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.posed import Posed
+from lwstune.tuning.problem import Problem
 
 try:
     import cloudpickle  # type: ignore[import-untyped]

@@ -20,8 +20,8 @@ from lwstune.errors import DeviceError, InputError, KernelError, TuningError
 from lwstune.fleet.job import Job
 from lwstune.fleet.targets import FixedPool, Target, TargetPool
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Identity
 from lwstune.model.result import Result
 from lwstune.tuning.memory_limits import require_room
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 from lwstune.model.config import Size
 from lwstune.model.device import Device
-from lwstune.model.space import fits
 
 # CPU drivers allow more, to no gain.
 _LARGEST_GROUP = 1024
@@ -37,3 +36,8 @@ def usual_first(local_sizes: Iterable[Size]) -> list[Size]:
         return items.bit_count() > 1, abs(math.log2(items / _USUAL_GROUP)), max(size), size[::-1]
 
     return sorted(local_sizes, key=oddness)
+
+
+def fits(local_size: Size, device: Device) -> bool:
+    within_axes = all(local <= limit for local, limit in zip(local_size, device.max_local_size, strict=False))
+    return within_axes and math.prod(local_size) <= device.max_group_size

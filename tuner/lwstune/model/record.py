@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.identity import Identity, Scalar
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Identity, Scalar
 from lwstune.model.result import Finalist, Result, Trial
 
 # In `checks`: the caller gave a reference, which may be another one next time.

@@ -13,7 +13,7 @@ from statistics import geometric_mean
 from typing import Literal, NamedTuple
 
 from lwstune.model.config import Config, Size, Value, size_text
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 from lwstune.model.size_formula import Factor, Formula, Term
 
 _SCALARS = ("scalars", "usual_scalars")

@@ -12,8 +12,8 @@ import pyopencl as cl
 import pyopencl.array as cla  # another thread may be half way through importing it
 
 from lwstune.errors import InputError
+from lwstune.model.identity import Scalar
 from lwstune.model.launch import Argument, Local, Memory, Sampler
-from lwstune.model.problem import Scalar
 from lwstune.opencl.images import image_shape
 
 _EXTENT = re.compile(r"(^|(?<=[xs]))-?\d+")

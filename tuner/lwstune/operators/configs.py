@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.space import Space
 from lwstune.operators.grid import MAX_UNIT
 from lwstune.operators.schedule import (
     BITS,
@@ -29,6 +28,7 @@ from lwstune.operators.schedule import (
     tile_bytes,
 )
 from lwstune.operators.traits import Traits
+from lwstune.search.space import Space
 
 Shape = tuple[str, int, int]  # LAYOUT, VEC and STEPS
 

@@ -17,10 +17,9 @@ from lwstune.errors import DeviceError
 from lwstune.model.config import Config
 from lwstune.model.data import Binding, Data, Region
 from lwstune.model.device import Device
+from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.model.source import shipped_source
-from lwstune.model.space import Space
 from lwstune.opencl.shared_memory import shared_bytes
 from lwstune.operators import configs
 from lwstune.operators.grid import MAX_UNIT, Bytes
@@ -42,6 +41,7 @@ from lwstune.operators.schedule import (
 )
 from lwstune.operators.traits import NO_WORK, Traits
 from lwstune.operators.view import View
+from lwstune.search.space import Space
 
 # Test data repeats after a prime number of bytes, which no misplaced row or tile can hide behind.
 _NOISE_PERIOD = 1_000_003

@@ -11,9 +11,8 @@ import pyopencl as cl
 
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Config
-from lwstune.model.coverage import still_checked
 from lwstune.model.device import Device
-from lwstune.model.problem import Identity, Problem, shrink
+from lwstune.model.identity import Identity
 from lwstune.model.result import Result
 from lwstune.opencl.programs import Programs, remember
 from lwstune.runtime.offers import NO_EVIDENCE, NOTHING_STORED, OTHER_LAUNCH, Choice, ChoiceSource, Offer, Offers
@@ -21,6 +20,8 @@ from lwstune.store.evidence import covers
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.winners import Winners
 from lwstune.tuning.ambient import ambient
+from lwstune.tuning.coverage import still_checked
+from lwstune.tuning.problem import Problem, shrink
 
 if TYPE_CHECKING:
     from lwstune.model.options import TuneOptions
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
     from lwstune.model.result import Trial
     from lwstune.operators.operation import Operation
     from lwstune.operators.self_test import SelfTest
+    from lwstune.problems.posed import Posed
     from lwstune.runtime.ranges import Ranges
     from lwstune.store.store import Store
     from lwstune.tuning.tuner import Tuner
-    from lwstune.user.posed import Posed
 
 MOST_CHOICES = 65_536
 

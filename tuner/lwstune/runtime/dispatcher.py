@@ -18,7 +18,7 @@ from lwstune.runtime.user_calls import Dispatch, ScratchBuffers, UserCall
 from lwstune.tuning.ambient import ambient
 
 if TYPE_CHECKING:
-    from lwstune.user.posed import Posed
+    from lwstune.problems.posed import Posed
 
 _MOST_THROTTLES = 4096
 
@@ -56,7 +56,7 @@ class Dispatcher:
             assert call.choice
             remember(chooser.choices, new.config_id, call.choice, MOST_CHOICES)
             return prepared
-        from lwstune.user.describe import describe
+        from lwstune.problems.describe import describe
 
         with rereading_after_failure():
             return self._prepare(
@@ -105,7 +105,7 @@ class Dispatcher:
             ambient.tune_miss(self._queue, wait_for, tune)
 
     def _tune(self, problem: Posed, args: Sequence[Any], wait_for: Sequence[cl.Event], options: TuneOptions) -> None:
-        from lwstune.user.describe import with_data
+        from lwstune.problems.describe import with_data
 
         tunable, checks = with_data(self._queue, problem, args, wait_for=wait_for)
         self._chooser.tune(tunable, options, checks)
@@ -124,7 +124,7 @@ def rereading_after_failure() -> Iterator[None]:
     try:
         yield
     except KernelError:
-        from lwstune.user.sources import forget_sources
+        from lwstune.problems.sources import forget_sources
 
         forget_sources()
         raise

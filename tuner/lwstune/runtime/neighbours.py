@@ -7,12 +7,12 @@ import math
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up
-from lwstune.model.space import fits
+from lwstune.model.local_sizes import fits
+from lwstune.problems.call import Call
+from lwstune.problems.posed import Posed
+from lwstune.problems.regrouped import Regrouped, chooses_local_size, guarded_twin
 from lwstune.runtime.offers import Offer
 from lwstune.store.winners import Winners
-from lwstune.user.call import Call
-from lwstune.user.posed import Posed
-from lwstune.user.regrouped import Regrouped, chooses_local_size, guarded_twin
 
 _REASON = "no result is stored for this size, and the kernel cannot tell this config from its default"
 # A smaller group won only because no larger one divided its size.
@@ -61,7 +61,7 @@ def _divisor_near(extent: int, wanted: int) -> int:
 
 
 def _rewrite(call: Call, default: Config, theirs: Config, device: Device) -> Offer | None:
-    from lwstune.user.rewritten_call import RewrittenCall
+    from lwstune.problems.rewritten_call import RewrittenCall
 
     general = call.as_kind(RewrittenCall, constants=False)
     config = general.adapt(theirs, device) if theirs["rewritten"] and not theirs["constants"] else None

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lwstune.model.config import Config, Size, Value
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 
 if TYPE_CHECKING:
-    from lwstune.user.posed import Posed
+    from lwstune.problems.posed import Posed
 
 ChoiceSource = Literal["exact", "range", "nearest", "default", "pinned"]
 

@@ -23,14 +23,14 @@ from lwstune.model.size_range import SizeRange
 from lwstune.opencl.call_arguments import is_contiguous, own_spelling
 from lwstune.opencl.file_watch import FileWatch
 from lwstune.opencl.programs import remember
+from lwstune.problems.call import Call
+from lwstune.problems.config_view import extents_of, may_follow_size, quick_views
+from lwstune.problems.replay import note_answers, note_argument
+from lwstune.problems.resizing import extents_suit
 from lwstune.runtime.range_verdict import Verdict
 from lwstune.runtime.routes import Router
 from lwstune.runtime.user_calls import Dispatch, UserCall
 from lwstune.runtime.values import SCALARS, facts_of
-from lwstune.user.call import Call
-from lwstune.user.config_view import extents_of, may_follow_size, quick_views
-from lwstune.user.replay import note_answers, note_argument
-from lwstune.user.resizing import extents_suit
 
 _MOST_EXAMPLES = 1024
 

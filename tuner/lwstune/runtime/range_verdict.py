@@ -8,9 +8,9 @@ from typing import Any
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.size_range import SizeRange
-from lwstune.user.posed import Posed
-from lwstune.user.replay import Replay
-from lwstune.user.resizing import digest_at, for_ranges, resized
+from lwstune.problems.posed import Posed
+from lwstune.problems.replay import Replay
+from lwstune.problems.resizing import digest_at, for_ranges, resized
 
 
 class Verdict:

@@ -9,17 +9,17 @@ from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.size_range import SizeRange
 from lwstune.opencl.programs import remember
+from lwstune.problems.call import Call
+from lwstune.problems.declarations import size_of
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.posed import Posed
+from lwstune.problems.resizing import for_ranges, has_extents, scalars_at
 from lwstune.runtime.offers import Offer
 from lwstune.runtime.range_shortcut import RangeShortcut, kinds_of
 from lwstune.runtime.range_verdict import Verdict
 from lwstune.runtime.routes import Router
 from lwstune.runtime.user_calls import Dispatch, UserCall
 from lwstune.store.winners import Winners
-from lwstune.user.call import Call
-from lwstune.user.declarations import size_of
-from lwstune.user.kernel import Kernel
-from lwstune.user.posed import Posed
-from lwstune.user.resizing import for_ranges, has_extents, scalars_at
 
 _MOST_KEPT = 1024
 _EDITED = "the kernel now gives other launches than those that tune_range checked; tune the range again"

@@ -17,10 +17,10 @@ from lwstune.opencl.programs import remember
 from lwstune.runtime.offers import OTHER_LAUNCH, Offer, Offers
 
 if TYPE_CHECKING:
+    from lwstune.problems.posed import Posed
+    from lwstune.problems.replay import Answers, Replay
     from lwstune.runtime.throttle import Throttle
     from lwstune.runtime.user_calls import Dispatch, UserCall
-    from lwstune.user.posed import Posed
-    from lwstune.user.replay import Answers, Replay
 
 Repeat = Callable[[Sequence[Any]], "Dispatch | None"]
 
@@ -152,6 +152,6 @@ def _getter(numbers: list[int]) -> Callable[[Sequence[Any]], Any] | None:
 
 
 def _at(args: Sequence[Any], offer: Offer) -> Sequence[Any]:
-    from lwstune.user.posed import with_values
+    from lwstune.problems.posed import with_values
 
     return with_values(args, offer.checked_at)

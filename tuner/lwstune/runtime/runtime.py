@@ -34,9 +34,9 @@ from lwstune.store.file import Database
 if TYPE_CHECKING:
     from lwstune.model.size_range import SizeRange
     from lwstune.operators.operation import Operation
-    from lwstune.user.kernel import Kernel
-    from lwstune.user.pipeline import Pipeline
-    from lwstune.user.reference import Verify
+    from lwstune.problems.kernel import Kernel
+    from lwstune.problems.pipeline import Pipeline
+    from lwstune.problems.reference import Verify
 
 Quantization = tuple[float, int]
 
@@ -159,9 +159,9 @@ class Runtime:
         **unknown: object,
     ) -> Result:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
-        from lwstune.user.declarations import refuse_unknown
-        from lwstune.user.describe import describe, with_data
-        from lwstune.user.sources import forget_sources
+        from lwstune.problems.declarations import refuse_unknown
+        from lwstune.problems.describe import describe, with_data
+        from lwstune.problems.sources import forget_sources
 
         refuse_unknown("tune", unknown, self.tune)
         forget_sources()
@@ -201,9 +201,9 @@ class Runtime:
         **unknown: object,
     ) -> SizeRange:
         """Finds and stores a few configs that serve every size from `low` to `high`, both included."""
-        from lwstune.user.declarations import refuse_unknown
-        from lwstune.user.range_tuning import RangeTuning
-        from lwstune.user.sources import forget_sources
+        from lwstune.problems.declarations import refuse_unknown
+        from lwstune.problems.range_tuning import RangeTuning
+        from lwstune.problems.sources import forget_sources
 
         refuse_unknown("tune_range", unknown, self.tune_range)
         forget_sources()

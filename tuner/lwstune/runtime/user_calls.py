@@ -19,8 +19,8 @@ from lwstune.runtime.launcher import Launcher, Plan
 from lwstune.runtime.values import SCALARS, facts_of
 
 if TYPE_CHECKING:
+    from lwstune.problems.posed import Posed
     from lwstune.runtime.offers import Choice
-    from lwstune.user.posed import Posed
 
 
 def sharing_of(values: Sequence[Any]) -> list[tuple[int, int]]:

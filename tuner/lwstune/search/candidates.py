@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.model.grid import Codes
-from lwstune.model.space import Space
+from lwstune.search.grid import Codes
+from lwstune.search.space import Space
 from lwstune.search.trial_params import Naming, Params, step_of
 
 Rows = NDArray[np.intp]

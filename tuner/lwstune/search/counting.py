@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from lwstune.model.counts import Counts
-from lwstune.model.grid import Codes
 from lwstune.model.result import Status, Trial
 from lwstune.search.candidates import Candidates
+from lwstune.search.grid import Codes
 
 _FAILURES = {Status.BUILD_ERROR: "it does not build", Status.LAUNCH_ERROR: "the driver refuses to launch it"}
 _UNREACHED = "the search ended first"

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lwstune.errors import InputError
-from lwstune.model.constraints import Where, constraints_of
-from lwstune.model.space import Space
+from lwstune.search.constraints import Where, constraints_of
+from lwstune.search.space import Space
 
 MAX_CONFIGS, MAX_CELLS = 4_000_000, 200_000_000
 # Gives the caller's own dict for a row and its codes.

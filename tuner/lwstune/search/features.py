@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.model.grid import Codes
 from lwstune.model.local_sizes import usual_first
-from lwstune.model.space import Space
 from lwstune.search.candidates import Rows
+from lwstune.search.grid import Codes
+from lwstune.search.space import Space
 from lwstune.search.trial_params import step_of
 
 Floats = NDArray[np.float64]

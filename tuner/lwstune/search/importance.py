@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.model.config import Config
-from lwstune.model.space import in_order
+from lwstune.search.space import in_order
 from lwstune.search.trial_params import axes_of, trial_params
 
 _MOST_LEVELS, _ROUNDS, _FEWEST_TRIALS = 16, 8, 3

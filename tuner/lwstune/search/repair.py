@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lwstune.model.space import in_order
 from lwstune.search.candidates import Candidates
+from lwstune.search.space import in_order
 
 # A parameter that a sampler has never varied may have been fixed by its user, so changing it is the last resort.
 _FIXED_WEIGHT = 100

@@ -8,8 +8,8 @@ from numbers import Integral
 from typing import Any, TypeVar, overload
 
 from lwstune.errors import InputError, TuningError
-from lwstune.model.constraints import Where
 from lwstune.model.options import require_sampler
+from lwstune.search.constraints import Where
 from lwstune.search.dict_spaces import listed_space, product_space
 from lwstune.search.study_search import Sampler, Search
 

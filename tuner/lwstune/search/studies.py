@@ -13,9 +13,9 @@ import pandas as pd
 from lwstune.errors import InputError
 from lwstune.model.config import Value
 from lwstune.model.result import Status
-from lwstune.model.space import in_order
 from lwstune.search.importance import shares_of
 from lwstune.search.optuna_import import optuna
+from lwstune.search.space import in_order
 from lwstune.search.study_search import new_study
 from lwstune.search.trial_params import Params, trial_params
 from lwstune.store.codec import parse_size

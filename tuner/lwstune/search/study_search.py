@@ -17,11 +17,11 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.options import SAMPLERS
-from lwstune.model.space import Space
 from lwstune.search.candidates import Candidates, Rule
 from lwstune.search.optuna_import import optuna
 from lwstune.search.repair import Repair
 from lwstune.search.sampler import Hints, ModelSampler
+from lwstune.search.space import Space
 from lwstune.search.stopping import Patience
 
 _State = optuna.trial.TrialState

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lwstune.model.config import Size, on_three_axes
-from lwstune.model.constraints import LOCAL_NAMES
-from lwstune.model.space import Space
+from lwstune.search.constraints import LOCAL_NAMES
+from lwstune.search.space import Space
 
 Params = dict[str, Any]
 

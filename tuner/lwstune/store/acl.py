@@ -7,7 +7,7 @@ import time
 import sqlalchemy as sa
 
 from lwstune.model.device import DeviceKey
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.store import acl_file, codec, schema
 from lwstune.store.acl_file import TunerFile
 from lwstune.store.store import Store, replace, upsert

@@ -9,7 +9,7 @@ from typing import Any
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.counts import Counts
 from lwstune.model.device import DeviceKey
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 from lwstune.model.result import Finalist, Result
 
 # Selects a device in the views `drivers` and `winners`, given the fields of its DeviceKey.

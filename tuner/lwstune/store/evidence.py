@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
+from lwstune.model.identity import Scalar
 from lwstune.model.launch import Argument, Launch, Variant
-from lwstune.model.problem import Scalar
 from lwstune.model.record import Evidence
 from lwstune.model.source import Source
 from lwstune.store import codec

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lwstune.model.device import DeviceKey
-from lwstune.model.problem import Identity
+from lwstune.model.identity import Identity
 from lwstune.model.record import Conclusion, History
 from lwstune.model.result import Status, Trial
 from lwstune.store import codec

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from lwstune.model.config import Config, Value, params_text
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 from lwstune.store.codec import parse_scalars
 
 _STEP_AXES = (".local_x", ".local_y", ".local_z")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from lwstune.model.device import DeviceKey, without_linux_version
-from lwstune.model.problem import Origin
+from lwstune.model.identity import Origin
 from lwstune.store.codec import parse_device
 from lwstune.store.file import Row, query
 from lwstune.store.labels import scalars_label

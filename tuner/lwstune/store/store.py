@@ -16,7 +16,7 @@ from sqlalchemy.dialects.sqlite import insert
 from lwstune.errors import InputError, StoreError
 from lwstune.model.config import Config, size_text
 from lwstune.model.device import Device, DeviceKey
-from lwstune.model.problem import Identity
+from lwstune.model.identity import Identity
 from lwstune.model.record import Conclusion, History, ProgramRun, Record
 from lwstune.model.result import Trial
 from lwstune.model.size_range import SizeRange

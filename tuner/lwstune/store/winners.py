@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.model.config import Config, size_text
 from lwstune.model.device import DeviceKey, without_linux_version
-from lwstune.model.problem import Identity, Origin, Scalar
+from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.record import Evidence
 from lwstune.model.result import Result
 from lwstune.model.source import shipped_source

@@ -26,10 +26,10 @@ from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.launch import Variant
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Problem
 from lwstune.model.result import Trial
 from lwstune.opencl.devices import address_of
 from lwstune.tuning.compiler_capacity import MOST_COMPILERS, compiler_capacity, host_capacity
+from lwstune.tuning.problem import Problem
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker
 

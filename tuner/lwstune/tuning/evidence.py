@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from statistics import median
 
 from lwstune.model.config import Config
-from lwstune.model.coverage import still_checked
-from lwstune.model.problem import Problem
 from lwstune.model.record import Conclusion, Evidence
 from lwstune.model.result import Finalist
+from lwstune.tuning.coverage import still_checked
 from lwstune.tuning.finalists import Finals
+from lwstune.tuning.problem import Problem
 from lwstune.tuning.scalar_probes import GRACE_SECONDS, ScalarProbes
 from lwstune.tuning.trial_runner import TrialRunner
 

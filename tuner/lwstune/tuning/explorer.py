@@ -13,11 +13,11 @@ import numpy as np
 
 from lwstune.model.config import Config, Size
 from lwstune.model.counts import Counts
-from lwstune.model.grid import Codes
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Status, Trial
 from lwstune.search.candidates import Mask
 from lwstune.search.counting import counts_of
+from lwstune.search.grid import Codes
 from lwstune.search.sampler import Hints
 from lwstune.search.study_search import Search
 from lwstune.tuning.compile_pool import CompilePool

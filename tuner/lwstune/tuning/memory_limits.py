@@ -9,7 +9,8 @@ from pathlib import Path
 
 from lwstune.errors import InputError
 from lwstune.model.device import Device
-from lwstune.model.problem import Origin, Problem
+from lwstune.model.identity import Origin
+from lwstune.tuning.problem import Problem
 from lwstune.worker.messages import CANARY_BYTES
 
 _OUTPUT_COPIES = 3  # live, initial and expected

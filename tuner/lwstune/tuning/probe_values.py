@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lwstune.clsource.scalar_uses import Use
-from lwstune.model.problem import Scalar
+from lwstune.model.identity import Scalar
 
 _MOST_LITERALS, _SMALLEST_TO_LOWER = 32, 3
 

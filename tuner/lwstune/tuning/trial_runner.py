@@ -17,12 +17,12 @@ from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
 from lwstune.model.launch import Variant
-from lwstune.model.problem import Problem, shrink
 from lwstune.model.result import Status, Trial
-from lwstune.model.space import Space
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
+from lwstune.search.space import Space
 from lwstune.tuning.memory_limits import require_host_room
+from lwstune.tuning.problem import Problem, shrink
 from lwstune.tuning.worker_process import Worker
 from lwstune.worker.messages import Baseline, Timing, TrialFailed
 

@@ -17,9 +17,9 @@ import pyopencl as cl
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.identity import Identity
 from lwstune.model.launch import launch_digest
 from lwstune.model.options import Mode, TuneOptions
-from lwstune.model.problem import Identity, Problem
 from lwstune.model.record import REFERENCED, Conclusion, History, Record
 from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
@@ -29,6 +29,7 @@ from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.evidence import gather_evidence, is_current
 from lwstune.tuning.finalists import Finals, is_late
 from lwstune.tuning.memory_limits import require_room
+from lwstune.tuning.problem import Problem
 from lwstune.tuning.progress import progress_line
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker

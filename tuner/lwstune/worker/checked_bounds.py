@@ -21,10 +21,10 @@ from lwstune.clsource.scan import mentions
 from lwstune.clsource.tokens import Tokens, Untouched, closing
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Size
-from lwstune.model.expression import Expression
 from lwstune.model.launch import Launch, Local, Memory, Scratch
 from lwstune.model.result import Status
 from lwstune.opencl.front_end import parse
+from lwstune.search.expression import Expression
 from lwstune.worker.expected_output import declared_parameters
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output_checker import Launches, OutputChecker

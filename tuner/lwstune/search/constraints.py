@@ -11,7 +11,7 @@ from typing import Any
 
 from lwstune.errors import Error, InputError
 from lwstune.model.config import Config, on_three_axes
-from lwstune.model.expression import Expression
+from lwstune.search.expression import Expression
 
 LOCAL_NAMES = ("local_x", "local_y", "local_z")
 

@@ -18,7 +18,7 @@ from lwstune.model.config import Config, Size
 from lwstune.model.launch import Argument, Local, Memory
 from lwstune.opencl.call_arguments import is_contiguous, plain
 from lwstune.opencl.images import image_shape
-from lwstune.user.declarations import is_list, require
+from lwstune.problems.declarations import is_list, require
 
 Function = Callable[[Any], Any]
 

@@ -16,10 +16,10 @@ from lwstune.model.device import Device
 from lwstune.model.launch import Variant, round_up
 from lwstune.model.size_range import Recipe, Uneven
 from lwstune.opencl.front_end import parse
+from lwstune.problems.call import Call
+from lwstune.problems.posed import Posed
+from lwstune.problems.regrouped import Regrouped, guarded_twin
 from lwstune.tuning.range_checks import Tiling, classify
-from lwstune.user.call import Call
-from lwstune.user.posed import Posed
-from lwstune.user.regrouped import Regrouped, guarded_twin
 
 _LARGEST_STEP = 256  # a number above this is taken for no step along an axis
 _SAMPLED_SIZES = 400

@@ -14,24 +14,24 @@ import pyopencl as cl
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, size_text
 from lwstune.model.options import TuneOptions
-from lwstune.model.problem import Problem
 from lwstune.model.record import BOUNDS_CHECKED, Evidence
 from lwstune.model.result import Result, Status, Trial
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import digest_of
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
+from lwstune.problems.call import Call
+from lwstune.problems.declarations import require, size_of
+from lwstune.problems.describe import describe, with_data
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.pipeline import Pipeline
+from lwstune.problems.posed import Posed
+from lwstune.problems.range_recipes import recipes_of, tile_of, tiling_of
+from lwstune.problems.regrouped import Regrouped
+from lwstune.problems.resizing import Formulas, digest_at, fit_arguments, for_ranges, resized
+from lwstune.tuning.problem import Problem
 from lwstune.tuning.range_checks import check_range
 from lwstune.tuning.range_search import Timings, fewest, first_sizes, search_range
-from lwstune.user.call import Call
-from lwstune.user.declarations import require, size_of
-from lwstune.user.describe import describe, with_data
-from lwstune.user.kernel import Kernel
-from lwstune.user.pipeline import Pipeline
-from lwstune.user.posed import Posed
-from lwstune.user.range_recipes import recipes_of, tile_of, tiling_of
-from lwstune.user.regrouped import Regrouped
-from lwstune.user.resizing import Formulas, digest_at, fit_arguments, for_ranges, resized
 
 # Of a budget: what one search may take, and what all of them may. The checks that follow are never cut short.
 _SEARCH_SHARE, _SEARCHING_SHARE = 0.1, 0.6

@@ -15,12 +15,12 @@ from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Variant, launch_digest, round_up
 from lwstune.model.source import Source, digest_of
 from lwstune.opencl.call_arguments import derived
-from lwstune.user.config_view import ArgumentInfo, ConfigView, ask, extents_of
-from lwstune.user.declarations import macros_of
-from lwstune.user.kernel import Extent, Kernel
-from lwstune.user.posed import Posed, sample_params
-from lwstune.user.replay import Replay, kernel_replay
-from lwstune.user.sources import files_of
+from lwstune.problems.config_view import ArgumentInfo, ConfigView, ask, extents_of
+from lwstune.problems.declarations import macros_of
+from lwstune.problems.kernel import Extent, Kernel
+from lwstune.problems.posed import Posed, sample_params
+from lwstune.problems.replay import Replay, kernel_replay
+from lwstune.problems.sources import files_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,18 +14,18 @@ import numpy as np
 
 from lwstune.model.config import Config, Size, Value
 from lwstune.model.device import Device
+from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Launch
-from lwstune.model.problem import Identity, Origin, Scalar
 from lwstune.opencl.call_arguments import scalars_of
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from lwstune.model.data import Data
-    from lwstune.model.space import Space
-    from lwstune.user.kernel import Kernel
-    from lwstune.user.pipeline import Pipeline
-    from lwstune.user.replay import Replay
+    from lwstune.problems.kernel import Kernel
+    from lwstune.problems.pipeline import Pipeline
+    from lwstune.problems.replay import Replay
+    from lwstune.search.space import Space
 
 _SAMPLED_COMBINATIONS = 64
 _Kind = TypeVar("_Kind", bound="Posed")

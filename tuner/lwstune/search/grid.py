@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.model.config import Config, Size, Value
-from lwstune.model.constraints import Constraint
+from lwstune.search.constraints import Constraint
 
 Codes = NDArray[np.int32]
 _MOST_REMEMBERED = 200_000

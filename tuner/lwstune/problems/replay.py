@@ -9,8 +9,8 @@ import numpy as np
 
 from lwstune.model.config import Config, Size
 from lwstune.opencl.call_arguments import signature
-from lwstune.user.config_view import ConfigView, Function, quick_views
-from lwstune.user.kernel import Kernel
+from lwstune.problems.config_view import ConfigView, Function, quick_views
+from lwstune.problems.kernel import Kernel
 
 # A key that is equal for the same code, sizes and kinds of arguments, and the scalars that the functions gave.
 Answers = tuple[object, list[Any]]

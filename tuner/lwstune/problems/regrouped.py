@@ -13,8 +13,8 @@ from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, define_lines
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch, Variant, round_up
-from lwstune.user.call import Call
-from lwstune.user.replay import Replay
+from lwstune.problems.call import Call
+from lwstune.problems.replay import Replay
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,19 +17,19 @@ from typing import Any, NamedTuple
 from lwstune.errors import InputError
 from lwstune.model import launch
 from lwstune.model.config import Config, Size, Value, size_text
-from lwstune.model.constraints import LOCAL_NAMES, Constraint, constraints_of
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
 from lwstune.model.source import digest_of
-from lwstune.model.space import Space
 from lwstune.opencl.call_arguments import is_memory
-from lwstune.user.call import Call
-from lwstune.user.config_view import ArgumentInfo, ConfigView, ask, described, may_change, quick_views
-from lwstune.user.declarations import listed_values, require, size_of
-from lwstune.user.kernel import Kernel
-from lwstune.user.pipeline import Pipeline, Scratch
-from lwstune.user.posed import Posed
-from lwstune.user.replay import REFUSED, Answers, Replay, note_answers, note_argument
+from lwstune.problems.call import Call
+from lwstune.problems.config_view import ArgumentInfo, ConfigView, ask, described, may_change, quick_views
+from lwstune.problems.declarations import listed_values, require, size_of
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.pipeline import Pipeline, Scratch
+from lwstune.problems.posed import Posed
+from lwstune.problems.replay import REFUSED, Answers, Replay, note_answers, note_argument
+from lwstune.search.constraints import LOCAL_NAMES, Constraint, constraints_of
+from lwstune.search.space import Space
 
 # Combinations of the shared parameters whose steps are looked at to find the steps' own choices.
 _MOST_SURVEYED = 256

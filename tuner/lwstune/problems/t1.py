@@ -16,20 +16,21 @@ import pyopencl as cl
 from lwstune.clsource.scan import mentions
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, on_three_axes
-from lwstune.model.constraints import Constraint, constraints_of
 from lwstune.model.device import Device
-from lwstune.model.expression import Expression
+from lwstune.model.local_sizes import fits
 from lwstune.model.source import Source, read_source
-from lwstune.model.space import Space, fits
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
+from lwstune.problems.declarations import params_of
+from lwstune.problems.describe import describe, with_data
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.posed import Posed
+from lwstune.problems.t1_arguments import ArgumentMaker, file_named
+from lwstune.problems.t1_fields import Field
+from lwstune.search.constraints import Constraint, constraints_of
+from lwstune.search.expression import Expression
+from lwstune.search.space import Space
 from lwstune.store.text_file import read_lines
-from lwstune.user.declarations import params_of
-from lwstune.user.describe import describe, with_data
-from lwstune.user.kernel import Kernel
-from lwstune.user.posed import Posed
-from lwstune.user.t1_arguments import ArgumentMaker, file_named
-from lwstune.user.t1_fields import Field
 
 Params = Mapping[str, Sequence[Value]]
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from lwstune.errors import InputError
-from lwstune.model.expression import Expression
+from lwstune.search.expression import Expression
 
 
 class Field(NamedTuple):

@@ -8,8 +8,8 @@ from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.launch import launch_digest
-from lwstune.model.problem import Problem
 from lwstune.model.record import Evidence
+from lwstune.tuning.problem import Problem
 
 
 def still_checked(

@@ -11,13 +11,13 @@ import numpy as np
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size
 from lwstune.model.device import Device
+from lwstune.model.identity import Scalar
 from lwstune.model.launch import Local, launch_digest
-from lwstune.model.problem import Scalar
 from lwstune.model.size_formula import Formula, evaluate, fit
 from lwstune.model.source import digest_of
-from lwstune.user.config_view import ArgumentInfo
-from lwstune.user.posed import Posed, with_values
-from lwstune.user.regrouped import Regrouped, chooses_local_size
+from lwstune.problems.config_view import ArgumentInfo
+from lwstune.problems.posed import Posed, with_values
+from lwstune.problems.regrouped import Regrouped, chooses_local_size
 
 Formulas = Mapping[int, tuple[Formula, ...]]
 _Problem = TypeVar("_Problem", bound=Posed)

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 from lwstune.errors import InputError
 from lwstune.model.config import Size, Value
-from lwstune.user import declarations
-from lwstune.user.declarations import require, size_of
-from lwstune.user.kernel import Condition
+from lwstune.problems import declarations
+from lwstune.problems.declarations import require, size_of
+from lwstune.problems.kernel import Condition
 
 
 class Scratch:

@@ -13,14 +13,14 @@ from typing import Any
 from lwstune.clsource.scan import mentions
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, size_text
-from lwstune.model.constraints import Constraint
 from lwstune.model.device import Device
 from lwstune.model.launch import Local, round_up
-from lwstune.model.local_sizes import candidates, usual_first
-from lwstune.model.space import Space, fits
-from lwstune.user.config_view import ArgumentInfo
-from lwstune.user.declarations import listed_values
-from lwstune.user.kernel_launch import KernelLaunch
+from lwstune.model.local_sizes import candidates, fits, usual_first
+from lwstune.problems.config_view import ArgumentInfo
+from lwstune.problems.declarations import listed_values
+from lwstune.problems.kernel_launch import KernelLaunch
+from lwstune.search.constraints import Constraint
+from lwstune.search.space import Space
 
 _LOCAL_ARRAY = 64  # bytes; less is taken for a few shared scalars
 _USUAL_GROUP, _LARGE_GROUP = 64, 1024

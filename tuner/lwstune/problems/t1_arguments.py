@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from lwstune.errors import InputError
 from lwstune.model.config import Value
-from lwstune.model.expression import Expression
-from lwstune.user.t1_fields import Field
+from lwstune.problems.t1_fields import Field
+from lwstune.search.expression import Expression
 
 # Each type's element, and how many of those it has.
 _TYPES = {

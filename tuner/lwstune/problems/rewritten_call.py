@@ -14,10 +14,11 @@ from lwstune.model.config import Config, Value, params_text
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.launch import Launch
-from lwstune.model.space import Space, fits
+from lwstune.model.local_sizes import fits
 from lwstune.opencl.front_end import parse
-from lwstune.user.call import Call
-from lwstune.user.replay import Replay
+from lwstune.problems.call import Call
+from lwstune.problems.replay import Replay
+from lwstune.search.space import Space
 
 MOST_COMBINATIONS = 64  # each is parsed, and has some dozens of rewrites
 

@@ -21,14 +21,14 @@ from lwstune.model.source import Source, digest_of
 from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.programs import Programs
 from lwstune.opencl.snapshot import Snapshot
-from lwstune.user.call import Call
-from lwstune.user.config_view import ArgumentInfo, described
-from lwstune.user.declarations import constants_of, require, size_of
-from lwstune.user.kernel import Extent, Kernel
-from lwstune.user.pipeline import Pipeline
-from lwstune.user.pipeline_call import PipelineCall
-from lwstune.user.posed import Posed
-from lwstune.user.reference import Referee, Use, Verify
+from lwstune.problems.call import Call
+from lwstune.problems.config_view import ArgumentInfo, described
+from lwstune.problems.declarations import constants_of, require, size_of
+from lwstune.problems.kernel import Extent, Kernel
+from lwstune.problems.pipeline import Pipeline
+from lwstune.problems.pipeline_call import PipelineCall
+from lwstune.problems.posed import Posed
+from lwstune.problems.reference import Referee, Use, Verify
 
 _BLOCK_SIZES = ("block_size_x", "block_size_y", "block_size_z")
 _MUCH_MEMORY = 2**27
@@ -55,7 +55,7 @@ def describe(
     if isinstance(subject, Kernel):
         problem = call_of(programs, subject, size, args)
         if subject.rewrite:
-            from lwstune.user.rewritten_call import RewrittenCall
+            from lwstune.problems.rewritten_call import RewrittenCall
 
             problem = problem.as_kind(
                 RewrittenCall, device=programs.device, bindings=_bindings(queue, values, memories)

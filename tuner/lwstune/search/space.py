@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,9 +15,8 @@ from numpy.typing import NDArray
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value
-from lwstune.model.constraints import Constraint
-from lwstune.model.device import Device
-from lwstune.model.grid import Codes, Grid, Memo, Walk
+from lwstune.search.constraints import Constraint
+from lwstune.search.grid import Codes, Grid, Memo, Walk
 
 # Sizes before constraints: of a space that is enumerated, and of one that is walked to its end to find a valid config.
 _ENUMERATED, _WALKED = 2**15, 2**18
@@ -206,8 +204,3 @@ class Space:
 def in_order(values: Iterable[Any]) -> list[Any]:
     """The distinct values: numbers by size, and then the others by their text."""
     return sorted(set(values), key=lambda each: (0, each, "") if isinstance(each, int | float) else (1, 0, str(each)))
-
-
-def fits(local_size: Size, device: Device) -> bool:
-    within_axes = all(local <= limit for local, limit in zip(local_size, device.max_local_size, strict=False))
-    return within_axes and math.prod(local_size) <= device.max_group_size

@@ -14,12 +14,12 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Value
-from lwstune.model.constraints import Constraint, constraints_of
 from lwstune.model.source import Source
-from lwstune.user import declarations
-from lwstune.user.config_view import ConfigView, Function, ask, may_change, may_follow_size
-from lwstune.user.declarations import require, size_of
-from lwstune.user.sources import source_of
+from lwstune.problems import declarations
+from lwstune.problems.config_view import ConfigView, Function, ask, may_change, may_follow_size
+from lwstune.problems.declarations import require, size_of
+from lwstune.problems.sources import source_of
+from lwstune.search.constraints import Constraint, constraints_of
 
 # A number, the name of a parameter, or a function of the config, which may give several axes at once.
 Extent = int | str | Function

@@ -15,7 +15,7 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, macro_text
-from lwstune.model.constraints import constraints_of
+from lwstune.search.constraints import constraints_of
 
 Params = dict[str, tuple[Value, ...]]
 
