@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from lwstune.compiler.untouched import Untouched as Untouched
+
 Tokens = tuple[str, ...]
 
 ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"})
 OPENING = frozenset("([{")
 CLOSING = frozenset(")]}")
-
-
-class Untouched(Exception):
-    """A kernel cannot be read or rewritten, and so runs as it is. The message says why."""
 
 
 def closing(tokens: Sequence[str], start: int) -> int:
