@@ -57,9 +57,9 @@ def test_every_config_is_accounted_for_and_values_that_never_ran_are_explained(q
     counts = result.counts
     assert (counts["wrong"], counts["build_error"], counts["excluded: these parameters do not build"]) == (3, 1, 2)
     assert (sum(counts.values()), counts.untried) == (18, 0)
-    assert counts.never_ran.keys() == {"VEC=5", "MODE=1"}
+    assert counts.never_ran.keys() == {"VEC=5", "VEC=1 with MODE=1"}
     assert "divide" in counts.never_ran["VEC=5"]
-    assert "MODE=1 never ran: it does not build" in str(result)
+    assert "VEC=1 with MODE=1 never ran: it does not build" in str(result)
 
 
 def test_a_given_sampler_chooses_the_trials(queue, db):

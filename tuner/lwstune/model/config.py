@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from lwstune.errors import InputError
@@ -45,6 +46,19 @@ class Config:
         if any("." in name for name in self.params):
             return params_text(self.params)  # a pipeline's, whose steps have the local sizes
         return f"{size_text(self.local_size)} {params_text(self.params)}".rstrip()
+
+
+def given_config(config: object) -> Config:
+    """A caller's config, whose local size may be a number or a list, in the form that lwstune uses."""
+    if not (isinstance(config, Config) and isinstance(config.params, Mapping)):
+        raise InputError(f"{config!r:.200} is no config; give lwstune.Config(local_size, params)")
+    given: Any = config.local_size
+    if given is None:
+        return config
+    extents = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(extent, Integral) for extent in extents):
+        raise InputError(f"the local size is {given!r:.200}; give whole numbers, such as (64, 1), or None")
+    return Config(tuple(map(int, extents)), config.params)
 
 
 def size_text(size: Size | None) -> str:

@@ -20,6 +20,8 @@ class Counts(Mapping[str, int]):
     never_ran: Mapping[str, str] = field(default_factory=dict)
     untried: int = 0  # valid configs that the search did not reach
     estimated: bool = False  # `excluded` and `untried` come from a sample of a large space
+    # With a sampler of the caller's: maps each config that it did not choose, but the default, to the reason.
+    not_sampled: Mapping[str, str] = field(default_factory=dict)
 
     def __getitem__(self, key: str) -> int:
         is_reason = isinstance(key, str) and key.startswith(_EXCLUDED)
@@ -34,18 +36,16 @@ class Counts(Mapping[str, int]):
 
     def __str__(self) -> str:
         parts = [f"{count:,} {status.replace('_', ' ')}" for status, count in self.statuses.items()]
-        parts += [f"{self._amount(self.untried)} not tried"] * bool(self.untried)
-        parts += [f"{self._amount(sum(self.excluded.values()))} excluded"] * bool(self.excluded)
+        parts += [f"{self._amount(self.untried)} not tried"] if self.untried else []
+        parts += [f"{self._amount(sum(self.excluded.values()))} excluded"] if self.excluded else []
         return ", ".join(parts)
 
     def notes(self) -> list[str]:
-        """A line for each reason to exclude configs, and for each reason why values never ran."""
+        """A line for each reason why configs were excluded, values never ran, or the sampler did not choose."""
         lines = [f"{self._amount(count)} excluded because {reason}" for reason, count in self.excluded.items()]
-        for reason in dict.fromkeys(self.never_ran.values()):
-            values = [value for value, why in self.never_ran.items() if why == reason]
-            more = f" and {len(values) - _MOST_NAMED:,} more values" * (len(values) > _MOST_NAMED)
-            lines.append(f"{', '.join(values[:_MOST_NAMED])}{more} never ran: {reason}")
-        return lines
+        lines += [f"{values} never ran: {reason}" for reason, values in _by_reason(self.never_ran, "values")]
+        chosen = _by_reason(self.not_sampled, "configs")
+        return lines + [f"the sampler did not choose {configs}: {reason}" for reason, configs in chosen]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -56,3 +56,11 @@ class Counts(Mapping[str, int]):
 
     def _amount(self, count: int) -> str:
         return f"about {round(count, 2 - len(str(count))):,}" if self.estimated else f"{count:,}"
+
+
+def _by_reason(reasons: Mapping[str, str], plural: str) -> Iterator[tuple[str, str]]:
+    """Each reason, with the first few of the things that it applies to."""
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name, why in reasons.items() if why == reason]
+        more = f" and {len(names) - _MOST_NAMED:,} more {plural}" if len(names) > _MOST_NAMED else ""
+        yield reason, ", ".join(names[:_MOST_NAMED]) + more

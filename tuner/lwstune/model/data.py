@@ -59,5 +59,6 @@ class Data:
     complete: bool = False
     rtol: float | None = None  # None: suited to the type. Zero for both: bit for bit.
     atol: float | None = None
+    cold: bool = False  # the device's cache is emptied before each timing
     # In place of the tolerance: takes a region's number and its expected and actual contents. It runs in the parent.
     verify: Callable[[int, Bytes, Bytes], bool] | None = None

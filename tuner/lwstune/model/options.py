@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from lwstune.errors import InputError
+from lwstune.model.config import Config, given_config
 
 if TYPE_CHECKING:
     from optuna.samplers import BaseSampler
@@ -33,6 +35,9 @@ class Mode(StrEnum):
     EXHAUSTIVE = "exhaustive"
 
 
+# Stored in place of a mode where only a few given configs were tried.
+CONFIRMED = "confirmed"
+
 _MOST_TRIALS = {Mode.RAPID: 48, Mode.NORMAL: 200, Mode.EXHAUSTIVE: sys.maxsize}
 
 
@@ -47,8 +52,14 @@ class TuneOptions:
     seed: int = 0
     force: bool = False
     sampler: BaseSampler | str | None = None
+    first: Sequence[Config] = ()  # tried right after the default
+    cold: bool = False  # the device's cache is emptied before each timing
+    only_first: bool = False  # there is no search, and those of `first` that cannot run here are passed over
 
     def __post_init__(self) -> None:
+        if not isinstance(self.first, list | tuple):
+            raise InputError(f"first is {self.first!r:.200}; give a list of lwstune.Config")
+        object.__setattr__(self, "first", tuple(map(given_config, self.first)))
         if self.mode not in list(Mode):
             raise InputError(f"there is no mode {self.mode!r}; choose rapid, normal or exhaustive")
         _require("trials", self.trials, Integral, "a whole number of 1 or more")

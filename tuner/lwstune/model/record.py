@@ -52,6 +52,8 @@ class History:
     scalars: tuple[Scalar, ...] = ()  # at which `trials` and `conclusion` were measured
     # Where there is no conclusion: the history at other scalars, if its winner's evidence covers these too.
     covering: History | None = None
+    # Where there is no conclusion: the last one that this device reached under another driver.
+    earlier: History | None = None
 
 
 @dataclass(frozen=True)

@@ -154,6 +154,11 @@ class Chooser:
     ) -> Mapping[Config, Trial]:
         return self._tuner.examine(problem, configs, options, timed, thorough)
 
+    def measure(self, problem: Problem, config: Config, options: TuneOptions) -> Trial:
+        from lwstune.tuning.tuner import measure
+
+        return measure(self._queue.device, problem, config, options)
+
     def forget_ranges(self) -> None:
         vars(self).pop("ranges", None)
 

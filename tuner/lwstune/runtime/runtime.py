@@ -16,9 +16,9 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from lwstune.errors import InputError, TuningError
-from lwstune.model.config import Config
+from lwstune.model.config import Config, given_config
 from lwstune.model.options import TuneOptions
-from lwstune.model.result import Result
+from lwstune.model.result import Result, Trial
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
@@ -152,6 +152,8 @@ class Runtime:
         seed: int = 0,
         force: bool = False,
         sampler: Any = None,
+        first: Sequence[Config] = (),
+        cold: bool = False,
         rtol: float | None = None,
         atol: float | None = None,
         reference: Any = None,
@@ -165,7 +167,8 @@ class Runtime:
 
         refuse_unknown("tune", unknown, self.tune)
         forget_sources()
-        options, values = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), on_device(self.queue, args)
+        options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, first, cold)
+        values = on_device(self.queue, args)
         with self._preparing, rereading_after_failure():
             call = describe(self.queue, self._chooser.programs, kernel, size, values)
             problem, checks = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
@@ -179,6 +182,33 @@ class Runtime:
             finally:
                 # A search that fails may still have withdrawn a winner.
                 self._forget(None)
+
+    def measure(
+        self,
+        kernel: Kernel | Pipeline,
+        size: int | Sequence[int],
+        *args: Any,
+        config: Config,
+        timeout: float | None = None,
+        cold: bool = False,
+        rtol: float | None = None,
+        atol: float | None = None,
+        reference: Any = None,
+        verify: Verify | None = None,
+        **unknown: object,
+    ) -> Trial:
+        """Checks and times one config on copies of `args`, as `tune` would a winner. Nothing is stored."""
+        from lwstune.problems.declarations import refuse_unknown
+        from lwstune.problems.describe import describe, with_data
+        from lwstune.problems.sources import forget_sources
+
+        refuse_unknown("measure", unknown, self.measure)
+        forget_sources()
+        options, values = TuneOptions(timeout=timeout, cold=cold), on_device(self.queue, args)
+        with self._preparing, rereading_after_failure():
+            call = describe(self.queue, self._chooser.programs, kernel, size, values)
+            problem, _ = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
+            return self._chooser.measure(problem, given_config(config), options)
 
     def tune_range(
         self,
@@ -194,6 +224,7 @@ class Runtime:
         seed: int = 0,
         force: bool = False,
         sampler: Any = None,
+        cold: bool = False,
         rtol: float | None = None,
         atol: float | None = None,
         reference: Callable[..., Any] | None = None,
@@ -207,7 +238,7 @@ class Runtime:
 
         refuse_unknown("tune_range", unknown, self.tune_range)
         forget_sources()
-        options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler), self._chooser
+        options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, cold=cold), self._chooser
         judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify}
         tuning = RangeTuning(self.queue, chooser.programs, chooser, kernel, make_args, options, judging)
         with self._preparing, rereading_after_failure():

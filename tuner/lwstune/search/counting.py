@@ -8,10 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from lwstune.model.config import size_text
 from lwstune.model.counts import Counts
 from lwstune.model.result import Status, Trial
 from lwstune.search.candidates import Candidates
 from lwstune.search.grid import Codes
+from lwstune.search.space import Space
 
 _FAILURES = {Status.BUILD_ERROR: "it does not build", Status.LAUNCH_ERROR: "the driver refuses to launch it"}
 _UNREACHED = "the search ended first"
@@ -51,15 +53,35 @@ def _never_ran(candidates: Candidates, untried: Codes, trials: Collection[Trial]
     space, explained = candidates.space, 0
     reasons = np.array(_reasons(candidates, untried), object)
     for name, column in space.grid.column_of.items():
-        outcomes = {(trial.config.params.get(name), trial.status) for trial in trials}
-        ran = {value for value, status in outcomes if status not in _FAILURES}
-        failed = {value: _FAILURES[status] for status in _FAILURES for value, each in outcomes if each == status}
+        ran = {trial.config.params.get(name) for trial in trials if trial.status not in _FAILURES}
         reached = dict(zip(untried[:, column].tolist(), reasons, strict=True))
         reached |= dict.fromkeys(untried[reasons == _UNREACHED, column].tolist(), _UNREACHED)
+        failed: dict[object, list[Trial]] = {}
+        for trial in trials:
+            failed.setdefault(trial.config.params.get(name), []).append(trial)
         for code, value in enumerate(space.params[name]):
             if value in ran:
                 continue
-            why = failed.get(value) or reached.get(code)
+            if value in failed:
+                yield from _blamed(space, name, failed[value])
+                continue
+            why = reached.get(code)
             if not why and (explained := explained + 1) <= _MOST_EXPLAINED:
                 why = replace(space, params={**space.params, name: [value]}).obstacle() or _UNREACHED
             yield f"{name}={value}", why or "no config that was found has it"
+
+
+def _blamed(space: Space, name: str, failed: list[Trial]) -> Iterator[tuple[str, str]]:
+    """Names all that a value's failed configs have in common, since any of it may be the cause."""
+    for status, reason in _FAILURES.items():
+        if not (configs := [trial.config for trial in failed if trial.status == status]):
+            continue
+        shared = [
+            f"{each}={configs[0].params[each]}"
+            for each, values in space.params.items()
+            if each == name or (len(values) > 1 and len({config.params[each] for config in configs}) == 1)
+        ]
+        sizes = {config.local_size for config in configs}
+        if status == Status.LAUNCH_ERROR and len(sizes) == 1 and len(space.local_sizes) > 1:
+            shared.append(f"the local size {size_text(sizes.pop())}")
+        yield " with ".join(shared), reason

@@ -95,6 +95,7 @@ class Search:
         self.running: dict[int, optuna.Trial] = {}
         self._unasked: list[tuple[int, float]] = []
         self.sampler_is_done = False
+        self.repaired: set[int] = set()  # rows that stand in for proposals that could not be tried
 
     @property
     def has_own_sampler(self) -> bool:
@@ -161,7 +162,8 @@ class Search:
             if (found := self.candidates.row_with(params)) is not None and self.candidates.open[found]:
                 return found, trial
             self._end(trial, _State.FAIL)
-        return self._enqueued(self._repair.nearest_open(params))
+        self.repaired.add(row := self._repair.nearest_open(params))
+        return self._enqueued(row)
 
     def _proposal(self) -> tuple[optuna.Trial, dict[str, Any]]:
         if self._model:

@@ -21,6 +21,13 @@ _PROBLEMS = (
     f" LEFT JOIN results ON problem_id = id WHERE {codec.ON_DEVICE}"
     " AND config_id = :config_id AND variant = :variant AND digest = :digest ORDER BY tuned_at DESC"
 )
+_UNDER_ANOTHER_DRIVER = (
+    "SELECT id, checks FROM problems JOIN drivers USING (device_id) JOIN results ON problem_id = id"
+    " WHERE platform = :platform AND device = :name AND compute_units = :compute_units"
+    " AND (driver != :driver OR device_version != :version) AND origin != 'imported'"
+    " AND config_id = :config_id AND variant = :variant AND digest = :digest"
+    " ORDER BY scalars = :scalars DESC, tuned_at DESC LIMIT 1"
+)
 
 
 def read_history(path: Path, device: DeviceKey, identity: Identity) -> History:
@@ -34,6 +41,8 @@ def read_history(path: Path, device: DeviceKey, identity: Identity) -> History:
         problems, spelled = rows_of(connection, _PROBLEMS, key), codec.scalars_text(identity.scalars)
         own = next((_filled(blank, connection, row) for row in problems if row["scalars"] == spelled), blank)
         if own.conclusion is None:
+            for row in rows_of(connection, _UNDER_ANOTHER_DRIVER, {**key, "scalars": spelled}):
+                own = replace(own, earlier=_filled(History(), connection, row))
             for row in problems:
                 fixed, tuned = row["fixed_scalars"], codec.parse_scalars(row["scalars"])
                 if fixed is not None and covers(tuned, json.loads(fixed), identity.scalars):

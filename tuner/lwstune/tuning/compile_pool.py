@@ -216,7 +216,7 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
     worker.start()
     is_cold, worker.was_warmed_up = not (worker.has_worked or worker.was_warmed_up), True
     # On a CPU, building would only compete with the imports. A budget has to count all building.
-    if not is_cold or device.kind == "cpu" or options.budget:
+    if not is_cold or device.kind == "cpu" or options.budget or options.only_first:
         return
     compilers = Compilers.shared(opencl_device)
     runner = TrialRunner(worker, compilers, problem, device, None)

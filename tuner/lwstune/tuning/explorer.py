@@ -45,6 +45,7 @@ class Explorer:
             0 if pool.all_built else build_cost,
             hurried=options.mode == Mode.RAPID,
         )
+        self._swept: set[int] = set()
         self._group_sizes = np.array([math.prod(size or ()) for size in self._space.local_sizes])
 
     def holds(self, config: Config) -> bool:
@@ -68,10 +69,14 @@ class Explorer:
         for trial in known:
             if (row := self._row_of(trial.config)) is not None:
                 self.tell(row, trial)
+        first = [row for row in map(self._row_of, self._options.first) if row is not None]
+        if not self._search.has_own_sampler:
+            self._search.guess(first)
+            return
         adapted = filter(None, (self._problem.adapt(guess, self.device) for guess in guesses))
-        rows = [row for row in map(self._row_of, adapted) if row is not None]
+        rows = [*first, *(row for row in map(self._row_of, adapted) if row is not None)]
         self._search.guess([*rows, *self._rows_with_new_values(known)])
-        if self.device.kind == "cpu" and self._search.has_own_sampler and not rows and len(known) < 2:
+        if self.device.kind == "cpu" and not rows and len(known) < 2:
             self._planned = list(itertools.islice(self._default_in_wide_groups(), 1))
 
     @property
@@ -115,6 +120,7 @@ class Explorer:
                     break
                 batch.append(row)
             self._sweep.popleft()
+        self._swept.update(row for row in batch if row not in self._search.running)
         return batch
 
     def admit(self, rows: Sequence[int]) -> Iterator[tuple[int, Config]]:
@@ -150,7 +156,21 @@ class Explorer:
             self._exclude(row, f"these parameters crashed or hung at {_DEATHS} other local sizes")
 
     def counts(self, trials: Collection[Trial]) -> Counts:
-        return counts_of(self._candidates, self._told, trials)
+        counts = counts_of(self._candidates, self._told, trials)
+        if self._search.has_own_sampler:
+            return counts
+        reasons = {str(trial.config): self._why_not_sampled(trial.config) for trial in trials}
+        return replace(counts, not_sampled={config: reason for config, reason in reasons.items() if reason})
+
+    def _why_not_sampled(self, config: Config) -> str:
+        """Empty for the default, and for a config that the caller's sampler chose."""
+        if config == self._runner.default:
+            return ""
+        if config in self._options.first:
+            return "it is in `first`"
+        if (row := self._row_of(config)) in self._search.repaired:
+            return "it is the nearest to a proposal that was invalid or already measured"
+        return "every config was to be measured" if row in self._swept else ""
 
     def _as_listed(self, config: Config) -> Config:
         # Where the kernel fixes the local size, the space lists none.

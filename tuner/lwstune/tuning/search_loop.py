@@ -48,6 +48,11 @@ class SearchLoop:
             self._runner.load(meanwhile=explorer.set_up)
             self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
         explorer.begin(list(self.trials.values()), guesses)
+        # The sampler cannot name a config that is valid but not among the space's, such as an unusual local size.
+        for config in self._options.first:
+            if config not in self.trials and not explorer.holds(config):
+                self._add(self._runner.measure([config], self._best_us)[0])
+        allowed = max(allowed, self.count + len(set(self._options.first) - self.trials.keys()))
         is_rapid = mode == Mode.RAPID
         overtime = Overtime(_RAPID_SHARE * (time.monotonic() - self._runner.started) if is_rapid else None)
         stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE

@@ -53,9 +53,10 @@ class TrialRunner:
         problem: Problem,
         device: Device,
         timeout: float | None,
+        cold: bool = False,
     ) -> None:
         self.worker, self.problem, self.device, self.default = worker, problem, device, problem.default(device)
-        self._compilers, self._timeout = compilers, timeout
+        self._compilers, self._timeout, self._cold = compilers, timeout, cold
         self.short_us = _SHORT_ON_CPU_US if device.kind == "cpu" else _SHORT_US
         self.seconds = self._first_seconds = (
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
@@ -184,7 +185,7 @@ class TrialRunner:
             )
             for each in data.regions
         ]
-        self._data = replace(data, regions=tuple(regions))
+        self._data = replace(data, regions=tuple(regions), cold=self._cold)
         return self._data
 
     @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -16,21 +17,23 @@ import pyopencl as cl
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config
+from lwstune.model.counts import Counts
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.identity import Identity
 from lwstune.model.launch import launch_digest
-from lwstune.model.options import Mode, TuneOptions
+from lwstune.model.options import CONFIRMED, Mode, TuneOptions
 from lwstune.model.record import REFERENCED, Conclusion, History, Record
-from lwstune.model.result import Result, Trial
+from lwstune.model.result import Finalist, Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of
 from lwstune.tuning.compile_pool import CompilePool, Compilers, warm_up
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.evidence import gather_evidence, is_current
 from lwstune.tuning.finalists import Finals, is_late
+from lwstune.tuning.given_configs import bears_out, completed, try_configs
 from lwstune.tuning.memory_limits import require_room
 from lwstune.tuning.problem import Problem
-from lwstune.tuning.progress import progress_line
+from lwstune.tuning.progress import log, progress_line
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker
 
@@ -43,6 +46,14 @@ class ResultStore(Protocol):
     def history(self, device: DeviceKey, identity: Identity) -> History: ...
 
     def save(self, record: Record) -> None: ...
+
+
+class _NoStore:
+    def history(self, device: DeviceKey, identity: Identity) -> History:
+        return History()
+
+    def save(self, record: Record) -> None:
+        pass
 
 
 class _Journal:
@@ -80,8 +91,15 @@ class Tuner:
         self, problem: Problem, options: TuneOptions, checks: str = "", watch: Callable[[Trial], None] | None = None
     ) -> Result:
         """`checks` describes how outputs are judged: trials that were judged otherwise are run again."""
+        if options.cold:
+            checks = f"{checks} cold".lstrip()
+        if not options.only_first:
+            options = replace(options, first=[completed(problem, self.device, config) for config in options.first])
         with progress_line(problem.identity.config_id, options.trials) as show:
-            return self._conclude(problem, options, checks, watch or show).result
+            result = self._conclude(problem, options, checks, watch or show).result
+        if result.trials:
+            log.info("tuned %s", result.headline)
+        return result
 
     def _conclude(
         self, problem: Problem, options: TuneOptions, checks: str, watch: Callable[[Trial], None] | None
@@ -91,12 +109,13 @@ class Tuner:
         default = problem.default(device)
         if not problem.launches(default, device):
             raise InputError(f"{identity.config_id} is empty, so there is nothing to tune")
-        runner = TrialRunner(self.worker, self._compilers, problem, device, options.timeout)
+        runner = TrialRunner(self.worker, self._compilers, problem, device, options.timeout, options.cold)
         searched = digest_of(runner.space.digest(), str(default))
         if not self.worker.has_worked and (options.force or self._is_new(identity)):
             warm_up(self._opencl_device, problem, options)
             # Meanwhile, this process does what needs no worker.
-            import_module("lwstune.tuning.explorer")
+            if not options.only_first:
+                import_module("lwstune.tuning.explorer")
             runner.read_data()
         seconds = (options.budget or math.inf) - (time.monotonic() - start)
         # The history is read under the lock, so that a second tuner finds what the first has just stored.
@@ -119,8 +138,10 @@ class Tuner:
                 history = replace(history, trials=(), conclusion=holder and holder._replace(space="", mode=""))
             conclusion = None
             try:
-                with closing(CompilePool(runner, self._compilers, options)) as pool:
-                    conclusion = _search(runner, pool, options, history, searched, journal.add)
+                conclusion, history = _confirm(runner, options, history, checks, searched, journal.add)
+                if conclusion is None:
+                    with closing(CompilePool(runner, self._compilers, options)) as pool:
+                        conclusion = _search(runner, pool, options, history, searched, journal.add)
             finally:
                 journal.save(conclusion)
         return conclusion
@@ -134,7 +155,7 @@ class Tuner:
         inputs are used only where the caller's data is known to hide faults.
         """
         require_room(problem, self.device)
-        runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout)
+        runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout, options.cold)
         with self._reserved(runner):
             runner.build([runner.default, *configs])
             trials = {config: runner.check(config) for config in dict.fromkeys([runner.fit_default(), *configs])}
@@ -158,6 +179,51 @@ class Tuner:
             yield
 
 
+def measure(device: cl.Device, problem: Problem, config: Config, options: TuneOptions) -> Trial:
+    """Checks one config as a winner is checked, and times it. It needs no database."""
+    tuner = Tuner(device, _NoStore())
+    config = completed(problem, tuner.device, config)
+    return tuner.examine(problem, [config], options, timed=True)[config]
+
+
+def _confirm(
+    runner: TrialRunner,
+    options: TuneOptions,
+    history: History,
+    checks: str,
+    searched: str,
+    keep: Callable[[Trial], None],
+) -> tuple[Conclusion | None, History]:
+    """Tries only a few configs: those that the options name, or the finalists of this search under another driver.
+
+    Gives no conclusion where a search is needed, and then the history with the trials that it has made.
+    """
+    before = history.earlier
+    is_repeat = before and not options.force and before.checks == checks and _is_enough(before, searched, options)
+    earlier = before.conclusion if before and is_repeat and options.sampler is None else None
+    if not (earlier or options.only_first):
+        return None, history
+    configs = [*options.first, *(each.config for each in (earlier.finalists if earlier else ()))]
+    configs += [each.config for each in earlier.evidence] if earlier else []
+    finals = Finals(runner, try_configs(runner, configs, keep), keep)
+    finalists = finals.finalists(None, lambda trials: {trial.config: trial for trial in trials})
+    counts = Counts(dict(Counter(trial.status.value for trial in finals.trials.values())))
+    conclusion = _conclusion(finals, finalists, len(finals.trials), counts, searched, CONFIRMED)
+    if earlier and bears_out(earlier, conclusion):
+        return conclusion._replace(mode=earlier.mode), history
+    return conclusion if options.only_first else None, replace(history, trials=tuple(finals.trials.values()))
+
+
+def _conclusion(
+    finals: Finals, finalists: Sequence[Finalist], trials: int, counts: Counts, searched: str, mode: str
+) -> Conclusion:
+    runner, evidence = finals.runner, gather_evidence(finals, finalists)
+    times, winner = {config: median(samples) for config, samples in finalists}, finalists[0].config
+    default, config_id = runner.default, runner.problem.identity.config_id
+    result = Result(config_id, winner, times[winner], default, times[default], trials, counts)
+    return Conclusion(result, tuple(finalists), searched, mode, evidence, launch_digest(runner.launches(default)))
+
+
 def _search(
     runner: TrialRunner,
     pool: CompilePool,
@@ -170,7 +236,7 @@ def _search(
     from lwstune.tuning.explorer import Explorer
     from lwstune.tuning.search_loop import SearchLoop
 
-    problem, holder, default = runner.problem, history.conclusion, runner.fit_default()
+    holder, default = history.conclusion, runner.fit_default()
     loops: list[SearchLoop] = []
     modes: list[str] = []
     # `options.trials` counts those of the same search, which an interrupted or narrower run began.
@@ -178,7 +244,7 @@ def _search(
 
     def search(trials: Sequence[Trial]) -> dict[Config, Trial]:
         explorer = Explorer(runner, pool, options)
-        known = [trial for trial in trials if trial.config == default or explorer.holds(trial.config)]
+        known = [trial for trial in trials if trial.config in (default, *options.first) or explorer.holds(trial.config)]
         spent = len(known) if goes_on else sum(loop.count for loop in loops)
         loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner), keep))
         modes.append(loops[-1].search(known, history.guesses, options.most_trials - spent))
@@ -187,14 +253,8 @@ def _search(
     finals = Finals(runner, search(history.trials), keep, hurried=options.mode == Mode.RAPID)
     finalists = finals.finalists(holder.result.config if holder else None, search)
     loops[-1].trials = dict(finals.trials)
-    evidence = gather_evidence(finals, finalists)
-    times, winner = {config: median(samples) for config, samples in finalists}, finalists[0].config
-    count = sum(loop.count for loop in loops)
-    result = Result(
-        problem.identity.config_id, winner, times[winner], default, times[default], count, loops[-1].counts()
-    )
     mode = modes[-1] or (holder.mode if holder and holder.space == searched else "")
-    return Conclusion(result, tuple(finalists), searched, mode, evidence, launch_digest(runner.launches(default)))
+    return _conclusion(finals, finalists, sum(loop.count for loop in loops), loops[-1].counts(), searched, mode)
 
 
 def _covering(
@@ -233,6 +293,10 @@ def _still_right(runner: TrialRunner, history: History) -> bool:
 def _is_enough(history: History, searched: str, options: TuneOptions) -> bool:
     holder = history.conclusion
     if holder is None or holder.space != searched:
+        return False
+    if options.only_first:
+        return True
+    if set(options.first) - {trial.config for trial in history.trials}:
         return False
     if options.trials is None:
         return options.is_covered_by(holder.mode)

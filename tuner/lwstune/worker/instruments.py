@@ -25,6 +25,8 @@ _CANARY_WORDS = CANARY_BYTES // 16
 _TOTALS = 256
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
 _TRIAL_TURNS, _TRIAL_SPINS, _HOLD_MARGIN, _LONG_ENOUGH_SECONDS = (256, 16_384), 9, 1.25, 0.02
+# A GPU's driver may report only the first level of its cache.
+_FILLER_BYTES, _LEAST_FILLER_BYTES = {"gpu": 2**28}, 2**25
 _CLOCK_ERROR = 8.0  # a clock that is off by less than this cannot be told from a busy machine
 
 
@@ -72,6 +74,13 @@ class Instruments:
         """
         self._launch("spin", 1, self._totals, np.uint32(commands * self._turns_per_command))
 
+    def empty_cache(self) -> None:
+        """Enqueues a read of more memory than the device's cache holds. Writing would leave lines to write back."""
+        self._add_up(0, self._cache_filler, self._cache_filler.size - 2 * CANARY_BYTES, whole=True)
+
+    def release_cache_filler(self) -> None:
+        vars(self).pop("_cache_filler", None)
+
     def await_start(self, event: cl.Event) -> None:
         """PoCL compiles for each local size just before its first launch, which must not count as running."""
         if self._compiles_at_launch:
@@ -86,11 +95,7 @@ class Instruments:
             return self.checksums(buffers[: _TOTALS // 2]) + self.checksums(buffers[_TOTALS // 2 :])
         self._clear_totals()
         for number, (buffer, nbytes, whole) in enumerate(buffers):
-            words = nbytes // 16
-            layout = struct.pack("4Q", _CANARY_WORDS, words, words * whole, 0)
-            mask = (b"\xff" * (nbytes % 16)).ljust(16, b"\0")
-            count = max(words * whole, 2 * _CANARY_WORDS + 1)
-            self._launch("checksum", count, buffer, layout, mask, self._totals, np.uint32(2 * number))
+            self._add_up(number, buffer, nbytes, whole)
         totals = self._read_totals(2 * len(buffers))
         return list(map(Checksums, totals[::2], totals[1::2]))
 
@@ -126,6 +131,24 @@ class Instruments:
         copies = [cl.enqueue_copy(self.queue, target, source) for _ in range(4)]
         self.queue.finish()
         return 2 * nbytes / min(self.elapsed_us([copy]) for copy in copies) / 1e3
+
+    def _add_up(self, number: int, buffer: cl.Buffer, nbytes: int, whole: bool) -> None:
+        """Enqueues the checksums of a buffer's canaries and, if `whole`, of its content, as pair `number`."""
+        words = nbytes // 16
+        layout = struct.pack("4Q", _CANARY_WORDS, words, words * whole, 0)
+        mask = (b"\xff" * (nbytes % 16)).ljust(16, b"\0")
+        count = max(words * whole, 2 * _CANARY_WORDS + 1)
+        self._launch("checksum", count, buffer, layout, mask, self._totals, np.uint32(2 * number))
+
+    @cached_property
+    def _cache_filler(self) -> cl.Buffer:
+        device = self.device
+        wanted = max(2 * self.queue.device.global_mem_cache_size, _FILLER_BYTES.get(device.kind, _LEAST_FILLER_BYTES))
+        nbytes = min(wanted, device.max_allocation, device.global_memory // 8) // 16 * 16
+        buffer = self.allocate(nbytes)
+        # Pages that were never written may all be one page.
+        cl.enqueue_fill_buffer(self.queue, buffer, np.ones(1, np.uint32), 0, nbytes)
+        return buffer
 
     @cached_property
     def _turns_per_command(self) -> int:

@@ -148,6 +148,8 @@ class OutputChecker:
         for _ in range(count):
             for output in reread:
                 self._begin(output)
+            if self.data.cold:
+                self.instruments.empty_cache()
             samples.append(enqueue())
         self.instruments.queue.finish()
         return [self.instruments.span_us(events) for events in samples]

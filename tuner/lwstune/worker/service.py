@@ -110,6 +110,7 @@ class Service:
         return not checker.data.complete and self._further.data_hides_faults
 
     def unload(self) -> None:
+        self._instruments.release_cache_filler()
         for name in ("_checker", "_further", "_revealing"):
             vars(self).pop(name, None)
 
@@ -140,6 +141,8 @@ class Service:
     def measure(self, launches: Launches, best_us: float, seconds: float) -> Timing:
         """Checks a config, which also warms it up, and times it as closely as its chance of winning deserves."""
         (first,) = self.check(launches, seconds).samples_us
+        if self._checker.data.cold:
+            (first,) = self._time(launches, 1, seconds)
         if first > max(_LONG_US, _FAR_BEHIND * best_us):
             return Timing((first,), pruned=True)
         samples = self._samples(launches, first, True, seconds)
@@ -159,7 +162,7 @@ class Service:
 
     def _samples(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> list[float]:
         """A short launch is repeated, and its first time dropped: that finds the device idle and the caches cold."""
-        if expected_us > _LONG_US:
+        if expected_us > _LONG_US or self._checker.data.cold:
             return self._time(launches, 1, seconds)
         if hold and expected_us < self._short_us:
             return self._time(launches, 1 + _HELD_SAMPLES, seconds, hold=True)[1:]
