@@ -115,7 +115,7 @@ cl.Kernel(cl.Program(context, source).build(), "twice")(cl.CommandQueue(context)
     commands.lwstune("capture", "-o", tmp_path / "saved", app)
     rows = json.loads(tune(fleet, db, tmp_path / "saved", "--trials", 3).stdout)
     assert [(row["kernel"], row["trials"]) for row in rows] == [("twice", 3)] * 2
-    assert "not tuned" not in commands.lwstune("run", "--db", db, app).stderr
+    assert "not tuned" not in commands.lwstune("run", "--summary", "--db", db, app).stderr
 
 
 def test_a_killed_workers_problem_goes_to_another(fleet, db, simulated):

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import lwstune
-from lwstune.cli.main import app
+from lwstune.cli.app import app
 from lwstune.model.config import Config
 from lwstune.model.device import DeviceKey
 from lwstune.store.captured import captured_rules

@@ -88,7 +88,7 @@ def output_of(*command, env):
 def test_a_c_program_is_tuned_and_the_next_run_writes_nothing(db, brighten, native):
     tuning = lwstune("run", *QUICKLY, "--db", db, "--", brighten, 1, 251, 97, env=native)
     stored = db.read_bytes()
-    later = lwstune("run", "--db", db, "--", brighten, 2, 251, 97, env=native)
+    later = lwstune("run", "--summary", "--db", db, "--", brighten, 2, 251, 97, env=native)
     assert [tuning.stdout, later.stdout] == [output_of(brighten, seed, 251, 97, env=native) for seed in (1, 2)]
     assert "tuning brighten 251x97 (1 of 1)" in tuning.stderr
     assert rows_of(later.stderr) == rows_of(tuning.stderr)
@@ -151,14 +151,14 @@ def test_a_capture_is_tuned_later_and_its_winners_are_exported(tmp_path, db, bri
     (layer,) = shipped.glob("*.so")
     command = (brighten, 2, 251, 97)
     assert output_of(*command, env=native | {"OPENCL_LAYERS": str(layer)}) == output_of(*command, env=native)
-    assert "not tuned" not in lwstune("run", "--db", db, "--", *command, env=native).stderr
+    assert "not tuned" not in lwstune("run", "--summary", "--db", db, "--", *command, env=native).stderr
 
 
 def test_pyclesperanto_gives_the_same_bits_on_other_input(db, native):
     pytest.importorskip("pyclesperanto_opencl")
     program = [Path(__file__).parents[1] / "scripts/bench/capture_programs.py", "pyclesperanto", "--size", "127x61"]
     tuning = lwstune("run", "--tune", "--budget", 4, "--db", db, *program, env=native)
-    later = lwstune("run", "--db", db, *program, "--seed", 1, env=native)
+    later = lwstune("run", "--summary", "--db", db, *program, "--seed", 1, env=native)
     assert later.stdout == python(*program, "--seed", 1, env=native).stdout != tuning.stdout
     assert "with the winners" in later.stderr
 
@@ -166,9 +166,9 @@ def test_pyclesperanto_gives_the_same_bits_on_other_input(db, native):
 def test_stored_winners_are_applied_as_soon_as_they_change(either, script, queue, db):
     app, program = script("print(launch(TWICE, 'twice', 3))"), cl.Program(queue.context, TWICE).build()
     store_rule(db, queue, program, "twice", (4,), THRICE)
-    first = either("run", "--db", db, app)
+    first = either("run", "--summary", "--db", db, app)
     store_rule(db, queue, program, "twice", (3,), THRICE)
-    second = either("run", "--db", db, app)
+    second = either("run", "--summary", "--db", db, app)
     assert (first.stdout, second.stdout) == ("[0 2 4]\n", "[0 3 6]\n")
     assert rows_of(first.stderr)["twice"] == (1, "-", "-", "not tuned yet for this size or these arguments")
     assert rows_of(second.stderr)["twice"][:3] == (1, "100.0%", "3.00x")
@@ -247,7 +247,7 @@ kernel void shift(global int *a, int periodic) {
 print((launch(SOURCE, "shift", 4099, *sys.argv[1:]) == np.roll(np.arange(4099), -5)).all())
 ''')
     tuning = lwstune("run", *QUICKLY, "--db", db, app, 0, 1)
-    assert (tuning.stdout, lwstune("run", "--db", db, app, 1).stdout) == ("True\n", "True\n")
+    assert (tuning.stdout, lwstune("run", "--summary", "--db", db, app, 1).stdout) == ("True\n", "True\n")
     assert rows_of(tuning.stderr)["shift"][2] != "-"
     assert set(library.trials(db).status) <= {"ok", "pruned"}
 
@@ -262,7 +262,9 @@ SOURCE = """kernel void deep(global int *a, int depth) {
 print(launch(SOURCE, "deep", 10007, *sys.argv[1:]).sum())
 ''')
     lwstune("run", "--tune", "--budget", 2, "--db", db, app, 0)
-    assert lwstune("run", "--db", db, app, 0, 1000).stdout == f"{sum(n + n % 1000 for n in range(10007))}\n"
+    assert (
+        lwstune("run", "--summary", "--db", db, app, 0, 1000).stdout == f"{sum(n + n % 1000 for n in range(10007))}\n"
+    )
 
 
 def test_a_light_launch_with_a_huge_buffer_is_not_copied(either, script, db):
@@ -273,7 +275,7 @@ cl.Program(context, TWICE).build().twice(queue, (3,), None, table).wait()
 """)
     assert "too light" in either("run", "--tune", "--db", db, app).stderr
     assert library.trials(db).empty
-    assert "at the last tuning, it is too light" in either("run", "--db", db, app).stderr
+    assert "at the last tuning, it is too light" in either("run", "--summary", "--db", db, app).stderr
 
 
 def test_a_kernel_with_very_many_sizes_is_tuned_and_counted_as_a_whole(script, queue, db):
@@ -288,7 +290,7 @@ queue.finish()
     assert "tuning twice" in lwstune("run", *QUICKLY, "--db", db, app).stderr
     other, program = db.with_name("other.db"), cl.Program(queue.context, TWICE).build()
     store_rule(other, queue, program, "twice", (5000,), THRICE, low=(2500,), high=(10000,), local_size=(1,))
-    later = lwstune("run", "--db", other, app).stderr
+    later = lwstune("run", "--summary", "--db", other, app).stderr
     assert rows_of(later)["twice"][:3] == (2000, "100.0%", "3.00x")
     assert ";" not in rows_of(later)["twice"][3]
 

@@ -29,7 +29,7 @@ sys.exit(40 + len(seen))
 
 
 def start(*command):
-    arguments = [sys.executable, "-m", "lwstune", "run", "--", *map(str, command)]
+    arguments = [sys.executable, "-m", "lwstune", "run", "--tune", "--", *map(str, command)]
     return subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, start_new_session=True)
 
 
@@ -47,8 +47,29 @@ def test_a_script_runs_as_under_python(tmp_path, command, ending, status):
         (tmp_path / name).write_text(DESCRIBE + ending, encoding="utf-8-sig", newline="\r\n")
     options = {"status": status, "cwd": tmp_path, "input": "typed\n"}
     expected, found = python(*command, **options), python("-m", "lwstune", "run", *command, **options)
-    assert found.stdout == expected.stdout
-    assert found.stderr.startswith(expected.stderr + "lwstune: no kernel launch was captured\n")
+    assert (found.stdout, found.stderr) == (expected.stdout, expected.stderr)
+    told = python("-m", "lwstune", "run", *command, env={"LWSTUNE_SUMMARY": "1"}, **options)
+    assert told.stdout == expected.stdout
+    assert told.stderr.startswith(expected.stderr + "lwstune: no kernel launch was captured\n")
+
+
+def test_a_plain_run_becomes_the_command_and_loads_nearly_nothing(db):
+    command = [sys.executable, "-X", "importtime", "-m", "lwstune", "run", "--db", db, "--", "sh", "-c", "echo $$"]
+    subprocess.run(command, check=True, capture_output=True)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        printed, imports = run.communicate()
+    assert int(printed) == run.pid
+    slow = {"typer", "sqlite3", "json", "logging", "dataclasses", "platformdirs", "subprocess", "hashlib", "ctypes"}
+    assert not slow & set(imports.split())
+
+
+@pytest.mark.parametrize("options", ["", "--tune"])
+@pytest.mark.parametrize("traps", ["", "trap '' PIPE HUP USR1;", "trap '' XFSZ;"])
+def test_the_program_ignores_the_signals_that_its_shell_does(options, traps):
+    show = "grep -E 'SigIgn|SigBlk' /proc/self/status"
+    script = f'{traps} {show}; echo; "$0" -m lwstune run {options} -- {show}; echo'
+    bare, under, _ = subprocess.check_output(["sh", "-c", script, sys.executable], text=True).split("\n\n")
+    assert under == bare
 
 
 def test_any_command_keeps_its_descriptors_and_learns_why_nothing_was_seen(tmp_path):
@@ -74,12 +95,41 @@ def test_the_program_runs_whatever_befalls_lwstune(tmp_path, trouble):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGRTMIN, signal.SIGTSTP])
 def test_a_signal_reaches_the_program_once(send, number):
     with start(sys.executable, "-c", COUNT_SIGNALS, int(number)) as run:
         run.stdout.readline()
         send(run.pid, number)
         assert run.wait(60) == 41
+
+
+def test_a_signal_that_ends_nothing_is_passed_on():
+    with start(sys.executable, "-c", COUNT_SIGNALS, int(signal.SIGWINCH)) as run:
+        run.stdout.readline()
+        run.send_signal(signal.SIGWINCH)
+        assert run.wait(60) == 41
+
+
+def test_ctrl_c_reaches_a_program_that_makes_its_own_process_group():
+    with start(sys.executable, "-c", f"import os; os.setpgid(0, 0){COUNT_SIGNALS}", int(signal.SIGINT)) as run:
+        run.stdout.readline()
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(60) == 41
+
+
+def test_a_killed_run_leaves_no_copy_of_the_programs_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (abandoned := tmp_path / "lwstune-run-before-a-power-cut").mkdir()
+    (abandoned / "0.data").write_text("secret")
+    with start(sys.executable, "-c", COUNT_SIGNALS, int(signal.SIGUSR1)) as run:
+        run.stdout.readline()
+        lwstune("run", "--tune", "--", "true")
+        (in_use,) = tmp_path.glob("lwstune-run-*")
+        assert in_use != abandoned
+        helpers = psutil.Process(run.pid).children()
+        os.killpg(run.pid, signal.SIGKILL)
+    psutil.wait_procs(helpers, timeout=3)
+    assert not in_use.exists()
 
 
 def test_the_program_does_not_outlive_a_killed_lwstune():

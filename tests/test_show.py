@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import lwstune
-from lwstune.cli.main import app
+from lwstune.cli.app import app
 from lwstune.model.identity import Scalar
 from lwstune.store.codec import scalars_text
 from lwstune.store.labels import scalars_label

@@ -23,7 +23,7 @@ from capture_programs import PROGRAMS
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch, total_seconds
 from lwstune.capture.hot_launches import problem_of
-from lwstune.capture.winners import place_file
+from lwstune.capture.ready import winners_path
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.identity import Identity, Origin
@@ -65,7 +65,7 @@ def recorded(command: list[str], db: Path) -> tuple[float, str, tuple[RecordedLa
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         capture_file.create(folder)
-        seconds, output, _ = timed(command, layer.environment(os.environ, place_file(db, folder), folder))
+        seconds, output, _ = timed(command, layer.environment(os.environ, winners_path(db), folder))
         launches = capture_file.read(folder).launches
     if not any(launch.seconds for launch in launches):
         raise SystemExit(f"the layer saw {len(launches)} kinds of launch in {command}, and timed none")

@@ -1,11 +1,12 @@
 """An auto-tuner for OpenCL."""
 
+import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from lwstune.errors import DeviceError, Error, InputError, KernelError, StoreError, TuningError
 
+TYPE_CHECKING = False  # importing typing would delay every `lwstune run`
 if TYPE_CHECKING:
     from lwstune.capture.install import install
     from lwstune.fleet.fleet import Fleet
@@ -19,11 +20,6 @@ if TYPE_CHECKING:
     from lwstune.store.frames import compare, results, trials
 
 __version__ = "0.2.0"
-
-# Optuna needs this, and it cannot be imported once the main thread has ended. Tuning may begin only then, at exit or
-# in another thread.
-with suppress(RuntimeError):
-    import_module("concurrent.futures.thread")
 
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
@@ -67,9 +63,20 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def _prepare_late_tuning() -> None:
+    """Imports what Optuna needs. Tuning may begin after the main thread has ended, when Python refuses that."""
+    with suppress(RuntimeError):
+        import_module("concurrent.futures.thread")
+
+
+if sys.argv[1:2] != ["run"]:  # it takes longer than all the rest of `lwstune run`
+    _prepare_late_tuning()
+
+
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'lwstune' has no attribute {name!r}")
+    _prepare_late_tuning()
     value = globals()[name] = getattr(import_module(f"lwstune.{_HOMES[name]}"), name)
     return value
 

@@ -3,90 +3,87 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import IO, NamedTuple, NoReturn
 
+from lwstune.capture.command import callers_actions
 from lwstune.errors import InputError
 
-_PYTHON_SUFFIXES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
-_REQUESTS_TO_END = ("SIGTERM", "SIGHUP", "SIGQUIT")
 _GROUP_SIGNAL_SECONDS = 0.1
 _PR_SET_PDEATHSIG = 1
-_SNIFFED_BYTES = 128
+
+
+def _numbers(names: str) -> set[int]:
+    return {getattr(signal, f"SIG{name}") for name in names.split() if hasattr(signal, f"SIG{name}")}
+
+
+_REQUESTS_TO_END = _numbers("TERM HUP QUIT")
+_REQUESTS_TO_STOP = _numbers("TSTP TTIN TTOU")
+_HARMLESS = _numbers("CONT URG WINCH INFO")  # they end no process, and may be repeated
+# These cannot be caught, or tell of lwstune's own faults and children.
+_NOT_PASSED_ON = _numbers("KILL STOP CHLD SEGV BUS FPE ILL PIPE XFSZ")
 
 
 class Ending(NamedTuple):
     status: int  # negative for death by a signal
+    seconds: float
+    interrupted: bool  # lwstune itself got Ctrl-C
     told_to_end: bool  # lwstune itself was, by anything but Ctrl-C
 
 
-def command_line(words: Sequence[str], is_module: bool = False) -> list[str]:
-    """A Python script or module runs on lwstune's own interpreter."""
-    target, *arguments = words
-    path = Path(target)
-    if is_module:
-        return [sys.executable, "-m", *words]
-    if path.suffix.lower() in _PYTHON_SUFFIXES and path.exists():
-        return [sys.executable, *words]
-    found = shutil.which(target) or shutil.which(f"./{target}")
-    if found:
-        # As in a shell, a text file that names no interpreter is a shell script.
-        if os.name == "posix" and (start := _start_of(found)) and b"\0" not in start and not start.startswith(b"#!"):
-            return ["/bin/sh", found, *arguments]
-        return [target if shutil.which(target) else found, *arguments]
-    if path.is_file() and b"\0" in _start_of(target):
-        raise InputError(f"{target} is not executable; allow that with chmod +x")
-    if path.is_file() or (path / "__main__.py").is_file():
-        return [sys.executable, *words]
-    raise InputError(f"cannot find {target}; name a program, a Python script, or a module after -m")
-
-
-def own_environment() -> dict[str, str]:
-    """As lwstune was given it. In the C locale Python adds LC_CTYPE, which would change what C programs print."""
-    variables = dict(os.environ)
-    with suppress(OSError):
-        given = (os.fsdecode(entry).partition("=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
-        variables.pop("LC_CTYPE", None)
-        variables |= {name: value for name, _, value in given if name == "LC_CTYPE"}
-    return variables
-
-
-def run_child(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
-    received: set[str] = set()
+def run_child(command: Sequence[str], environment: Mapping[str, str], streams: Sequence[IO[bytes]] = ()) -> Ending:
+    """Runs the command to its end. `streams` replace its standard input, output and error."""
+    received: set[int] = set()
+    children: list[subprocess.Popen[bytes]] = []
     with ExitStack() as undo:
-        witness = _Witness()
-        undo.callback(witness.close)
+        watcher = _GroupWatcher()
+        undo.callback(watcher.close)
+
+        def pass_on(number: int, _: object = None) -> None:
+            received.add(number)
+            for child in children:
+                _send(child, number, to_group=number not in _HARMLESS and watcher.was_signalled())
+            if number in _REQUESTS_TO_STOP:  # a shell takes back the terminal only when lwstune stops too
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+                signal.signal(number, pass_on)
+
+        prepare = _preparation()
+        # If SIGCHLD is ignored, the system throws away the child's exit status.
+        for number in _numbers("CHLD"):
+            undo.callback(signal.signal, number, signal.signal(number, signal.SIG_DFL))
+        for number in _heeded(signal.valid_signals() - _NOT_PASSED_ON):
+            undo.callback(signal.signal, number, signal.signal(number, pass_on))
+        stdin, stdout, stderr = streams or (None, None, None)
+        start = time.perf_counter()
         try:
             # Descriptors that lwstune inherited are the program's. Python marks its own to be closed.
-            child = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_dying_with_parent())
+            child = subprocess.Popen(
+                command, stdin=stdin, stdout=stdout, stderr=stderr, env=environment, close_fds=False, preexec_fn=prepare
+            )
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {error.strerror}; check that it is a program") from None
-
-        def pass_on(number: int, _: object) -> None:
-            received.add(signal.Signals(number).name)
-            if not witness.was_signalled():
-                child.send_signal(number)
-
-        for number in _heeded(_PASSED_ON):
-            undo.callback(signal.signal, number, signal.signal(number, pass_on))
-        return Ending(child.wait(), not received.isdisjoint(_REQUESTS_TO_END))
+        too_early = set(received)
+        children.append(child)
+        for number in too_early - _REQUESTS_TO_STOP:
+            child.send_signal(number)
+        status, seconds = child.wait(), time.perf_counter() - start
+    return Ending(status, seconds, signal.SIGINT in received, not received.isdisjoint(_REQUESTS_TO_END))
 
 
 def interrupt_on_requests_to_end() -> None:
-    """From now on they raise KeyboardInterrupt, as Ctrl-C does."""
+    """Makes them raise KeyboardInterrupt from now on, as Ctrl-C does."""
     for number in _heeded(_REQUESTS_TO_END):
         signal.signal(number, signal.default_int_handler)
 
 
 def exit_like(status: int) -> NoReturn:
-    """A shell tells death by a signal from an exit status, and stops a script only for the first."""
+    """Ends as the program did. A shell stops a script for death by a signal, and not for an exit status."""
     if status < 0 and sys.platform != "win32":
         import resource
 
@@ -98,54 +95,70 @@ def exit_like(status: int) -> NoReturn:
     sys.exit(status if status >= 0 else 128 - status)
 
 
-class _Witness:
-    """An idle process in our process group. A signal that kills it went to the whole group, as Ctrl-C does.
+def _send(child: subprocess.Popen[bytes], number: int, to_group: bool) -> None:
+    """Passes on a signal, unless the program has had it already: a second one could break off its cleanup."""
+    with suppress(OSError):  # it has just ended
+        if not to_group:
+            child.send_signal(number)
+        # Without lwstune, a program that makes a group for itself would have led the one that got the signal.
+        elif sys.platform != "win32" and os.getpgid(child.pid) == child.pid:
+            os.killpg(child.pid, number)
 
-    The program has then had that signal already, and a second one could break off its cleanup.
-    """
+
+class _GroupWatcher:
+    """An idle process in our process group. A signal that ends or stops it went to the whole group, as Ctrl-C does."""
 
     def __init__(self) -> None:
         self._process = self._start()
 
     def was_signalled(self) -> bool:
-        if self._process is None:
-            return sys.platform == "win32"  # a console sends Ctrl-C to all its processes
-        try:
-            self._process.wait(_GROUP_SIGNAL_SECONDS)
-        except subprocess.TimeoutExpired:
-            return False
-        self.close()
-        self._process = self._start()
-        return True
+        if sys.platform == "win32":
+            return True  # a console sends Ctrl-C to all its processes
+        deadline = time.monotonic() + _GROUP_SIGNAL_SECONDS
+        while (process := self._process) and time.monotonic() < deadline:
+            if os.waitpid(process.pid, os.WNOHANG | os.WUNTRACED)[0]:
+                self.close()
+                self._process = self._start()
+                return True
+            time.sleep(_GROUP_SIGNAL_SECONDS / 20)
+        return False
 
     def close(self) -> None:
-        if self._process:
-            self._process.communicate()
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.communicate()
 
     @staticmethod
     def _start() -> subprocess.Popen[bytes] | None:
         with suppress(OSError):
-            return subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd="/")
+            return subprocess.Popen(
+                ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+            )
         return None
 
 
-def _start_of(file: str) -> bytes:
-    with suppress(OSError), Path(file).open("rb") as opened:
-        return opened.read(_SNIFFED_BYTES)
-    return b""
+def _heeded(numbers: Iterable[int]) -> list[int]:
+    """Leaves out the signals that are ignored, as under nohup, since they have to stay so."""
+    return [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
 
 
-def _heeded(names: Sequence[str]) -> list[int]:
-    """A signal that is ignored, as under nohup, has to stay so."""
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-
-
-def _dying_with_parent() -> Callable[[], object] | None:
-    """SIGKILL cannot be passed on, so Linux is asked to do that."""
+def _preparation() -> Callable[[], None] | None:
+    """Gives what the child does before it becomes the program."""
     if sys.platform != "linux":
         return None
     import ctypes
 
     prctl = ctypes.CDLL(None).prctl
-    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    actions = {**callers_actions(), signal.SIGCHLD: signal.getsignal(signal.SIGCHLD)}
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # which cannot be passed on
+        for number, action in actions.items():
+            signal.signal(number, action)
+
+    return prepare

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from lwstune.capture import ready
 from lwstune.capture.summary import NOT_TUNED, Entry, summary_text
 from lwstune.capture.watch import after_pyopencl
 from lwstune.errors import StoreError
@@ -80,6 +81,8 @@ class Installation:
                     self._tuner.tune_heaviest(self._final, time.monotonic() + self._budget - spent)
             except Exception as error:
                 self._notes.append(cause_of(error))
+        if self._tunes:
+            ready.refresh(self._db)
         for entry in self._final:
             entry.drop_snapshot()
 

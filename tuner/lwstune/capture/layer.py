@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import ctypes
-import json
 import os
-import shlex
-import shutil
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lwstune.capture import capture_file, layer_cache, winners_file
+from lwstune.capture import layer_cache
 from lwstune.errors import DeviceError, InputError
-from lwstune.model.rule import Rule
-from lwstune.model.source import Source
+
+# `lwstune run` imports this module before it becomes the command, so whatever is slow to import waits until it is used.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lwstune.model.rule import Rule
+    from lwstune.model.source import Source
 
 NAME = "liblwstune_layer.so"
 
 _SEARCH_PATHS = ("OPENCL_LAYERS", "OCL_ICD_FILENAMES")
-_FOLDER, _WINNERS = "LWSTUNE_LAYER_FOLDER", "LWSTUNE_LAYER_WINNERS"
+_FOLDER, _WINNERS, _LIST = "LWSTUNE_LAYER_FOLDER", "LWSTUNE_LAYER_WINNERS", "LWSTUNE_LAYER_LIST"
 
 
 def library() -> Path | None:
@@ -36,11 +36,13 @@ def environment(base: Mapping[str, str], winners: Path | None = None, folder: Pa
     # It goes last, since the CUDA toolkit's loader leaves only the first name for the program's children.
     for name in _SEARCH_PATHS:
         variables[name] = os.pathsep.join(filter(None, [variables.get(name), path]))
+    # ocl-icd cuts the list short in place, so the layer puts it back for the program's children.
+    variables[_LIST] = variables["OPENCL_LAYERS"]
     return variables | {name: str(at.absolute()) for name, at in ((_WINNERS, winners), (_FOLDER, folder)) if at}
 
 
 def without_layer(base: Mapping[str, str]) -> dict[str, str]:
-    variables = {name: value for name, value in base.items() if name not in (_FOLDER, _WINNERS, *_SEARCH_PATHS)}
+    variables = {name: value for name, value in base.items() if name not in (_FOLDER, _WINNERS, _LIST, *_SEARCH_PATHS)}
     for name in _SEARCH_PATHS:
         if others := [path for path in base.get(name, "").split(os.pathsep) if path and Path(path).name != NAME]:
             variables[name] = os.pathsep.join(others)
@@ -49,6 +51,10 @@ def without_layer(base: Mapping[str, str]) -> dict[str, str]:
 
 def export(folder: Path, rules: Iterable[Rule]) -> Path:
     """Puts the layer and its winners in `folder`, and returns the path to give in OPENCL_LAYERS."""
+    import shutil
+
+    from lwstune.capture import winners_file
+
     built = _require_library()
     folder.mkdir(parents=True, exist_ok=True)
     # An export is for shipping, and often to another user, so only the umask limits who may read it.
@@ -60,6 +66,13 @@ def export(folder: Path, rules: Iterable[Rule]) -> Path:
 
 def source_of(text: str, options: str) -> Source:
     """A program that is built now, with the digest that the layer would give it, so that both share their winners."""
+    import ctypes
+    import json
+    import shlex
+
+    from lwstune.capture import capture_file
+    from lwstune.model.source import Source
+
     path = library()
     if path is None:
         return Source.of(text, shlex.split(options, posix=False))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from lwstune.capture import capture_file, layer, startup
+from lwstune.capture import capture_file, layer, ready, startup
 from lwstune.capture.capture_file import Recording
-from lwstune.capture.child import interrupt_on_requests_to_end, own_environment, run_child
+from lwstune.capture.child import interrupt_on_requests_to_end, run_child
+from lwstune.capture.command import own_environment, program_name
+from lwstune.capture.private_folder import private_folder
 from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
-from lwstune.capture.winners import Winners, cached_file, place_file
+from lwstune.capture.winners import Winners, write_winners
 from lwstune.errors import DeviceError, InputError, StoreError
 from lwstune.model.record import ProgramRun
 from lwstune.store.captured import stored_runs
@@ -28,11 +28,10 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
     """Gives the program's exit status. No fault of ours, or of the database, stops the program or changes that."""
     with ExitStack() as cleanup:
         try:
-            temporary = tempfile.TemporaryDirectory(prefix="lwstune-", ignore_cleanup_errors=True)
-            folder = Path(cleanup.enter_context(temporary))
+            folder = cleanup.enter_context(private_folder())
             runtimes, notes = MissTuner(folder / "runtimes.log", budget), []
             try:
-                variables = _prepare(folder, db, runtimes if tune else None, _name_of(command))
+                variables = _prepare(folder, db, runtimes if tune else None, program_name(command))
             except (StoreError, InputError) as error:
                 variables, notes, tune = _prepare(folder, None, None), [cause_of(error)], False
         except OSError as error:
@@ -40,8 +39,8 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
             return run_child(command, own_environment()).status
 
         started_at = time.time()
-        status, told_to_end = run_child(command, variables)
-        run = ProgramRun(_name_of(command), started_at, time.time() - started_at, ())
+        status, seconds, _, told_to_end = run_child(command, variables)
+        run = ProgramRun(program_name(command), started_at, seconds, ())
 
         entries: list[Entry] = []
         try:
@@ -73,7 +72,7 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
         capture_file.create(folder, max_bytes, capture_file.UNLIMITED_SECONDS)
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
-    status, _ = run_child(command, layer.environment(own_environment(), None, folder))
+    status = run_child(command, layer.environment(own_environment(), None, folder)).status
     recording = capture_file.read(folder)
     entries = [Entry(launch, reason="saved" if launch.snapshot else launch.unsaved) for launch in recording.launches]
     advice = [f"to tune what was saved, run: lwstune tune {folder}"] * any(each.launch.snapshot for each in entries)
@@ -87,9 +86,13 @@ def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: st
     if db:
         with reading(db):
             variables |= {"LWSTUNE_DB": str(db)} | (tuner.variables() if tuner else {})
-        winners = place_file(db, folder, only_finished=saves)
     if layer.library() is None:
-        return startup.environment(variables, folder, db if winners else None, saves)
+        return startup.environment(variables, folder, db, saves)
+    if db:
+        try:
+            winners = ready.winners_path(db, only_finished=saves)
+        except OSError:  # the cache cannot be written
+            write_winners(db, winners := folder / "winners", only_finished=saves)
     seconds = capture_file.MAX_SECONDS
     # A short program with large buffers could otherwise never be tuned.
     if db and tuner and _lacked_time(db, program):
@@ -134,10 +137,11 @@ def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, 
 
     interrupt_on_requests_to_end()  # so that the copies of the program's buffers are still deleted
     tuner = LaunchTuner(db, say)
-    tuner.tune_heaviest(entries, deadline)
-    tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
-    with suppress(OSError):
-        cached_file(db)  # so that the next run starts at once
+    try:
+        tuner.tune_heaviest(entries, deadline)
+        tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
+    finally:
+        ready.refresh(db)
 
 
 def _notes_on(recording: Recording) -> list[str]:
@@ -147,12 +151,3 @@ def _notes_on(recording: Recording) -> list[str]:
     if recording.damaged:
         notes.append(f"{len(recording.damaged):,} launches were not recorded whole; see whether the disk is full")
     return notes
-
-
-def _name_of(command: Sequence[str]) -> str:
-    """The program, or the script that Python runs. Its arguments stay out of the database, as they may be secret."""
-    program, *arguments = command
-    if program == sys.executable or Path(program).name.startswith("python"):
-        script = arguments[1:2] if arguments[:1] == ["-m"] else arguments[:1]
-        program = next((word for word in script if not word.startswith("-")), program)
-    return Path(program).name or program

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import math
-import shutil
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +14,8 @@ from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.launch import Launch, Variant
 from lwstune.model.rule import Rule
-from lwstune.model.source import digest_of
 from lwstune.store.captured import captured_rules
 
-_KEPT_SECONDS = 30 * 24 * 3600
-_SQLITE_HEADER_BYTES = 100
 _MOST_VALUES = 2
 
 
@@ -100,39 +94,6 @@ def launch_of(recorded: RecordedLaunch) -> Launch:
     return Launch(variant, recorded.size, recorded.local_size, recorded.arguments, recorded.offset)
 
 
-def place_file(db: Path, folder: Path, only_finished: bool = False) -> Path | None:
-    """Puts the database's winners file in `folder`, where it stays as it is while a program runs.
-
-    Leaving out the winners of unfinished searches makes the layer record their launches again.
-    """
-    if not db.exists():
-        return None
-    path = folder / winners_file.NAME
-    try:
-        cached = cached_file(db, only_finished)
-        try:
-            path.hardlink_to(cached)
-        except OSError:
-            shutil.copy(cached, path)
-    except OSError:
-        winners_file.write(path, _rules(db, only_finished))
-    return path
-
-
-def cached_file(db: Path, only_finished: bool = False) -> Path:
-    """It is written anew only when the database has changed."""
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("lwstune") / "winners"
-    name = digest_of(str(db.resolve()), str(only_finished))
-    path = folder / f"{name}-{_stamp(db)}"
-    if not path.is_file():
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        winners_file.write(path, _rules(db, only_finished))
-        _remove_old(folder, name, path)
-    return path
-
-
 def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str | None = None) -> tuple[Path, int]:
     """Gives the path for OPENCL_LAYERS, and the number of launches that have a winner."""
     rules = [winner.rule for winner in stored_winners(db, device, pattern)]
@@ -146,28 +107,12 @@ def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
 
 
-def _rules(db: Path, only_finished: bool) -> list[Rule]:
-    return [winner.rule for winner in stored_winners(db) if winner.finished or not only_finished]
+def write_winners(db: Path, path: Path, only_finished: bool = False) -> None:
+    """Writes the layer's file. Leaving out the winners of unfinished searches makes it record their launches again."""
+    winners_file.write(path, [winner.rule for winner in stored_winners(db) if winner.finished or not only_finished])
 
 
 def _breadth(rule: Rule) -> tuple[int, int]:
     """A rule that was made for this very launch goes before one that merely allows it."""
     when = rule.when
     return math.prod(high - low + 1 for low, high in zip(when.low, when.high, strict=True)), -len(when.scalars)
-
-
-def _stamp(db: Path) -> str:
-    """SQLite counts every commit in the file's header, so a coarse clock cannot hide one."""
-    header = b""
-    with suppress(OSError), db.open("rb") as file:
-        header = file.read(_SQLITE_HEADER_BYTES)
-    status = db.stat()
-    file_format = winners_file.encode([])
-    return digest_of(file_format.hex(), header.hex(), f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")
-
-
-def _remove_old(folder: Path, name: str, newest: Path) -> None:
-    for path in folder.iterdir():
-        with suppress(OSError):
-            if path != newest and (path.name.startswith(name) or time.time() - path.stat().st_mtime > _KEPT_SECONDS):
-                path.unlink()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from lwstune.capture import ready
 from lwstune.cli.options import Db
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
@@ -43,4 +44,5 @@ def merge(
     from lwstune.store import merge
 
     merged = merge.merge(db, sources)
+    ready.refresh(locate(db))
     print(f"Merged {counted(merged.results, 'result')} and {counted(merged.trials, 'trial')} into {locate(db)}.")

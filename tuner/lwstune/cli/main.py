@@ -1,44 +1,43 @@
-"""The entry point. Commands import heavy libraries only when they run, so that `--help` answers at once."""
+"""The entry point. A plain `lwstune run` becomes its command before the libraries for the other commands load."""
 
-from typing import Annotated
+from __future__ import annotations
 
-import typer
+import os
+import sys
+from contextlib import suppress
 
-import lwstune
-from lwstune.cli import devices, exchange, export, failures, report, results, run, tune
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(devices.devices)
-app.command()(tune.tune)
-app.command(context_settings=run.SETTINGS)(run.run)
-app.command(context_settings=run.SETTINGS)(run.capture)
-app.command()(results.show)
-app.command()(report.report)
-app.command()(export.export)
-app.command("import")(exchange.import_file)
-app.command()(exchange.merge)
-app.command()(results.forget)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(lwstune.__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Find, store and reuse the fastest local sizes and vector widths for OpenCL kernels."""
+from lwstune.errors import Error
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        with suppress(Error, OSError):  # the full command meets the same fault, and deals with it
+            _run_plainly(sys.argv[2:])
+    from lwstune.cli import failures
+    from lwstune.cli.app import app
+
     with failures.reported():
         app(prog_name="lwstune")
+
+
+def _run_plainly(words: list[str]) -> None:
+    """Becomes the command, unless an option asks for more than the winners."""
+    from lwstune.capture import layer, ready
+    from lwstune.capture.command import become, command_line, own_environment, wants_summary
+    from lwstune.store.location import locate
+
+    db, is_module = None, False
+    while words and words[0].startswith("-"):
+        option, *words = words
+        if option == "--":
+            break
+        if option == "-m":
+            is_module = True
+        elif option == "--db" and words:
+            db, *words = words
+        elif option.startswith("--db="):
+            db = option.removeprefix("--db=")
+        else:
+            return
+    if words and layer.library() and not wants_summary(os.environ):
+        become(command_line(words, is_module), ready.environment(own_environment(), locate(db)))

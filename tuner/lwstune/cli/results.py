@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from lwstune.capture import ready
 from lwstune.cli import output
 from lwstune.cli.options import Db, Json, OnDevice
 from lwstune.cli.output import counted
@@ -139,5 +140,6 @@ def forget(
 
     path = locate(db)
     count = Store(path).forget(pattern, device) if path.exists() else 0
+    ready.refresh(path)
     hint = "" if count else f" The pattern must match a whole config_id or kernel name; '*{pattern}*' matches a part."
     print(f"Forgot {counted(count, 'problem')}.{hint}")

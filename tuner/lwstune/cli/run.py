@@ -1,7 +1,9 @@
-"""`lwstune run` and `lwstune capture`."""
+"""`lwstune run`, `lwstune capture` and `lwstune env`."""
 
 from __future__ import annotations
 
+import os
+import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +11,11 @@ from typing import Annotated
 
 import typer
 
+from lwstune.capture import layer, ready
+from lwstune.capture.command import command_line, wants_summary
 from lwstune.cli import output
 from lwstune.cli.options import Budget, Db
+from lwstune.errors import DeviceError
 from lwstune.store.file import locate
 
 # Whatever follows the program's name is the program's.
@@ -25,15 +30,17 @@ def run(
     is_module: IsModule = False,
     tune: Annotated[bool, typer.Option("--tune", help="When it ends, tune the launches that have no winner.")] = False,
     budget: Budget = None,
+    summary: Annotated[bool, typer.Option("--summary", help="When it ends, say how each kernel ran.")] = False,
     db: Db = None,
 ) -> None:
     """Run any OpenCL program with tuned kernels."""
-    from lwstune.capture.child import command_line, exit_like
+    from lwstune.capture.child import exit_like
     from lwstune.capture.program import run_program
     from lwstune.tuning.ambient import require_tune_for
 
     require_tune_for(budget, tune)
-    exit_like(run_program(command_line(command, is_module), locate(db), tune, budget, _say))
+    say = _say if tune or summary or wants_summary(os.environ) else lambda _: None
+    exit_like(run_program(command_line(command, is_module), locate(db), tune, budget, say))
 
 
 def capture(
@@ -43,14 +50,39 @@ def capture(
     max_size: Annotated[int, typer.Option(metavar="MIB", min=1, help="Save no more buffers than this.")] = 8192,
 ) -> None:
     """Save a program's launches, for `lwstune tune FOLDER`."""
-    from lwstune.capture.child import command_line, exit_like
+    from lwstune.capture.child import exit_like
     from lwstune.capture.program import capture_program
 
     exit_like(capture_program(command_line(command, is_module), folder, max_size << 20, _say))
 
 
+def env(
+    service: Annotated[bool, typer.Option("--service", help="Print the lines of a systemd EnvironmentFile.")] = False,
+    unset: Annotated[bool, typer.Option("--unset", help="Print what turns the winners off again.")] = False,
+    db: Db = None,
+) -> None:
+    """Keep the winners on for all that a shell starts: eval "$(lwstune env)"."""
+    if layer.library() is None:
+        raise DeviceError(f"{layer.why_not_started()}. Until then, use `lwstune run`")
+    variables = layer.without_layer(os.environ) if unset else ready.environment(os.environ, locate(db))
+    folders = {name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME") if name in os.environ}
+    lines = []
+    for name in sorted(ready.environment(folders, locate(db)).keys() - folders.keys()):
+        if name not in variables:
+            lines.append(f"unset {name}")
+        elif service:
+            lines.append(f"{name}={_double_quoted(variables[name])}")
+        else:
+            lines.append(f"export {name}={shlex.quote(variables[name])}")
+    sys.stdout.buffer.write(os.fsencode("".join(f"{line}\n" for line in lines)))
+
+
+def _double_quoted(value: str) -> str:
+    return '"' + "".join(f"\\{letter}" if letter in '"\\`$' else letter for letter in value) + '"'
+
+
 def _say(message: str) -> None:
-    """A closed standard error must change neither the program's output nor its exit status."""
+    """Says it if it can. A closed standard error must change neither the program's output nor its exit status."""
     with suppress(OSError):
         if sys.stderr:
             output.say(message)

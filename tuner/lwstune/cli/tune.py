@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lwstune.capture import ready
 from lwstune.cli import output
 from lwstune.cli.options import Budget, Db, Json
 from lwstune.cli.output import counted
@@ -71,6 +72,8 @@ def tune(
     except KeyboardInterrupt:
         output.say(f"Stopped. The finished trials are in {path}; run again to go on.")
         raise typer.Exit(_INTERRUPTED) from None
+    finally:
+        ready.refresh(path)
     rows = [_row(outcome) for outcome in job_scheduler.outcomes]
     (output.print_json if as_json else output.print_results)(rows)
     if not as_json:

@@ -57,6 +57,10 @@ def captured_rules(
     ]
 
 
+def has_captured_results(path: Path) -> bool:
+    return bool(query(path, "SELECT 1 FROM problems WHERE origin = 'captured' LIMIT 1", {}))
+
+
 def stored_runs(path: Path, device: str | None = None) -> list[ProgramRun]:
     """The newest first. A program that used several devices has a run for each."""
     rows = query(path, "SELECT * FROM program_runs JOIN drivers USING (device_id) ORDER BY started_at DESC", {})

@@ -1,4 +1,4 @@
-"""Finds a database file, makes sure that it is ours, and reads it with sqlite3 alone."""
+"""Opens a database file, makes sure that it is ours, and reads it with sqlite3 alone."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from typing import Any
 
 from lwstune.errors import StoreError
 from lwstune.store.format1 import present_as_current
+from lwstune.store.location import Database as Database
+from lwstune.store.location import locate as locate
 
 APPLICATION_ID = int.from_bytes(b"LWST")
 FORMAT = 2  # the newest migration's number, kept in user_version
 BUSY_SECONDS = 60
 
-Database = str | os.PathLike[str] | None
 Row = dict[str, Any]
 
 _DAMAGED = "is damaged or cut short; restore it from a copy, or name another file"
@@ -34,17 +35,6 @@ _CAUSES = {
 }
 # Closing any descriptor of a file drops the whole process's locks on it, so no thread may connect in between.
 _creating = threading.Lock()
-
-
-def locate(db: Database) -> Path:
-    """The path given, else $LWSTUNE_DB, else a file in the user's data folder."""
-    if not isinstance(db, str | os.PathLike | None):
-        raise StoreError(f"db is {db!r:.200}; give the path of a database file")
-    if chosen := db or os.environ.get("LWSTUNE_DB"):
-        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 - Path's raises on an unknown user
-    import platformdirs
-
-    return platformdirs.user_data_path("lwstune") / "lwstune.db"
 
 
 def uri_of(path: PurePath) -> str:
