@@ -30,7 +30,7 @@ sys.exit(40 + len(seen))
 
 def start(*command):
     arguments = [sys.executable, "-m", "lwstune", "run", "--tune", "--", *map(str, command)]
-    return subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, start_new_session=True)
+    return subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, process_group=0)
 
 
 @pytest.mark.parametrize(
@@ -95,11 +95,21 @@ def test_the_program_runs_whatever_befalls_lwstune(tmp_path, trouble):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGRTMIN, signal.SIGTSTP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGRTMIN])
 def test_a_signal_reaches_the_program_once(send, number):
     with start(sys.executable, "-c", COUNT_SIGNALS, int(number)) as run:
         run.stdout.readline()
         send(run.pid, number)
+        assert run.wait(60) == 41
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_ctrl_z_stops_the_job_and_reaches_the_program_once(send):
+    with start(sys.executable, "-c", COUNT_SIGNALS, int(signal.SIGTSTP)) as run:
+        run.stdout.readline()
+        send(run.pid, signal.SIGTSTP)
+        assert os.WSTOPSIG(os.waitpid(run.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
+        send(run.pid, signal.SIGCONT)
         assert run.wait(60) == 41
 
 

@@ -30,7 +30,8 @@ def library() -> Path | None:
 
 def environment(base: Mapping[str, str], winners: Path | None = None, folder: Path | None = None) -> dict[str, str]:
     """`base`, with the layer applying `winners` and recording in `folder`, which `capture_file.create` has prepared."""
-    variables = without_layer(base) | layer_cache.variables(base)
+    variables = without_layer(base)
+    variables |= layer_cache.variables(variables)
     path = str(_require_library())
     # A loader without layers takes the same library for a driver. One with layers then finds no platform in it.
     # It goes last, since the CUDA toolkit's loader leaves only the first name for the program's children.
@@ -42,6 +43,8 @@ def environment(base: Mapping[str, str], winners: Path | None = None, folder: Pa
 
 
 def without_layer(base: Mapping[str, str]) -> dict[str, str]:
+    """Takes back what `environment` has added."""
+    base = layer_cache.without_variables(base)
     variables = {name: value for name, value in base.items() if name not in (_FOLDER, _WINNERS, _LIST, *_SEARCH_PATHS)}
     for name in _SEARCH_PATHS:
         if others := [path for path in base.get(name, "").split(os.pathsep) if path and Path(path).name != NAME]:

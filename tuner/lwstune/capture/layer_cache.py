@@ -30,6 +30,16 @@ def variables(base: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def without_variables(base: Mapping[str, str]) -> dict[str, str]:
+    """Takes back what `variables` has added."""
+    ours = ("CLESPERANTO_NO_CACHE", "OPENCV_OPENCL_CACHE_DIR", "PYOPENCL_BUILD_OPTIONS")
+    options, marked, _ = base.get("PYOPENCL_BUILD_OPTIONS", "").partition("-I/lwstune-")
+    if not marked:
+        return dict(base)
+    others = {name: value for name, value in base.items() if name not in ours}
+    return others | ({"PYOPENCL_BUILD_OPTIONS": options.strip()} if options else {})
+
+
 def binaries() -> Iterator[tuple[str, str]]:
     """The digest of each binary, and that of its program."""
     with suppress(KeyError):

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from lwstune import __version__
 from lwstune.capture import layer
 from lwstune.errors import Error
 
@@ -70,8 +69,8 @@ def _path_for(db: Path, only_finished: bool) -> Path:
 def _stamp(db: Path) -> bytes:
     real = os.path.realpath(db)
     # Another tool may have put the database in WAL mode, in which a commit changes only the log.
-    sources = (real, f"{real}-wal", str(layer.library()), __file__)
-    return b"\0".join([os.fsencode(real), __version__.encode(), *map(_described, map(Path, sources))])
+    sources = (real, f"{real}-wal", str(layer.library()), __file__)  # the last two change with an upgrade
+    return b"\0".join([os.fsencode(real), *map(_described, map(Path, sources))])
 
 
 def _described(path: Path) -> bytes:
