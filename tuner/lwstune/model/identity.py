@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from lwstune.model.config import Size
+
 
 class Origin(StrEnum):
     BUILTIN = "builtin"
@@ -38,3 +40,4 @@ class Identity:
     variant: str = ""
     scalars: tuple[Scalar, ...] = ()  # none for a built-in, whose config_id settles them
     family: str = ""  # the same for problems that differ only in their sizes
+    size: Size = ()  # of the call; empty for a built-in

@@ -30,6 +30,8 @@ class Trial:
     samples_us: tuple[float, ...] = ()
     message: str = ""
     measured_at: float = field(default_factory=time.time, compare=False)
+    build_seconds: float | None = field(default=None, compare=False)
+    local_memory: int | None = field(default=None, compare=False)  # bytes for each work-group
 
     @property
     def passed(self) -> bool:

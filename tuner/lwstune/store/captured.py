@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lwstune.model.config import Config
 from lwstune.model.device import DeviceKey
+from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.store.codec import parse_config, parse_device
 from lwstune.store.file import query
@@ -51,7 +52,7 @@ def captured_rules(
             bool(row["mode"]),
         )
         for row in rows
-        if row["device"] in names
+        if row["device"] in names and row["rules_version"] == RULES_VERSION
         for entry in json.loads(row["evidence"])
         if entry["rule"]
     ]

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from lwstune.model.identity import Scalar
-from lwstune.model.launch import Argument, Launch, Variant
+from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import Evidence
 from lwstune.model.source import Source
 from lwstune.store import codec
-from lwstune.store.file import reading
+from lwstune.store.file import reading, rows_of
+from lwstune.store.rules import SourceReader, parse_launch, parse_rule, plain_rule, plain_step, sources_of
 
-# The digests of the sources that the evidence in `results` refers to. A condition on the results may follow.
-USED_SOURCES = (
-    "SELECT json_extract(launch.value, '$.source')"
-    " FROM results, json_each(evidence) AS entry, json_each(entry.value, '$.launches') AS launch"
-)
-
-_ARGUMENT_KINDS: dict[str, Callable[..., Argument]] = {kind.__name__.lower(): kind for kind in get_args(Argument)}
+# The digests of the sources that results and ranges refer to. A condition on that table may follow each.
+SOURCES_OF_RESULTS = "SELECT atom FROM results, json_tree(evidence) WHERE key = 'source'"
+SOURCES_OF_RANGES = "SELECT atom FROM size_ranges, json_tree(description) WHERE key = 'source'"
+USED_SOURCES = f"{SOURCES_OF_RESULTS} UNION {SOURCES_OF_RANGES}"
 
 
 def covers(tuned: tuple[Scalar, ...], fixed: Iterable[int], wanted: tuple[Scalar, ...]) -> bool:
@@ -35,17 +33,17 @@ def covers(tuned: tuple[Scalar, ...], fixed: Iterable[int], wanted: tuple[Scalar
 
 
 def read_evidence(path: Path, problem_ids: Iterable[int]) -> dict[int, tuple[Evidence, ...]]:
-    """Each result's whole evidence, with its launches and their sources. It is empty for a result of format 1."""
+    """Each result's whole evidence, with its launches and their sources. That of another release has no rules."""
     with reading(path) as connection:
         if connection is None:
             return {}
-        statement = "SELECT problem_id, evidence FROM results WHERE problem_id IN (SELECT value FROM json_each(?))"
-        rows = connection.execute(statement, [json.dumps(list(map(int, problem_ids)))]).fetchall()
+        statement = "SELECT * FROM results WHERE problem_id IN (SELECT value FROM json_each(:ids))"
+        rows = rows_of(connection, statement, {"ids": json.dumps(list(map(int, problem_ids)))})
         source_of = source_reader(connection)
-        return {problem_id: parse_evidence(text, source_of) for problem_id, text in rows}
+        return {row["problem_id"]: _parse_evidence(row, source_of) for row in rows}
 
 
-def source_reader(connection: sqlite3.Connection) -> Callable[[str], Source]:
+def source_reader(connection: sqlite3.Connection) -> SourceReader:
     @cache
     def source_of(digest: str) -> Source:
         found = connection.execute("SELECT text, options, headers FROM kernel_sources WHERE digest = ?", [digest])
@@ -57,8 +55,12 @@ def source_reader(connection: sqlite3.Connection) -> Callable[[str], Source]:
     return source_of
 
 
-def source_rows(evidence: Iterable[Evidence]) -> list[dict[str, str]]:
-    sources = {launch.variant.source for each in evidence for launch in each.launches}
+def sources_in(evidence: Sequence[Evidence]) -> set[Source]:
+    ran = {launch.variant.source for each in evidence for launch in each.launches}
+    return ran.union(sources_of(rule for each in evidence for rule in each.rules))
+
+
+def source_rows(sources: Iterable[Source]) -> list[dict[str, str]]:
     return [
         {"digest": s.digest, "options": json.dumps(s.options), "headers": json.dumps(s.headers), "text": s.text}
         for s in sources
@@ -72,8 +74,9 @@ def evidence_columns(evidence: Iterable[Evidence]) -> dict[str, str | None]:
             **codec.config_columns(each.config),
             "time_us": each.time_us,
             "fixed_scalars": sorted(each.fixed_scalars),
-            "launches": list(map(_plain_launch, each.launches)),
+            "launches": list(map(plain_step, each.launches)),
             "rule": each.rule,
+            "rules": list(map(plain_rule, each.rules)),
         }
         for each in evidence
     ]
@@ -81,44 +84,21 @@ def evidence_columns(evidence: Iterable[Evidence]) -> dict[str, str | None]:
     return {"fixed_scalars": fixed, "evidence": codec.dumps(entries)}
 
 
-def parse_evidence(text: str, source_of: Callable[[str], Source]) -> tuple[Evidence, ...]:
+def current_evidence(row: Mapping[str, Any], source_of: SourceReader) -> tuple[Evidence, ...]:
+    """A result's evidence; none if it passed only the checks of another release."""
+    return _parse_evidence(row, source_of) if row["rules_version"] == RULES_VERSION else ()
+
+
+def _parse_evidence(row: Mapping[str, Any], source_of: SourceReader) -> tuple[Evidence, ...]:
+    is_current = row["rules_version"] == RULES_VERSION
     return tuple(
         Evidence(
             codec.parse_config(entry),
             entry["time_us"],
-            tuple(_parse_launch(launch, source_of) for launch in entry["launches"]),
+            tuple(parse_launch(launch, source_of) for launch in entry["launches"]),
             frozenset(entry["fixed_scalars"]),
             entry["rule"],
+            tuple(parse_rule(rule, source_of) for rule in entry["rules"]) if is_current else (),
         )
-        for entry in json.loads(text)
+        for entry in json.loads(row["evidence"])
     )
-
-
-def _plain_launch(launch: Launch) -> dict[str, Any]:
-    return {
-        "source": launch.variant.source.digest,
-        "entry": launch.variant.entry,
-        "defines": launch.variant.defines,
-        "global_size": launch.global_size,
-        "local_size": launch.local_size,
-        "global_offset": launch.global_offset,
-        "arguments": list(map(_plain_argument, launch.arguments)),
-    }
-
-
-def _plain_argument(argument: Argument) -> object:
-    if isinstance(argument, bytes):
-        return argument.hex()
-    return None if argument is None else [type(argument).__name__.lower(), *argument]
-
-
-def _parse_launch(plain: Mapping[str, Any], source_of: Callable[[str], Source]) -> Launch:
-    variant = Variant(source_of(plain["source"]), plain["entry"], tuple(map(tuple, plain["defines"])))
-    local_size, offset = (None if plain[key] is None else tuple(plain[key]) for key in ("local_size", "global_offset"))
-    return Launch(variant, tuple(plain["global_size"]), local_size, tuple(map(_argument, plain["arguments"])), offset)
-
-
-def _argument(plain: Any) -> Argument:
-    if isinstance(plain, str):
-        return bytes.fromhex(plain)
-    return None if plain is None else _ARGUMENT_KINDS[plain[0]](*plain[1:])

@@ -11,12 +11,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lwstune.errors import StoreError
-from lwstune.store.format1 import present_as_current
 from lwstune.store.location import Database as Database
 from lwstune.store.location import locate as locate
+from lwstune.store.old_formats import present_as_current
 
 APPLICATION_ID = int.from_bytes(b"LWST")
-FORMAT = 2  # the newest migration's number, kept in user_version
+FORMAT = 3  # the newest migration's number, kept in user_version
 BUSY_SECONDS = 60
 
 Row = dict[str, Any]
@@ -89,8 +89,8 @@ def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
         if not path.is_file():
             raise StoreError(f"{path} is not a file; name the database file itself")
         with closing(_open_to_read(path)) as connection:
-            if (version := format_of(connection, path)) == 1:
-                present_as_current(connection)
+            if 0 < (version := format_of(connection, path)) < FORMAT:
+                present_as_current(connection, version)
             yield connection if version else None
     except (sqlite3.Error, OSError) as error:
         raise explain(path, error) from error

@@ -12,7 +12,7 @@ from lwstune.model.identity import Identity
 from lwstune.model.record import Conclusion, History
 from lwstune.model.result import Status, Trial
 from lwstune.store import codec
-from lwstune.store.evidence import covers, parse_evidence, source_reader
+from lwstune.store.evidence import covers, current_evidence, source_reader
 from lwstune.store.file import Row, reading, rows_of
 from lwstune.store.winners import Winners
 
@@ -59,7 +59,7 @@ def _filled(blank: History, connection: sqlite3.Connection, problem: Row) -> His
             codec.parse_finalists(row["finalists"]),
             row["space"],
             row["mode"],
-            parse_evidence(row["evidence"], source_reader(connection)),
+            current_evidence(row, source_reader(connection)),
             row["default_digest"],
         )
         return replace(history, conclusion=conclusion, superseded=bool(row["superseded"]))
@@ -68,4 +68,5 @@ def _filled(blank: History, connection: sqlite3.Connection, problem: Row) -> His
 
 def _parse_trial(row: Row) -> Trial:
     samples = tuple(json.loads(row["samples_us"]))
-    return Trial(codec.parse_config(row), Status(row["status"]), samples, row["message"], row["measured_at"])
+    rest = (row[name] for name in ("message", "measured_at", "build_seconds", "local_memory"))
+    return Trial(codec.parse_config(row), Status(row["status"]), samples, *rest)

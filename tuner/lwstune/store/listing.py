@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.identity import Origin
+from lwstune.model.new_rule import RULES_VERSION
 from lwstune.store.codec import parse_device
 from lwstune.store.file import Row, query
 from lwstune.store.labels import scalars_label
@@ -49,9 +50,11 @@ def has_another_driver(key: DeviceKey, installed: Collection[DeviceKey]) -> bool
     return bool(same) and not any(each.driver == key.driver and key.version in ("", each.version) for each in same)
 
 
-def is_guess_only(origin: str, compute_units: int) -> bool:
-    """Whether a result was stored in format 1, so that nothing is known of the calls on which it is right."""
-    return not compute_units and origin != Origin.IMPORTED
+def is_guess_only(origin: str, compute_units: int, rules_version: int) -> bool:
+    """Whether a result never launches, since it passed only the checks of another release."""
+    if origin == Origin.BUILTIN:
+        return not compute_units  # format 1 did not tell devices apart well enough
+    return origin != Origin.IMPORTED and rules_version != RULES_VERSION
 
 
 def listing(path: Path, pattern: str | None = None, installed: Collection[DeviceKey] = ()) -> list[Row]:
@@ -60,7 +63,7 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
         path,
         "SELECT platform, device, driver, device_version, compute_units, kernel, config_id, variant, scalars,"
         " fixed_scalars, origin, digest, local_size, params, time_us, default_time_us, bytes_moved, superseded,"
-        f" problem_id, updated_at FROM winners WHERE {MATCHES}"
+        f" rules_version, problem_id, updated_at FROM winners WHERE {MATCHES}"
         " ORDER BY device, driver, compute_units, config_id, variant, updated_at",
         {"pattern": loose(pattern)},
     )
@@ -69,7 +72,7 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
         row["stale"] = is_outdated_builtin(row["origin"], row["kernel"], row.pop("digest")) or superseded
         if installed:
             row["stale"] |= has_another_driver(parse_device(row), installed)
-        row["guess_only"] = is_guess_only(row["origin"], row["compute_units"])
+        row["guess_only"] = is_guess_only(row["origin"], row["compute_units"], row.pop("rules_version"))
         row["fixed_scalars"] = scalars_label(row["scalars"], row["fixed_scalars"])
         row["scalars"] = scalars_label(row["scalars"])
         row |= figures(row["time_us"], row["default_time_us"], row["bytes_moved"])

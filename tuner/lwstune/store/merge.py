@@ -22,7 +22,7 @@ from lwstune.store.store import Store, delete_unused_sources
 _BATCH_ROWS = 10_000
 _JSON_COLUMNS = {
     *("coordinates", "scalars", "params", "samples_us", "default_params", "finalists", "counts", "fixed_scalars"),
-    *("evidence", "options", "headers", "description", "kernels"),
+    *("evidence", "options", "headers", "description", "kernels", "comparison", "config_ids"),
 }
 # An older copy of a database must not bring back a winner that has since failed.
 _DISQUALIFY = (

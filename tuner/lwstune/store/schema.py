@@ -36,6 +36,7 @@ problems = Table(
     Column("variant", Text, nullable=False, server_default=""),
     Column("scalars", Text, nullable=False, server_default="[]"),
     Column("family", Text, nullable=False, server_default=""),
+    Column("size", Text, nullable=False, server_default=""),
     UniqueConstraint("config_id", "device_id", "variant", "digest", "scalars"),
     Index("neighbours", "device_id", "kernel", "digest", "family", "scale"),
     Index("versions", "config_id", "device_id", "variant", "updated_at"),
@@ -52,6 +53,8 @@ trials = Table(
     Column("samples_us", Text, nullable=False),
     Column("message", Text, nullable=False),
     Column("measured_at", Float, nullable=False),
+    Column("build_seconds", Float),
+    Column("local_memory", Integer),
 )
 
 results = Table(
@@ -72,6 +75,7 @@ results = Table(
     Column("default_digest", Text, nullable=False, server_default=""),
     Column("fixed_scalars", Text),
     Column("evidence", Text, nullable=False, server_default="[]"),
+    Column("rules_version", Integer, nullable=False, server_default="0"),
 )
 
 kernel_sources = Table(
@@ -95,6 +99,7 @@ size_ranges = Table(
     Column("digest", Text, nullable=False),
     Column("tuned_at", Float, nullable=False),
     Column("description", Text, nullable=False),
+    Column("rules_version", Integer, nullable=False, server_default="0"),
 )
 
 program_runs = Table(
@@ -105,4 +110,6 @@ program_runs = Table(
     Column("started_at", Float, nullable=False),
     Column("wall_seconds", Float, nullable=False),
     Column("kernels", Text, nullable=False),
+    Column("comparison", Text),
+    Column("config_ids", Text, nullable=False, server_default="[]"),
 )

@@ -17,6 +17,7 @@ from lwstune.errors import InputError, StoreError
 from lwstune.model.config import Config, size_text
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.identity import Identity
+from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import Conclusion, History, ProgramRun, Record
 from lwstune.model.result import Trial
 from lwstune.model.size_range import SizeRange
@@ -82,6 +83,7 @@ class Store:
                 "scale": identity.coordinates[0] if identity.coordinates else None,
                 "coordinates": json.dumps(identity.coordinates),
                 "bytes_moved": identity.bytes_moved,
+                "size": size_text(identity.size) if identity.size else "",
                 "checks": record.checks,
                 "updated_at": now,
             }
@@ -95,13 +97,15 @@ class Store:
             if failed := {trial.config for trial in record.trials if not trial.passed}:
                 _withdraw(connection, problem, failed)
             if record.conclusion:
-                replace(connection, schema.kernel_sources, evidence.source_rows(record.conclusion.evidence))
+                sources = evidence.sources_in(record.conclusion.evidence)
+                replace(connection, schema.kernel_sources, evidence.source_rows(sources))
                 replace(connection, schema.results, [_result_row(problem_id, record.conclusion, now)])
 
     def save_range(self, device: Device, size_range: SizeRange) -> None:
         now = time.time()
         row = {name: getattr(size_range, name) for name in ("family", "kernel", "digest")}
         row |= {"low": size_text(size_range.low), "high": size_text(size_range.high), "tuned_at": now}
+        row |= {"rules_version": RULES_VERSION}
         row |= {"scalars": codec.scalars_text(size_range.scalars), "description": size_range.to_json()}
         with self.transaction() as connection:
             replace(connection, schema.size_ranges, [{**row, "device_id": _save_device(connection, device, now)}])
@@ -178,7 +182,8 @@ _ALL_WINNERS_GONE = (
     " WHERE p.config_id = c.value AND p.device_id = program_runs.device_id)"
 )
 _AT_ANY_SCALARS = (
-    "SELECT problem_id, scalars, local_size, params, evidence FROM problems JOIN results ON problem_id = id"
+    "SELECT problem_id, scalars, local_size, params, evidence, rules_version"
+    " FROM problems JOIN results ON problem_id = id"
     " WHERE device_id = :device_id AND config_id = :config_id AND variant = :variant AND digest = :digest"
 )
 
@@ -201,7 +206,7 @@ def _withdraw(connection: sa.Connection, problem: Mapping[str, Any], failed: set
         if tuned == scalars and codec.parse_config(row) in failed:
             connection.execute(schema.results.delete().where(this_result))
             continue
-        before, after = evidence.parse_evidence(row["evidence"], source_of), []
+        before, after = evidence.current_evidence(row, source_of), []
         for each in before:
             if each.config not in failed or not evidence.covers(tuned, each.fixed_scalars, scalars):
                 after.append(each)
@@ -234,6 +239,8 @@ def _trial_row(problem_id: int, trial: Trial) -> dict[str, Any]:
         "samples_us": json.dumps(codec.rounded(trial.samples_us)),
         "message": trial.message,
         "measured_at": trial.measured_at,
+        "build_seconds": trial.build_seconds,
+        "local_memory": trial.local_memory,
     }
 
 
@@ -252,4 +259,5 @@ def _result_row(problem_id: int, conclusion: Conclusion, now: float) -> dict[str
         "counts": result.counts.to_json(),
         "default_digest": conclusion.default_digest,
         **evidence.evidence_columns(conclusion.evidence),
+        "rules_version": RULES_VERSION,
     }

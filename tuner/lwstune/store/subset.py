@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lwstune.store import file, schema
-from lwstune.store.evidence import USED_SOURCES
+from lwstune.store.evidence import SOURCES_OF_RANGES, SOURCES_OF_RESULTS
 from lwstune.store.store import Store
 
 _PROBLEMS = "(SELECT value FROM json_each(:problems))"
@@ -17,7 +17,8 @@ _COPIED = {
     f" UNION SELECT device_id FROM size_ranges WHERE {_RANGES})",
     schema.problems: f"id IN {_PROBLEMS}",
     schema.results: f"problem_id IN {_PROBLEMS}",
-    schema.kernel_sources: f"digest IN ({USED_SOURCES} WHERE problem_id IN {_PROBLEMS})",
+    schema.kernel_sources: f"digest IN ({SOURCES_OF_RESULTS} AND problem_id IN {_PROBLEMS}"
+    f" UNION {SOURCES_OF_RANGES} AND size_ranges.{_RANGES})",
     schema.size_ranges: _RANGES,
 }
 

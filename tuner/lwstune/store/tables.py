@@ -40,6 +40,7 @@ _RESULT_TYPES = {
     **dict.fromkeys(["time_us", "default_time_us", "tuned_at"], "float64"),
     "mode": str,
     "superseded": bool,
+    "rules_version": "int64",
 }
 _TRIAL_TYPES = {
     "problem_id": "int64",
@@ -108,12 +109,13 @@ class Tables:
         frame = self.problems.merge(stored.assign(fixed_scalars=fixed))
         measured = (frame[name].astype("float64").tolist() for name in ("time_us", "default_time_us", "bytes_moved"))
         worked_out = pd.DataFrame(list(map(figures, *measured)), columns=["speedup", "gbps"], dtype="float64")
-        return frame.drop(columns="superseded").assign(
+        made_by = (frame[name].tolist() for name in ("origin", "compute_units", "rules_version"))
+        return frame.drop(columns=["superseded", "rules_version"]).assign(
             speedup=worked_out.speedup,
             gbps=worked_out.gbps,
             share_of_copy=worked_out.gbps / frame.copy_gbps,
             stale=frame.superseded | outdated_builtins(frame),
-            guess_only=pd.Series(map(is_guess_only, frame.origin.tolist(), frame.compute_units.tolist()), dtype=bool),
+            guess_only=pd.Series(map(is_guess_only, *made_by), dtype=bool),
         )
 
     def trials(self, *, samples: bool = True) -> pd.DataFrame:

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from lwstune.model.config import Config, size_text
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.identity import Identity, Origin, Scalar
+from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import Evidence
 from lwstune.model.result import Result
 from lwstune.model.source import shipped_source
 from lwstune.resources import KERNELS
 from lwstune.store.codec import ON_DEVICE, parse_config, parse_result, parse_scalars, scalars_text
-from lwstune.store.evidence import parse_evidence, source_reader
+from lwstune.store.evidence import current_evidence, source_reader
 from lwstune.store.file import Row, query, reading, rows_of
 
 if TYPE_CHECKING:
@@ -82,7 +83,12 @@ class Winners:
 
     def ranges(self, family: str, digest: str) -> list[SizeRange]:
         """The newest first."""
-        rows = self._ranges("description", "digest = :digest ORDER BY tuned_at DESC", family=family, digest=digest)
+        rows = self._ranges(
+            "description",
+            f"digest = :digest AND rules_version = {RULES_VERSION} ORDER BY tuned_at DESC",
+            family=family,
+            digest=digest,
+        )
         if not rows:
             return []
         from lwstune.model.size_range import SizeRange
@@ -151,7 +157,7 @@ def _with_evidence(connection: sqlite3.Connection | None, rows: list[Row]) -> li
         StoredResult(
             parse_result(row),
             parse_scalars(row["scalars"]),
-            parse_evidence(row["evidence"], source_of),
+            current_evidence(row, source_of),
             row["default_digest"],
         )
         for row in rows

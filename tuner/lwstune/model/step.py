@@ -1,0 +1,60 @@
+"""A launch that a rule makes, written so that it suits every call that the rule's guard allows."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lwstune.model.config import Size
+from lwstune.model.formula import Formula, evaluate, evaluate_all
+from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Variant
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """The call's own argument with this number."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Computed:
+    """An argument that follows from the size: an integer as wide as `like`, or that many bytes of such memory."""
+
+    formula: Formula
+    like: bytes | Local | Scratch
+
+    def at(self, size: Size) -> bytes | Local | Scratch:
+        value, like = evaluate(self.formula, size), self.like
+        if isinstance(like, bytes):
+            return (value % 256 ** len(like)).to_bytes(len(like), sys.byteorder)
+        return like._replace(nbytes=value)
+
+
+StepArgument = Given | Computed | Scratch | Local | Sampler | bytes | None
+
+
+class Step(NamedTuple):
+    variant: Variant | None  # None: the kernel that the program itself has built
+    global_size: tuple[Formula, ...]
+    local_size: Size | None  # None: the driver chooses
+    arguments: tuple[StepArgument, ...]
+    global_offset: Size | None = None
+
+    def launch(self, size: Size, given: Sequence[Argument], own: Variant | None = None) -> Launch:
+        """The step in a call with this size and these arguments, of the kernel `own`."""
+        variant = self.variant or own
+        assert variant, "a step without a variant is for a program's own kernel"
+        arguments = [
+            given[each.number] if type(each) is Given else each.at(size) if type(each) is Computed else each
+            for each in self.arguments
+        ]
+        global_size = evaluate_all(self.global_size, size)
+        return Launch(variant, global_size, self.local_size, tuple(arguments), self.global_offset)  # type: ignore[arg-type]
+
+
+def all_given(count: int) -> tuple[StepArgument, ...]:
+    """The arguments of a step that passes on the call's own."""
+    return tuple(map(Given, range(count)))
