@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import lwstune
-from lwstune.cli.main import app
+from lwstune.cli.app import app
 
 SOURCE = """kernel void twice(global const float *src, global float *dst, int n) {
     if (VEC == 1) for (volatile int wait = 0; wait < 200; wait++);
