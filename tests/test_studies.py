@@ -50,12 +50,41 @@ def test_importances_are_shares_of_the_variance_of_the_times(db):
     ]
     save(db, replace(record(), trials=tuple(trials), conclusion=None))
     shares = importances("blur_64", db)
-    assert list(shares.index) == ["VEC", "local_x", "IDLE"]
-    np.testing.assert_allclose(shares, [0.8, 0.2, 0], atol=0.01)
+    assert list(shares.index) == ["VEC", "local_x", "IDLE", "unexplained"]
+    np.testing.assert_allclose(shares, [0.8, 0.2, 0, 0], atol=0.01)
+
+
+def test_the_best_trial_is_the_winner_and_not_the_luckiest_sample(db):
+    stored = record()
+    lucky = Trial(Config((2, 2), {"VEC": 2}), Status.OK, (9.0,))
+    save(db, replace(stored, trials=(lucky, *stored.trials)))
+    made = study("blur_64", db)
+    assert made.best_params == {"local_x": 8, "local_y": 4, "VEC": 4}
+    assert [
+        (trial.state.name, "final round" in str(trial.user_attrs)) for trial in made.trials if trial.value == 9
+    ] == [("PRUNED", True)]
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_local_size_that_follows_a_parameter_is_not_a_second_one(db, factor):
+    grid = itertools.product([16, 32, 64], [0, 1])
+    trials = [Trial(Config((factor * x, 1), {"TX": x, "IDLE": idle}), Status.OK, (x + idle / 9,)) for x, idle in grid]
+    save(db, replace(record(), trials=tuple(trials), conclusion=None))
+    shares = importances("blur_64", db)
+    assert (list(shares.index), shares.TX > 0.95) == (["TX", "IDLE", "unexplained"], True)
+    assert "local_x" not in study("blur_64", db).best_params
+
+
+@pytest.mark.parametrize("values", [{"A": range(8)}, {"A": range(2), "B": range(4)}, {"A": range(5), "B": range(6)}])
+def test_noise_is_unexplained(values):
+    random = np.random.default_rng(0)
+    configs = [Config(None, dict(zip(values, each, strict=True))) for each in itertools.product(*values.values())]
+    rests = [importances_of(configs, random.lognormal(0, 0.05, len(configs)))["unexplained"] for _ in range(20)]
+    assert np.mean(rests) > 0.9
 
 
 def test_a_parameter_with_many_values_gets_no_credit_for_noise():
     random = np.random.default_rng(0)
     configs = [Config(None, {"MANY": many, "REAL": many % 2 == 0 or many > 20}) for many in range(30)]
     times = [(1 + config.REAL) * random.lognormal(0, 0.1) for config in configs]
-    assert importances_of(configs, times)["REAL"] > 0.9
+    assert importances_of(configs, times)["REAL"] > 0.85

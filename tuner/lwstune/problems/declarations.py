@@ -15,7 +15,7 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, macro_text
-from lwstune.search.constraints import constraints_of
+from lwstune.search.constraints import constraints_of, taking_config
 
 Params = dict[str, tuple[Value, ...]]
 
@@ -101,7 +101,7 @@ def conditions_of(where: Any, params: Params) -> tuple[Any, ...]:
     usable = all(isinstance(each, str) or callable(each) for each in conditions)
     require(usable, "where", where, "a function of the config, a string, or a list of them")
     constraints_of(list(conditions), [*params, "size"])
-    return conditions
+    return tuple(taking_config(each, params) for each in conditions)
 
 
 def require_config_id(config_id: Any) -> None:

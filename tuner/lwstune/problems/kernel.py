@@ -16,6 +16,7 @@ from lwstune.errors import InputError
 from lwstune.model.config import Value
 from lwstune.model.source import Source
 from lwstune.problems import declarations
+from lwstune.problems.block_sizes import Defines, lacks_block_sizes, with_block_sizes
 from lwstune.problems.config_view import ConfigView, Function, ask, may_change, may_follow_size
 from lwstune.problems.declarations import require, size_of
 from lwstune.problems.sources import source_of
@@ -71,7 +72,7 @@ class Kernel:
         self.generator = source if callable(source) else None
         self.params = declarations.params_of(params)
         self.preferred = declarations.default_first(self.params, default)
-        self.defines = defines if callable(defines) else declarations.macros_of(defines or {}, self.params)
+        self.defines: Defines = defines if callable(defines) else declarations.macros_of(defines or {}, self.params)
         self.where = declarations.conditions_of(where, self.params)
         self.per_item = self._extents("per_item", per_item)
         self.global_size = self._extents("global_size", global_size)
@@ -89,7 +90,9 @@ class Kernel:
             for taken in self.params.keys() & set(PARAMETERS):
                 raise InputError(f"rewrite=True adds a parameter named {taken}; give yours another name")
         if not self.generator:
-            source_of(self.path or self._text, self.options, afresh=True)
+            text = source_of(self.path or self._text, self.options, afresh=True).text
+            if lacks_block_sizes(text, self.options, self.params, self.defines):
+                self.defines = with_block_sizes(self.params, self.defines)
 
     def __repr__(self) -> str:
         return f"<lwstune.Kernel {self.name}>"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyopencl.array import Array
 
 from lwstune.errors import InputError
-from lwstune.model.data import Bytes, Data, Region
+from lwstune.model.data import Bytes, Data, Partials, Region
 from lwstune.opencl.shared_memory import shared_bytes
 
 Verify = Callable[[NDArray[Any], NDArray[Any]], object]
@@ -71,7 +71,7 @@ class Referee:
                     f"reference has {len(reference)} entries for {len(self.values)} arguments; give one for each, "
                     "with None where there is nothing to check, or a dict by argument number"
                 )
-            reference = dict(enumerate(reference))
+            reference = {index: answer for index, answer in enumerate(reference) if index in memory}
         if not isinstance(reference, Mapping):
             outputs = [index for index in memory if not self.use(index).read_only]
             if len(outputs) != 1:
@@ -100,6 +100,10 @@ class Referee:
             raise InputError(
                 f"the reference for argument {index} holds {answer.dtype} values; give an array of numbers"
             )
+        value = self.values[index]
+        if not (answer.ndim or region.partials) and isinstance(value, Array) and value.size == len(value) > 1:
+            # As in Kernel Tuner's reductions, one number is the sum of the groups' partial results.
+            region = replace(region, partials=Partials(np.add, value.dtype.itemsize))
         if region.partials:
             content = np.empty(region.partials.row_bytes, np.uint8)
             target = content.view(self.values[index].dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -14,6 +15,10 @@ from lwstune.model.config import Config, on_three_axes
 from lwstune.search.expression import Expression
 
 LOCAL_NAMES = ("local_x", "local_y", "local_z")
+BLOCK_NAMES = ("block_size_x", "block_size_y", "block_size_z")  # Kernel Tuner's names for the same
+_AXIS_OF = {name: axis for names in (LOCAL_NAMES, BLOCK_NAMES) for axis, name in enumerate(names)}
+# A function's only argument stands for the whole config under these names, even if a parameter has the name too.
+_CONFIG_NAMES = ("c", "p", "cfg", "config", "params")
 
 View = Callable[[Config], Any]
 Condition = str | Callable[[Any], object]
@@ -39,8 +44,8 @@ class _Names:
     def __getitem__(self, name: str) -> Any:
         if name in self._config.params:
             return self._config.params[name]
-        if name in LOCAL_NAMES:
-            return on_three_axes(self._config.local_size)[LOCAL_NAMES.index(name)]
+        if name in _AXIS_OF:
+            return on_three_axes(self._config.local_size)[_AXIS_OF[name]]
         try:
             return getattr(self._config, name)
         except AttributeError:
@@ -82,15 +87,39 @@ def constraints_of(where: Where, names: Collection[str], view: View | None = Non
     return constraints
 
 
+def taking_config(condition: Condition, params: Collection[str]) -> Condition:
+    """Turns a function of named values, as in `lambda VEC, local_x: ...`, into one of the config. Others stay."""
+    if not inspect.isfunction(condition):
+        return condition
+    kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    taken = inspect.signature(condition).parameters.values()
+    names = [each.name for each in taken if each.kind in kinds and each.default is each.empty]
+    unknown = [name for name in names if name not in params and name not in _AXIS_OF]
+    if not names or (len(names) == 1 and (unknown or names[0] in _CONFIG_NAMES)):
+        return condition
+    if unknown:
+        raise InputError(
+            f"a function in where takes {unknown[0]}, which is no parameter; let it take the config alone, "
+            f"or some of {', '.join([*params, *LOCAL_NAMES])}"
+        )
+
+    @wraps(condition)
+    def of_config(config: Any) -> object:
+        values = _Names(config)
+        return condition(*(values[name] for name in names))
+
+    return of_config
+
+
 def _checked(expression: Expression, names: Collection[str]) -> Expression:
     known = [*names, *LOCAL_NAMES, "local_size"]
-    if unknown := sorted(expression.names.difference(known)):
+    if unknown := sorted(expression.names.difference(known, BLOCK_NAMES)):
         raise InputError(f"where has {expression.text!r}, but there is no {unknown[0]}; use {', '.join(known)}")
     return expression
 
 
 def _label(function: Callable[..., object], place: str) -> str:
-    name, code = getattr(function, "__name__", ""), getattr(function, "__code__", None)
+    name, code = getattr(function, "__name__", ""), getattr(inspect.unwrap(function), "__code__", None)
     if name.isidentifier():
         return f"{name}()"
     return f"{place} ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else place

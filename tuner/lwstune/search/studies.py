@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -17,7 +19,7 @@ from lwstune.search.importance import shares_of
 from lwstune.search.optuna_import import optuna
 from lwstune.search.space import in_order
 from lwstune.search.study_search import new_study
-from lwstune.search.trial_params import Params, trial_params
+from lwstune.search.trial_params import Params, axes_of, trial_params, without_copies
 from lwstune.store.codec import parse_size
 from lwstune.store.file import Database, locate
 from lwstune.store.frames import each_distinct
@@ -28,23 +30,32 @@ if TYPE_CHECKING:
 
 _State = optuna.trial.TrialState
 # What a study says of its problem, as user attributes.
-ABOUT = ["config_id", "device", "driver", "platform", "digest", "kernel"]
+ABOUT = [
+    *("config_id", "device", "driver", "platform", "digest", "kernel"),
+    *("variant", "scalars", "device_version", "compute_units"),
+]
+_LOST = "it seemed as fast as the winner in the search, but did not win the final round"
 
 
-def study(config_id: str, db: Database = None, device: DeviceFilter = None) -> optuna.Study:
-    """A study in memory that minimizes `time_us`. `device` is a pyopencl device, a name or part of one."""
-    about, trials = _stored(config_id, db, device)
-    made = new_study("{config_id} on {device}".format_map(about))
-    for key in ABOUT:
-        made.set_user_attr(key, about[key])
-    made.add_trials(_frozen_trials(trials))
+def study(
+    config_id: str, db: Database = None, device: DeviceFilter = None, *, problem_id: int | None = None
+) -> optuna.Study:
+    """A study in memory that minimizes `time_us`, and whose best trial is the winner.
+
+    `device` is a pyopencl device, a name or part of one. It, `size` and `problem_id` choose among a config_id's.
+    """
+    about, trials = _stored(config_id, db, Selection().on(device), problem_id)
+    made = study_about("{config_id} on {device}".format_map(about), about)
+    made.add_trials(frozen_trials(trials))
     return made
 
 
-def importances(config_id: str, db: Database = None, device: DeviceFilter = None) -> pd.Series[float]:
-    """Each parameter's share in the differences between the trials' times, the largest first."""
-    trials = _stored(config_id, db, device)[1].dropna(subset="time_us")
-    if not (shares := shares_of(named_params(trials), trials.time_us.tolist())):
+def importances(
+    config_id: str, db: Database = None, device: DeviceFilter = None, *, problem_id: int | None = None
+) -> pd.Series[float]:
+    """Each varied parameter's share in the differences between the trials' times, and the `unexplained` rest."""
+    trials = _stored(config_id, db, Selection().on(device), problem_id)[1].dropna(subset="time_us")
+    if not (shares := shares_of(_params_of(trials), trials.time_us.tolist())):
         raise InputError(
             f"{config_id} has too few different times ({len(trials)} trials passed) to tell what matters; "
             "tune it with more trials"
@@ -52,26 +63,52 @@ def importances(config_id: str, db: Database = None, device: DeviceFilter = None
     return pd.Series(shares, name="importance").rename_axis("parameter")
 
 
-def state_of(status: str) -> optuna.trial.TrialState:
-    return _State.COMPLETE if status == Status.OK else _State.PRUNED if status == Status.PRUNED else _State.FAIL
+def study_about(
+    name: str, about: Mapping[Any, Any], storage: optuna.storages.BaseStorage | None = None
+) -> optuna.Study:
+    """An empty study that describes its problem."""
+    made = new_study(name, storage=storage)
+    for key in ABOUT:
+        made.set_user_attr(key, about[key])
+    if storage:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            made.set_metric_names(["time_us"])
+    return made
 
 
-def named_params(trials: pd.DataFrame) -> list[Params]:
-    """The parameters of stored trials, with as many axes as each problem has. Equal configs share one dict."""
+def frozen_trials(trials: pd.DataFrame) -> Iterator[optuna.trial.FrozenTrial]:
+    """One problem's stored trials. Those that only seemed to match the winner count as pruned."""
+    named, winner_us = _params_of(trials), trials.time_us[trials.winner].min()
+    names = dict.fromkeys(name for params in named for name in params)
+    distributions = {name: _distribution(*in_order(each[name] for each in named if name in each)) for name in names}
+    for row, params in zip(trials.to_dict("records"), named, strict=True):
+        state, attributes = _State.COMPLETE, {}
+        if row["status"] not in (Status.OK, Status.PRUNED):
+            state, attributes = _State.FAIL, {key: row[key] for key in ("status", "message")}
+        elif not row["winner"] and row["time_us"] <= winner_us:
+            state, attributes = _State.PRUNED, {"message": _LOST}
+        elif not row["winner"] and row["status"] == Status.PRUNED:
+            state = _State.PRUNED
+        frozen = optuna.trial.create_trial(
+            state=state,
+            value=None if state == _State.FAIL else row["time_us"],
+            params=params,
+            distributions={name: distributions[name] for name in params},
+            user_attrs=attributes,
+        )
+        at = row["measured_at"]
+        frozen.datetime_start = frozen.datetime_complete = datetime.fromtimestamp(
+            at.timestamp() if isinstance(at, pd.Timestamp) else at
+        )
+        yield frozen
 
-    @cache
-    def named(local_size: str, params: str, axes: int) -> Params:
-        return trial_params(parse_size(local_size), json.loads(params), axes)
 
-    own_axes = pd.Series(each_distinct(trials.local_size, lambda text: len(parse_size(text) or ())), trials.index)
-    axes = own_axes.groupby(trials.problem_id).transform("max")
-    return list(map(named, trials.local_size.tolist(), trials.params.tolist(), axes.tolist()))
-
-
-def distributions_of(trials: Sequence[Params]) -> dict[str, optuna.distributions.CategoricalDistribution]:
-    """A parameter's choices are the values that one study has tried."""
-    names = dict.fromkeys(name for params in trials for name in params)
-    return {name: _distribution(*in_order(params[name] for params in trials if name in params)) for name in names}
+def _params_of(trials: pd.DataFrame) -> list[Params]:
+    """The parameters of one problem's stored trials."""
+    sizes = each_distinct(trials.local_size, parse_size)
+    axes = axes_of(sizes)
+    configs = zip(sizes, each_distinct(trials.params, json.loads), strict=True)
+    return without_copies([trial_params(size, params, axes) for size, params in configs])
 
 
 @lru_cache(4096, typed=True)
@@ -79,37 +116,28 @@ def _distribution(*choices: Value) -> optuna.distributions.CategoricalDistributi
     return optuna.distributions.CategoricalDistribution(choices)
 
 
-def _frozen_trials(trials: pd.DataFrame) -> Iterator[optuna.trial.FrozenTrial]:
-    named = named_params(trials)
-    distributions = distributions_of(named)
-    for row, params in zip(trials.to_dict("records"), named, strict=True):
-        state = state_of(row["status"])
-        frozen = optuna.trial.create_trial(
-            state=state,
-            value=None if state == _State.FAIL else row["time_us"],
-            params=params,
-            distributions={name: distributions[name] for name in params},
-            user_attrs={key: row[key] for key in ("status", "message")} if state == _State.FAIL else {},
-        )
-        frozen.datetime_start = frozen.datetime_complete = datetime.fromtimestamp(row["measured_at"])
-        yield frozen
-
-
-def _stored(config_id: str, db: Database, device: DeviceFilter) -> tuple[dict[Any, Any], pd.DataFrame]:
-    """The problem with this config_id that was tuned last, and its trials."""
+def _stored(
+    config_id: str, db: Database, selection: Selection, problem_id: int | None
+) -> tuple[dict[Any, Any], pd.DataFrame]:
+    """The selected problem with this config_id that was tuned last, and its trials."""
     if not isinstance(config_id, str):
         raise InputError(f"config_id is {config_id!r:.200}; give a string, such as a result's config_id")
     # In a pattern, ? stands for any character, the pattern's own special ones too.
-    pattern = config_id.translate(str.maketrans("*[", "??"))
-    with read_tables(db, Selection(pattern=pattern).on(device)) as tables:
+    with read_tables(db, replace(selection, pattern=config_id.translate(str.maketrans("*[", "??")))) as tables:
         trials = tables.trials(samples=False)
         problems = tables.problems[tables.problems.config_id == config_id]
     problems = problems[problems.problem_id.isin(trials.problem_id)]
+    if problem_id is not None:
+        problems = problems[problems.problem_id == problem_id]
     if problems.empty:
-        place = f"{locate(db)}" + f" for the device {device!r}" * (device is not None)
-        raise InputError(f"there are no trials of {config_id!r} in {place}; `lwstune show` shows what is stored")
+        wanted = {**vars(selection), "problem_id": problem_id}
+        choice = "".join(f" with the {name} {value!r}" for name, value in wanted.items() if value is not None)
+        raise InputError(f"there are no trials of {config_id!r} in {locate(db)}{choice}; `lwstune show` lists them")
     if problems.device.nunique() > 1:
         names = ", ".join(map(repr, problems.device.unique()))
         raise InputError(f"{config_id} has trials on several devices; choose one with device=: {names}")
-    about = problems.sort_values("updated_at").iloc[-1].to_dict()
+    about = problems.sort_values("updated_at").iloc[-1:].to_dict("records")[0]
+    if len(problems.drop_duplicates(["variant", "scalars"])) > 1:
+        remedy = "choose one with the problem_id= that lwstune.results() gives"
+        warnings.warn(f"{config_id} names several problems, and this is the last one tuned; {remedy}", stacklevel=3)
     return about, trials[trials.problem_id == about["problem_id"]]

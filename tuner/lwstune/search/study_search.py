@@ -31,16 +31,19 @@ _PROPOSALS = 3
 _unused_copies: WeakKeyDictionary[Sampler, Sampler] = WeakKeyDictionary()
 
 
-def new_study(name: str, sampler: Sampler | None = None) -> optuna.Study:
-    """Optuna announces each new study. A filter drops ours alone, where a change of level would hit other threads."""
+def new_study(
+    name: str, sampler: Sampler | None = None, storage: optuna.storages.BaseStorage | None = None
+) -> optuna.Study:
+    """Makes a study without Optuna's announcement. A change of the log's level would hit other threads too."""
+    storage = storage or optuna.storages.InMemoryStorage()
 
     def is_foreign(record: logging.LogRecord) -> bool:
         return name not in record.getMessage()
 
-    logger = logging.getLogger(optuna.storages.InMemoryStorage.__module__)
+    logger = logging.getLogger(type(storage).__module__)
     logger.addFilter(is_foreign)
     try:
-        return optuna.create_study(study_name=name, sampler=sampler, pruner=optuna.pruners.NopPruner())
+        return optuna.create_study(storage=storage, study_name=name, sampler=sampler, pruner=optuna.pruners.NopPruner())
     finally:
         logger.removeFilter(is_foreign)
 

@@ -24,6 +24,23 @@ def trial_params(local_size: Size | None, params: Mapping[str, Any], axes: int) 
     return local | {f"param_{name}" if name in local else name: value for name, value in params.items()}
 
 
+def without_copies(trials: Sequence[Params]) -> list[Params]:
+    """Leaves out each axis of the local size that only repeats a parameter, such as block_size_x."""
+    names = dict.fromkeys(name for trial in trials for name in trial)
+    columns = {name: [trial.get(name) for trial in trials] for name in names}
+    axes = [name for name in columns if name in LOCAL_NAMES or step_of(name)]
+    others = [column for name, column in columns.items() if name not in axes]
+    copies = [name for name in axes if any(_repeats(columns[name], other) for other in others)]
+    return [{name: value for name, value in trial.items() if name not in copies} for trial in trials]
+
+
+def _repeats(axis: Sequence[Any], parameter: Sequence[Any]) -> bool:
+    """Whether the two are equal, or pair up one to one in so many trials that it is no accident."""
+    levels = len(set(axis))
+    paired = levels == len(set(parameter)) == len(set(zip(axis, parameter, strict=True)))
+    return levels > 1 and (axis == parameter or (paired and len(axis) >= 2 * levels))
+
+
 def step_of(name: str) -> str | None:
     """The step of a pipeline whose local size this parameter is part of, as in "first.local_x"."""
     step, dot, last = name.rpartition(".")

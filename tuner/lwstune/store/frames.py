@@ -31,7 +31,7 @@ _RESULT_COLUMNS = [
     *("default_time_us", "speedup", "gbps", "copy_gbps", "share_of_copy", "bytes_moved"),
     *("default_local_size", "default_params", "stale", "guess_only", "fixed_scalars", "mode", "tuned_at"),
 ]
-_TRIAL_COLUMNS = ["status", "number", "samples_us", "message", "measured_at"]
+_TRIAL_COLUMNS = ["status", "winner", "number", "samples_us", "message", "measured_at"]
 _DEVICE = ["platform", "device"]
 _COMPARED = ["driver", "platform", "compute_units", "variant", "scalars", "stale", "tuned_at"]
 

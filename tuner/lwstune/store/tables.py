@@ -50,7 +50,12 @@ _TRIAL_TYPES = {
     "time_us": "float64",
     "message": str,
     "measured_at": "float64",
+    "winner": bool,
 }
+_TRIALS = (
+    "(SELECT t.rowid AS rowid, t.*, (r.local_size, r.params) IS (t.local_size, t.params) AS winner"
+    " FROM trials t LEFT JOIN results r USING (problem_id))"
+)
 _PROBLEMS = (
     "(SELECT p.id AS problem_id, d.name AS device, driver, platform, kernel, config_id, origin, digest, bytes_moved,"
     " version AS device_version, compute_units, variant, scalars, copy_gbps, p.updated_at"
@@ -122,7 +127,7 @@ class Tables:
         """Each problem's trials in the order that they ran, numbered from 1."""
         types = {**_TRIAL_TYPES, "samples_us": object} if samples else _TRIAL_TYPES
         # Trials that the clock cannot tell apart keep the order in which they were saved.
-        frame = self._read({**types, "rowid": "int64"}, f"trials WHERE {_CHOSEN}", ids=self._ids)
+        frame = self._read({**types, "rowid": "int64"}, f"{_TRIALS} WHERE {_CHOSEN}", ids=self._ids)
         frame = frame.sort_values(["problem_id", "measured_at", "rowid"], ignore_index=True).drop(columns="rowid")
         return frame.assign(number=frame.groupby("problem_id").cumcount() + 1)
 
