@@ -71,7 +71,7 @@ def test_a_restriction_with_an_unknown_name_is_refused():
         lwstune.Kernel(RAMP, "ramp", {"u": [1, 4]}, where=lambda u, v: u < v)
 
 
-@pytest.mark.parametrize("verify", [None, lambda answer, sums: np.isclose(answer, np.sum(sums), atol=1e-2)])
+@pytest.mark.parametrize("verify", [None, lambda answer, sums, atol=None: np.isclose(answer, np.sum(sums), atol=atol)])
 def test_a_scalar_answer_is_the_sum_of_the_groups_results(queue, db, verify):
     params = {"block_size_x": [8], "groups": [4, 2, 8]}
     kernel = lwstune.Kernel(SUM, "sum", params, global_size=lambda c: c.groups * c.block_size_x)

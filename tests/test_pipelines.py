@@ -141,3 +141,17 @@ def test_memory_that_is_no_argument_is_refused(queue, db):
     pipeline = lwstune.Pipeline("total", lambda c, a, out, scale: [(FINISH, 1, own, out)], {"G": [1]})
     with pytest.raises(lwstune.InputError, match="memory of its own"):
         lwstune.Runtime(queue, db).launch(pipeline, *call(queue))
+
+
+def test_a_step_takes_its_local_size_from_the_pipelines_parameter(queue, db):
+    part = lwstune.Kernel(SOURCE, "part", local_size="G")
+
+    def in_one_group(c, a, out, scale):
+        sums = lwstune.Scratch(c.G, np.int32)
+        return [(part, c.G, a, sums, np.int32(a.size), scale), (FINISH, 1, sums, out)]
+
+    pipeline, rt = lwstune.Pipeline("total", in_one_group, {"G": [2, 8]}), lwstune.Runtime(queue, db)
+    assert rt.tune(pipeline, *call(queue), mode="exhaustive").trials == 2
+    assert total(rt, pipeline, *call(queue)) == (4950, "exact")
+    with pytest.raises(lwstune.InputError, match="no parameter 'G'"):
+        rt.launch(part, 8, *call(queue)[1:], np.int32(1))

@@ -147,6 +147,7 @@ class Kernel:
         step, fixed = copy.copy(self), {name: (value,) for name, value in constants.items()}
         vars(step).pop("rules", None)
         step.params, step.preferred = self.params | fixed, self.preferred | fixed
+        step.local_size = step._extents("local_size", self.local_size)
         if not callable(self.defines):
             declarations.macros_of(self.defines, fixed)
         return step
@@ -163,6 +164,8 @@ class Kernel:
         extents = () if given is None else tuple(given) if declarations.is_list(given) else (given,)
         require(len(extents) <= 3, option, given, "one entry for each axis, and so three at most")
         for extent in extents:
+            if option == "local_size" and declarations.is_identifier(extent) and extent not in self.params:
+                continue  # a pipeline may supply it
             if isinstance(extent, str):
                 remedy = f"one of the params {list(self.params)}, or a function of the config"
                 require(extent in self.params, f"a name in {option}", extent, remedy)

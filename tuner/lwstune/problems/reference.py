@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +16,15 @@ from lwstune.errors import InputError
 from lwstune.model.data import Bytes, Data, Partials, Region
 from lwstune.opencl.shared_memory import shared_bytes
 
-Verify = Callable[[NDArray[Any], NDArray[Any]], object]
+Verify = Callable[..., object]  # of the expected and the actual array
+
+_KERNEL_TUNERS_ATOL = 1e-6
+
+
+def takes_atol(verify: Verify) -> bool:
+    """Whether it expects to be given a tolerance, as in Kernel Tuner's `verify(answer, result, atol=None)`."""
+    atol = inspect.signature(verify).parameters.get("atol") if inspect.isfunction(verify) else None
+    return atol is not None and (atol.default is None or atol.default is atol.empty)
 
 
 class Use(NamedTuple):
@@ -41,6 +50,8 @@ class Referee:
             if self.data.regions[number].partials:
                 layout = _Layout(layout.shape[1:], layout.dtype, 0, None)  # the combined row
             layouts.append((number, layout))
+        if takes_atol(verify):
+            verify = partial(verify, atol=_KERNEL_TUNERS_ATOL if self.data.atol is None else self.data.atol)
         return replace(self.data, verify=partial(_verified, verify, layouts))
 
     def expecting(self, reference: Any) -> Data:
