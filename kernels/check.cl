@@ -115,12 +115,11 @@ void set_element(__global uchar *data, ulong i, uint size, ulong bits)
 }
 
 // The default has turned `initial` into `expected`, and a constant `fill` into `outcome`. Where both runs wrote the
-// same, `initial` gets the answer's complement. Totals 0 to 2 count the elements that are overwritten so, those
-// whose outcome depends on what was there, and those where the fill shows a write that `initial` hides.
-__kernel void disguise(__global uchar *initial, __global const uchar *expected, __global const uchar *outcome,
-                       ulong begin, ulong count, uint size, ulong fill, __global uint *totals)
+// same, `initial` gets the answer's complement. The totals are the fields of `Writes` in instruments.py.
+__kernel void spoil_answer(__global uchar *initial, __global const uchar *expected, __global const uchar *outcome,
+                           ulong begin, ulong count, uint size, ulong fill, __global uint *totals)
 {
-    uint overwritten = 0, dependent = 0, hidden = 0;
+    uint overwritten = 0, dependent = 0, hidden = 0, untouched = 0;
     EACH(n, count) {
         const ulong i = begin + n, answer = element(expected, i, size), left = element(outcome, i, size);
         const bool unchanged = element(initial, i, size) == answer;
@@ -131,10 +130,12 @@ __kernel void disguise(__global uchar *initial, __global const uchar *expected, 
             dependent++;
         }
         hidden += unchanged && left != fill;
+        untouched += unchanged && left == fill;
     }
     if (overwritten) atomic_add(totals, overwritten);
     if (dependent) atomic_add(totals + 1, dependent);
     if (hidden) atomic_add(totals + 2, hidden);
+    if (untouched) atomic_add(totals + 3, untouched);
 }
 
 // Takes a time that the caller sets, to compare the device's clock with the host's or to hold up a queue.

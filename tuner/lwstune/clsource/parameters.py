@@ -27,12 +27,12 @@ class Parameter(NamedTuple):
     name: str
     type: Type
     read_only: bool  # memory that is declared so, or that the kernel plainly only reads
-    cast_to: frozenset[str]  # NumPy's codes for the other types through which a byte pointer is used
+    cast_to: frozenset[str]  # NumPy's codes for the other types through which a pointer is used
 
     @property
     def dtype(self) -> str | None:
         """NumPy's code for what it holds: for a byte pointer, the one type that it is cast to."""
-        return next(iter(self.cast_to)) if len(self.cast_to) == 1 else self.type.dtype
+        return next(iter(self.cast_to)) if len(self.cast_to) == 1 and self.type.name in _BYTES else self.type.dtype
 
 
 def parameters_of(program: Program, entry: str) -> tuple[Parameter, ...]:
@@ -45,7 +45,7 @@ def parameters_of(program: Program, entry: str) -> tuple[Parameter, ...]:
             )
         else:
             read_only = type_.name.startswith("image") and type_.access in ("", "read_only")
-        casts = _casts(program, kernel, name, typedefs, set()) if type_.pointer and type_.name in _BYTES else ()
+        casts = _casts(program, kernel, name, typedefs, set()) if type_.pointer else ()
         found.append(Parameter(name, type_, read_only, frozenset(casts)))
     return tuple(found)
 

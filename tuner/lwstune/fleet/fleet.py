@@ -18,6 +18,7 @@ from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
+from lwstune.problems.data_range import DataRange
 from lwstune.problems.declarations import refuse_unknown
 from lwstune.problems.describe import describe, with_data
 from lwstune.problems.kernel import Kernel
@@ -51,6 +52,7 @@ class Fleet:
         atol: float | None = None,
         reference: Any = None,
         verify: Verify | None = None,
+        data_range: DataRange | None = None,
         **unknown: object,
     ) -> str:
         """Copies a call's arguments as they are now, and gives its config_id. Of two equal calls the last counts."""
@@ -60,7 +62,9 @@ class Fleet:
         forget_sources()
         values = on_device(self._queue, args)
         call = describe(self._queue, self._programs, kernel, size, values)
-        problem, checks = with_data(self._queue, call, values, reference, rtol, atol, verify=verify)
+        problem, checks = with_data(
+            self._queue, call, values, reference, rtol, atol, verify=verify, data_range=data_range
+        )
         job = Job(replace(problem, snapshot=None), checks, pack(problem))
         self._jobs[job.problem.identity] = job
         return call.config_id

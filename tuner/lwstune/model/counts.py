@@ -22,6 +22,8 @@ class Counts(Mapping[str, int]):
     estimated: bool = False  # `excluded` and `untried` come from a sample of a large space
     # With a sampler of the caller's: maps each config that it did not choose, but the default, to the reason.
     not_sampled: Mapping[str, str] = field(default_factory=dict)
+    # Maps each output that the default mostly leaves alone, such as "argument 1", to that share of its elements.
+    unwritten: Mapping[str, float] = field(default_factory=dict)
 
     def __getitem__(self, key: str) -> int:
         is_reason = isinstance(key, str) and key.startswith(_EXCLUDED)
@@ -42,7 +44,12 @@ class Counts(Mapping[str, int]):
 
     def notes(self) -> list[str]:
         """A line for each reason why configs were excluded, values never ran, or the sampler did not choose."""
-        lines = [f"{self._amount(count)} excluded because {reason}" for reason, count in self.excluded.items()]
+        lines = [
+            f"the default leaves {min(share, 0.99):.0%} of {output} unwritten; "
+            "unless you mean that, check the size and per_item, which counts the elements of one work-item"
+            for output, share in self.unwritten.items()
+        ]
+        lines += [f"{self._amount(count)} excluded because {reason}" for reason, count in self.excluded.items()]
         lines += [f"{values} never ran: {reason}" for reason, values in _by_reason(self.never_ran, "values")]
         chosen = _by_reason(self.not_sampled, "configs")
         return lines + [f"the sampler did not choose {configs}: {reason}" for reason, configs in chosen]

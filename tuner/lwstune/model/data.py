@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lwstune.model.launch import Variant
 
 Bytes = NDArray[np.uint8]
 
@@ -36,6 +39,7 @@ class Region:
     image: ImageLayout | None = None
     partials: Partials | None = None  # then `expected` is the combined row
     scratch: bool = False  # if the default writes it, and nothing is expected of it, any content is right
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # of the values that further inputs may have
 
 
 class Binding(NamedTuple):
@@ -44,6 +48,14 @@ class Binding(NamedTuple):
     region: int
     origin: int
     nbytes: int
+
+
+class GivenTypes(NamedTuple):
+    """The types of one launch's arguments, as the caller gave them."""
+
+    variant: Variant
+    dtypes: tuple[np.dtype[Any] | None, ...]  # None for what has no type, such as a plain buffer
+    arrays: frozenset[int]  # the arguments that are no scalars
 
 
 @dataclass(frozen=True)
@@ -62,3 +74,4 @@ class Data:
     cold: bool = False  # the device's cache is emptied before each timing
     # In place of the tolerance: takes a region's number and its expected and actual contents. It runs in the parent.
     verify: Callable[[int, Bytes, Bytes], bool] | None = None
+    types: tuple[GivenTypes, ...] = ()  # the worker compares them with the kernels' declarations

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -13,7 +13,7 @@ import pyopencl as cl
 from lwstune.clsource.scan import mentions, required_size_words
 from lwstune.errors import InputError
 from lwstune.model.config import Size, macro_text, size_text
-from lwstune.model.data import Binding, Data
+from lwstune.model.data import Binding, Data, GivenTypes
 from lwstune.model.device import Device
 from lwstune.model.launch import Memory, Sampler
 from lwstune.model.record import REFERENCED
@@ -23,6 +23,7 @@ from lwstune.opencl.programs import Programs
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.problems.call import Call
 from lwstune.problems.config_view import ArgumentInfo, described
+from lwstune.problems.data_range import DataRange, ranges_of, within
 from lwstune.problems.declarations import constants_of, require, size_of
 from lwstune.problems.kernel import Extent, Kernel
 from lwstune.problems.pipeline import Pipeline
@@ -150,6 +151,7 @@ def with_data(
     atol: float | None = None,
     wait_for: Sequence[cl.Event] = (),
     verify: Verify | None = None,
+    data_range: DataRange | None = None,
 ) -> tuple[_Problem, str]:
     """The call as it can be tuned, and a description of how its outputs are judged."""
     if call.is_empty:
@@ -165,9 +167,11 @@ def with_data(
     if verify and (rtol is not None or atol is not None):
         raise InputError("verify takes the place of rtol and atol; leave them out")
     snapshot = Snapshot(queue, values, arguments.memories_of(queue, values))
+    ranges = ranges_of(data_range, snapshot.bindings)
 
     def data() -> Data:
         copied = snapshot.data(call.kernel.partials if isinstance(call, Call) else None, rtol, atol, wait_for)
+        copied = replace(within(copied, ranges), types=tuple(_given_types(call, Device.of(queue.device))))
         use = partial(_use, queue, call)
         if reference is not None:
             copied = Referee(copied, values, use).expecting(reference)
@@ -176,9 +180,22 @@ def with_data(
     checks = [f"{name}={float(value)}" for name, value in (("rtol", rtol), ("atol", atol)) if value is not None]
     # Like a reference, a verify function may be another one next time.
     checks += [REFERENCED] * (reference is not None or verify is not None) + ["verify"] * (verify is not None)
+    checks += [f"data{number}={low}..{high}" for number, (low, high) in ranges.items()]
     checks += [f"launch={fingerprint}"] if (fingerprint := call.fingerprint()) else []
     allocations, written = snapshot.allocations, _written(queue, call, snapshot)
     return replace(call, allocations=allocations, written=written, snapshot=data), " ".join(checks)
+
+
+def _given_types(call: Posed, device: Device) -> Iterator[GivenTypes]:
+    """The types of the arrays and scalars that each of the default's launches gets."""
+    default = call.default(device)
+    calls = [step.call for step in call.steps(default)] if isinstance(call, PipelineCall) else [call]
+    for each, launch in zip(calls, call.launches(default, device), strict=True):
+        assert isinstance(each, Call)
+        values = [value(each.view(each.sample)) if callable(value) else value for value in each.args]
+        dtypes = tuple(getattr(value, "dtype", None) for value in values)
+        arrays = frozenset(index for index, value in enumerate(values) if isinstance(value, ArgumentInfo))
+        yield GivenTypes(launch.variant, dtypes, arrays)
 
 
 def _written(queue: cl.CommandQueue, call: Posed, snapshot: Snapshot) -> tuple[bool, ...]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from operator import mul
 
 from lwstune.clsource.integers import number_in
+from lwstune.clsource.scalar_uses import scalar_uses
 from lwstune.clsource.scan import mentions, scan
 from lwstune.clsource.tokens import Untouched
 from lwstune.model.config import Config, Size, Value
@@ -34,13 +35,16 @@ def tiling_of(problem: Posed, config: Config, device: Device) -> Tiling:
         variants = {launch.variant for launch in problem.launches(config, device)}
     numbers = [*config.params.values(), *(each for variant in variants for each in _literal_steps(variant, device))]
     steps = frozenset(each for each in numbers if type(each) is int and 1 < each <= _LARGEST_STEP)
+    compared = [each for variant in variants for each in _compared_literals(variant, device)]
+    large = [each for each in numbers if type(each) is int and each > _LARGEST_STEP]
+    landmarks = frozenset(each for each in (*large, *compared) if type(each) is int and each > 1)
     if not isinstance(problem, Call) or problem.kernel.rewrite:
-        return Tiling(ones, ones, steps)
+        return Tiling(ones, ones, steps, landmarks=landmarks)
     widths = (*_widths(problem, config), *ones)[: len(ones)]
     variant, tiles = problem.variant(config), tuple(map(mul, widths, (*(config.local_size or ()), *ones)))
     # A guarded kernel sees its global size rounded up to whole tiles.
     sees_rounding = problem.kernel.guarded and mentions(variant.source, "get_global_size")
-    return Tiling(widths, tiles, steps, sees_rounding or not guarded_twin(variant, problem.axes, device))
+    return Tiling(widths, tiles, steps, sees_rounding or not guarded_twin(variant, problem.axes, device), landmarks)
 
 
 def tile_of(problem: Posed, config: Config, device: Device) -> Size:
@@ -49,6 +53,13 @@ def tile_of(problem: Posed, config: Config, device: Device) -> Size:
         return ()
     tiling = tiling_of(problem, config, device)
     return tiling.tiles[: problem.axes] if tiling.sees_tiles else ()
+
+
+def _compared_literals(variant: Variant, device: Device) -> tuple[int | float, ...]:
+    """The numbers with which the code compares anything, such as a size that has a path of its own."""
+    with suppress(Untouched):
+        return scalar_uses(parse(device, variant), variant.entry).literals
+    return ()
 
 
 def _literal_steps(variant: Variant, device: Device) -> Iterator[int]:

@@ -166,6 +166,8 @@ class RangeTuning:
         options, device = self.options, self.programs.device
         spaces = [self._at(size).space(device).digest() for size in first_sizes(low, high)[:1] if self._suits(size)]
         how = (options.mode, options.trials, options.budget, self.judging["rtol"], self.judging["atol"])
+        if self.judging["data_range"] is not None:
+            spaces.append(repr(self.judging["data_range"]))
         return digest_of(repr(how), self._first.fingerprint() if self._suits(low) else "", *spaces)
 
     def _is_current(self, known: SizeRange) -> bool:

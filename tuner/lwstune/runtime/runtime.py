@@ -34,6 +34,7 @@ from lwstune.store.file import Database
 if TYPE_CHECKING:
     from lwstune.model.size_range import SizeRange
     from lwstune.operators.operation import Operation
+    from lwstune.problems.data_range import DataRange
     from lwstune.problems.kernel import Kernel
     from lwstune.problems.pipeline import Pipeline
     from lwstune.problems.reference import Verify
@@ -158,6 +159,7 @@ class Runtime:
         atol: float | None = None,
         reference: Any = None,
         verify: Verify | None = None,
+        data_range: DataRange | None = None,
         **unknown: object,
     ) -> Result:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
@@ -171,7 +173,9 @@ class Runtime:
         values = on_device(self.queue, args)
         with self._preparing, rereading_after_failure():
             call = describe(self.queue, self._chooser.programs, kernel, size, values)
-            problem, checks = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
+            problem, checks = with_data(
+                self.queue, call, values, reference, rtol, atol, verify=verify, data_range=data_range
+            )
             try:
                 return self._chooser.tune(problem, options, checks)
             except TuningError as error:
@@ -195,6 +199,7 @@ class Runtime:
         atol: float | None = None,
         reference: Any = None,
         verify: Verify | None = None,
+        data_range: DataRange | None = None,
         **unknown: object,
     ) -> Trial:
         """Checks and times one config on copies of `args`, as `tune` would a winner. Nothing is stored."""
@@ -207,7 +212,9 @@ class Runtime:
         options, values = TuneOptions(timeout=timeout, cold=cold), on_device(self.queue, args)
         with self._preparing, rereading_after_failure():
             call = describe(self.queue, self._chooser.programs, kernel, size, values)
-            problem, _ = with_data(self.queue, call, values, reference, rtol, atol, verify=verify)
+            problem, _ = with_data(
+                self.queue, call, values, reference, rtol, atol, verify=verify, data_range=data_range
+            )
             return self._chooser.measure(problem, given_config(config), options)
 
     def tune_range(
@@ -229,6 +236,7 @@ class Runtime:
         atol: float | None = None,
         reference: Callable[..., Any] | None = None,
         verify: Verify | None = None,
+        data_range: DataRange | None = None,
         **unknown: object,
     ) -> SizeRange:
         """Finds and stores a few configs that serve every size from `low` to `high`, both included."""
@@ -239,7 +247,7 @@ class Runtime:
         refuse_unknown("tune_range", unknown, self.tune_range)
         forget_sources()
         options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, cold=cold), self._chooser
-        judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify}
+        judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify, "data_range": data_range}
         tuning = RangeTuning(self.queue, chooser.programs, chooser, kernel, make_args, options, judging)
         with self._preparing, rereading_after_failure():
             try:

@@ -8,12 +8,12 @@ from typing import Any
 
 from lwstune.clsource.scalar_uses import ScalarUses
 from lwstune.model.config import Config
+from lwstune.model.identity import Origin
 from lwstune.model.launch import Launch
 from lwstune.model.result import Trial
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
-from lwstune.worker.messages import Case, Kind
+from lwstune.worker.messages import Case, Change, Kind
 
-_PLACED_FOR = 8  # configs, at the edges of whose groups elements are tested
 _OPTIONAL_SECONDS, _OPTIONAL_SECONDS_ON_CPU = 0.04, 0.4
 
 
@@ -26,9 +26,10 @@ class Examiner:
         """Runs built configs on the further inputs, or on those of some kinds. Gives the trials of those that fail."""
         if not configs:
             return []
-        cases: list[Case] = self._runner.call_on_data(
-            "cases", [self._runner.launches(config) for config in configs[:_PLACED_FOR]]
-        )
+        cases: list[Case] = self._runner.call_on_data("cases", [self._runner.launches(config) for config in configs])
+        if self._runner.problem.identity.origin == Origin.CAPTURED:
+            # A rewrite computes what the original does, so the size of the values does not matter to it.
+            cases = [case for case in cases if case.kind != Kind.VALUES or case.value == Change.MIXED]
         spare = min(
             _OPTIONAL_SECONDS_ON_CPU if self._runner.device.kind == "cpu" else _OPTIONAL_SECONDS,
             self._runner.deadline - time.monotonic(),

@@ -54,7 +54,7 @@ class Finals:
 
         If the winner falls, the search was misled by a wrong config, and `search_on` takes it up with the truth.
         """
-        if self.runner.data_hides_faults:
+        if self.runner.findings.data_hides_faults:
             leader = self.ranked()[:1]
             self._sweep([Kind.CONSTANT, Kind.NOISE])
             if self.ranked()[:1] != leader:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import add
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ _Label = TypeVar("_Label", bound=Hashable)
 # A run of consecutive extents has every remainder of every number up to its length.
 _SHORTEST_RUN, _LONGEST_RUN = 16, 256
 _WIDEST_LOOK, _MOST_JOINT_REMAINDERS, _RANDOM_SIZES = 2048, 64, 12
+_MOST_LANDMARKS = 16
 _CONFIRMATIONS, _FEWEST_CONFIRMING, _MOST_CLASSES = 4, 12, 256
 
 
@@ -28,6 +29,7 @@ class Tiling(NamedTuple):
     tiles: Size  # elements for each work-group
     params: frozenset[int]  # and literals; any of them may be a step along any axis
     sees_tiles: bool = True  # else only whether the last tile is full can matter to it
+    landmarks: frozenset[int] = frozenset()  # larger numbers that its code compares with or divides by
 
     def moduli(self, axis: int) -> list[int]:
         return sorted({1, self.widths[axis], self.tiles[axis], *self.params})
@@ -61,7 +63,7 @@ def check_range(
             if missing := [each for each in unsure if thoroughly or size not in verdicts[each]]:
                 for config, is_right in check(size, missing, thoroughly).items():
                     verdicts[config][size] = is_right
-                    thorough.update([(size, config)] * thoroughly)
+                    thorough.update([(size, config)] if thoroughly else [])
 
     def settle(config: Config) -> Coverage | None:
         right = verdicts[config]
@@ -89,6 +91,9 @@ def check_range(
         return None
 
     check_all(_edges(low, high, list(tilings.values())), configs, thoroughly=True)
+    special = _special_sizes(low, high, {number for each in tilings.values() for number in each.landmarks})
+    check_all(special[:1], configs, thoroughly=True)
+    check_all(special, configs, thoroughly=False)
     check_all(_sweep(low, high, list(tilings.values()), chance), configs, thoroughly=False)
     return {config: coverage for config in configs if (coverage := settle(config))}
 
@@ -105,6 +110,25 @@ def _edges(low: Size, high: Size, tilings: Sequence[Tiling]) -> list[Size]:
     return list(dict.fromkeys(sizes))
 
 
+def _special_sizes(low: Size, high: Size, landmarks: Collection[int]) -> list[Size]:
+    """Sizes for which a kernel may have a path of its own: powers of two, squares, and numbers that its code names."""
+    spans = [range(first, last + 1) for first, last in zip(low, high, strict=True)]
+    powers = [[n for n in (2**k for k in range(span.stop.bit_length())) if n in span] or [span[0]] for span in spans]
+    smallest, sizes = tuple(each[0] for each in powers), list[Size]()
+    for axis, span in enumerate(spans):
+        sizes += [(*smallest[:axis], extent, *smallest[axis + 1 :]) for extent in powers[axis]]
+        named = [n for n in sorted(landmarks) if n <= span.stop][-_MOST_LANDMARKS:]
+        # A multiple of a large power of two is as aligned as one, but no mask can stand in for its remainder.
+        extents = [powers[axis][0], 3 * powers[axis][0] // 2, *(-(-span.start // n) * n for n in named)]
+        extents += [n + side for n in (powers[axis][0], *named) for side in (-1, 1)]
+        ragged = tuple(map(_first_prime, low, high))
+        sizes += [(*ragged[:axis], extent, *ragged[axis + 1 :]) for extent in extents if extent in span]
+    for side in (max(low), max(low) + 1, max(smallest)):
+        sizes += [(side,) * len(low)] if all(side in span for span in spans) else []
+    sizes.append(tuple(each[-1] for each in powers))
+    return list(dict.fromkeys(sizes))
+
+
 def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Random, periods: int = 1) -> list[Size]:
     """Every remainder on each axis, at small sizes since they cost least; corners; partly full tiles; some others."""
     runs = []
@@ -117,7 +141,7 @@ def _sweep(low: Size, high: Size, tilings: Sequence[Tiling], chance: random.Rand
     sizes += itertools.product(*zip(low, high, strict=True))
     for _ in range(_RANDOM_SIZES):
         sizes.append(tuple(chance.randint(a, chance.randint(a, b)) for a, b in zip(low, high, strict=True)))
-    for widths, tiles, _, _ in tilings:
+    for widths, tiles, *_ in tilings:
         if 1 < max(widths) < math.prod(widths) <= _MOST_JOINT_REMAINDERS:
             # The corner where leftovers of two axes meet has code of its own.
             axes = zip(low, high, widths, strict=True)

@@ -24,7 +24,7 @@ from lwstune.search.space import Space
 from lwstune.tuning.memory_limits import require_host_room
 from lwstune.tuning.problem import Problem, shrink
 from lwstune.tuning.worker_process import Worker
-from lwstune.worker.messages import Baseline, Timing, TrialFailed
+from lwstune.worker.messages import Baseline, Findings, Timing, TrialFailed
 
 _DEFAULT_CONFIG_SECONDS = 60.0
 _FIRST_LAUNCH_SECONDS = 2.5
@@ -70,7 +70,7 @@ class TrialRunner:
         self.started, self.deadline = time.monotonic(), math.inf  # the latter is a budget's
         self.build_seconds = 0.0  # for each variant of the last build
         # These are known once the data is loaded.
-        self.default_us, self.data_hides_faults = 0.0, False
+        self.default_us, self.findings = 0.0, Findings()
         self.launches = lru_cache(_RECENT_CONFIGS)(partial(problem.launches, device=device))
 
     @cached_property
@@ -275,7 +275,7 @@ class TrialRunner:
                 self._loaded = False
                 return
         try:
-            self.data_hides_faults = self._call("settle", self.seconds)
+            self.findings = self._call("settle", self.seconds)
         except TrialFailed as failure:
             raise self.refusal(failure.status, failure.message) from None
 

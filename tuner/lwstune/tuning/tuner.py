@@ -164,7 +164,7 @@ class Tuner:
             finals = Finals(runner, trials, lambda _: None)
             if timed:
                 finals.time_in_turn()
-            if thorough or runner.data_hides_faults:
+            if thorough or runner.findings.data_hides_faults:
                 finals.examine(finals.ranked())
             return finals.trials
 
@@ -220,6 +220,7 @@ def _conclusion(
     runner, evidence = finals.runner, gather_evidence(finals, finalists)
     times, winner = {config: median(samples) for config, samples in finalists}, finalists[0].config
     default, config_id = runner.default, runner.problem.identity.config_id
+    counts = replace(counts, unwritten=dict(runner.findings.unwritten))
     result = Result(config_id, winner, times[winner], default, times[default], trials, counts)
     return Conclusion(result, tuple(finalists), searched, mode, evidence, launch_digest(runner.launches(default)))
 

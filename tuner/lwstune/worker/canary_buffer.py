@@ -27,6 +27,7 @@ class CanaryBuffer:
         self.name = f"buffer {number}"
         self.read_only = False  # by the kernel's declarations
         self.use = Use.NONE  # what kernels do with its values
+        self.holds_numbers = False  # the kernels' code shows that they take its elements for numbers of `dtype`
         # A modest negative number in any float type, which sums, clamps and ReLUs all change. It is not the same
         # in two buffers, so that copying a canary is seen too.
         self._usual = np.array([0x11 + number % 0xE0, 0xC0 + number % 4, 0x50 + number % 32, 0xC1], np.uint8)
@@ -43,6 +44,10 @@ class CanaryBuffer:
     @property
     def count(self) -> int:
         return self.nbytes // self.dtype.itemsize
+
+    @property
+    def divides(self) -> bool:
+        return Use.DIVISOR in self.use
 
     @property
     def given(self) -> NDArray[Any]:

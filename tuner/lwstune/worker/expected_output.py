@@ -18,6 +18,7 @@ from lwstune.model.launch import Launch, Memory
 from lwstune.model.result import Status
 from lwstune.opencl.front_end import parse
 from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.instruments import Writes
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import OutputChecker
@@ -51,6 +52,8 @@ def describe_buffers(checker: OutputChecker) -> None:
         if dtype is None or buffer.nbytes % dtype.itemsize:
             dtype = np.dtype(np.uint8 if buffer.nbytes % 4 else np.uint32)
         buffer.dtype = dtype
+        is_plain = not buffer.region.image and (given is None or given.kind != "b")
+        buffer.holds_numbers = is_plain and all(each and each.dtype == dtype.str[1:] for each in its)
 
 
 def declared_parameters(checker: OutputChecker, launch: Launch) -> tuple[Parameter, ...]:
@@ -77,15 +80,15 @@ def probe(checker: OutputChecker, buffer: CanaryBuffer) -> dict[np.generic, floa
             return {}
         output = checker.outputs[buffer]
         findings = [_findings(checker, output, fill) for fill in fills]
-        overwrites, depends, *_ = map(any, zip(*findings, strict=True))
+        output.unwritten = min(each.untouched for each in findings) / buffer.count
+        overwrites, depends = any(each.overwritten for each in findings), any(each.dependent for each in findings)
         if overwrites and not depends:
             # Whatever the buffer holds, the whole answer stays the same: it is a pure output.
             checker.check(checker.default)
             output.reread = False
             return {}
-        revealing = {
-            fill: hidden / buffer.count for fill, (_, _, hidden) in zip(fills, findings, strict=True) if hidden
-        }
+        hidden = {fill: each.hidden for fill, each in zip(fills, findings, strict=True)}
+        revealing = {fill: count / buffer.count for fill, count in hidden.items() if count}
     except TrialFailed as failure:
         if failure.fatal:
             raise
@@ -128,26 +131,27 @@ def require_repeatable(checker: OutputChecker) -> None:
 
 
 def _is_written(checker: OutputChecker, buffer: CanaryBuffer, fill: np.generic) -> bool:
-    """For a buffer that the default left as it was. If it is written after all, it becomes an output."""
+    """Whether the default changes a buffer that starts as `fill`. All that it then changes become outputs."""
     checker.start_with(buffer, np.array([fill]))
     checker.run(checker.default)
-    if checker.checksums(thorough=False)[buffer] == buffer.checksum:
-        return False
-    output = checker.add_output(buffer)
-    output.reread = True
-    checker.adopt(checker.default, given_data=True)
-    return True
+    written = checker.changed_inputs(checker.checksums(thorough=False))
+    for each in written:
+        checker.add_output(each).reread = True
+    if written:
+        checker.restore(buffer)
+        checker.adopt(checker.default, given_data=True)
+    return buffer in written
 
 
-def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> tuple[int, int, int]:
-    """How many elements are overwritten, how many things depend on the content, and how many writes were hidden."""
+def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> Writes:
+    """Runs the default on an output that starts as `fill`. A change in any other buffer counts as dependent."""
     buffer, launch = output.buffer, checker.default[-1]
     checker.run(checker.default, {output: fill})
     checksums = checker.checksums(thorough=False)
-    others = any(each.fault(checksums[each.buffer], launch) for each in checker.outputs.values() if each is not output)
-    buffers = output.initial, output.expected, buffer.live
-    overwrites, depends, hidden = checker.instruments.disguise(buffers, fill, buffer.count)
-    return overwrites, depends or others, hidden
+    others = [each for each in checker.outputs.values() if each is not output]
+    spreads = checker.changed_inputs(checksums) or any(each.fault(checksums[each.buffer], launch) for each in others)
+    writes = checker.instruments.spoil_answer((output.initial, output.expected, buffer.live), fill, buffer.count)
+    return writes._replace(dependent=writes.dependent + bool(spreads))
 
 
 def _tighten(output: Output) -> None:

@@ -1,8 +1,7 @@
 """The inputs beyond the caller's on which a finalist must agree with the default.
 
 Each is made in place and on the device, so it takes no further memory. The default's answer is the right one. A case
-that the default itself cannot run cleanly says nothing of a finalist. Indexes keep the caller's values, and so do
-other integers unless they are constant or plainly what a reduction reads.
+that the default itself cannot run cleanly says nothing of a finalist. Indexes and loop counts keep the caller's values.
 """
 
 from __future__ import annotations
@@ -23,15 +22,19 @@ from lwstune.model.result import Status
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.checked_bounds import require_bounds
 from lwstune.worker.expected_output import declared_parameters, uses_in
-from lwstune.worker.input_values import CANARIES, PERIOD, canary_values, middle, noise_like, with_sign
-from lwstune.worker.messages import Case, Kind, TrialFailed
+from lwstune.worker.input_values import CANARIES, PERIOD, bounded, canary_values, middle, noise_like
+from lwstune.worker.messages import Case, Change, Kind, TrialFailed
+from lwstune.worker.other_values import Values, changed, changes_for, span_of
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
+from lwstune.worker.rounding import fault_beyond_rounding
 from lwstune.worker.spikes import Spike, Spikes
 from lwstune.worker.tolerance import EXACT, WHOLE_NUMBERS, Tolerance, are_small_whole_numbers
 
 _FEWEST_ELEMENTS, _MUCH_HIDDEN = 16, 0.1
 _BULK, _REDUCES = 64, 8  # an input of bulk data is this near the largest, and a reduction's output this much smaller
+_PLACED_FOR = 8  # finalists, at the edges of whose groups elements are tested
+_TIES = (Change.MIXED, Change.ZEROS, Change.LARGEST, Change.SMALLER, Change.SMALLEST)  # they can make elements equal
 _MOST_SOUGHT, _RANDOM_PLACES, _FIRST_PLACES, _PLACES_AT_ONCE = 6, 16, 256, 16
 
 
@@ -49,7 +52,10 @@ class FurtherInputs:
         self._spikes: Spikes | None = None
         self._responsive: defaultdict[Spike, set[Output]] = defaultdict(set)
         self._exact: list[Output] = []  # on whole numbers
+        self._changed: dict[Change, Values] = {}
         self.default_us = 0.0
+        for output in outputs.values():
+            output.note_usual_error()
 
     @property
     def data_hides_faults(self) -> bool:
@@ -74,6 +80,8 @@ class FurtherInputs:
             is_block = buffer in self._read and 0 < buffer.count <= _FEWEST_ELEMENTS and buffer.dtype.kind != "f"
             cases += [Case(Kind.LOWER_COUNTS, buffer=number)] if is_block and Use.LOOP in buffer.use else []
         cases.append(Case(Kind.NOISE))
+        if self._reduces or any(map(self._computes_otherwise, finalists)):
+            cases += [Case(Kind.VALUES, change) for change in changes_for(self._numbers)]
         if not self._bulk:
             return cases
         tolerant = any(each.tolerance not in (Tolerance(), EXACT) for each in self._checker.outputs.values())
@@ -81,8 +89,7 @@ class FurtherInputs:
             cases.append(Case(Kind.WHOLE_NUMBERS))
         if not self._reduces:
             return [*cases, Case(Kind.SPIKE, 1, -1)]
-        cases += [Case(Kind.SIGN, sign) for sign in (-1, 1)]
-        needed, optional = self._places(finalists)
+        needed, optional = self._places(finalists[:_PLACED_FOR])
         cases += [Case(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed]
         if any(Use.BRANCH in each.use for each in self._bulk):
             # Whether a NaN survives a plain comparison depends on the order, so a kernel must ask for it.
@@ -122,7 +129,19 @@ class FurtherInputs:
             is_to_blame = failure.fatal or self._is_to_blame(case, launches)
             self.forget()
             if is_to_blame:
-                raise TrialFailed(failure.status, f"{case}, {failure.message}", failure.fatal) from None
+                raise TrialFailed(failure.status, self._message(case, failure), failure.fatal) from None
+
+    def _message(self, case: Case, failure: TrialFailed) -> str:
+        if case.kind != Kind.VALUES:
+            return f"{case}, {failure.message}"
+        remedy = "If your data is never like that, give its bounds as data_range"
+        return f"{case} ({span_of(self._changed[case.value])}), {failure.message}. {remedy}"
+
+    def _computes_otherwise(self, launches: Launches) -> bool:
+        """False if the launches only group the default's work-items differently, and those share no values."""
+        code = [[(each.variant, each.arguments) for each in these] for these in (launches, self._checker.default)]
+        grouped = any(mentions(each.variant.source, "local", "__local", "get_local_size") for each in launches)
+        return grouped or code[0] != code[1]
 
     def _run(self, case: Case, launches: Launches) -> None:
         if case.kind == Kind.SPIKE and self._spikes:
@@ -135,8 +154,29 @@ class FurtherInputs:
             for output in self._exact:
                 if found := output.differs(launches[-1], WHOLE_NUMBERS):
                     raise TrialFailed(Status.WRONG, f"in {output.buffer.name}, {found}")
+        elif case.kind == Kind.VALUES:
+            self._check_values(case, launches)
         else:
             self._checker.check(launches, thorough=case == Case(Kind.AGAIN, 0))
+
+    def _check_values(self, case: Case, launches: Launches) -> None:
+        checker, inputs = self._checker, self._changed[case.value]
+        checksums = None
+        for output in list(checker.outputs.values()):
+            # Such an output may be the place of an extreme, and ties may be broken either way.
+            may_tie = self._reduces and output.buffer.dtype.kind != "f" and case.value in _TIES
+            if may_tie and any(Use.BRANCH in each.use for each in inputs):
+                continue
+            if checksums is None:
+                self.prepare(case)
+                checker.run(launches)
+                checksums = checker.checksums(thorough=False)
+                checker.require_inputs(checksums)
+            if output.fault(checksums[output.buffer], launches[-1]):
+                self.forget()
+                if found := fault_beyond_rounding(checker, output, launches, inputs):
+                    raise TrialFailed(Status.WRONG, f"in {output.buffer.name}, {found}")
+                checksums = None
 
     def _is_to_blame(self, case: Case, launches: Launches) -> bool:
         """Not if the default disagrees with itself, or if it reads the canaries and the launches do likewise."""
@@ -188,6 +228,8 @@ class FurtherInputs:
             return self._spikes.place(
                 case.value, case.place, None if case.buffer is None else checker.buffers[case.buffer], case.optional
             )
+        if case.kind == Kind.VALUES:
+            return self._make_values(case.value)
         if case.kind == Kind.CONSTANT:
             buffer = checker.buffers[case.buffer or 0]
             self._start_with({buffer: np.array([case.value], buffer.dtype)})
@@ -198,13 +240,10 @@ class FurtherInputs:
         elif case.kind == Kind.LOWER_COUNTS:
             buffer = checker.buffers[case.buffer or 0]
             self._start_with({buffer: buffer.given - (buffer.given > 1)})
-        elif case.kind == Kind.SIGN:
-            signed = {b: with_sign(self._noise.get(b, self._values[b]), case.value) for b in self._bulk}
-            self._start_with(self._noise | signed)
         elif previous not in (Kind.NOISE, Kind.SCALARS):
             self._start_with(self._noise)
         self.default_us = checker.adopt(case.default or checker.default)
-        if case.kind in (Kind.WHOLE_NUMBERS, Kind.SIGN) and self._is_answer_undefined():
+        if case.kind == Kind.WHOLE_NUMBERS and self._is_answer_undefined():
             return False  # the kernel is not meant for such values
         if case.kind == Kind.SCALARS and case.value and not self._is_answer_finite():
             return False  # an infinite scalar is no "unlimited" here
@@ -217,6 +256,20 @@ class FurtherInputs:
             return bool(self._exact)
         return all(output.accepts_its_answer() for output in checker.outputs.values())
 
+    def _make_values(self, change: Change) -> bool:
+        """Takes the most extreme form of the change at which the default is finite, or else the mildest."""
+        checker = self._checker
+        forms = [self._changed[change]] if change in self._changed else changed(self._numbers, change)
+        for values in forms:
+            self._changed[change] = values
+            self._start_with(self._noise | dict(values))
+            self.default_us = checker.adopt(checker.default)
+            if change not in (Change.LARGER, Change.LARGEST, Change.SMALLER, Change.SMALLEST):
+                break
+            if self._is_answer_finite():
+                break
+        return all(output.accepts_its_answer() for output in checker.outputs.values())
+
     def _is_answer_undefined(self) -> bool:
         return any(np.isnan(each.sample()).any() for each in self._checker.outputs.values() if not each.ignored)
 
@@ -227,7 +280,7 @@ class FurtherInputs:
         """The other buffers get the caller's data back, unless they are `left` for the next step to fill."""
         for buffer in self._checker.buffers:
             if buffer in values:
-                self._checker.start_with(buffer, values[buffer])
+                self._checker.start_with(buffer, bounded(buffer, values[buffer]))
             elif buffer not in left:
                 self._checker.restore(buffer)
             if buffer.painted is not None:
@@ -254,10 +307,25 @@ class FurtherInputs:
     def _noise(self) -> dict[CanaryBuffer, NDArray[Any]]:
         """Other scalars are tried on it too, since it needs no copying from the host."""
         return {
-            buffer: noise_like(values, number)
+            buffer: bounded(buffer, noise_like(values, number), values)
             for number, (buffer, values) in enumerate(self._values.items())
             if buffer in self._constant or (buffer.dtype.kind == "f" and Use.ADDRESS not in buffer.use)
         }
+
+    @cached_property
+    def _numbers(self) -> Values:
+        """Values for the arrays that may take any sign and size: not indexes, loop counts or flags."""
+        numbers = {}
+        for buffer, values in self._values.items():
+            if buffer.use & (Use.ADDRESS | Use.LOOP):
+                continue
+            if buffer.dtype.kind == "f":
+                numbers[buffer] = self._noise[buffer]
+            elif buffer.holds_numbers and Use.WRAPPED not in buffer.use and (values.min(), values.max()) != (0, 1):
+                # Repeating a part of a sorted array would leave it unsorted.
+                is_sorted = Use.BRANCH in buffer.use and (values[1:] >= values[:-1]).all()
+                numbers[buffer] = self._noise.get(buffer, buffer.given if is_sorted else values)
+        return numbers
 
     @cached_property
     def _bulk(self) -> list[CanaryBuffer]:

@@ -34,12 +34,23 @@ def canary_values(buffer: CanaryBuffer, wanted: Any) -> Iterator[NDArray[Any]]:
         yield np.array([wanted], dtype)
 
 
-def with_sign(values: NDArray[Any], sign: int) -> NDArray[Any]:
-    """A minimum or maximum that starts from 0 is right only on data of both signs."""
-    if values.dtype.kind == "f":
-        return np.asarray(sign * np.abs(values))
-    positive = np.maximum(np.abs(values), 1)
-    return np.asarray(-positive if sign < 0 and values.dtype.kind == "i" else positive)
+def bounded(buffer: CanaryBuffer, values: NDArray[Any], otherwise: NDArray[Any] | None = None) -> NDArray[Any]:
+    """The values, brought within the caller's `data_range`.
+
+    Those that are too far from zero shrink together. The rest give way to `otherwise`, or else to the nearest bound.
+    """
+    low, high = buffer.region.bounds
+    if (low, high) == (-math.inf, math.inf):
+        return values
+    wide = values.astype(float)
+    if otherwise is not None:
+        for bound, extreme in ((high, np.fmax.reduce(wide)), (low, np.fmin.reduce(wide))):
+            if bound * extreme > 0 and abs(extreme) > abs(bound):
+                wide[wide * bound > 0] *= bound / extreme
+        wide = np.where((low <= wide) & (wide <= high), wide, otherwise)
+    if values.dtype.kind != "f":
+        low, high = np.ceil(low), np.floor(high)
+    return np.asarray(np.clip(wide, low, high).astype(values.dtype))
 
 
 def middle(buffer: CanaryBuffer) -> NDArray[Any]:

@@ -35,6 +35,15 @@ class Checksums(NamedTuple):
     canaries: int
 
 
+class Writes(NamedTuple):
+    """Counts of an output's elements, from a run of the default in which they all started as one constant."""
+
+    overwritten: int  # with the same answer as on the caller's content
+    dependent: int  # their outcome depends on what was there
+    hidden: int  # they were written, which the caller's content did not show
+    untouched: int  # in both runs
+
+
 class Instruments:
     def __init__(self, queue: cl.CommandQueue) -> None:
         device = queue.device
@@ -42,7 +51,7 @@ class Instruments:
         self.uploader = Uploader(queue)
         self._run = 4096 if self.device.kind == "cpu" else 1
         program = self._build()
-        self._kernels = {name: kernel_of(program, name) for name in ("checksum", "disguise", "spin")}
+        self._kernels = {name: kernel_of(program, name) for name in ("checksum", "spoil_answer", "spin")}
         largest = min(limits_of(kernel, device).max_group_size for kernel in self._kernels.values())
         # One local size throughout, since PoCL compiles for each.
         self._group = 1 if self.device.kind == "cpu" else min(128, largest)
@@ -115,12 +124,12 @@ class Instruments:
         differing, first = self._read_totals(2)
         return differing, first
 
-    def disguise(self, buffers: Sequence[cl.Buffer], fill: np.generic, count: int) -> list[int]:
-        """Runs the kernel of this name on `count` elements of the fill's type, and gives its three counts."""
+    def spoil_answer(self, buffers: Sequence[cl.Buffer], fill: np.generic, count: int) -> Writes:
+        """Runs the kernel of this name on `count` elements of the fill's type."""
         self._clear_totals()
         bits = np.uint64(fill.view(f"u{fill.itemsize}"))
-        self._launch("disguise", count, *buffers, *self._extent(fill.dtype, count), bits, self._totals)
-        return self._read_totals(3)
+        self._launch("spoil_answer", count, *buffers, *self._extent(fill.dtype, count), bits, self._totals)
+        return Writes(*self._read_totals(len(Writes._fields)))
 
     def copy_gbps(self) -> float:
         """Bytes read and written by a copy that is larger than the caches."""

@@ -28,6 +28,13 @@ class Baseline(NamedTuple):
     probes: tuple[int, ...]  # the regions that might be outputs
 
 
+class Findings(NamedTuple):
+    """What the default showed on other start values."""
+
+    data_hides_faults: bool = False  # many a wrong config gives the right answer on the caller's data
+    unwritten: tuple[tuple[str, float], ...] = ()  # the outputs that it mostly leaves alone, with that share
+
+
 class Timing(NamedTuple):
     samples_us: tuple[float, ...]
     pruned: bool = False
@@ -51,10 +58,23 @@ class Kind(StrEnum):
     CONSTANT = "with an output that starts as {value}"
     LOWER_COUNTS = "with the counts in a small buffer lowered by 1"
     NOISE = "on varied input"
-    SIGN = "on input whose values all have the sign {value:+d}"
+    VALUES = "on input that {value}"
     WHOLE_NUMBERS = "on small whole numbers, whose sums are exact"
     SPIKE = "it skips input: when only element {place} changes"
     SCALARS = "at other scalars"
+
+
+class Change(StrEnum):
+    """How the values of a further input differ from the caller's. See other_values.py."""
+
+    MIXED = "has both signs and some zeros"
+    NEGATIVE = "is all negative"
+    POSITIVE = "is all positive"
+    ZEROS = "is all zeros"
+    LARGER = "is much larger"
+    LARGEST = "is huge"
+    SMALLER = "is much smaller"
+    SMALLEST = "is tiny"
 
 
 class Case(NamedTuple):

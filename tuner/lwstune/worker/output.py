@@ -23,6 +23,7 @@ from lwstune.worker.tolerance import (
     for_sum_of,
     limits_for,
     magnitudes,
+    mismatches,
     struct_difference,
 )
 
@@ -56,6 +57,8 @@ class Output:
         self._right: set[int] = set()  # the checksums of contents that have passed
         self._rows = self._answer = np.empty(0)  # of partial results: the default's, and combined
         self._slack, self._scale = 1.0, 0.0
+        self.usual_error = 0.0  # that an element near zero may have on the caller's data
+        self.unwritten = 0.0  # the share of the elements that the default leaves alone
         self._limits: list[Limits | None] = []  # empty until they are needed
         if self.partials:
             buffer.fill(self.initial, UNWRITTEN)
@@ -100,6 +103,31 @@ class Output:
         """Of the answer."""
         return self._answer if self.partials else self.buffer.sample(self.expected)
 
+    def note_usual_error(self) -> None:
+        """Sets `usual_error`. The answer must be that for the caller's data."""
+        if self.buffer.dtype.kind == "f" and self.buffer.count:
+            self.usual_error = self.limits.absolute if self.limits else 0.0
+
+    def answer(self, start: int, count: int) -> NDArray[Any]:
+        """At most `count` elements of the answer."""
+        return self._answer[start : start + count] if self.partials else self._elements(self.expected, start, count)
+
+    def content(self, launch: Launch, start: int, count: int) -> NDArray[Any]:
+        """At most `count` elements of what the launch has left."""
+        if self.partials:
+            return self.combined(launch)[start : start + count]
+        return self._elements(self.buffer.live, start, count)
+
+    def first_difference(self, launch: Launch) -> int:
+        """The first element that is beyond the tolerance; 0 if there is none."""
+        if self.partials:
+            return int(next(iter(mismatches(self.combined(launch), self._answer, self.limits)), 0))
+        buffer = self.buffer
+        differing, first = self._instruments.compare(
+            buffer.live, self.expected, buffer.dtype, buffer.count, self.limits
+        )
+        return first if differing else 0
+
     def combined(self, launch: Launch) -> NDArray[Any]:
         assert self.partials
         dtype = self.buffer.dtype
@@ -133,11 +161,16 @@ class Output:
         differing, first = self._instruments.compare(buffer.live, self.expected, dtype, buffer.count, limits)
         if not differing:
             return None
-        size = dtype.itemsize
-        found, wanted = (buffer.read(each, first * size, size).view(dtype)[0] for each in (buffer.live, self.expected))
+        found, wanted = (self._elements(each, first, 1)[0] for each in (buffer.live, self.expected))
         return described(first, found, wanted, differing, buffer.count)
 
-    def _current_limits(self) -> Limits | None:
+    def _elements(self, source: cl.Buffer, start: int, count: int) -> NDArray[Any]:
+        buffer, size = self.buffer, self.buffer.dtype.itemsize
+        return buffer.read(source, start * size, min(count, buffer.count - start) * size).view(buffer.dtype)
+
+    @property
+    def limits(self) -> Limits | None:
+        """How far an element may be from the present answer. None means not at all."""
         if not self._limits:
             adds = self.partials and self.partials.combine is np.add
             tolerance = for_sum_of(self._rows, self.tolerance) if adds else self.tolerance
@@ -149,7 +182,7 @@ class Output:
         if self.verify:
             return None if self.verify(buffer.read(self.expected), buffer.read(buffer.live)) else "verify refuses it"
         if struct is None or not struct.names or buffer.nbytes % struct.itemsize or _is_plain_vector(struct):
-            return self._compare(self._current_limits())
+            return self._compare(self.limits)
         step = _STRUCTS_AT_ONCE * struct.itemsize
         for start in range(0, buffer.nbytes, step):
             nbytes = min(step, buffer.nbytes - start)
@@ -166,7 +199,7 @@ class Output:
             verified = self.verify(self._answer.view(np.uint8), self.combined(launch).view(np.uint8))
             found = None if verified else "verify refuses it"
         else:
-            found = self.differs(launch, self._current_limits())
+            found = self.differs(launch, self.limits)
         return found and f"with the work-groups' rows combined, {found}"
 
     def _read_rows(self, launch: Launch) -> NDArray[Any]:

@@ -101,13 +101,13 @@ class OutputChecker:
         self._other_answer = not given_data
         events = self.run(default)
         checksums = self.checksums(thorough=False)
-        for buffer in [each for each in self._changed_inputs(checksums) if given_data or not each.read_only]:
+        for buffer in [each for each in self.changed_inputs(checksums) if given_data or not each.read_only]:
             self.add_output(buffer).reread = True
             buffer.read_only = False
             if not given_data:
                 # It now starts with the caller's content.
                 return self.adopt(default)
-        self._require_inputs(checksums)
+        self.require_inputs(checksums)
         for buffer, output in self.outputs.items():
             output.expect_live(checksums[buffer], default[-1], given_data)
         return self.instruments.elapsed_us(events)
@@ -130,10 +130,10 @@ class OutputChecker:
         return self.check(launches, thorough=True)
 
     def inputs_are_intact(self) -> bool:
-        return not any(map(self._is_large_input, self.buffers)) or not self._changed_inputs(self.checksums(True))
+        return not any(map(self._is_large_input, self.buffers)) or not self.changed_inputs(self.checksums(True))
 
     def judge(self, launches: Launches, checksums: dict[CanaryBuffer, int]) -> None:
-        self._require_inputs(checksums)
+        self.require_inputs(checksums)
         for buffer, output in self.outputs.items():
             if found := output.fault(checksums[buffer], launches[-1]):
                 raise TrialFailed(Status.WRONG, f"in {buffer.name}, {found}")
@@ -178,7 +178,7 @@ class OutputChecker:
         breached = {each: each.breaches() for each in sums if sums[each].canaries != each.canary_checksum}
         if not breached:
             return checksums
-        self._changed_inputs(checksums)
+        self.changed_inputs(checksums)
         for buffer in breached:
             buffer.paint(buffer.painted)
         # A write that reached this far may have gone further, into anything.
@@ -191,13 +191,14 @@ class OutputChecker:
     def _is_large_input(self, buffer: CanaryBuffer) -> bool:
         return buffer.read_only and buffer.nbytes >= _LARGE_INPUT and buffer not in self.outputs
 
-    def _changed_inputs(self, checksums: dict[CanaryBuffer, int]) -> list[CanaryBuffer]:
+    def changed_inputs(self, checksums: dict[CanaryBuffer, int]) -> list[CanaryBuffer]:
+        """The buffers that a run has changed although they are no outputs. `reset` will restore them."""
         changed = [each for each in checksums if each not in self.outputs and checksums[each] != each.checksum]
         self._altered.update(changed)
         return changed
 
-    def _require_inputs(self, checksums: dict[CanaryBuffer, int]) -> None:
-        for buffer in self._changed_inputs(checksums):
+    def require_inputs(self, checksums: dict[CanaryBuffer, int]) -> None:
+        for buffer in self.changed_inputs(checksums):
             raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {buffer.name}, which the default leaves as it is")
 
     def note_checksums(self) -> None:

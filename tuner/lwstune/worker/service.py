@@ -19,10 +19,11 @@ from lwstune.model.launch import Variant
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
 from lwstune.worker import expected_output
+from lwstune.worker.argument_types import require_types
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.further_inputs import FurtherInputs
 from lwstune.worker.instruments import Instruments
-from lwstune.worker.messages import Baseline, Case, Timing
+from lwstune.worker.messages import Baseline, Case, Findings, Timing
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.program_cache import ProgramCache
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
@@ -31,6 +32,7 @@ _START_SECONDS = 60.0
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
 _BURST_US, _MOST_SAMPLES, _HELD_SAMPLES = 300.0, 7, 3
+_MOSTLY = 0.5
 _RUNS_OF_A_STEP = 3  # a step has more, but a right config takes a small part of the time that it is allowed
 
 
@@ -73,6 +75,8 @@ class Service:
         self._short_us = short_us
         self._build_missing(default)
         with deadline(BUILD_SECONDS):
+            for given in data.types:
+                require_types(self._instruments.queue, given)
             data = replace(data, verify=self._ask if verifies else None)
             self._checker = checker = OutputChecker(self._instruments, self._programs, data, default)
             expected_output.describe_buffers(checker)
@@ -101,13 +105,17 @@ class Service:
         with self._runs(_RUNS_OF_A_STEP, seconds):
             self._revealing[buffer] = expected_output.probe(self._checker, buffer)
 
-    def settle(self, seconds: float) -> bool:
-        """Says whether the caller's data hides faults."""
+    def settle(self, seconds: float) -> Findings:
+        """Ends the loading, once the default has agreed with itself."""
         checker = self._checker
         with self._runs(1, seconds):
             expected_output.require_repeatable(checker)
         self._further = FurtherInputs(checker, self._revealing)
-        return not checker.data.complete and self._further.data_hides_faults
+        if checker.data.complete:
+            return Findings()
+        outputs = [each for each in checker.outputs.values() if not each.ignored]
+        unwritten = tuple((each.buffer.name, each.unwritten) for each in outputs if each.unwritten >= _MOSTLY)
+        return Findings(self._further.data_hides_faults, unwritten)
 
     def unload(self) -> None:
         self._instruments.release_cache_filler()

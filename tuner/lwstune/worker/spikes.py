@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from lwstune.model.launch import Launch
 from lwstune.model.result import Status
 from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.input_values import bounded
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
@@ -63,7 +64,9 @@ class Spikes:
         if hurried and not self._responsive[spike]:
             return False
         if spike not in self._known:
-            self._known[spike] = {buffer: _levels(values, spike, self._far) for buffer, values in self._values.items()}
+            self._known[spike] = {
+                buffer: bounded(buffer, _levels(values, spike, self._far)) for buffer, values in self._values.items()
+            }
         levels = self._known[spike]
         if self._levels and all(levels[each][0] == self._levels[each][0] for each in levels):
             self._show(False)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # By item size. Each allows a reordered sum of some thousands of terms.
-_RELATIVE = {2: 4e-3, 4: 3e-5, 8: 1e-11}
+RELATIVE = {2: 4e-3, 4: 3e-5, 8: 1e-11}
 SAMPLED_VALUES = 4096
 _ENOUGH_WHOLE_NUMBERS = 16
 
@@ -53,7 +53,7 @@ def limits_for(sample: NDArray[Any], tolerance: Tolerance, slack: float = 1, sca
     if tolerance == EXACT or sample.dtype.kind != "f":
         # A tolerance is meant for the floats: beside them, an index or a count stays exact unless atol reaches 1.
         return Limits(0, tolerance.atol) if tolerance.atol and tolerance.atol >= 1 else None
-    relative = _RELATIVE[sample.itemsize]
+    relative = RELATIVE[sample.itemsize]
     rtol = relative if tolerance.rtol is None else tolerance.rtol
     sizes = magnitudes(sample)
     # Where terms cancel, the rounding error is that of a typical element and not of the small result.
@@ -125,7 +125,7 @@ def for_sum_of(rows: NDArray[Any], tolerance: Tolerance) -> Tolerance:
     if rows.dtype.kind != "f" or tolerance != Tolerance():
         return tolerance
     spread = np.linalg.norm(np.nan_to_num(rows.astype(float), posinf=0, neginf=0), axis=0)
-    return Tolerance(None, _RELATIVE[rows.itemsize] * float(np.median(spread)))
+    return Tolerance(None, RELATIVE[rows.itemsize] * float(np.median(spread)))
 
 
 def _flat(field: NDArray[Any]) -> NDArray[Any]:
