@@ -66,8 +66,10 @@ def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, d
         ("(n % 32 == 21 ? n - 1 : n + 0 % 24)", [45], [*range(21, 300, 32)]),
         ("n / 3 * 3", [99], [100, 101]),
         ("(n == 300 ? 16 : n)", [], [300]),
+        ("(n > 99 && !(n & (n - 1)) ? 16 : n)", [], [128, 256]),
+        ("(n == 277 ? 16 : n)", [], [277]),
     ],
-    ids=["a period in the source", "two periods", "wrong at odd sizes", "no period"],
+    ids=["a period in the source", "two periods", "wrong at odd sizes", "no period", "powers of two", "a named size"],
 )
 def test_a_config_serves_the_remainders_at_which_it_is_right(queue, db, tail, served, refused):
     rt, kernel, make = lwstune.Runtime(queue, db), vectors(tail), maker(queue)
