@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from lwstune.capture import ready
-from lwstune.capture.summary import NOT_TUNED, Entry, summary_text
+from lwstune.capture.outcome import NOT_TUNED, Entry
+from lwstune.capture.summary import summary_text
 from lwstune.capture.watch import after_pyopencl
 from lwstune.errors import StoreError
 from lwstune.store.file import Database, locate, reading

@@ -12,9 +12,11 @@ from lwstune.capture import capture_file, layer, ready, startup
 from lwstune.capture.capture_file import Recording
 from lwstune.capture.child import interrupt_on_requests_to_end, run_child
 from lwstune.capture.command import own_environment, program_name
+from lwstune.capture.hot_launches import TOO_LIGHT, light_launches
+from lwstune.capture.outcome import NOT_TUNED, Entry, kernel_runs
 from lwstune.capture.private_folder import private_folder
-from lwstune.capture.summary import NOT_TUNED, Entry, kernel_runs, summary_text
-from lwstune.capture.winners import Winners, write_winners
+from lwstune.capture.summary import prospect, summary_text, whole_run
+from lwstune.capture.winners import Winners
 from lwstune.errors import DeviceError, InputError, StoreError
 from lwstune.model.record import ProgramRun
 from lwstune.store.captured import stored_runs
@@ -52,11 +54,15 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
                 _tune(entries, db, deadline, run, say)
             elif entries:
                 _recall_reasons(entries, db, run.program)
-                notes += ["run with --tune to tune the rest"] * any(NOT_TUNED in each.outcome for each in entries)
+                if not any(entry.winner for entry in entries):
+                    notes += _prospect(entries, seconds)
+                if any(each.outcome.startswith(NOT_TUNED) for each in entries):
+                    notes.append("run with --tune to tune the rest")
         except KeyboardInterrupt:
             notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
         except Exception as error:
-            notes += [cause_of(error)] * (cause_of(error) not in notes)
+            if cause_of(error) not in notes:
+                notes.append(cause_of(error))
         say(summary_text(entries, notes, run.wall_seconds))
     return status
 
@@ -75,24 +81,21 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
     status = run_child(command, layer.environment(own_environment(), None, folder)).status
     recording = capture_file.read(folder)
     entries = [Entry(launch, reason="saved" if launch.snapshot else launch.unsaved) for launch in recording.launches]
-    advice = [f"to tune what was saved, run: lwstune tune {folder}"] * any(each.launch.snapshot for each in entries)
+    saved = any(each.launch.snapshot for each in entries)
+    advice = [f"to tune what was saved, run: lwstune tune {folder}"] if saved else []
     say(summary_text(entries, [*_notes_on(recording), *advice]))
     return status
 
 
 def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: str = "") -> dict[str, str]:
     """Gives the program's environment. With a tuner for its runtimes, its other launches are saved for tuning."""
-    variables, winners, saves = own_environment(), None, tuner is not None
+    variables, saves = own_environment(), tuner is not None
     if db:
         with reading(db):
             variables |= {"LWSTUNE_DB": str(db)} | (tuner.variables() if tuner else {})
     if layer.library() is None:
         return startup.environment(variables, folder, db, saves)
-    if db:
-        try:
-            winners = ready.winners_path(db, only_finished=saves)
-        except OSError:  # the cache cannot be written
-            write_winners(db, winners := folder / "winners", only_finished=saves)
+    winners = ready.winners_in(db, folder, only_finished=saves) if db else None
     seconds = capture_file.MAX_SECONDS
     # A short program with large buffers could otherwise never be tuned.
     if db and tuner and _lacked_time(db, program):
@@ -121,13 +124,17 @@ def _entries(recording: Recording, db: Path) -> list[Entry]:
 
 
 def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
-    """Why earlier tuning left these launches without a winner."""
-    winners = Winners(db)
+    """Says why launches have no winner, wherever tuning again would give them none either."""
+    winners, light = Winners(db), light_launches([entry.default_us for entry in entries])
     kernels = (kernel for run in _runs_of(db, program) for kernel in run.kernels)
-    reasons = {(kernel.device, kernel.kernel): kernel.outcome for kernel in kernels if not kernel.config_ids}
-    for entry in (each for each in entries if each.outcome == NOT_TUNED):
-        if reason := reasons.get((entry.launch.device, entry.launch.kernel)):
+    reasons = {(each.device, each.kernel, key): reason for each in kernels for key, reason in each.reasons}
+    for index, entry in enumerate(entries):
+        if entry.outcome != NOT_TUNED:
+            continue
+        if reason := reasons.get((entry.launch.device, entry.launch.kernel, entry.key)):
             entry.reason = f"at the last tuning, {reason}"
+        elif index in light and entry.default_us:
+            entry.reason = TOO_LIGHT
         elif winners.know_kernel(entry.launch):
             entry.reason = f"{NOT_TUNED} for this size or these arguments"
 
@@ -136,12 +143,19 @@ def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, 
     from lwstune.capture.tuning import LaunchTuner
 
     interrupt_on_requests_to_end()  # so that the copies of the program's buffers are still deleted
+    for note in _prospect(entries, run.wall_seconds):
+        say(f"lwstune: {note}")
     tuner = LaunchTuner(db, say)
     try:
         tuner.tune_heaviest(entries, deadline)
         tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
     finally:
         ready.refresh(db)
+
+
+def _prospect(entries: Sequence[Entry], wall_seconds: float) -> list[str]:
+    kernel_seconds = sum(entry.default_us for entry in entries) / 1e6
+    return [prospect(kernel_seconds, whole_run(entries, wall_seconds)[0])] if kernel_seconds else []
 
 
 def _notes_on(recording: Recording) -> list[str]:

@@ -30,6 +30,17 @@ def winners_path(db: Path, only_finished: bool = False) -> Path:
     return path
 
 
+def winners_in(db: Path, folder: Path, only_finished: bool = False) -> Path:
+    """Gives the ready file, or one in `folder` if the cache cannot be written."""
+    from lwstune.capture.winners import write_winners
+
+    try:
+        return winners_path(db, only_finished)
+    except OSError:
+        write_winners(db, folder / "winners", only_finished)
+        return folder / "winners"
+
+
 def refresh(db: Path) -> None:
     """Makes a change to the database reach the shells and services that use its winners through `lwstune env`."""
     from lwstune.store.captured import has_captured_results

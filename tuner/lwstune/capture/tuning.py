@@ -21,7 +21,7 @@ from lwstune.capture.hot_launches import (
     problem_of,
     weights_of,
 )
-from lwstune.capture.summary import Entry
+from lwstune.capture.outcome import Entry
 from lwstune.capture.winners import Winners
 from lwstune.errors import DeviceError, Error, KernelError
 from lwstune.model.device import Device, DeviceKey
@@ -76,7 +76,7 @@ class LaunchTuner:
                 launch = replace(launch, varying=launch.varying | known.changing_scalars(launch))
                 tuned.add(self.tune(launch, has_many_sizes(launch), deadline, share))
                 entry.winner = Winners(self._db, tuned).serving(launch)
-                entry.reason = "no config that was checked serves this launch"
+                entry.reason = "its winner was checked at only one value of an argument that keeps changing"
                 quickest = min(quickest, time.monotonic() - start)
             except Exception as error:  # whatever it is, the other launches and the program's status stand
                 entry.reason = reason_of(error)

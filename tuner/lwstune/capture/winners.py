@@ -12,8 +12,9 @@ from lwstune.capture import layer, winners_file
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.errors import InputError
 from lwstune.model.config import Config
+from lwstune.model.counts import Counts
 from lwstune.model.launch import Launch, Variant
-from lwstune.model.rule import Rule
+from lwstune.model.rule import Action, Rule
 from lwstune.store.captured import captured_rules
 
 _MOST_VALUES = 2
@@ -25,10 +26,15 @@ class Winner(NamedTuple):
     default_time_us: float
     time_us: float
     finished: bool  # no budget cut its search short
+    counts: Counts
 
     @property
     def speedup(self) -> float:
         return self.default_time_us / self.time_us
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.rule.then == Action()
 
     @property
     def is_specialised(self) -> bool:
@@ -40,7 +46,7 @@ def stored_winners(
     db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
 ) -> list[Winner]:
     found = [
-        Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished)
+        Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished, each.counts)
         for each in captured_rules(db, device, pattern, config_ids)
     ]
     return sorted(found, key=lambda winner: _breadth(winner.rule))
@@ -61,6 +67,8 @@ class Winners:
         if not recorded.size:  # many sizes counted together, of which only the rule that served them is known
             served = (each for each in winners if each.rule.config_id == recorded.served_by)
             return next((each for each in served if not each.is_specialised), None)
+        # One that needs a scalar to keep its value would serve only a few of the launches that change it.
+        winners = [each for each in winners if recorded.varying.isdisjoint(dict(each.rule.when.scalars))]
         return next((each for each in winners if each.rule.when.hold(launch, recorded.bindings, recorded.device)), None)
 
     def know_kernel(self, recorded: RecordedLaunch) -> bool:

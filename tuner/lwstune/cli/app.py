@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import lwstune
-from lwstune.cli import devices, exchange, export, report, results, run, tune
+from lwstune.cli import compare, devices, exchange, export, report, results, run, tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,6 +18,7 @@ app.command()(devices.devices)
 app.command()(tune.tune)
 app.command(context_settings=run.SETTINGS)(run.run)
 app.command(context_settings=run.SETTINGS)(run.capture)
+app.command(context_settings=run.SETTINGS)(compare.compare)
 app.command()(run.env)
 app.command()(results.show)
 app.command()(report.report)

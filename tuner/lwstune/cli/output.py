@@ -20,9 +20,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def printable(text: str) -> str:
+    """Replaces the characters that a terminal would obey."""
+    return text.translate(_CONTROL_CHARACTERS)
+
+
 def say(message: str) -> None:
     """For people. It goes to standard error, which leaves standard output to the data."""
-    print(message.translate(_CONTROL_CHARACTERS), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

@@ -81,6 +81,7 @@ class KernelRun(NamedTuple):
     time_us: float  # with the winners
     outcome: str  # what won, or the reason for no gain
     config_ids: tuple[str, ...] = ()
+    reasons: tuple[tuple[str, str], ...] = ()  # a key for each launch that got no winner, and why it got none
 
 
 class ProgramRun(NamedTuple):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lwstune.model.config import Config
+from lwstune.model.counts import Counts
 from lwstune.model.device import DeviceKey
 from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import KernelRun, ProgramRun
@@ -27,6 +28,7 @@ class StoredRule(NamedTuple):
     rule: str
     stale: bool
     finished: bool  # no limit cut its search short
+    counts: Counts
 
 
 def captured_rules(
@@ -50,6 +52,7 @@ def captured_rules(
             entry["rule"],
             bool(row["superseded"]),
             bool(row["mode"]),
+            Counts.from_json(row["counts"]),
         )
         for row in rows
         if row["device"] in names and row["rules_version"] == RULES_VERSION
@@ -71,11 +74,13 @@ def stored_runs(path: Path, device: str | None = None) -> list[ProgramRun]:
             row["program"],
             row["started_at"],
             row["wall_seconds"],
-            tuple(
-                KernelRun(**kernel | {"device": parse_device(row), "config_ids": tuple(kernel["config_ids"])})
-                for kernel in json.loads(row["kernels"])
-            ),
+            tuple(_kernel_run(kernel, parse_device(row)) for kernel in json.loads(row["kernels"])),
         )
         for row in rows
         if row["device"] in names
     ]
+
+
+def _kernel_run(fields: dict[str, Any], device: DeviceKey) -> KernelRun:
+    reasons = tuple(map(tuple, fields.get("reasons", ())))
+    return KernelRun(**fields | {"device": device, "config_ids": tuple(fields["config_ids"]), "reasons": reasons})

@@ -1,0 +1,79 @@
+"""`lwstune compare`, and what the summary says of a run."""
+
+import json
+
+import pyopencl as cl
+import pytest
+
+from captures import rows_of, store_rule
+from commands import lwstune
+from lwstune.capture import layer
+from lwstune.capture.comparison import Times
+from test_run import PRELUDE, THRICE, TWICE, Action, Twin
+
+pytestmark = [
+    pytest.mark.skipif(layer.library() is None, reason="the layer is not built"),
+    pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning"),
+]
+SLOWLY = TWICE.replace("{", "{ for (volatile int n = 0; n < 20000000; n++);")
+
+
+@pytest.fixture
+def app(tmp_path):
+    (tmp_path / "app.py").write_text(PRELUDE + "print(launch(TWICE, 'twice', 3, times=3))")
+    return tmp_path / "app.py"
+
+
+def test_a_winner_that_changes_the_output_is_found(app, db, queue):
+    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), THRICE)
+    found = json.loads(lwstune("compare", "--runs", 1, "--json", "--db", db, app).stdout)
+    (kernel,) = found["kernels"]
+    assert (found["same_output"], found["output_varies"], found["within_noise"]) == (False, False, True)
+    assert (kernel["kernel"], kernel["launches"], kernel["served"]) == ("twice", 3, 3)
+    assert all(0 < found["device"][way] == kernel[way] < found["wall"][way] for way in ("plain", "tuned"))
+
+
+def test_a_winner_that_loses_is_named_with_the_way_to_drop_it(app, db, queue):
+    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), Action(Twin(SLOWLY, "twice")))
+    said = lwstune("compare", "--runs", 1, "--db", db, app).stdout
+    assert f"as long with its winner. To drop that: lwstune forget --db {db} 'twice_(3,)_0'" in said
+    assert "the exit status are the same" in said
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        ('read -r word; test "$word" = typed', "the exit status are the same"),
+        ("echo $$; echo result", "The part that does not vary is the same"),
+        ('echo $$; echo "$OPENCL_LAYERS" | wc -w >&2; test -z "$LWSTUNE_LAYER_WINNERS"', "DIFFERS"),
+    ],
+)
+def test_every_run_gets_the_input_and_varying_output_is_told_apart(db, script, verdict):
+    done = lwstune("compare", "--runs", 2, "--db", db, "--", "sh", "-c", script, input="typed\n")
+    assert verdict in done.stdout
+    assert "without the winners, the program ended" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("plain", "tuned", "is_noise"),
+    [
+        ([2.0, 2.1, 2.0, 2.2, 2.1], [1.0, 1.1, 2.05, 1.0, 1.1], False),
+        ([2.0, 2.4, 1.9, 2.2, 2.1], [1.8, 2.3, 2.0, 1.9, 1.95], True),
+        ([2.001] * 5, [2.0] * 5, True),
+    ],
+)
+def test_noise_is_told_from_a_gain(plain, tuned, is_noise):
+    assert Times(plain, tuned).within_noise == is_noise
+
+
+def test_light_kernels_share_a_line_and_get_no_advice_to_tune(app, db):
+    app.write_text(f"""{PRELUDE}
+launch({SLOWLY!r}, "twice", 3)
+for n in range(14):
+    launch(TWICE.replace("twice", f"k{{n}}"), f"k{{n}}", 3, times=2)
+""")
+    said = lwstune("run", "--tune", "--budget", 1, "--db", db, app).stderr
+    assert said.index("so tuning can make it at most") < said.index("tuning twice")
+    assert next(iter(rows_of(said))) == "twice"
+    assert "4 lighter kernels" in said
+    assert "too light" in said

@@ -1,0 +1,97 @@
+"""`lwstune compare`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lwstune.capture.command import command_line, program_name
+from lwstune.cli import output
+from lwstune.cli.options import Db, Json
+from lwstune.cli.run import Command, IsModule
+from lwstune.store.file import locate
+
+if TYPE_CHECKING:
+    from lwstune.capture.comparison import Comparison, Times
+
+
+def compare(
+    command: Command,
+    is_module: IsModule = False,
+    runs: Annotated[int, typer.Option(metavar="N", min=1, help="Time the process this often each way.")] = 5,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Run a program with and without its winners, in turn, and compare the times and the output."""
+    from lwstune.capture.child import exit_like
+    from lwstune.capture.comparison import Stopped, compare_program
+
+    words, path = command_line(command, is_module), locate(db)
+    try:
+        found = compare_program(words, path, runs, (lambda _: None) if as_json else output.say)
+    except Stopped as stop:
+        exit_like(-stop.args[0])
+    if as_json:
+        output.print_json(found.as_json())
+    else:
+        _print_table(found)
+        option = f" --db {shlex.quote(str(db))}" if db else ""
+        for line in _verdicts(found, program_name(words), option):
+            print(output.printable(line))
+    for fault in found.faults:
+        output.say(f"lwstune: {fault}")
+
+
+def _print_table(found: Comparison) -> None:
+    from lwstune.capture.comparison import Times
+    from lwstune.capture.summary import MOST_KERNELS, duration
+
+    def row(name: str, times: Times, launches: int = 0, served: int = 0) -> list[str]:
+        counts = [f"{launches:,}", f"{served:,}"] if launches else ["", ""]
+        noise = "within the noise" if times.within_noise else ""
+        return [name, *counts, *map(duration, times.medians().values()), f"{times.speedup:.2f}x", noise]
+
+    kernels = found.kernels
+    listed = kernels if len(kernels) <= MOST_KERNELS else kernels[: MOST_KERNELS - 1]
+    groups = [(each.kernel, [each]) for each in listed]
+    if lighter := kernels[len(listed) :]:
+        groups.append((f"{len(lighter)} lighter kernels", lighter))
+    if kernels:
+        groups.append(("all kernels", kernels))
+    rows = [
+        row(name, Times.sum(each.times for each in own), sum(e.launches for e in own), sum(e.served for e in own))
+        for name, own in groups
+    ]
+    headings = ["", "launches", "with a rule", "plain", "tuned", "speed-up", ""]
+    title = f"Medians of {output.counted(len(found.wall.plain), 'run')} each way"
+    output.print_table(title, headings, [*rows, row("whole process", found.wall)], range(1, 6))
+
+
+def _verdicts(found: Comparison, program: str, option: str) -> Iterator[str]:
+    from lwstune.capture.summary import prospect
+
+    speedup, undo = found.wall.speedup, f"lwstune forget{option} --program {shlex.quote(program)}"
+    if found.kernels and not any(each.served for each in found.kernels):
+        seconds = (times.medians()["plain"] for times in (found.device, found.wall))
+        yield f"No winner serves this program. Its {prospect(*seconds)}."
+    elif not found.has_enough_runs:
+        yield "So few runs cannot tell a difference from noise; give --runs 3 or more."
+    elif found.wall.within_noise:
+        yield "The difference in the whole process's time is within the noise."
+    elif speedup > 1:
+        yield f"The whole process is {speedup:.2f}x as fast with the winners."
+    else:
+        yield f"The whole process takes {1 / speedup:.2f}x as long with the winners. To drop them all: {undo}"
+    for each in found.kernels:
+        if each.loses:
+            drops = "; ".join(f"lwstune forget{option} {shlex.quote(config_id)}" for config_id in each.config_ids)
+            yield f"{each.kernel} takes {1 / each.times.speedup:.2f}x as long with its winner. To drop that: {drops}"
+    if found.same_output:
+        yield "The standard output and the exit status are the same."
+    elif found.same_steady_output and found.output_varies:
+        yield "The output varies even without the winners. The part that does not vary is the same with them."
+    else:
+        yield f"The output or the exit status DIFFERS with the winners. To drop them all: {undo}"
