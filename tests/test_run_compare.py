@@ -9,6 +9,7 @@ from captures import rows_of, store_rule
 from commands import lwstune
 from lwstune.capture import layer
 from lwstune.capture.comparison import Times
+from lwstune.store.captured import stored_runs
 from test_run import PRELUDE, THRICE, TWICE, Action, Twin
 
 pytestmark = [
@@ -31,6 +32,18 @@ def test_a_winner_that_changes_the_output_is_found(app, db, queue):
     assert (found["same_output"], found["output_varies"], found["within_noise"]) == (False, False, True)
     assert (kernel["kernel"], kernel["launches"], kernel["served"]) == ("twice", 3, 3)
     assert all(0 < found["device"][way] == kernel[way] < found["wall"][way] for way in ("plain", "tuned"))
+
+
+def test_forgetting_a_program_takes_the_winners_of_all_its_tunings_and_no_others(app, db):
+    app.write_text(PRELUDE + "launch(TWICE, 'twice', int(sys.argv[1]))")
+    (other := app.with_name("other.py")).write_text(app.read_text())
+    for script, size in ((app, 3), (app, 50), (other, 700)):
+        lwstune("run", "--tune", "--budget", 0.5, "--db", db, script, size)
+    printed = json.loads(lwstune("compare", "--runs", 1, "--json", "--db", db, other, 700).stdout)
+    assert [run.comparison for run in stored_runs(db)] == [printed, None]
+    assert "the programs are app.py, other.py" in lwstune("forget", "--program", "ap", "--db", db, status=2).stderr
+    assert "Forgot 2 problems" in lwstune("forget", "--program", app, "--db", db).stdout
+    assert [row["config_id"][:10] for row in json.loads(lwstune("show", "--json", "--db", db).stdout)] == ["twice_700_"]
 
 
 def test_a_winner_that_loses_is_named_with_the_way_to_drop_it(app, db, queue):

@@ -8,6 +8,7 @@ import select
 import shutil
 import signal
 import stat
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -22,9 +23,11 @@ from lwstune.capture import capture_file, layer, ready
 from lwstune.capture.capture_file import RecordedLaunch, total_seconds
 from lwstune.capture.child import run_child
 from lwstune.capture.command import own_environment
+from lwstune.capture.outcome import NOT_TUNED
 from lwstune.capture.private_folder import private_folder
-from lwstune.errors import DeviceError
+from lwstune.errors import DeviceError, StoreError
 from lwstune.model.device import DeviceKey
+from lwstune.model.record import KernelRun, ProgramRun
 
 _FEWEST_RUNS = 3  # of each kind, from which noise can be told
 _CLEAR_SHARE = 0.9  # of all pairs of a plain and a tuned run that one kind must win
@@ -118,6 +121,29 @@ class Comparison(NamedTuple):
                 for each in self.kernels
             ],
         }
+
+
+def save_comparison(found: Comparison, program: str, db: Path) -> None:
+    """Keeps it for the report, if the database exists and can be written."""
+    from lwstune.store.store import Store
+
+    kernels = tuple(
+        KernelRun(
+            each.kernel,
+            each.device,
+            each.launches,
+            median(each.times.plain) * 1e6,
+            median(each.times.tuned) * 1e6,
+            outcome="as `lwstune compare` measured it" if each.config_ids else NOT_TUNED,
+            config_ids=each.config_ids,
+        )
+        for each in found.kernels
+    )
+    if kernels and db.exists():
+        with suppress(StoreError, OSError):
+            run = ProgramRun(program, time.time(), median(found.wall.plain), kernels, found.as_json())
+            Store(db).save_comparison(run)
+            ready.refresh(db)
 
 
 def compare_program(command: Sequence[str], db: Path, runs: int, say: Callable[[str], None]) -> Comparison:

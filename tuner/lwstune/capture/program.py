@@ -128,6 +128,7 @@ def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
     winners, light = Winners(db), light_launches([entry.default_us for entry in entries])
     kernels = (kernel for run in _runs_of(db, program) for kernel in run.kernels)
     reasons = {(each.device, each.kernel, key): reason for each in kernels for key, reason in each.reasons}
+    reasons = {key: reason for key, reason in reasons.items() if reason != NOT_TUNED}
     for index, entry in enumerate(entries):
         if entry.outcome != NOT_TUNED:
             continue
@@ -148,9 +149,11 @@ def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, 
     tuner = LaunchTuner(db, say)
     try:
         tuner.tune_heaviest(entries, deadline)
-        tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
     finally:
-        ready.refresh(db)
+        try:
+            tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
+        finally:
+            ready.refresh(db)
 
 
 def _prospect(entries: Sequence[Entry], wall_seconds: float) -> list[str]:

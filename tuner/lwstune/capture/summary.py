@@ -10,6 +10,7 @@ from lwstune.model.record import KernelRun
 
 MOST_KERNELS = 12  # that a table lists; the lighter ones share a line
 
+_ENOUGH_TIMED = 0.9  # of a kernel's launches, for its figures to be shown
 _MOST_SHARE = 0.99  # of a run, above which the host's part is too small to divide by
 
 
@@ -40,12 +41,14 @@ def duration(seconds: float) -> str:
 
 
 def _table(entries: Sequence[Entry], runs: Sequence[KernelRun]) -> list[str]:
-    timed = {(entry.launch.kernel, entry.launch.device) for entry in entries if entry.default_us}
+    timed: Counter[object] = Counter()
+    for entry in entries:
+        timed[entry.launch.kernel, entry.launch.device] += entry.launch.count if entry.default_us else 0
     total_us, one_device = sum(run.default_time_us for run in runs), len({run.device for run in runs}) == 1
 
     def figures(own: Sequence[KernelRun]) -> str:
         share = speedup = "-"
-        if any((run.kernel, run.device) in timed for run in own):
+        if sum(timed[run.kernel, run.device] for run in own) >= _ENOUGH_TIMED * sum(run.launches for run in own):
             before, after = sum(run.default_time_us for run in own), sum(run.time_us for run in own)
             share = f"{before / total_us:.1%}"
             speedup = f"{before / after:.2f}x" if any(run.config_ids for run in own) else "-"

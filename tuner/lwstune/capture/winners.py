@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from lwstune.capture import layer, winners_file
 from lwstune.capture.capture_file import RecordedLaunch
@@ -20,13 +20,14 @@ from lwstune.store.captured import captured_rules
 _MOST_VALUES = 2
 
 
-class Winner(NamedTuple):
+@dataclass(frozen=True)
+class Winner:
     rule: Rule
     config: Config
     default_time_us: float
     time_us: float
     finished: bool  # no budget cut its search short
-    counts: Counts
+    counts: Counts = field(compare=False)
 
     @property
     def speedup(self) -> float:

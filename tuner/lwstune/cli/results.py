@@ -129,7 +129,12 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
 
 
 def forget(
-    pattern: Annotated[str, typer.Argument(help="A whole config_id or kernel name, or a glob such as 'pad_*'.")],
+    pattern: Annotated[
+        str | None, typer.Argument(help="A whole config_id or kernel name, or a glob such as 'pad_*'.")
+    ] = None,
+    program: Annotated[
+        str | None, typer.Option(metavar="NAME", help="All the winners that `lwstune run --tune` gave this program.")
+    ] = None,
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only on this device; a part of its name will do.")
     ] = None,
@@ -139,7 +144,23 @@ def forget(
     from lwstune.store.store import Store
 
     path = locate(db)
-    count = Store(path).forget(pattern, device) if path.exists() else 0
+    if pattern is not None and program is None:
+        count = Store(path).forget(pattern, device) if path.exists() else 0
+        hint = f" The pattern must match a whole config_id or kernel name; '*{pattern}*' matches a part."
+    elif program is not None and pattern is None:
+        count, hint = _forget_program(path, program, device), ""
+    else:
+        raise InputError("say what to forget: give either a pattern or --program NAME")
     ready.refresh(path)
-    hint = "" if count else f" The pattern must match a whole config_id or kernel name; '*{pattern}*' matches a part."
-    print(f"Forgot {counted(count, 'problem')}.{hint}")
+    print(f"Forgot {counted(count, 'problem')}.{'' if count else hint}")
+
+
+def _forget_program(path: Path, program: str, device: str | None) -> int:
+    from lwstune.store.captured import stored_runs
+    from lwstune.store.store import Store
+
+    known = sorted({run.program for run in stored_runs(path, device)})
+    if (name := Path(program).name) not in known:
+        others = f"the programs are {', '.join(known):.500}" if known else "it has no programs"
+        raise InputError(f"{path} has no program {name!r}; {others}")
+    return Store(path).forget_program(name, device)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
@@ -91,3 +92,4 @@ class ProgramRun(NamedTuple):
     started_at: float
     wall_seconds: float
     kernels: tuple[KernelRun, ...]
+    comparison: Mapping[str, Any] | None = None  # what `lwstune compare --json` last printed, since that run

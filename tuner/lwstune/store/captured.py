@@ -75,6 +75,7 @@ def stored_runs(path: Path, device: str | None = None) -> list[ProgramRun]:
             row["started_at"],
             row["wall_seconds"],
             tuple(_kernel_run(kernel, parse_device(row)) for kernel in json.loads(row["kernels"])),
+            json.loads(row["comparison"] or "null"),
         )
         for row in rows
         if row["device"] in names
@@ -83,4 +84,4 @@ def stored_runs(path: Path, device: str | None = None) -> list[ProgramRun]:
 
 def _kernel_run(fields: dict[str, Any], device: DeviceKey) -> KernelRun:
     reasons = tuple(map(tuple, fields.get("reasons", ())))
-    return KernelRun(**fields | {"device": device, "config_ids": tuple(fields["config_ids"]), "reasons": reasons})
+    return KernelRun(device=device, **fields)._replace(config_ids=tuple(fields["config_ids"]), reasons=reasons)

@@ -111,6 +111,8 @@ class Store:
             replace(connection, schema.size_ranges, [{**row, "device_id": _save_device(connection, device, now)}])
 
     def save_run(self, run: ProgramRun) -> None:
+        """Replaces the program's last run, and adds its winners to those that the program has had."""
+        runs = schema.program_runs
         row = {"program": run.program, "started_at": run.started_at, "wall_seconds": run.wall_seconds}
         with self.transaction() as connection:
             for key in dict.fromkeys(kernel.device for kernel in run.kernels):
@@ -119,24 +121,44 @@ class Store:
                     del kernel["device"]
                 device = {**key._asdict(), "kind": "", "updated_at": time.time()}
                 device_id = upsert(connection, schema.devices, device, unchanged=["kind"])
-                text = codec.dumps(kernels)
-                replace(connection, schema.program_runs, [{**row, "device_id": device_id, "kernels": text}])
+                earlier = connection.scalars(sa.text(_PROGRAMS_IDS), {"ids": f"[{device_id}]", "name": run.program})
+                config_ids = sorted({*earlier, *(each for kernel in kernels for each in kernel["config_ids"])})
+                texts = {"kernels": codec.dumps(kernels), "config_ids": codec.dumps(config_ids)}
+                texts |= {"comparison": codec.dumps(run.comparison)} if run.comparison else {}
+                replace(connection, runs, [{**row, "device_id": device_id, **texts}])
+
+    def save_comparison(self, run: ProgramRun) -> None:
+        """Adds `run.comparison` to the program's last tuning, or stores the run where there has been none."""
+        runs = schema.program_runs
+        with self.transaction() as connection:
+            update = runs.update().where(runs.c.program == run.program).values(comparison=codec.dumps(run.comparison))
+            devices = {kernel.device for kernel in run.kernels}
+            known = connection.execute(sa.select(schema.devices.c.id, *schema.devices.c[DeviceKey._fields]))
+            ids = [number for number, *key in known if DeviceKey(*key) in devices]
+            updated = connection.execute(update.where(runs.c.device_id.in_(ids))).rowcount
+        if not updated:
+            self.save_run(run)
+
+    def forget_program(self, name: str, device: str | None = None) -> int:
+        """Deletes a program's runs and every problem that its tunings made, and says how many problems there were."""
+        with self.transaction() as connection:
+            values = {"ids": json.dumps(_device_ids(connection, device)), "name": name}
+            problems = sa.text(f"DELETE FROM problems WHERE {_ON_DEVICES} AND config_id IN ({_PROGRAMS_IDS})")
+            count = connection.execute(problems, values).rowcount
+            runs = sa.text(f"DELETE FROM program_runs WHERE {_ON_DEVICES} AND program = :name")
+            connection.execute(runs, values)
+            delete_unused_sources(connection)
+            return count
 
     def forget(self, pattern: str, device: str | None = None) -> int:
         """Deletes the matching problems and ranges with all that belongs to them, and says how many there were."""
-        devices = schema.devices
         if not pattern.isprintable():
             raise InputError(f"the pattern {pattern!r} is not plain text; copy the config_id from `lwstune show`")
         with self.transaction() as connection:
-            names = named(connection.scalars(sa.select(devices.c.name)), device)
-            if device is not None and (not device or len(names) > 1):
-                raise InputError(f"{device!r} does not name one device; give one of {names}")
-            ids = connection.scalars(sa.select(devices.c.id).where(devices.c.name.in_(names))).all()
+            ids = _device_ids(connection, device)
 
             def delete(table: str, condition: str) -> int:
-                statement = (
-                    f"DELETE FROM {table} WHERE device_id IN (SELECT value FROM json_each(:ids)) AND {condition}"
-                )
+                statement = f"DELETE FROM {table} WHERE {_ON_DEVICES} AND {condition}"
                 return connection.execute(sa.text(statement), {"ids": json.dumps(ids), "pattern": pattern}).rowcount
 
             # A config_id that looks like a glob means itself alone.
@@ -177,8 +199,16 @@ def delete_unused_sources(connection: sa.Connection) -> None:
 
 
 _RUN_CONFIG_IDS = "json_each(kernels) AS k, json_each(k.value, '$.config_ids') AS c"
+_ON_DEVICES = "device_id IN (SELECT value FROM json_each(:ids))"
+# Runs from before format 3 name their winners only among their kernels.
+_PROGRAMS_IDS = " UNION ".join(
+    f"SELECT c.value FROM program_runs, {source} WHERE {_ON_DEVICES} AND program = :name AND json_valid(kernels)"
+    for source in (_RUN_CONFIG_IDS, "json_each(config_ids) AS c")
+)
 _ALL_WINNERS_GONE = (
     f"EXISTS (SELECT 1 FROM {_RUN_CONFIG_IDS}) AND NOT EXISTS (SELECT 1 FROM {_RUN_CONFIG_IDS}, problems p"
+    " WHERE p.config_id = c.value AND p.device_id = program_runs.device_id)"
+    " AND NOT EXISTS (SELECT 1 FROM json_each(config_ids) AS c, problems p"
     " WHERE p.config_id = c.value AND p.device_id = program_runs.device_id)"
 )
 _AT_ANY_SCALARS = (
@@ -186,6 +216,15 @@ _AT_ANY_SCALARS = (
     " FROM problems JOIN results ON problem_id = id"
     " WHERE device_id = :device_id AND config_id = :config_id AND variant = :variant AND digest = :digest"
 )
+
+
+def _device_ids(connection: sa.Connection, device: str | None) -> Sequence[int]:
+    """Gives the rows of the one device that has this in its name, or those of all devices."""
+    devices = schema.devices
+    names = named(connection.scalars(sa.select(devices.c.name)), device)
+    if device is not None and (not device or len(names) > 1):
+        raise InputError(f"{device!r} does not name one device; give one of {names}")
+    return connection.scalars(sa.select(devices.c.id).where(devices.c.name.in_(names))).all()
 
 
 def _driver_connection(connection: sa.Connection) -> sqlite3.Connection:
