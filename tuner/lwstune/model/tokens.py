@@ -1,4 +1,4 @@
-"""Splits OpenCL C into lines and tokens. All that reads a source starts here, and `clsource` does the rest."""
+"""Splits OpenCL C into lines and tokens. All that reads a source starts here, and `compiler` does the rest."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _CONTINUATION = re.compile(r"\\[ \t]*\n")
-_COMMENT = re.compile(rf"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|({_LITERAL})")
+_COMMENT = re.compile(rf"/\r*/[^\n]*|/\r*\*(?s:.*?)(?:\*\r*/|\Z)|({_LITERAL})")
 _TOKEN = (
     rf"[A-Za-z_$][\w$]*|\.?\d(?:[eEpP][-+]|[\w.])*|{_LITERAL}"
     r"|\.\.\.|<<=|>>=|->|\+\+|--|<<|>>|&&|\|\||##|%:%:|<%|%>|<:|:>|%:|[-+*/%&|^<>=!]=|\S"
@@ -20,8 +20,21 @@ _DIGRAPHS = {"<%": "{", "%>": "}", "<:": "[", ":>": "]", "%:": "#", "%:%:": "##"
 
 def logical_lines(text: str) -> list[str]:
     """The lines that the preprocessor sees: continued lines are joined, and each comment is one space."""
-    joined = _CONTINUATION.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return _COMMENT.sub(lambda found: found[1] or " ", joined).split("\n")
+    return [line for _, line in numbered_lines(text)]
+
+
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The logical lines, each with the number of the line on which it starts."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[1] or " " + "\r" * (found[0].count("\n") + found[0].count("\r"))
+
+    # From here on, a carriage return stands for the end of a line that was joined to the next.
+    joined = _CONTINUATION.sub("\r", text.replace("\r\n", "\n").replace("\r", "\n"))
+    number = 1
+    for line in _COMMENT.sub(blank, joined).split("\n"):
+        yield number, line.replace("\r", "")
+        number += 1 + line.count("\r")
 
 
 def tokenize(code: str, *, spaces: bool = False) -> list[str]:

@@ -8,10 +8,13 @@ from functools import lru_cache, partial
 import numpy as np
 import pyopencl as cl
 
+from lwstune.clsource.combine import OWN_PROGRAM
 from lwstune.clsource.program import Program
 from lwstune.clsource.scan import split_options
 from lwstune.clsource.tokens import Untouched
+from lwstune.compiler.frontend import tree
 from lwstune.errors import KernelError
+from lwstune.model.config import define_lines
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
@@ -34,6 +37,35 @@ _OPERATORS = ("__has_", "__is_", "__building_module", "_Pragma")
 
 _known: dict[tuple[DeviceKey, tuple[str, ...]], dict[str, str | None]] = {}
 _contexts: dict[DeviceKey, tuple[cl.Context, cl.Device]] = {}
+
+
+def program_of(device: Device | cl.CommandQueue, variant: Variant) -> tree.Program:
+    """The typed tree of a kernel. Raises Untouched, with the reason, for one that cannot be typed.
+
+    A queue only spares making another context on its device. Nothing is enqueued on it.
+    """
+    if isinstance(device, Device):
+        key = device.key
+    else:
+        key = DeviceKey.of(device.device)
+        _contexts[key] = device.context, device.device
+    # In Python 2 equals 2.0, and in C it does not.
+    found = _program_of(key, variant, define_lines(variant.defines))
+    if isinstance(found, str):
+        raise Untouched(found)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _program_of(key: DeviceKey, variant: Variant, _defines_as_text: str) -> tree.Program | str:
+    from lwstune.compiler.frontend.parse import Target, parse  # clang loads only where a source is parsed
+
+    device = _contexts[key][1] if key in _contexts else device_at(Address(key))
+    target = Target(device.address_bits, "_fp64" in device.extensions)
+    try:
+        return parse(variant, partial(_macros, key, split_options(variant.source.flags)[1]), target)
+    except Untouched as reason:
+        return str(reason)
 
 
 def parse(device: Device | cl.CommandQueue, variant: Variant) -> Program:
@@ -74,11 +106,8 @@ def _macros(key: DeviceKey, options: tuple[str, ...], names: frozenset[str]) -> 
 
 def _probe(queue: cl.CommandQueue, options: Sequence[str], names: Sequence[str]) -> list[str | None]:
     """Has a kernel write out a line for each name: its expansion in parentheses, or nothing if it is no macro."""
-    lines = "".join(
-        f'#ifdef {name}\nlwstune_expand(({1 if name.startswith(_OPERATORS) else name}))\n#endif\n"\\n"\n'
-        for name in names
-    )
-    text = _PROBE.format(lines=lines, limit=_LONGEST_VALUES)
+    lines = "".join(f'{_asking(name)}"\\n"\n' for name in names)
+    text = f"{OWN_PROGRAM}\n{_PROBE.format(lines=lines, limit=_LONGEST_VALUES)}"
     written = np.zeros(_LONGEST_VALUES, np.uint8)
     try:
         kernel = kernel_of(compile_text(queue, text, Source.of("", options)), "lwstune_probe")
@@ -92,3 +121,11 @@ def _probe(queue: cl.CommandQueue, options: Sequence[str], names: Sequence[str])
     if len(values) != len(names):
         raise Untouched("the device's macros could not be read")
     return [value or None for value in values]
+
+
+def _asking(name: str) -> str:
+    """The lines that give a macro's expansion as a string, or the answer to a question such as __has_builtin(x)."""
+    operator, is_question, _ = name.partition("(")
+    if is_question:
+        return f'#ifdef {operator}\n#if {name}\n"1"\n#else\n"0"\n#endif\n#endif\n'
+    return f"#ifdef {name}\nlwstune_expand(({1 if name.startswith(_OPERATORS) else name}))\n#endif\n"

@@ -13,6 +13,7 @@ Space = Literal["private", "local", "global", "constant", "generic"]
 _DTYPES = {
     "bool": "b1", "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
     "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
+    "long long": "i16", "unsigned long long": "u16",
 }  # fmt: skip
 
 
@@ -26,7 +27,7 @@ class Number:
 
     @property
     def dtype(self) -> str:
-        """NumPy's code for one lane."""
+        """NumPy's code for one lane. NumPy has no type as wide as `long long`."""
         return _DTYPES[self.name]
 
     @property
@@ -40,7 +41,7 @@ class Number:
     @property
     def bits(self) -> int:
         """The width of one lane."""
-        return 8 * int(self.dtype[1])
+        return 8 * int(self.dtype[1:])
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -101,6 +102,7 @@ class Opaque:
 Type = Number | Pointer | Array | Struct | Opaque
 
 VOID = Opaque("void")
+SAMPLER = Opaque("sampler_t")
 BOOL = Number("bool")
 INT = Number("int")
 UINT = Number("uint")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any, TypeVar, cast
 
 from lwstune.compiler.frontend.tree import Declare, Function, Node, Symbol, Variable
@@ -12,17 +11,21 @@ from lwstune.compiler.frontend.tree import Declare, Function, Node, Symbol, Vari
 N = TypeVar("N", bound=Node)
 
 _NODE_WORDS = ("Expression", "Statement", "Block", "Function")
+_CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
-@cache
-def _child_fields(kind: type[Node]) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(kind) if any(word in str(each.type) for word in _NODE_WORDS))
+def _child_fields(node: Node) -> tuple[str, ...]:
+    kind = type(node)
+    if kind not in _CHILD_FIELDS:
+        holding = (each for each in fields(node) if any(word in str(each.type) for word in _NODE_WORDS))
+        _CHILD_FIELDS[kind] = tuple(each.name for each in holding)
+    return _CHILD_FIELDS[kind]
 
 
 def children(node: Node) -> list[Node]:
     """The nodes directly below one, in the order of the source."""
     found: list[Node] = []
-    for name in _child_fields(node.__class__):
+    for name in _child_fields(node):
         value = getattr(node, name)
         if isinstance(value, tuple):
             found += value
@@ -47,7 +50,7 @@ def find(node: Node, kind: type[N]) -> Iterator[N]:
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """The node with `change` applied to each child. It stays the same object if they all do."""
     changed: dict[str, Any] = {}
-    for name in _child_fields(node.__class__):
+    for name in _child_fields(node):
         old = getattr(node, name)
         if old is not None:
             new = tuple(map(change, old)) if isinstance(old, tuple) else change(old)

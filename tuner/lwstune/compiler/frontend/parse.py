@@ -1,0 +1,105 @@
+"""From a source to the typed tree of one of its kernels."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from lwstune.compiler.frontend import libclang
+from lwstune.compiler.frontend.options import split_options
+from lwstune.compiler.frontend.preprocess import DeviceMacros, Line, preprocess
+from lwstune.compiler.frontend.printer import text_of
+from lwstune.compiler.frontend.read_program import read_program
+from lwstune.compiler.frontend.tree import Program
+from lwstune.compiler.frontend.unit import Unit
+from lwstune.compiler.untouched import Untouched
+from lwstune.model.launch import Variant
+
+_HIDDEN_INPUT = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-Wp,", "-Xclang", "@", "-x")
+# Clang makes up the declaration of a built-in function when it is called, which is far quicker than reading them all.
+_SOME_BUILTINS = ("-Xclang", "-fdeclare-opencl-builtins", "-include", str(libclang.HEADERS / "opencl-c-base.h"))
+_ALL_BUILTINS = ("-include", str(libclang.HEADERS / "opencl-c.h"))
+
+# A parsed unit is shared, and is not safe for several threads.
+_reading = threading.Lock()
+
+
+class Target(NamedTuple):
+    """What the types depend on."""
+
+    address_bits: int = 64
+    has_doubles: bool = True
+
+
+def _no_macros(names: frozenset[str]) -> dict[str, str | None]:
+    """Stands for a device that defines nothing, and whose compiler answers every question with no."""
+    return {name: "1" if name.startswith("__has_") and name.isidentifier() else None for name in names}
+
+
+def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Target | None = None) -> Program:
+    """The kernel `variant.entry` and all that it reaches. Raises Untouched, with the reason, if it cannot be typed."""
+    options = split_options(variant.source.flags)[1]
+    for option in options:
+        if option.startswith(_HIDDEN_INPUT):
+            raise Untouched(f"its build option {option} brings in code that cannot be checked")
+        if option.lower().startswith("-cl-std=clc++"):
+            raise Untouched("it is written in C++ for OpenCL")
+    lines = tuple(preprocess(variant, device_macros))
+    if any("may_alias" in line.text for line in lines):
+        raise Untouched("lwstune does not follow its attribute may_alias")
+    reasons = []
+    for standard in _standards(options):
+        try:
+            with _reading:
+                return _typed(lines, _arguments(standard, options, target or Target()), variant.entry, options)
+        except Untouched as reason:
+            reasons.append(reason)
+        except RecursionError:
+            raise Untouched("its code nests too deeply") from None
+    raise reasons[0]
+
+
+def _standards(options: Sequence[str]) -> list[str]:
+    """Without an option the standard asks for OpenCL C 1.2, but some drivers accept later code all the same."""
+    given = [option.upper()[-3:] for option in options if option.startswith("-cl-std=")]
+    return [max(given[-1], "1.2")] if given else ["1.2", "2.0"]
+
+
+def _arguments(standard: str, options: Sequence[str], target: Target) -> tuple[str, ...]:
+    arguments = ["-target", "spir64" if target.address_bits == 64 else "spir", f"-cl-std=CL{standard}"]
+    arguments += ["-cl-no-stdinc", "-Wno-everything", "-fno-spell-checking", "-fgnu-keywords"]
+    arguments += [option for option in options if option == "-cl-single-precision-constant"]
+    arguments += [] if target.has_doubles else ["-Xclang", "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64"]
+    return tuple(arguments)
+
+
+@lru_cache(maxsize=4)
+def _unit(lines: tuple[Line, ...], arguments: tuple[str, ...]) -> Unit:
+    return Unit(lines, arguments)
+
+
+def _typed(lines: tuple[Line, ...], arguments: tuple[str, ...], entry: str, options: tuple[str, ...]) -> Program:
+    units = [_unit(lines, (*arguments, *_SOME_BUILTINS))]
+    # A function with a built-in's name overloads it for some drivers, and hides it for others.
+    if clashing := _builtin_names().intersection(each.spelling for each in units[0].functions):
+        units.insert(0, _unit(lines, (*arguments, *_ALL_BUILTINS)))
+    programs, reasons = [], []
+    for unit in units:
+        try:
+            programs.append(read_program(unit, entry, options))
+        except Untouched as reason:
+            reasons.append(reason)
+    if not programs:
+        raise reasons[0]
+    if len(programs) > 1 and text_of(programs[0]) != text_of(programs[1]):
+        raise Untouched(f"drivers disagree on whether it calls its own {min(clashing)} or the built-in one")
+    return programs[0]
+
+
+@cache
+def _builtin_names() -> frozenset[str]:
+    header = (libclang.HEADERS / "opencl-c.h").read_text()
+    return frozenset(re.findall(r"__ovld(?: __\w+)* (\w+)\(", header))
