@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lwstune.search.search import search
     from lwstune.search.studies import importances, study
     from lwstune.store.frames import compare, results, trials
+    from lwstune.store.summaries import programs, ranges
 
 __version__ = "0.2.0"
 
@@ -33,6 +34,8 @@ _HOMES = {
     "compare": "store.frames",
     "importances": "search.studies",
     "install": "capture.install",
+    "programs": "store.summaries",
+    "ranges": "store.summaries",
     "results": "store.frames",
     "search": "search.search",
     "study": "search.studies",
@@ -56,6 +59,8 @@ __all__ = [
     "compare",
     "importances",
     "install",
+    "programs",
+    "ranges",
     "results",
     "search",
     "study",

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.options import Db, OnDevice, Pattern
+from lwstune.cli.options import Db, OfSize, OnDevice, Pattern
 from lwstune.errors import InputError
 from lwstune.export import Export
 from lwstune.export.target import write_output
@@ -35,6 +35,7 @@ def export(
     device: OnDevice = None,
     trials: Annotated[bool, typer.Option("--trials", help="For csv and json: trials in place of results.")] = False,
     db: Db = None,
+    size: OfSize = None,
 ) -> None:
     """Write results for another program."""
     if trials and form in (Format.ACL, Format.HEADER, Format.SQLITE, Format.LAYER):
@@ -47,22 +48,26 @@ def export(
         output.say(f"Wrote {output.counted(count, 'winner')}. Run a program with OPENCL_LAYERS={library.absolute()}")
         return
     trials = trials or form in (Format.T4, Format.OPTUNA)
-    content, notes = _content(form, path, device, pattern, trials)
+    content, notes = _content(form, path, device, pattern, size, trials)
     # A trial's message may quote values of the user's output. T4 has no messages.
     write_output(target, content, path, private=trials and form is not Format.T4)
     for note in [*notes, f"Wrote {target}."]:
         output.say(note)
 
 
-def _content(form: Format, path: Path, device: str | None, pattern: str | None, trials: bool) -> Export:
+def _content(
+    form: Format, path: Path, device: str | None, pattern: str | None, size: str | None, trials: bool
+) -> Export:
     from lwstune.export import acl, header, plain, rows, t4
     from lwstune.store.ranges import stored_ranges
 
-    frame = rows.read_rows(path, device, pattern, trials=trials)
+    frame = rows.read_rows(path, device, pattern, size=size, trials=trials)
     ranges = stored_ranges(path, pattern, device) if form in (Format.HEADER, Format.SQLITE) else []
     if frame.empty and not ranges:
         remedy = (
-            " that match; `lwstune show` lists what is there" if device or pattern else "; run `lwstune tune` first"
+            " that match; `lwstune show` lists what is there"
+            if device or pattern or size
+            else "; run `lwstune tune` first"
         )
         raise InputError(f"nothing to export: {path} has no {'trials' if trials else 'results'}{remedy}")
     if form is Format.OPTUNA:

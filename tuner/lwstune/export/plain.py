@@ -17,13 +17,14 @@ from lwstune.export.columns import json_list, pieces, utc_texts
 from lwstune.store.codec import parse_size
 from lwstune.store.frames import each_distinct
 
+_INTERNAL = ["problem_id", "size"]
 # Where a spreadsheet may begin a cell, whichever separator its locale has, and then see a formula.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])|^(?=[\t\r\n])""")
 _SIGN_OF_FORMULA = re.compile(r"[=+\-@\t\r\n]")  # ten times as quick to look for
 
 
 def as_csv(frame: pd.DataFrame) -> Export:
-    frame, content = frame.drop(columns="problem_id"), io.BytesIO()
+    frame, content = frame.drop(columns=_INTERNAL), io.BytesIO()
     text = io.TextIOWrapper(content, "utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(map(_cell, frame.columns))
@@ -36,7 +37,7 @@ def as_csv(frame: pd.DataFrame) -> Export:
 
 
 def as_json(frame: pd.DataFrame) -> Export:
-    names = [name for name in frame.columns if name != "problem_id" and not name.startswith("param_")]
+    names = [name for name in frame.columns if name not in _INTERNAL and not name.startswith("param_")]
     layout = "{" + ", ".join(f'"{name}": %s' for name in names) + "}"
 
     def objects() -> Iterator[str]:

@@ -10,14 +10,17 @@ import pandas as pd
 from lwstune.errors import InputError
 from lwstune.model.identity import Origin
 from lwstune.store.frames import result_columns, trial_columns
+from lwstune.store.listing import wanted_size
 from lwstune.store.tables import Selection, read_tables
 
 STALE = "stale (tuning again renews them)"
 
 
-def read_rows(path: Path, device: str | None, pattern: str | None, *, trials: bool = False) -> pd.DataFrame:
+def read_rows(
+    path: Path, device: str | None, pattern: str | None, *, size: str | None = None, trials: bool = False
+) -> pd.DataFrame:
     """The DataFrames' columns, with configs and samples as the text that is stored."""
-    with read_tables(path, Selection(device=device, pattern=pattern)) as tables:
+    with read_tables(path, Selection(device=device, pattern=pattern, size=wanted_size(size))) as tables:
         return trial_columns(tables.problems.merge(tables.trials())) if trials else result_columns(tables.results())
 
 

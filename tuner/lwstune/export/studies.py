@@ -17,7 +17,12 @@ from lwstune.search.optuna_import import optuna
 from lwstune.search.studies import ABOUT, frozen_trials, study_about
 
 _QUIET_SECONDS = 2.0
-_TELLING_APART = (("platform", "driver", "digest"), ("variant", "scalars"), ("device_version", "compute_units"))
+_TELLING_APART = (
+    ("size",),
+    ("platform", "driver", "digest"),
+    ("variant", "scalars"),
+    ("device_version", "compute_units"),
+)
 
 
 def as_optuna(trials: pd.DataFrame) -> Export:

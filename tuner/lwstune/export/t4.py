@@ -25,7 +25,7 @@ _INVALIDITY = {
     Status.CRASH: "runtime",
     Status.TIMEOUT: "timeout",
 }
-_ABOUT = ["config_id", "kernel", "device", "driver", "digest", "variant", "scalars"]
+_ABOUT = ["config_id", "kernel", "device", "driver", "digest", "variant", "scalars", "size"]
 
 
 def as_t4(trials: pd.DataFrame) -> Export:
@@ -39,7 +39,7 @@ def as_t4(trials: pd.DataFrame) -> Export:
     content = json_list(
         '{"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": ', entries, "}"
     )
-    mixed = f"The file holds {len(problems):,} problems. T4 tools expect one: choose it with a pattern and --device."
+    mixed = f"The file holds {len(problems):,} problems. T4 tools expect one: give a pattern, --device or --size."
     return content, [mixed] if len(problems) > 1 else []
 
 

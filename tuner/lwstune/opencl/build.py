@@ -31,6 +31,7 @@ class Limits(NamedTuple):
     max_group_size: int
     required: Size | None  # reqd_work_group_size, on three axes
     preferred_multiple: int
+    local_memory: int  # bytes, with those of any local arguments that have been set
 
     def allow(self, local_size: Size | None) -> bool:
         return local_size is None or math.prod(local_size) <= self.max_group_size
@@ -84,4 +85,5 @@ def limits_of(kernel: cl.Kernel, device: cl.Device) -> Limits:
         largest = device.max_work_group_size
     required = tuple(kernel.get_work_group_info(_Info.COMPILE_WORK_GROUP_SIZE, device))
     multiple = kernel.get_work_group_info(_Info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
-    return Limits(largest, required if any(required) else None, multiple)
+    local_memory = kernel.get_work_group_info(_Info.LOCAL_MEM_SIZE, device)
+    return Limits(largest, required if any(required) else None, multiple, local_memory)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -23,6 +23,7 @@ from lwstune.search.trial_params import Params, axes_of, trial_params, without_c
 from lwstune.store.codec import parse_size
 from lwstune.store.file import Database, locate
 from lwstune.store.frames import each_distinct
+from lwstune.store.listing import wanted_size
 from lwstune.store.tables import Selection, read_tables
 
 if TYPE_CHECKING:
@@ -32,29 +33,40 @@ _State = optuna.trial.TrialState
 # What a study says of its problem, as user attributes.
 ABOUT = [
     *("config_id", "device", "driver", "platform", "digest", "kernel"),
-    *("variant", "scalars", "device_version", "compute_units"),
+    *("size", "variant", "scalars", "device_version", "compute_units"),
 ]
 _LOST = "it seemed as fast as the winner in the search, but did not win the final round"
 
 
 def study(
-    config_id: str, db: Database = None, device: DeviceFilter = None, *, problem_id: int | None = None
+    config_id: str,
+    db: Database = None,
+    device: DeviceFilter = None,
+    *,
+    size: int | Sequence[int] | None = None,
+    problem_id: int | None = None,
 ) -> optuna.Study:
     """A study in memory that minimizes `time_us`, and whose best trial is the winner.
 
     `device` is a pyopencl device, a name or part of one. It, `size` and `problem_id` choose among a config_id's.
     """
-    about, trials = _stored(config_id, db, Selection().on(device), problem_id)
+    about, trials = _stored(config_id, db, Selection(size=wanted_size(size)).on(device), problem_id)
     made = study_about("{config_id} on {device}".format_map(about), about)
     made.add_trials(frozen_trials(trials))
     return made
 
 
 def importances(
-    config_id: str, db: Database = None, device: DeviceFilter = None, *, problem_id: int | None = None
+    config_id: str,
+    db: Database = None,
+    device: DeviceFilter = None,
+    *,
+    size: int | Sequence[int] | None = None,
+    problem_id: int | None = None,
 ) -> pd.Series[float]:
     """Each varied parameter's share in the differences between the trials' times, and the `unexplained` rest."""
-    trials = _stored(config_id, db, Selection().on(device), problem_id)[1].dropna(subset="time_us")
+    _, trials = _stored(config_id, db, Selection(size=wanted_size(size)).on(device), problem_id)
+    trials = trials.dropna(subset="time_us")
     if not (shares := shares_of(_params_of(trials), trials.time_us.tolist())):
         raise InputError(
             f"{config_id} has too few different times ({len(trials)} trials passed) to tell what matters; "
@@ -137,7 +149,8 @@ def _stored(
         names = ", ".join(map(repr, problems.device.unique()))
         raise InputError(f"{config_id} has trials on several devices; choose one with device=: {names}")
     about = problems.sort_values("updated_at").iloc[-1:].to_dict("records")[0]
-    if len(problems.drop_duplicates(["variant", "scalars"])) > 1:
-        remedy = "choose one with the problem_id= that lwstune.results() gives"
+    if len(problems.drop_duplicates(["size", "variant", "scalars"])) > 1:
+        sizes = list(filter(None, problems["size"].unique()))
+        remedy = f"choose with size=, among {', '.join(sizes)}" if len(sizes) > 1 else "choose with problem_id="
         warnings.warn(f"{config_id} names several problems, and this is the last one tuned; {remedy}", stacklevel=3)
     return about, trials[trials.problem_id == about["problem_id"]]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from lwstune.errors import InputError
+from lwstune.model.config import Size
 from lwstune.store.codec import parse_size
 from lwstune.store.file import Database, locate
 from lwstune.store.tables import Selection, read_tables
@@ -25,13 +26,14 @@ REGRESSION = 1.10
 _FIRST = ["device", "kernel", "config_id", "local_size", "params", "time_us"]
 _LAST = [
     *("clock", "variant", "scalars", "driver", "device_version", "compute_units", "platform", "origin", "digest"),
+    "size",
     "problem_id",
 ]
 _RESULT_COLUMNS = [
     *("default_time_us", "speedup", "gbps", "copy_gbps", "share_of_copy", "bytes_moved"),
     *("default_local_size", "default_params", "stale", "guess_only", "fixed_scalars", "mode", "tuned_at"),
 ]
-_TRIAL_COLUMNS = ["status", "winner", "number", "samples_us", "message", "measured_at"]
+_TRIAL_COLUMNS = ["status", "winner", "number", "samples_us", "message", "build_seconds", "local_memory", "measured_at"]
 _DEVICE = ["platform", "device"]
 _COMPARED = ["driver", "platform", "compute_units", "variant", "scalars", "stale", "tuned_at"]
 
@@ -67,7 +69,8 @@ def trials(
     with read_tables(db, Selection(driver=driver, kernel=kernel, pattern=pattern).on(device)) as tables:
         frame = trial_columns(tables.problems.merge(tables.trials()))
     samples = json.loads(f"[{','.join(frame.samples_us.tolist())}]")
-    return _with_parsed_configs(frame).assign(samples_us=pd.Series(map(tuple, samples), dtype=object))
+    parsed = _with_parsed_configs(frame.drop(columns="size"))
+    return parsed.assign(samples_us=pd.Series(map(tuple, samples), dtype=object))
 
 
 def compare(a: Side, b: Side, db: Database = None) -> pd.DataFrame:
@@ -111,22 +114,30 @@ def _current(frame: pd.DataFrame, device: list[str]) -> pd.DataFrame:
 
 def result_columns(stored: pd.DataFrame) -> pd.DataFrame:
     """The documented columns, but with configs still spelled as they are stored."""
-    return _with_flat_configs(stored.assign(tuned_at=_moments(stored.tuned_at), clock="final"), _RESULT_COLUMNS)
+    return _with_flat_configs(stored.assign(tuned_at=moments(stored.tuned_at), clock="final"), _RESULT_COLUMNS)
 
 
 def trial_columns(stored: pd.DataFrame) -> pd.DataFrame:
     """The documented columns, but with configs and samples still spelled as they are stored."""
-    return _with_flat_configs(stored.assign(measured_at=_moments(stored.measured_at), clock="search"), _TRIAL_COLUMNS)
+    return _with_flat_configs(stored.assign(measured_at=moments(stored.measured_at), clock="search"), _TRIAL_COLUMNS)
 
 
 def typed_results(columns: pd.DataFrame) -> pd.DataFrame:
-    return _with_parsed_configs(_with_parsed_configs(columns), "default_")
+    return _with_parsed_configs(_with_parsed_configs(columns.drop(columns="size")), "default_")
 
 
 def each_distinct(column: pd.Series[Any], convert: Callable[[Any], Any], missing: Any = None) -> list[Any]:
     """The column converted, with one call for each distinct value."""
     once = lru_cache(None, typed=True)(lambda value: missing if value is None else convert(value))
     return list(map(once, column.astype(object).where(column.notna(), None).tolist()))
+
+
+def axis_columns(name: str, sizes: Sequence[Size | None]) -> dict[str, Any]:
+    """The columns NAME_x, NAME_y and NAME_z. An axis that a size lacks has the extent 1."""
+    return {
+        f"{name}_{axis}": pd.array([(*size, 1, 1)[number] if size else None for size in sizes], dtype="Int64")
+        for number, axis in enumerate("xyz")
+    }
 
 
 def _side(side: Side, db: Database) -> pd.DataFrame:
@@ -146,14 +157,13 @@ def _side(side: Side, db: Database) -> pd.DataFrame:
 
 
 def _with_flat_configs(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Adds a column for each part of the configs."""
+    """Adds a column for each axis of the calls' sizes, and for each part of the configs."""
     size_codes, size_texts = pd.factorize(frame.local_size)
     sizes = [parse_size(text) for text in size_texts]
-    padded = [(*size, 1, 1) if size else None for size in sizes]
-    flat = {
-        f"local_{axis}": pd.array([size[number] if size else None for size in padded], dtype="Int64").take(size_codes)
-        for number, axis in enumerate("xyz")
-    }
+    call_codes, call_texts = pd.factorize(frame["size"])
+    calls = [parse_size(text) if text else None for text in call_texts]
+    flat = {name: column.take(call_codes) for name, column in axis_columns("size", calls).items()}
+    flat |= {name: column.take(size_codes) for name, column in axis_columns("local", sizes).items()}
     flat["group_size"] = pd.array([math.prod(size) if size else None for size in sizes], dtype="Int64").take(size_codes)
 
     param_codes, param_texts = pd.factorize(frame.params)
@@ -179,5 +189,5 @@ def _with_parsed_configs(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     return frame.assign(**{name: pd.Series(values, frame.index, object) for name, values in parsed.items()})
 
 
-def _moments(seconds: pd.Series[float]) -> pd.Series[pd.Timestamp]:
+def moments(seconds: pd.Series[float]) -> pd.Series[pd.Timestamp]:
     return pd.to_datetime((seconds * 1e6).astype("int64"), unit="us", utc=True).dt.as_unit("us")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from lwstune.errors import InputError
+from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.identity import Origin
 from lwstune.model.new_rule import RULES_VERSION
@@ -21,6 +24,16 @@ def loose(pattern: str | None) -> str:
     """For looking rather than deleting: a word without wildcards matches anywhere."""
     pattern = (pattern or "").encode(errors="replace").decode()
     return pattern if set(pattern) & set("*?[") else f"*{pattern}*"
+
+
+def wanted_size(size: object) -> str | None:
+    """A size that chooses among results, as it is stored. It may be a number, several, or text such as "64x32"."""
+    if size is None:
+        return None
+    text = size if isinstance(size, str) else size_text(tuple(size)) if isinstance(size, Iterable) else str(size)
+    if not re.fullmatch(r"\d+(x\d+){0,2}", text):
+        raise InputError(f"the size is {size!r:.200}; give one to three whole numbers, such as 1920x1080")
+    return text
 
 
 def named(names: Iterable[str], wanted: str | None) -> list[str]:
@@ -63,6 +76,7 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
         path,
         "SELECT platform, device, driver, device_version, compute_units, kernel, config_id, variant, scalars,"
         " fixed_scalars, origin, digest, local_size, params, time_us, default_time_us, bytes_moved, superseded,"
+        " (SELECT size FROM problems WHERE id = problem_id) AS size,"
         f" rules_version, problem_id, updated_at FROM winners WHERE {MATCHES}"
         " ORDER BY device, driver, compute_units, config_id, variant, updated_at",
         {"pattern": loose(pattern)},

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.model.device import DeviceKey
-from lwstune.store.codec import parse_device
-from lwstune.store.file import query
+from lwstune.store.codec import DEVICE_COLUMNS, parse_device
+from lwstune.store.file import Row, query
 from lwstune.store.listing import device_names, loose
 
 if TYPE_CHECKING:
@@ -26,6 +26,18 @@ class StoredRange(NamedTuple):
     device: DeviceKey
     size_range: SizeRange
     stale: bool
+
+
+def range_row(stored: StoredRange) -> Row:
+    """What `lwstune.ranges` and `lwstune show --json` say of a range."""
+    size_range = stored.size_range
+    return {
+        **dict(zip(DEVICE_COLUMNS, stored.device, strict=True)),
+        **{name: getattr(size_range, name) for name in ("kernel", "low", "high", "speedup")},
+        "configs": [each.config for each in size_range.configs],
+        "sizes": [each.size for each in size_range.measured],
+        "stale": stored.stale,
+    }
 
 
 def stored_ranges(path: Path, pattern: str | None = None, device: str | None = None) -> list[StoredRange]:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _PROBLEM_TYPES = {
     "problem_id": "int64",
     **dict.fromkeys(["device", "driver", "platform", "kernel", "config_id", "origin", "digest"], str),
-    **dict.fromkeys(["device_version", "variant", "scalars"], str),
+    **dict.fromkeys(["device_version", "variant", "scalars", "size"], str),
     "compute_units": "int64",
     "bytes_moved": "Int64",
     "copy_gbps": "float64",
@@ -50,6 +50,8 @@ _TRIAL_TYPES = {
     "time_us": "float64",
     "message": str,
     "measured_at": "float64",
+    "build_seconds": "float64",
+    "local_memory": "Int64",
     "winner": bool,
 }
 _TRIALS = (
@@ -58,7 +60,7 @@ _TRIALS = (
 )
 _PROBLEMS = (
     "(SELECT p.id AS problem_id, d.name AS device, driver, platform, kernel, config_id, origin, digest, bytes_moved,"
-    " version AS device_version, compute_units, variant, scalars, copy_gbps, p.updated_at"
+    " version AS device_version, compute_units, variant, scalars, size, copy_gbps, p.updated_at"
     " FROM problems p JOIN devices d ON d.id = device_id)"
 )
 _CHOSEN = "problem_id IN (SELECT value FROM json_each(:ids))"
@@ -72,6 +74,7 @@ class Selection:
     driver: str | None = None
     kernel: str | None = None
     pattern: str | None = None
+    size: str | None = None
     platform: str | None = None  # with it, `device` is a whole name
 
     def __post_init__(self) -> None:
@@ -103,6 +106,8 @@ class Tables:
         problems = problems[problems.driver.isin(named(devices.driver, selection.driver))]
         if selection.kernel is not None:
             problems = problems[problems.kernel == selection.kernel]
+        if selection.size is not None:
+            problems = problems[problems["size"] == selection.size]
         order = ["device", "driver", "compute_units", "config_id", "variant", "updated_at"]
         problems = problems.sort_values(order, ignore_index=True)
         self.problems = problems.assign(scalars=_texts(map(scalars_label, problems.scalars.tolist())))

@@ -16,7 +16,7 @@ from lwstune.errors import KernelError, TuningError
 from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
-from lwstune.model.launch import Variant
+from lwstune.model.launch import Local, Variant
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
@@ -64,6 +64,7 @@ class TrialRunner:
         self._built: dict[Variant, Limits | TrialFailed] = {}
         # Twins build the same programs as the first runner, so that the driver's cache serves them all.
         self._programs: dict[Variant, list[Variant]] = {}
+        self._build_times: dict[Variant, float] = {}
         self._deadly_probes: set[int] = set()
         self._loaded = False
         self._data: Data | None = None
@@ -98,11 +99,22 @@ class TrialRunner:
         missing = [variant for variant in self.variants(configs) if variant not in self._built]
         new = [variant for variant in missing if variant not in self._programs]
         self._programs |= dict.fromkeys(new, new)
+        start = time.monotonic()
         if len(new) > 1:
             with self._noting_death():
                 self._compilers.build(self.worker, new)
         for variant in missing:
             self._build([each for each in self._programs[variant] if each not in self._built])
+        self._build_times |= dict.fromkeys(new, (time.monotonic() - start) / max(len(new), 1))
+
+    def with_costs(self, trial: Trial) -> Trial:
+        """The trial with its kernels' share of the time that their builds took, and the local memory that they need."""
+        launches, needs = self.launches(trial.config), []
+        for launch in launches:
+            if isinstance(built := self._built.get(launch.variant), Limits):
+                needs.append(built.local_memory + sum(each.nbytes for each in launch.arguments if type(each) is Local))
+        seconds = sum(self._build_times.get(variant, 0) for variant in self.variants([trial.config]))
+        return replace(trial, build_seconds=seconds, local_memory=max(needs) if len(needs) == len(launches) else None)
 
     def has_time_to_build(self, configs: Iterable[Config]) -> bool:
         """A build is not cut short, so it may take only a part of what is left of a budget."""

@@ -137,11 +137,15 @@ class Tuner:
             if restart:
                 history = replace(history, trials=(), conclusion=holder and holder._replace(space="", mode=""))
             conclusion = None
+
+            def keep(trial: Trial) -> None:
+                journal.add(runner.with_costs(trial))
+
             try:
-                conclusion, history = _confirm(runner, options, history, checks, searched, journal.add)
+                conclusion, history = _confirm(runner, options, history, checks, searched, keep)
                 if conclusion is None:
                     with closing(CompilePool(runner, self._compilers, options)) as pool:
-                        conclusion = _search(runner, pool, options, history, searched, journal.add)
+                        conclusion = _search(runner, pool, options, history, searched, keep)
             finally:
                 journal.save(conclusion)
         return conclusion
@@ -166,7 +170,7 @@ class Tuner:
                 finals.time_in_turn()
             if thorough or runner.findings.data_hides_faults:
                 finals.examine(finals.ranked())
-            return finals.trials
+            return {config: runner.with_costs(trial) for config, trial in finals.trials.items()}
 
     def _is_new(self, identity: Identity) -> bool:
         history = self._store.history(self.device.key, identity)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import lru_cache
 from importlib import import_module
 
 import numpy as np
@@ -29,6 +30,7 @@ from lwstune.worker.program_cache import ProgramCache
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
 
 _START_SECONDS = 60.0
+_MOST_LIMITS = 1024
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
 _BURST_US, _MOST_SAMPLES, _HELD_SAMPLES = 300.0, 7, 3
@@ -44,6 +46,8 @@ class Service:
 
     def __init__(self, ask: Callable[[int, Bytes, Bytes], bool]) -> None:
         self._ask = ask
+        # A kernel is asked once, since its local memory later includes that of the last launch's arguments.
+        self._first_limits = lru_cache(_MOST_LIMITS)(self._limits)
 
     def start(self, address: Address, builds_only: bool) -> None:
         with deadline(_START_SECONDS):
@@ -67,7 +71,7 @@ class Service:
         """A string is a build log."""
         with deadline(BUILD_SECONDS):
             self._programs.build(variants)
-            return [self._limits(variant) for variant in variants]
+            return [self._first_limits(variant) for variant in variants]
 
     def load(self, data: Data, verifies: bool, default: Launches, short_us: float, seconds: float) -> Baseline:
         """Launches under `short_us` would run faster than the host enqueues them. `probe` and `settle` come next."""
