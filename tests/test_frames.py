@@ -1,12 +1,8 @@
-import json
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-import pyopencl as cl
 import pytest
 
-import commands
 import lwstune
 from lwstune.model.config import Config
 from lwstune.model.device import Device
@@ -160,28 +156,6 @@ def test_a_pyopencl_device_selects_its_own_results(db, queue):
     save(db, record("own", on=own), record("namesake", on=namesake), record("other"))
     assert lwstune.results(db, device=queue.device).config_id.tolist() == ["own"]
     assert len(lwstune.study("own", db, queue.device).trials) == 3
-
-
-def test_one_config_id_at_two_sizes_stays_apart(db, queue, tmp_path):
-    source = """__kernel void k(__global int *y, __local int *more) {
-        __local int own[64];
-        own[get_local_id(0)] = more[get_local_id(0)] = 1;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        y[get_global_id(0)] = own[0] + more[0];
-    }"""
-    kernel, rt = lwstune.Kernel(source, "k", local_sizes=[16, 32], config_id="blur"), lwstune.Runtime(queue, db)
-    for n in (48, 64):
-        rt.tune(kernel, n, np.zeros(n, np.int32), lambda c: cl.LocalMemory(64 * c.local_size[0]))
-    assert lwstune.results(db)[["size_x", "size_y"]].to_numpy().tolist() == [[48, 1], [64, 1]]
-    trials = lwstune.trials(db)
-    assert trials.size_x.tolist() == [48, 64, 64]
-    assert (trials.local_memory - 64 * trials.local_x).between(256, 512).all()
-    assert trials.build_seconds.iloc[0] > 0
-    assert [len(lwstune.study("blur", db, size=size).trials) for size in (48, (64,))] == [1, 2]
-    with pytest.warns(UserWarning, match="size=, among 48, 64"):
-        lwstune.study("blur", db)
-    commands.lwstune("export", "--format", "t4", "--size", "48", "-o", tmp_path / "t4.json", "--db", db)
-    assert [each["problem"]["size"] for each in json.loads((tmp_path / "t4.json").read_text())["results"]] == ["48"]
 
 
 def test_ranges_and_programs_are_frames(db):

@@ -85,7 +85,8 @@ class Instruments:
 
     def empty_cache(self) -> None:
         """Enqueues a read of more memory than the device's cache holds. Writing would leave lines to write back."""
-        self._add_up(0, self._cache_filler, self._cache_filler.size - 2 * CANARY_BYTES, whole=True)
+        # The kernel also reads both canaries, and the word that the content shares with the second.
+        self._add_up(0, self._cache_filler, self._cache_filler.size - 2 * CANARY_BYTES - 16, whole=True)
 
     def release_cache_filler(self) -> None:
         vars(self).pop("_cache_filler", None)
