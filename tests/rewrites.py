@@ -14,9 +14,11 @@ import pyopencl as cl
 from lwstune.capture.problem import CapturedLaunch
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
+from lwstune.model.guard import Call
 from lwstune.model.launch import Memory, Variant
 from lwstune.model.source import Source
 from lwstune.opencl.arguments import set_arguments
+from lwstune.tuning.problem import Scope
 from lwstune.worker.program_cache import ProgramCache
 
 ELEMENTS = 1 << 14
@@ -48,10 +50,12 @@ def integer(value):
     return struct.pack("i", value)
 
 
-def captured(text, size, arguments, local_size=None, offset=None, options=(), **more):
+def captured(text, size, arguments, local_size=None, offset=None, options=(), size_varies=False, **more):
     """Each Memory is a buffer of its own, short of number 9, which is an image."""
     bindings = tuple(Binding(number, 0, 4 * ELEMENTS) for number in range(10))
-    return CapturedLaunch(Variant(Source.of(text, options), "k"), size, local_size, offset, arguments, bindings, **more)
+    variant = Variant(Source.of(text, options), "k")
+    launch = CapturedLaunch(variant, size, local_size, offset, arguments, bindings, **more)
+    return launch.rewritten(size_varies=size_varies)
 
 
 def random_launch(seed):
@@ -100,11 +104,10 @@ def check_rewrites(queue, problem, seed=0, count=3):
     expected = outputs(queue, kernels, original)
     for config, launch in zip(configs, launches, strict=True):
         assert outputs(queue, kernels, launch) == expected, f"{config} is wrong:\n{launch.variant.source.text}"
-        rule = problem.rule(config, device)
-        assert rule.when.hold(original, problem.bindings, device.key)
-        assert rule.then.geometry(original) == (launch.global_size, launch.local_size, launch.global_offset)
-        assert len(launch.arguments) == len(original.arguments) + len(problem.size) * rule.then.append_size
-    assert math.prod(problem.size) <= ELEMENTS
+        [rule] = problem.rules(config, device, Scope(any_size=True))
+        assert rule.guard.holds(Call.of(original, problem.bindings, device.key))
+        assert rule.steps[0].launch(original.global_size, original.arguments, original.variant) == launch
+    assert math.prod(original.global_size) <= ELEMENTS
     return configs
 
 

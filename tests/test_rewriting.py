@@ -14,8 +14,9 @@ from lwstune.clsource.rewriter import describe
 from lwstune.model.config import Config
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
+from lwstune.model.guard import Call
 from lwstune.model.launch import Local, Memory
-from lwstune.model.rule import Action
+from lwstune.tuning.problem import Scope
 from lwstune.worker.program_cache import ProgramCache
 from rewrites import captured, check_rewrites, integer, outputs, random_launch
 
@@ -30,6 +31,10 @@ def device(queue):
 
 def is_reshaped(problem, device):
     return len({config.local_size for config in problem.space(device)}) > 1
+
+
+def rule_of(problem, config, device):
+    return problem.rules(config, device, Scope(any_size=True))[0]
 
 
 def config_of(local_size, *items, constants=1):
@@ -173,7 +178,8 @@ def test_a_kernel_that_can_have_no_twin_still_gets_a_local_size(queue, device):
     problem = captured(text, (960,), TWO, options=["-cl-fast-relaxed-math"])
     for config in check_rewrites(queue, problem):
         assert problem.adapt(config, device) == config
-        assert problem.rule(config, device).then == Action(local_size=config.local_size)
+        [step] = rule_of(problem, config, device).steps
+        assert (step.variant, step.local_size) == (None, config.local_size)
 
 
 def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):
@@ -228,11 +234,11 @@ def test_a_rule_checks_what_its_twin_assumes(device):
     problem = captured(text, (100,), (*TWO, integer(1), integer(2), integer(3)), varying=frozenset({3}))
     [launch] = problem.launches(problem.default(device), device)
     special = config_of((32,), 4)
-    rules = [problem.rule(config, device).when for config in (special, *problem.fallbacks(special))]
-    assert problem.rule(problem.default(device), device).when.scalars == ((2, integer(1)),)
+    rules = [rule_of(problem, config, device).guard for config in (special, *problem.fallbacks(special))]
+    assert rule_of(problem, problem.default(device), device).guard.scalars == ((2, integer(1)),)
 
     def holding(bindings=problem.bindings, **changes):
-        return [rule.hold(launch._replace(**changes), bindings, device.key) for rule in rules]
+        return [rule.holds(Call.of(launch._replace(**changes), bindings, device.key)) for rule in rules]
 
     assert holding(arguments=(*TWO, integer(1), integer(8), integer(9))) == [True, True]
     assert holding(arguments=(*TWO, integer(7), integer(2), integer(3))) == [False, True]
@@ -261,7 +267,7 @@ def test_a_twin_with_floats_serves_only_the_branches_that_were_tried(device, bod
     kernel void k(global float *a, global float *b, int n, int r, float f) {{
         int i = get_global_id(0); float s = a[i] * a[i]; {body} b[i] = s; }}"""
     problem = captured(text, (100,), (*TWO, integer(1), integer(2), integer(0)))
-    assert [index for index, _ in problem.rule(config_of((32,), 4, constants=0), device).when.scalars] == pinned
+    assert [index for index, _ in rule_of(problem, config_of((32,), 4, constants=0), device).guard.scalars] == pinned
 
 
 def test_a_twin_without_constants_serves_another_size(queue, device):

@@ -114,7 +114,7 @@ def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: Recor
     before, after = np.median([[replay.time_us(*pair, count) for pair in pairs] for _ in range(rounds)], axis=0)
     times = f"{before:9.1f}{after:9.1f} us{before / after:7.2f}x{seconds:5.1f} s"
     print(f"  {function:22}{recorded.kernel:28.27}{times}  {note}", flush=True)
-    functions = parse(device, problem.variant).reachable(recorded.kernel).functions
+    functions = parse(device, problem.inner.variant).reachable(recorded.kernel).functions
     local_memory = any(each.words & {"local", "__local"} for each in functions)
     return Row(function, before * recorded.count, after * recorded.count, seconds, local_memory)
 

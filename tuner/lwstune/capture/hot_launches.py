@@ -15,7 +15,7 @@ from lwstune.model.config import Size, size_text
 from lwstune.model.device import DeviceKey
 
 if TYPE_CHECKING:
-    from lwstune.capture.problem import CapturedLaunch
+    from lwstune.problems.rewritten import Rewritten
 
 CHECKS = "rtol=0 atol=0"
 TOO_LIGHT = "it is too light to repay tuning"
@@ -63,7 +63,7 @@ def kernels_with_many_sizes(launches: Sequence[RecordedLaunch]) -> Callable[[Rec
     return lambda launch: (launch.source, launch.kernel) in varying
 
 
-def problem_of(launch: RecordedLaunch, size_varies: bool) -> CapturedLaunch:
+def problem_of(launch: RecordedLaunch, size_varies: bool) -> Rewritten:
     # A run that only applies winners needs no OpenCL of its own.
     from lwstune.capture.problem import CapturedLaunch
 
@@ -77,15 +77,14 @@ def problem_of(launch: RecordedLaunch, size_varies: bool) -> CapturedLaunch:
         allocations=launch.allocations,
         snapshot=launch.snapshot,
         varying=launch.varying,
-        size_varies=size_varies,
-    )
+    ).rewritten(size_varies=size_varies)
 
 
 def name_of(launch: RecordedLaunch) -> str:
     return f"{launch.kernel} {size_text(launch.size)}".rstrip()
 
 
-def problems_in(folder: Path, say: Callable[[str], None]) -> list[CapturedLaunch]:
+def problems_in(folder: Path, say: Callable[[str], None]) -> list[Rewritten]:
     """Those of a folder from `lwstune capture`, heaviest first. Tune them with CHECKS."""
     recording = capture_file.read(folder)
     launches = recording.launches

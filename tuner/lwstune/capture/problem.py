@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lwstune.clsource.combine import text_of
-from lwstune.clsource.rewriter import Rewriter, fallbacks, unchanged
-from lwstune.clsource.tile_code import LARGEST_EXTENT
-from lwstune.clsource.tokens import Untouched
-from lwstune.errors import TuningError
-from lwstune.model.config import Config, Size, size_text
+from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
+from lwstune.model.guard import Guard
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
-from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.new_rule import Rule
 from lwstune.model.source import Source, digest_of, read_source
 from lwstune.opencl.front_end import parse
+from lwstune.problems.rewritten import Rewritten
 from lwstune.search.space import Space
+from lwstune.tuning.problem import Scope
 
 if TYPE_CHECKING:
+    from lwstune.clsource.rewriter import Rewrite
     from lwstune.model.data import Binding, Data
 
 # A winner that assumes nothing about the size serves sizes up to this many times smaller or larger, on each axis.
@@ -33,6 +32,8 @@ _NEIGHBOURING = 2
 
 @dataclass(frozen=True)
 class CapturedLaunch:
+    """By itself it has one config, the launch as the program makes it."""
+
     variant: Variant
     size: Size
     local_size: Size | None = None  # the program's
@@ -42,11 +43,6 @@ class CapturedLaunch:
     allocations: tuple[int, ...] = ()
     snapshot: Callable[[], Data] | None = None
     varying: frozenset[int] = frozenset()  # the scalar arguments whose values changed
-    size_varies: bool = False  # the kernel runs at so many sizes that a build for each would not repay
-    _rewriters: dict[Device, Rewriter] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_rewriters": {}}
 
     @cached_property
     def identity(self) -> Identity:
@@ -63,122 +59,66 @@ class CapturedLaunch:
         logs = [math.log2(extent) for extent in self.size]
         # A rewrite is right at any value of a scalar that it does not compile in, so none has to be probed.
         variant = digest_of(*(each.hex() for each in scalars))
-        return Identity(config_id, name, digest, Origin.CAPTURED, (sum(logs), *logs), variant=variant, family=family)
+        coordinates = (sum(logs), *logs)
+        return Identity(
+            config_id, name, digest, Origin.CAPTURED, coordinates, variant=variant, family=family, size=self.size
+        )
 
     @property
     def written(self) -> tuple[bool, ...]:
-        """For each of `allocations`, whether the kernel may write it."""
-        inputs = next((rewriter.read_only for rewriter in self._rewriters.values()), frozenset[int]())
-        outputs = [each for n, each in enumerate(self.arguments) if isinstance(each, Memory) and n not in inputs]
-        regions = {self.bindings[each.number].region for each in outputs}
-        return tuple(region in regions for region in range(len(self.allocations)))
+        return (True,) * len(self.allocations)
+
+    @property
+    def axes(self) -> int:
+        return len(self.size)
+
+    def rewritten(self, *, size_varies: bool = False) -> Rewritten:
+        """The problem to tune. `size_varies` says that a build for each of its many sizes would not repay."""
+        return Rewritten(self, self.bindings, constants=not size_varies, regroups=True)
 
     def with_scalars(self, scalars: Sequence[Scalar]) -> CapturedLaunch:
         return self
 
-    def refusal(self, device: Device) -> str | None:
-        """Why the launch cannot be tuned, if so."""
-        try:
-            self._rewriter(device)
-        except TuningError as error:
-            return str(error)
-        return None
-
     def default(self, device: Device) -> Config:
-        return unchanged(self.size, self.local_size)
+        return Config(self.local_size)
 
     def space(self, device: Device) -> Space:
-        rewriter = self._rewriter(device)
-        return Space.of(rewriter.configs(), rewriter.waste, rewriter.excluded())
+        return Space.of([self.default(device)])
 
     def adapt(self, config: Config, device: Device) -> Config | None:
-        return self._rewriter(device).adapt(config)
+        return config if config == self.default(device) else None
 
     def fallbacks(self, config: Config) -> list[Config]:
-        return fallbacks(config)
+        return []
+
+    def rewrite(self, config: Config, device: Device) -> None:
+        return None
+
+    def original(self, params: Mapping[str, Value], device: Device) -> tuple[Config, Launch] | None:
+        launch = Launch(self.variant, self.size, self.local_size, self.arguments, self.offset)
+        return None if params else (self.default(device), launch)
 
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        if config["rewritten"]:
-            return (self._rewriter(device).rewrite(config).launch,)
-        launch = self._launch._replace(local_size=config.local_size)
-        if _headers_unchanged(self.variant.source):
-            return (launch,)
-        return (launch._replace(variant=parse(device, self.variant).variant(self.variant.entry)),)
+        variant = self.variant
+        if not _headers_unchanged(variant.source):
+            variant = parse(device, variant).variant(variant.entry)
+        return (Launch(variant, self.size, config.local_size, self.arguments, self.offset),)
 
     def data(self) -> Data:
         assert self.snapshot, "a launch that is to be tuned has a snapshot"
         return self.snapshot()
 
-    def rule(self, config: Config, device: Device) -> Rule:
-        """How the layer applies a config. The default's rule leaves launches of this size and these integers alone."""
-        when = Conditions(
-            device.key,
-            self.variant.source.digest,
-            self.variant.entry,
-            self.size,
-            self.size,
-            None,
-            self.offset,
-            self.local_size,
-        )
-        if not config["rewritten"]:
-            action = Action() if config.local_size == self.local_size else Action(local_size=config.local_size)
-            pinned = set() if self.refusal(device) else set(self._rewriter(device).values)
-            if action.local_size:
-                pinned |= self._rewriter(device).switches
-            return Rule(self.identity.config_id, replace(when, scalars=self._scalars(pinned)), action)
-
-        rewriter = self._rewriter(device)
-        launch, facts, tile = rewriter.rewrite(config)
-        twin = Twin(text_of(launch.variant), launch.variant.entry, " ".join(launch.variant.source.options))
-        if tile and not facts.size:
-            action = Action(twin, launch.local_size, tile.items, append_size=True)
-        elif launch._replace(variant=self.variant) == self._launch:
-            action = Action(twin)
-        else:
-            action = Action(twin, launch.local_size, global_size=launch.global_size)
-        if not (facts.size or action.global_size):
-            low = tuple(-(-extent // _NEIGHBOURING) for extent in self.size)
-            high = tuple(max(min(extent * _NEIGHBOURING, LARGEST_EXTENT), extent) for extent in self.size)
-            when = replace(when, low=low, high=high, multiple=facts.local_size)
-        when = replace(
-            when,
-            # The layer cannot tell a null pointer from a number, so it has to stay null.
-            scalars=self._scalars([*facts.values, *rewriter.switches, *rewriter.null_pointers]),
-            buffers=tuple(n for n, each in enumerate(self.arguments) if isinstance(each, Memory)),
-            alignment=facts.alignment,
-            aliases=None if facts.buffers is None else _pairs(facts.buffers),
-        )
-        return Rule(self.identity.config_id, when, action)
-
-    def _scalars(self, indexes: Iterable[int]) -> tuple[tuple[int, bytes], ...]:
-        wanted = set(indexes)
-        return tuple((n, each) for n, each in enumerate(self.arguments) if n in wanted and isinstance(each, bytes))
-
-    @property
-    def _launch(self) -> Launch:
-        return Launch(self.variant, self.size, self.local_size, self.arguments, self.offset)
-
-    def _rewriter(self, device: Device) -> Rewriter:
-        if device not in self._rewriters:
-            try:
-                program = parse(device, self.variant)
-                self._rewriters[device] = Rewriter(
-                    program,
-                    self._launch,
-                    self.bindings,
-                    device,
-                    self.varying,
-                    constants=not self.size_varies,
-                    regroup=True,
-                )
-            except Untouched as reason:
-                raise TuningError(str(reason)) from None
-        return self._rewriters[device]
-
-
-def _pairs(groups: Sequence[Sequence[int]]) -> tuple[tuple[int, int], ...]:
-    return tuple((later, first) for first, *others in groups for later in others)
+    def rules(self, config: Config, device: Device, scope: Scope, rewrite: Rewrite | None = None) -> tuple[Rule, ...]:
+        """Without a rewrite, the rule leaves launches of this size alone."""
+        program, size = self.variant.source.digest, self.size
+        guard = Guard(device.key, program, self.variant.entry, size, size, (), self.local_size, self.offset)
+        if rewrite:
+            low = tuple(-(-extent // _NEIGHBOURING) for extent in size) if scope.any_size else size
+            high = tuple(extent * _NEIGHBOURING for extent in size) if scope.any_size else size
+            guard = rewrite.guard.within(low, high)
+        values = [(number, self.arguments[number]) for number in scope.fixed_scalars]
+        guard = guard.with_scalars((number, value) for number, value in values if isinstance(value, bytes))
+        return (Rule(self.identity.config_id, config, guard, (rewrite.step,) if rewrite else ()),)
 
 
 def _headers_unchanged(source: Source) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import struct
 import sys
 from collections.abc import Sequence, Set
 from dataclasses import replace
@@ -23,13 +22,15 @@ from lwstune.clsource.switches import switches
 from lwstune.clsource.tile_code import LARGEST_EXTENT, STRIDE, UNROLLED, Tile, work_items
 from lwstune.clsource.tiles import local_sizes_for, tiles_for, waste
 from lwstune.clsource.tokens import Untouched
-from lwstune.clsource.twin import Facts, Reshaper, specialised
+from lwstune.clsource.twin import Facts, Reshaper, guarded, specialised
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
+from lwstune.model.formula import AXES, divided_up, rounded_up
+from lwstune.model.guard import Guard, Remainders, overlap
 from lwstune.model.launch import Launch, Memory, Variant, round_up
 from lwstune.model.local_sizes import candidates, fits
-from lwstune.model.rule import overlap
+from lwstune.model.step import Computed, Step, all_given
 
 _ITEMS = ("items_x", "items_y", "items_z")
 PARAMETERS = ("rewritten", "constants", "strided", *_ITEMS)
@@ -44,8 +45,8 @@ class Rewrite(NamedTuple):
     """What a config launches, and what that takes for granted."""
 
     launch: Launch
-    facts: Facts
-    tile: Tile | None  # None if the global size is the original's, or does not follow from it
+    guard: Guard  # about the original launch
+    step: Step
 
 
 def unchanged(size: Size, local_size: Size | None) -> Config:
@@ -176,8 +177,12 @@ class Rewriter:
         return config if math.prod(tile.items) * math.prod(local_size) <= LARGEST_EXTENT // 4 else None
 
     def rewrite(self, config: Config) -> Rewrite:
-        """`config` is a valid one other than `unchanged`."""
+        """`config` is a valid one other than the default."""
         tile, constants, launch = _tile_of(config), bool(config["constants"]), self._launch
+        axes, given = AXES[: len(self._size)], all_given(len(launch.arguments))
+        if not config["rewritten"]:
+            step = Step(None, axes, config.local_size, given, launch.global_offset)
+            return self._rewrite(step, replace(self._facts_for(True), buffers=None, alignment=1), one_size=True)
         facts = self._facts_for(constants)
         if (tile, constants) not in self._twins:
             self._twins[tile, constants] = (
@@ -187,11 +192,29 @@ class Rewriter:
             )
         twin, added = self._twins[tile, constants]
         if self.keeps_shape:
-            return Rewrite(launch._replace(variant=twin), facts, None)
-        appended = () if facts.size or self._loop else tuple(struct.pack("I", extent) for extent in self._size)
-        size = round_up(tuple(map(operator.add, work_items(self._size, tile), added)), config.local_size)
-        launch = Launch(twin, size, config.local_size, (*launch.arguments, *appended))
-        return Rewrite(launch, facts, None if self._loop else tile)
+            return self._rewrite(Step(twin, axes, launch.local_size, given, launch.global_offset), facts)
+        if facts.size or self._loop:
+            size = round_up(tuple(map(operator.add, work_items(self._size, tile), added)), config.local_size)
+            return self._rewrite(Step(twin, size, config.local_size, given), facts, one_size=True)
+        items = rounded_up(list(map(divided_up, axes, tile.items)), config.local_size)
+        return self._rewrite(Step(twin, items, config.local_size, (*given, *_sizes(axes))), facts)
+
+    def _rewrite(self, step: Step, facts: Facts, *, one_size: bool = False) -> Rewrite:
+        launch, size = self._launch, self._launch.global_size
+        # The layer cannot tell a null pointer from a number, so it has to stay null.
+        pinned = [*facts.values, *self.switches, *self.null_pointers]
+        guard = replace(
+            _any_size(launch, self._device),
+            remainders=(Remainders.none(AXES[: len(size)], facts.local_size),) if facts.local_size else (),
+            buffers=tuple(n for n, each in enumerate(launch.arguments) if isinstance(each, Memory)),
+            alignment=facts.alignment,
+            aliases=None
+            if facts.buffers is None
+            else tuple((n, first) for first, *rest in facts.buffers for n in rest),
+        ).with_scalars((n, each) for n, each in enumerate(launch.arguments) if n in pinned and isinstance(each, bytes))
+        if one_size or facts.size:
+            guard = guard.within(size, size)
+        return Rewrite(step.launch(size, launch.arguments, launch.variant), guard, step)
 
     def _limited_for(self, tile: Tile) -> Device:
         """Trials cannot show a stack overflow that needs other scalars, so a CPU's groups are kept small enough."""
@@ -254,6 +277,28 @@ class Rewriter:
             return None
         loop = grid_stride(self._program, self._entry, self.values, buffers)
         return loop if loop and 0 < integers.get(loop.limit, 0) <= LARGEST_EXTENT else None
+
+
+def bounds_checked(program: Program, launch: Launch, local_size: Size, device: Device) -> Rewrite | None:
+    """The launch's work-items in groups that need not divide them. None if the kernel could tell."""
+    entry, size = launch.variant.entry, launch.global_size
+    program = program.reachable(entry)
+    if any(safety_of(program)) or max(size) > LARGEST_EXTENT:
+        return None
+    axes = AXES[: len(size)]
+    arguments = (*all_given(len(launch.arguments)), *_sizes(axes))
+    step = Step(guarded(program, entry, len(size)), rounded_up(axes, local_size), local_size, arguments)
+    return Rewrite(step.launch(size, launch.arguments), _any_size(launch, device), step)
+
+
+def _any_size(launch: Launch, device: Device) -> Guard:
+    variant, size, local_size, _, offset = launch
+    high = tuple(max(extent, LARGEST_EXTENT) for extent in size)
+    return Guard(device.key, variant.source.digest, variant.entry, (1,) * len(size), high, (), local_size, offset)
+
+
+def _sizes(axes: Sequence[str]) -> list[Computed]:
+    return [Computed(axis, bytes(4)) for axis in axes]
 
 
 def _buffers(bound: dict[int, Binding]) -> list[list[int]] | None:

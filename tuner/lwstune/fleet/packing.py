@@ -19,6 +19,7 @@ from lwstune.opencl.programs import Programs
 from lwstune.problems.config_view import ConfigView
 from lwstune.problems.kernel import Kernel
 from lwstune.problems.posed import Posed
+from lwstune.problems.rewritten import Rewritten
 from lwstune.tuning.problem import Problem
 
 try:
@@ -31,13 +32,14 @@ _PROGRAMS = "programs"
 
 def pack(problem: Problem) -> bytes:
     """With its data, sources and headers as they are now."""
-    sent: Any = problem
-    if getattr(problem, "snapshot", None):
-        sent = replace(sent, snapshot=partial(_given, problem.data()))
+    inner: Any = problem.inner if isinstance(problem, Rewritten) else problem
+    if getattr(inner, "snapshot", None):
+        inner = replace(inner, snapshot=partial(_given, problem.data()))
+    sent = replace(problem, inner=inner) if isinstance(problem, Rewritten) else inner
     content = io.BytesIO()
     try:
         # A captured launch carries its headers by itself.
-        (_Packer if isinstance(problem, Posed) else cloudpickle.Pickler)(content).dump(sent)
+        (_Packer if isinstance(inner, Posed) else cloudpickle.Pickler)(content).dump(sent)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"{problem.identity.config_id} cannot be sent to a worker ({error}); "

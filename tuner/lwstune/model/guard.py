@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from operator import le, mod
 from typing import NamedTuple
@@ -114,6 +114,14 @@ class Guard:
     def scalars_at(self, size: Size) -> list[tuple[int, object]]:
         """The values that a call of this size must have, each with its argument's number."""
         return [(number, value.at(size) if type(value) is Computed else value) for number, value in self.scalars]
+
+    def within(self, low: Size, high: Size) -> Guard:
+        """The guard for only those of its sizes that lie from `low` to `high`."""
+        return replace(self, low=tuple(map(max, self.low, low)), high=tuple(map(min, self.high, high)))
+
+    def with_scalars(self, scalars: Iterable[tuple[int, bytes | Local | Computed]]) -> Guard:
+        """The guard for only those of its calls that have these values too."""
+        return replace(self, scalars=tuple(sorted((dict(scalars) | dict(self.scalars)).items())))
 
     def first_alias(self, number: int) -> int:
         return dict(self.aliases or ()).get(number, number)

@@ -8,10 +8,13 @@ from dataclasses import asdict, dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from lwstune.model import new_rule
 from lwstune.model.config import Size
 from lwstune.model.data import Binding
 from lwstune.model.device import DeviceKey
+from lwstune.model.formula import AXES, evaluate_all
 from lwstune.model.launch import Launch, Memory, round_up
+from lwstune.model.step import Given
 
 
 class Twin(NamedTuple):
@@ -126,3 +129,23 @@ def overlap(one: Binding, other: Binding) -> bool:
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def old_rule(rule: new_rule.Rule) -> Rule:
+    """The rule as the layer reads it."""
+    guard, then = rule.guard, Action()
+    for variant, global_size, local_size, arguments, _ in rule.steps:
+        twin = variant and Twin(variant.source.text, variant.entry, " ".join(variant.source.options))
+        if global_size == AXES[: len(global_size)]:
+            then = Action(twin, local_size)
+        elif guard.has_one_size and all(isinstance(each, Given) for each in arguments):
+            then = Action(twin, local_size, global_size=evaluate_all(global_size, guard.low))
+        else:
+            large = 2**40
+            counts = evaluate_all(global_size, (large,) * 3)
+            then = Action(twin, local_size, tuple(round(large / count) for count in counts), append_size=True)
+    scalars = tuple((number, value) for number, value in guard.scalars if isinstance(value, bytes))
+    multiple = guard.remainders[0].moduli if guard.remainders else None
+    sizes = guard.low, guard.high, multiple, guard.offset, guard.local_size
+    memory = guard.buffers, guard.alignment, guard.aliases
+    return Rule(rule.config_id, Conditions(guard.device, guard.program, guard.kernel, *sizes, scalars, *memory), then)

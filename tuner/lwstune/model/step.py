@@ -27,7 +27,8 @@ class Computed:
     like: bytes | Local | Scratch
 
     def at(self, size: Size) -> bytes | Local | Scratch:
-        value, like = evaluate(self.formula, size), self.like
+        value: int = evaluate(self.formula, size)
+        like = self.like
         if isinstance(like, bytes):
             return (value % 256 ** len(like)).to_bytes(len(like), sys.byteorder)
         return like._replace(nbytes=value)

@@ -103,8 +103,11 @@ class Operation(ABC):
     def fallbacks(self, config: Config) -> list[Config]:
         return []
 
-    def rule(self, config: Config, device: Device) -> None:
+    def rewrite(self, config: Config, device: Device) -> None:
         return None
+
+    def rules(self, config: Config, device: Device, scope: object) -> tuple[()]:
+        return ()
 
     def default(self, device: Device) -> Config:
         return configs.default(self.traits, device)

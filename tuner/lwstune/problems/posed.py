@@ -68,8 +68,11 @@ class Posed(ABC):
     def fallbacks(self, config: Config) -> list[Config]:
         return []
 
-    def rule(self, config: Config, device: Device) -> None:
+    def rewrite(self, config: Config, device: Device) -> None:
         return None
+
+    def rules(self, config: Config, device: Device, scope: object) -> tuple[()]:
+        return ()
 
     def as_kind(self, kind: type[_Kind], **changes: Any) -> _Kind:
         """Like `replace`, but also for a class with more or fewer fields, and several times as fast."""

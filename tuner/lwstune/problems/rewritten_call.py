@@ -71,7 +71,7 @@ class RewrittenCall(Call):
         """The scalars on whose values a rewrite rests."""
         own, rewrite = self._split(config)
         rewriter = self._required_rewriter(own)[1]
-        return rewriter.switches.union(rewriter.rewrite(rewrite).facts.values)
+        return frozenset(number for number, _ in rewriter.rewrite(rewrite).guard.scalars)
 
     def replay(self, config: Config) -> Replay | None:
         return self._plain.replay(self._original(config))

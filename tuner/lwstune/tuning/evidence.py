@@ -11,9 +11,10 @@ from statistics import median
 from lwstune.model.config import Config
 from lwstune.model.record import Conclusion, Evidence
 from lwstune.model.result import Finalist
+from lwstune.model.rule import old_rule
 from lwstune.tuning.coverage import still_checked
 from lwstune.tuning.finalists import Finals
-from lwstune.tuning.problem import Problem
+from lwstune.tuning.problem import Problem, Scope
 from lwstune.tuning.scalar_probes import GRACE_SECONDS, ScalarProbes
 from lwstune.tuning.trial_runner import TrialRunner
 
@@ -26,9 +27,10 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     probes = ScalarProbes(runner, finals.examiner)
 
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
-        config, rule = finalist.config, runner.problem.rule(finalist.config, runner.device)
-        text = rule.to_json() if rule else ""
-        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, text)
+        config = finalist.config
+        rules = runner.problem.rules(config, runner.device, Scope(fixed, any_size=True))
+        text = old_rule(rules[0]).to_json() if rules and not rules[0].declaration else ""
+        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, text, rules)
 
     found = [evidence_of(winner, probes.fixed(winner.config))]
     if winner.config == runner.default:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device
@@ -12,9 +12,17 @@ from lwstune.model.identity import Identity, Scalar
 from lwstune.model.launch import Launch
 
 if TYPE_CHECKING:
+    from lwstune.clsource.rewriter import Rewrite
     from lwstune.model.data import Data
-    from lwstune.model.rule import Rule
+    from lwstune.model.new_rule import Rule
     from lwstune.search.space import Space
+
+
+class Scope(NamedTuple):
+    """The calls, beside the tuned one, on which checks have shown a config to be right."""
+
+    fixed_scalars: frozenset[int] = frozenset()  # the numbers of the arguments that must keep their values
+    any_size: bool = False  # for a rewrite that does not have the size compiled in
 
 
 class Problem(Protocol):
@@ -44,8 +52,11 @@ class Problem(Protocol):
     def fallbacks(self, config: Config) -> list[Config]:
         """Forms of the config that assume less of the call, such as the values of its scalars."""
 
-    def rule(self, config: Config, device: Device) -> Rule | None:
-        """How the OpenCL layer applies the config, if it can."""
+    def rewrite(self, config: Config, device: Device) -> Rewrite | None:
+        """What the config launches in place of the kernel as it is; None if it is no rewrite."""
+
+    def rules(self, config: Config, device: Device, scope: Scope) -> tuple[Rule, ...]:
+        """The rules that let a config which has passed its checks serve calls, in order of priority."""
 
     def data(self) -> Data: ...
 
