@@ -55,6 +55,9 @@ class TuneOptions:
     first: Sequence[Config] = ()  # tried right after the default
     cold: bool = False  # the device's cache is emptied before each timing
     only_first: bool = False  # there is no search, and those of `first` that cannot run here are passed over
+    regroups: bool = (
+        False  # with `only_first`: their parameters also run in the groups that such a device usually likes
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.first, list | tuple):

@@ -12,6 +12,8 @@ from lwstune.store.store import Store
 
 _PROBLEMS = "(SELECT value FROM json_each(:problems))"
 _RANGES = "rowid IN (SELECT value FROM json_each(:ranges))"
+# Another device tries the finalists too, and needs none of their samples.
+_FINALISTS = "(SELECT json_group_array(json_set(value, '$.samples_us', json_array())) FROM json_each(finalists))"
 _COPIED = {
     schema.devices: f"id IN (SELECT device_id FROM problems WHERE id IN {_PROBLEMS}"
     f" UNION SELECT device_id FROM size_ranges WHERE {_RANGES})",
@@ -29,7 +31,7 @@ def copy_winners(source: Path, target: Path, problem_ids: Iterable[int], range_i
     with file.reading(source) as original, Store(target).transaction() as copy:
         for table, condition in _COPIED.items():
             names = table.columns.keys()
-            values = ", ".join("'[]'" if name == "finalists" else name for name in names)
+            values = ", ".join(_FINALISTS if name == "finalists" else name for name in names)
             select = f"SELECT {values} FROM {table} WHERE {condition}"
             if original and (rows := original.execute(select, chosen).fetchall()):
                 copy.exec_driver_sql(

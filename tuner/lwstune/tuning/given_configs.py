@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from lwstune.errors import InputError
-from lwstune.model.config import Config
+from lwstune.model.config import Config, Size
 from lwstune.model.device import Device
 from lwstune.model.record import Conclusion
 from lwstune.model.result import Trial
@@ -14,6 +16,12 @@ from lwstune.tuning.problem import Problem
 from lwstune.tuning.trial_runner import TrialRunner
 
 _CLEAR_GAIN = 1.25
+# Local sizes that are often fast on a kind of device, each as its width and its number of work-items.
+_USUAL_GROUPS = {
+    "gpu": [(32, 256), (128, 128), (16, 64), (256, 256), (8, 128), (64, 1024)],
+    "cpu": [(64, 256), (1024, 1024), (8, 16)],
+}
+_NEAREST_GROUPS = 8
 
 
 def completed(problem: Problem, device: Device, config: Config) -> Config:
@@ -35,22 +43,51 @@ def completed(problem: Problem, device: Device, config: Config) -> Config:
     raise InputError(f"{problem.identity.config_id} cannot run the config {config}: {reason}")
 
 
-def try_configs(runner: TrialRunner, configs: Sequence[Config], keep: Callable[[Trial], None]) -> dict[Config, Trial]:
-    """Checks and times the default, and those of the configs that this device and their built kernels allow."""
-    adapted = list(filter(None, (runner.problem.adapt(config, runner.device) for config in configs)))
-    runner.build([runner.default, *adapted])
+def try_configs(
+    runner: TrialRunner, configs: Sequence[Config], keep: Callable[[Trial], None], regroups: bool
+) -> dict[Config, Trial]:
+    """Checks and times the default, and those of the configs that this device and their built kernels allow.
+
+    With `regroups`, the configs come from an unlike device, and further local sizes are tried. Those need no build.
+    """
+    problem, device = runner.problem, runner.device
     trials: dict[Config, Trial] = {}
-    best_us = float("inf")
-    for config in dict.fromkeys([runner.fit_default(), *adapted]):
-        limits = runner.limits(config)
-        if (limits and not limits.allow(config.local_size)) or (trials and is_late(runner, best_us)):
-            continue
-        trial = trials[config] = runner.measure([config], best_us)[0]
-        if config == runner.default and not trial.passed:
-            raise runner.refusal(trial.status, trial.message)
-        best_us = min(best_us, trial.time_us or best_us)
-        keep(trial)
+
+    def measure(wanted: Iterable[Config | None]) -> None:
+        for config in dict.fromkeys(filter(None, wanted)):
+            best_us = min((trial.time_us for trial in trials.values() if trial.time_us), default=math.inf)
+            limits = runner.limits(config)
+            is_allowed = limits is None or limits.allow(config.local_size)
+            if is_allowed and config not in trials and not (trials and is_late(runner, best_us)):
+                trial = trials[config] = runner.measure([config], best_us)[0]
+                if config == runner.default and not trial.passed:
+                    raise runner.refusal(trial.status, trial.message)
+                keep(trial)
+
+    first, *further = _USUAL_GROUPS.get(device.kind, _USUAL_GROUPS["gpu"])
+    # A config whose group is too large for this device may still have the right parameters.
+    adapted = [problem.adapt(config, device) or _regrouped(runner, config, first) for config in configs]
+    runner.build([runner.default, *filter(None, adapted)])
+    measure([runner.fit_default(), *adapted])
+    if regroups:
+        # A CPU's driver compiles again for each local size, so there only the best parameters get further ones.
+        passed = [config for config, trial in trials.items() if trial.passed]
+        measure(_regrouped(runner, config, first) for config in (() if device.kind == "cpu" else passed))
+        best = min(trials, key=lambda config: trials[config].time_us or math.inf)
+        measure(_regrouped(runner, best, group) for group in (first, *further))
     return trials
+
+
+def _regrouped(runner: TrialRunner, config: Config, group: tuple[int, int]) -> Config | None:
+    """The config with the allowed local size that is nearest to this width and number of work-items."""
+
+    def distance(size: Size) -> float:
+        width = abs(math.log2(size[0] / group[0])) if len(size) > 1 else 0
+        return width + abs(math.log2(math.prod(size) / group[1]))
+
+    nearest = sorted(filter(None, runner.space.local_sizes), key=distance)[:_NEAREST_GROUPS]
+    adapted = (runner.problem.adapt(replace(config, local_size=size), runner.device) for size in nearest)
+    return next(filter(None, adapted), None)
 
 
 def bears_out(earlier: Conclusion, now: Conclusion) -> bool:

@@ -209,7 +209,7 @@ def _confirm(
         return None, history
     configs = [*options.first, *(each.config for each in (earlier.finalists if earlier else ()))]
     configs += [each.config for each in earlier.evidence] if earlier else []
-    finals = Finals(runner, try_configs(runner, configs, keep), keep)
+    finals = Finals(runner, try_configs(runner, configs, keep, options.regroups), keep)
     finalists = finals.finalists(None, lambda trials: {trial.config: trial for trial in trials})
     counts = Counts(dict(Counter(trial.status.value for trial in finals.trials.values())))
     conclusion = _conclusion(finals, finalists, len(finals.trials), counts, searched, CONFIRMED)
