@@ -1,0 +1,122 @@
+"""Rules as the bytes that the matcher in C reads. "Rules" in docs/internals.md specifies them."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
+
+from lwstune.model.config import Size
+from lwstune.model.formula import AXES, Formula
+from lwstune.model.guard import Guard, Remainders
+from lwstune.model.launch import Local, Sampler, Scratch, Variant
+from lwstune.model.step import Computed, Given, Step, StepArgument
+
+Field = int | str | bytes
+
+_SYMBOLS = (*AXES, "+", "*", "/")
+
+
+class ArgumentCode(IntEnum):
+    """All but the last are the values of `lwstune_kind`."""
+
+    CALLERS = 0
+    VALUE = 1
+    LOCAL = 2
+    SCRATCH = 3
+    SAMPLER = 4
+    NULL = 5
+    INTEGER = 6
+
+
+def packed(fields: Iterable[Field]) -> bytes:
+    """Joins fields. A zero byte ends each text, so that C can use it in place."""
+    result = bytearray()
+    for field in fields:
+        value = field.encode(errors="surrogateescape") if isinstance(field, str) else field
+        number = len(value) if isinstance(value, bytes) else value
+        while number > 0x7F:
+            result.append(number & 0x7F | 0x80)
+            number >>= 7
+        result.append(number)
+        if isinstance(value, bytes):
+            result += value + b"\0"
+    return bytes(result)
+
+
+def rule_fields(guard: Guard, steps: Sequence[Step], build_number: Callable[[Variant], int]) -> list[Field]:
+    """Encodes a rule, but for its device, program and kernel. The caller keeps the builds, and counts them from 1."""
+    scalars = ((number, *_argument(value)) for number, value in guard.scalars)
+    extents = ((each.number, each.or_longer, len(each.formulas), *_formulas(each.formulas)) for each in guard.extents)
+    return [
+        len(guard.low),
+        *_flat(_by_axis(guard.low, guard.high, guard.local_size, guard.offset)),
+        packed(_flat(map(_remainders, guard.remainders))),
+        packed(_flat(scalars)),
+        packed(_flat(extents)),
+        packed(_buffers(guard)),
+        packed(_flat(_step(step, build_number(step.variant) if step.variant else 0) for step in steps)),
+    ]
+
+
+def _flat(lists: Iterable[Iterable[Field]]) -> list[Field]:
+    return [field for fields in lists for field in fields]
+
+
+def _by_axis(first: Size, *others: Size | None) -> Iterator[Size]:
+    return zip(first, *(size or (0,) * len(first) for size in others), strict=True)
+
+
+def _formulas(formulas: Iterable[Formula]) -> Iterator[int]:
+    for formula in formulas:
+        if isinstance(formula, tuple):
+            yield _SYMBOLS.index(formula[0])
+            yield from _formulas(formula[1:])
+        elif isinstance(formula, str):
+            yield _SYMBOLS.index(formula)
+        else:
+            yield len(_SYMBOLS) + (2 * formula if formula >= 0 else -2 * formula - 1)
+
+
+def _remainders(remainders: Remainders) -> list[Field]:
+    of, moduli, allowed = remainders
+    weights = [math.prod(moduli[place + 1 :]) for place in range(len(moduli))]
+    combinations = (sum(map(math.prod, zip(each, weights, strict=True))) for each in allowed)
+    return [len(of), *_flat(map(_formulas, zip(of, moduli, strict=True))), packed(sorted(combinations))]
+
+
+def _buffers(guard: Guard) -> list[Field]:
+    if not guard.buffers and guard.aliases is None:
+        return []
+    pairs = _flat((number, guard.first_alias(number)) for number in guard.buffers)
+    return [guard.alignment, guard.aliases is not None, *pairs]
+
+
+def _step(step: Step, build: int) -> list[Field]:
+    axes = len(step.global_size)
+    fields: list[Field] = [build, axes]
+    for formula, rest in zip(
+        step.global_size, _by_axis(step.local_size or (0,) * axes, step.global_offset), strict=True
+    ):
+        fields += [*_formulas([formula]), *rest]
+    return [*fields, len(step.arguments), packed(_flat(map(_argument, step.arguments)))]
+
+
+def _argument(argument: StepArgument) -> list[Field]:
+    match argument:
+        case Given(number):
+            return [ArgumentCode.CALLERS, number]
+        case bytes():
+            return [ArgumentCode.VALUE, argument]
+        case Computed(formula, bytes() as like):
+            return [ArgumentCode.INTEGER, len(like), *_formulas([formula])]
+        case Computed(formula, Scratch(number)):
+            return [ArgumentCode.SCRATCH, number, *_formulas([formula])]
+        case Computed(formula):
+            return [ArgumentCode.LOCAL, *_formulas([formula])]
+        case Local() | Scratch():
+            return _argument(Computed(argument.nbytes, argument))
+        case Sampler():
+            return [ArgumentCode.SAMPLER, struct.pack("=3I", *argument)]
+    return [ArgumentCode.NULL]
