@@ -1,4 +1,4 @@
-"""The OpenCL layer, under a C program. Twins here add a mark to their output, so the program can tell which ran."""
+"""The OpenCL layer, under a C program. Rewrites here add a mark to their output, so the program can tell which ran."""
 
 import importlib.util
 import os
@@ -27,11 +27,11 @@ SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset l
 COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
 ADD = Twin(
-    """kernel void twin(global int *out, global const int *in, int step, uint size) {
+    """kernel void rewrite(global int *out, global const int *in, int step, uint size) {
         for (size_t i = get_global_id(0); i < size; i += get_global_size(0))
             out[i + START] = in[i + START] + step + 1000000;
     }""",
-    "twin",
+    "rewrite",
     "-DSTART=0",
 )
 LOOK = Twin(
@@ -45,7 +45,9 @@ RESHAPED = Action(ADD, local_size=(16,), per_item=(3,), append_size=True)
 
 @pytest.fixture(scope="module")
 def executable(tmp_path_factory):
-    return compile_c("program.c", tmp_path_factory.mktemp("layer") / "program", *linking(pyopencl_loader()))
+    return compile_c(
+        "program.c", tmp_path_factory.mktemp("layer") / "program", "-DOLD_LOOKUP", *linking(pyopencl_loader())
+    )
 
 
 @pytest.fixture
@@ -144,12 +146,67 @@ def test_a_launch_that_is_not_saved_has_its_reason_and_its_time(recording, size,
     assert launch.seconds
 
 
-def test_a_linked_program_runs_untouched_with_its_reason(program, rules, queue):
+def test_one_source_that_is_compiled_and_linked_is_the_same_program_and_no_other_build_is(program, rules, queue):
     if "PoCL 3.0" in queue.device.platform.version:
         pytest.skip("this driver crashes on a linked program by itself")
-    ran, recording = program.under_layer("linked", rules)
-    assert ran == {"linked": "original"}
-    assert "linked" in at(recording, 1019).unsaved
+    others = "linked_parts linked_loosely compiled_again binary_loosely sets_variable"
+    ran, recording = program.under_layer(f"linked {others}", rules)
+    assert ran == {"linked": "rewrite"} | dict.fromkeys(others.split(), "original")
+    assert "linked from several parts" in at(recording, 1025).unsaved
+    assert "variables" in at(recording, 1029).unsaved
+
+
+def test_a_drivers_variables_make_it_another_driver(program, rules, queue, monkeypatch):
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-DA=1  -DB ")
+    monkeypatch.setenv("AMD_OCL_BUILD_OPTIONS_APPEND", "-O0")
+    ran, recording = program.under_layer("plain", rules)
+    device = at(recording, 1001).device
+    assert (ran, device) == ({"plain": "original"}, DeviceKey.of(queue.device))
+    own = replace(rules[0], when=replace(rules[0].when, device=device))
+    assert program.under_layer("plain", [own])[0] == {"plain": "rewrite"}
+
+
+def test_an_extension_turns_winners_off_only_for_the_kernel_that_it_changes(program, rules):
+    for way in ("extension", "old_extension"):
+        ran, _ = program.under_layer(f"{way} plain", rules)
+        if way not in ran and way == "extension":
+            pytest.skip("this driver has no unified shared memory")
+        assert (ran.get(way, "original"), ran["plain"]) == ("original", "rewrite")
+
+
+def test_a_rewrite_is_not_built_in_a_callback_and_a_foreign_queue_is_still_refused(program, rules):
+    ran, _ = program.under_layer("callbacks foreign_queue", rules)
+    assert ran == {"callbacks": "original", "later_callbacks": "rewrite", "foreign_queue": "rewrite"}
+
+
+def test_recording_neither_hangs_nor_changes_error_codes(program):
+    _, recording = program.under_layer("refused asking_callback extension_queue ends_context plain")
+    assert at(recording, 1034).unsaved == "it waited for a user event"
+    assert at(recording, 1001).snapshot
+
+
+def test_a_run_that_saves_nothing_times_launches_and_writes_no_source(program):
+    _, recording = program.under_layer("plain", limits=[0])
+    assert at(recording, 1001).seconds
+    assert not any(b"kernel void" in path.read_bytes() for path in (program.folder / "capture1").iterdir())
+
+
+def test_children_get_every_layer(program):
+    other = shutil.copy(layer.library(), program.folder / "other.so")
+    assert program.under_layer("starts_child", OPENCL_LAYERS=str(other))[0] == {
+        "starts_child": f"{other}:{layer.library()}"
+    }
+
+
+def test_the_cache_loses_its_oldest_files_when_it_is_full(program):
+    folder = program.folder / "cache" / "lwstune" / "layer"
+    folder.mkdir(parents=True)
+    for age in range(6):
+        with (folder / f"{age}.source").open("wb") as file:
+            file.truncate(100 << 20)
+        os.utime(file.name, (1000 - age, 1000 - age))
+    program.run("cached", program.environment(OPENCL_LAYERS=str(layer.library())))
+    assert sorted(path.stem for path in folder.glob("?.source")) == ["0", "1", "2"]
 
 
 def test_changing_sizes_do_not_fill_the_disk_and_a_kill_loses_nothing(program):
@@ -171,9 +228,9 @@ def test_the_size_limit_holds_across_processes(program):
     assert sorted(launch.unsaved for launch in recording.launches) == ["", "the recording reached its size limit"]
 
 
-def test_twins_serve_every_way_of_launching_and_are_counted(program, rules):
+def test_rewrites_serve_every_way_of_launching_and_are_counted(program, rules):
     ran, recording = program.under_layer(SERVED, rules)
-    assert ran == dict.fromkeys(SERVED.split(), "twin")
+    assert ran == dict.fromkeys(SERVED.split(), "rewrite")
     assert [(at(recording, size).served_by, at(recording, size).count) for size in (1001, 1007)] == [
         ("any", 3),
         ("offset", 1),
@@ -203,10 +260,10 @@ def test_a_rule_serves_just_the_launches_for_which_python_says_it_holds(program,
         "host_memory": 1024,
     }
     ran, _ = program.under_layer(" ".join(sizes), [Rule("rule", when, RESHAPED)], limits=[0])
-    assert ran == {way: "twin" if way in served.split() else "original" for way in sizes}
+    assert ran == {way: "rewrite" if way in served.split() else "original" for way in sizes}
     for way, size in sizes.items():
         launch = next(launch for launch in recording.launches if launch.size == (size,))
-        assert when.hold(launch_of(launch), launch.bindings, launch.device) == (ran[way] == "twin")
+        assert when.hold(launch_of(launch), launch.bindings, launch.device) == (ran[way] == "rewrite")
 
 
 def test_the_original_runs_when_a_winner_cannot(program, any_size):
@@ -234,13 +291,7 @@ def test_another_header_option_or_driver_is_a_miss_and_another_folder_is_not(pro
     shutil.copytree(program.header.parent, program.folder / "moved")
     program.header.write_text("#define BIAS (0)\n")
     assert program.under_layer("plain", [rule])[0] == {"plain": "original"}
-    assert program.under_layer("plain", [rule], OPTIONS="-Imoved")[0] == {"plain": "twin"}
-
-
-def test_python_gives_a_source_the_same_digest(recording, program, monkeypatch):
-    source = at(recording, 1001).source
-    monkeypatch.chdir(program.folder)
-    assert layer.source_of(source.text, "-I include") == source != layer.source_of(source.text, "")
+    assert program.under_layer("plain", [rule], OPTIONS="-Imoved")[0] == {"plain": "rewrite"}
 
 
 def test_an_exported_layer_needs_one_variable_and_serves_cached_binaries(program, rules, monkeypatch):
@@ -248,13 +299,13 @@ def test_an_exported_layer_needs_one_variable_and_serves_cached_binaries(program
     monkeypatch.setenv("XDG_CACHE_HOME", str(program.folder / "cache"))
     library = layer.export(program.folder / "shipped", rules)
     elsewhere = program.environment(OPENCL_LAYERS=str(library), XDG_CACHE_HOME=str(program.folder / "other"))
-    assert program.run("plain cached", elsewhere) == {"plain": "twin", "cached": "twin"}
+    assert program.run("plain cached", elsewhere) == {"plain": "rewrite", "cached": "rewrite"}
 
-    (twin,) = program.folder.glob("other/lwstune/layer/*.twin")
-    built = twin.stat().st_ino
-    assert (program.run("plain", elsewhere), twin.stat().st_ino) == ({"plain": "twin"}, built)
-    twin.write_bytes(twin.read_bytes()[:-100])
-    assert program.run("plain", elsewhere) == {"plain": "twin"}
+    (rewrite,) = program.folder.glob("other/lwstune/layer/*.rewrite")
+    built = rewrite.stat().st_ino
+    assert (program.run("plain", elsewhere), rewrite.stat().st_ino) == ({"plain": "rewrite"}, built)
+    rewrite.write_bytes(rewrite.read_bytes()[:-100])
+    assert program.run("plain", elsewhere) == {"plain": "rewrite"}
 
     winners = library.with_name(winners_file.NAME)
     assert winners.stat().st_mode == (program.folder / "cached.bin").stat().st_mode
@@ -275,7 +326,7 @@ def test_the_layer_gets_past_a_loader_without_layers(program, rules, queue, vari
     else:
         program.variables[variable] = f"no-such-driver.so:{driver_of(queue.device.platform)}"
     ran, recording = program.under_layer("plain user_event profiling image", rules[:1])
-    assert ran == {"plain": "twin", "user_event": "twin", "profiling": "twin", "image": "original"}
+    assert ran == {"plain": "rewrite", "user_event": "rewrite", "profiling": "rewrite", "image": "original"}
     assert at(recording, 1001).count == 3
     assert np.array_equal(contents(at(recording, 1015))[1], COUNTING)
 
@@ -304,4 +355,4 @@ def test_the_layer_is_clean_under_sanitizers(queue, program, rules, sanitizers):
     program.variables = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "ignore_noninstrumented_modules=1"}
     ran, recording = program.under_layer(SERVED, library=library)
     assert (set(ran.values()), at(recording, 1010).count) == ({"original"}, 200)
-    assert set(program.under_layer(SERVED, rules, library)[0].values()) == {"twin"}
+    assert set(program.under_layer(SERVED, rules, library)[0].values()) == {"rewrite"}

@@ -27,7 +27,7 @@ DEVICE = DeviceKey("platform", without_linux_version("name (chip, DRM 3.50, 6.2.
 SOURCE = Source.of('kernel void add() { printf("é\\n"); }', ["-DX=1", "-I", "/include"])
 SEVEN = np.int32(7).tobytes()
 WHEN = Conditions(DEVICE, SOURCE.digest, "add", (1, 50), (900, 50), (4, 1), None, None, ((2, SEVEN),), (0, 1), 16, ())
-RULE = Rule("a winner", WHEN, Action(Twin("the twin", "twin"), (8, 2), (4, 1), append_size=True))
+RULE = Rule("a winner", WHEN, Action(Twin("the rewrite", "rewrite"), (8, 2), (4, 1), append_size=True))
 LAUNCH = RecordedLaunch(
     *(DEVICE, SOURCE, "add", (100, 50), (4, 2), (0, 3), (Memory(0), Memory(1), SEVEN, Local(8), Sampler(True, 1, 2))),
     *((Binding(0, 0, 64), Binding(0, 32, 64)), frozenset({2}), 5, 0.25),
@@ -89,9 +89,9 @@ def fuzz(tmp_path, rounds, *flags, compiler="cc", emulator=()):
     ]
     fuzzer = compile_c("fuzz_winners.c", tmp_path / "fuzz", *sources, *flags, compiler=compiler)
     output = subprocess.check_output([*emulator, fuzzer, tmp_path / "winners", SOURCE.digest, str(rounds)], timeout=200)
-    applied, twins = map(int, output.split())
+    applied, rewrites = map(int, output.split())
     assert rounds / 10 < applied < rounds
-    assert twins > 0
+    assert rewrites > 0
 
 
 @needs_layer
@@ -111,6 +111,7 @@ def test_the_layer_builds_for_aarch64_and_reads_the_same_winners(tmp_path):
 def test_the_layers_own_header_agrees_with_khronos():
     checks = """
         #define CL_TARGET_OPENCL_VERSION 300
+        #define CL_USE_DEPRECATED_OPENCL_1_0_APIS
         #include <CL/cl_layer.h>
         #include "opencl.h"
         #define CHECK(slot, result, name, ...) \\

@@ -20,6 +20,7 @@ from lwstune.capture import capture_file, layer, winners_file
 from lwstune.capture.capture_file import Recording
 from lwstune.model.device import DeviceKey
 from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.source import Source
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from layer_runs import BUILD, compile_c, linking, pyopencl_loader
@@ -37,7 +38,7 @@ class Bench:
         reader = [BUILD["SOURCES"] / f"{name}.c" for name in ("winners", "files", "text", "hash")]
         source = Path(__file__).with_suffix(".c").absolute()
         self.program = compile_c(source, folder / "bench", *reader, *linking(pyopencl_loader()))
-        digest = layer.source_of(SOURCE, "").digest
+        digest = Source.of(SOURCE).digest
         scalars = ((3, (64).to_bytes(4, "little")),)
         when = Conditions(self.device, digest, "add", (64,), (64,), scalars=scalars, buffers=(0, 1, 2))
         twin = Action(TWIN, local_size=(32,), per_item=(1,), append_size=True)

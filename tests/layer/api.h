@@ -14,17 +14,12 @@ cl_int clGetPlatformIDs(cl_uint, cl_platform_id *, cl_uint *);
 cl_int clGetDeviceIDs(cl_platform_id, cl_ulong, cl_uint, cl_device_id *, cl_uint *);
 cl_int clCreateSubDevices(cl_device_id, const intptr_t *, cl_uint, cl_device_id *, cl_uint *);
 cl_context clCreateContext(const intptr_t *, cl_uint, const cl_device_id *, void (*)(void), void *, cl_int *);
+cl_int clFlush(cl_command_queue);
 cl_int clReleaseContext(cl_context);
-cl_event clCreateUserEvent(cl_context, cl_int *);
-cl_int clSetUserEventStatus(cl_event, cl_int);
 cl_int clEnqueueWriteBuffer(cl_command_queue, cl_mem, cl_uint, size_t, size_t, const void *, EVENT_PARAMETERS);
-cl_int clCompileProgram(cl_program, cl_uint, const cl_device_id *, const char *, cl_uint, const cl_program *,
-                        const char **, void (*)(void), void *);
-cl_program clLinkProgram(cl_context, cl_uint, const cl_device_id *, const char *, cl_uint, const cl_program *,
-                         void (*)(void), void *, cl_int *);
 void *clSVMAlloc(cl_context, cl_ulong, size_t, cl_uint);
 
-enum { COPY_HOST_PTR = 1 << 5, OUT_OF_ORDER = 1, BUFFER_REGION = 0x1220 };
+enum { COPY_HOST_PTR = 1 << 5, OUT_OF_ORDER = 1, BUFFER_REGION = 0x1220, SUBMITTED = 2, INVALID_CONTEXT = -34 };
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
 #define OK(call) REQUIRE((call) == CL_SUCCESS)

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "../../tuner/layer/files.h"
-#include "../../tuner/layer/launch.h"
+#include "../../tuner/layer/rules.h"
 
 static const DeviceKey device = {{"platform", " name (chip, DRM 3.49, 6.1.0) ", "driver", "version"}, 2};
-static size_t rules_applied, twins_read;
+static size_t rules_applied, rewrites_read;
 
 /* The copy has its exact size, so that the sanitizer sees any read past its end. */
 static Text damaged(const Text *whole) {
@@ -37,11 +37,11 @@ static void apply(const Text *program, const char *path) {
     Launch launch = {.kernel = &kernel, .entry = &entry, .axes = 2, .geometry.size = {100, 50}};
     const Rule *rule = find_rule(&launch);
     if (rule) rules_applied += rule_geometry(rule, &launch).size[0] > 0;
-    if (rule && rule->twin && path) {
-        TwinSource twin = winners_twin(path, entry.winners.twins[rule->twin - 1]);
-        if (twin.text && strcmp(twin.text, "the twin") != 0) abort();
-        twins_read += twin.text != NULL;
-        text_free(&twin.storage);
+    if (rule && rule->rewrite && path) {
+        RewriteSource rewrite = winners_rewrite(path, entry.winners.rewrites[rule->rewrite - 1]);
+        if (rewrite.text && strcmp(rewrite.text, "the rewrite") != 0) abort();
+        rewrites_read += rewrite.text != NULL;
+        text_free(&rewrite.storage);
     }
     for (int i = 0; i < 3; i++) text_free(&arguments[i].value);
     kernel_rules_free(&entry.winners);
@@ -65,5 +65,5 @@ int main(int count, char **words) {
     }
     text_free(&file);
     text_free(&program);
-    printf("%zu %zu\n", rules_applied, twins_read);
+    printf("%zu %zu\n", rules_applied, rewrites_read);
 }

@@ -1,7 +1,9 @@
 /* Uses OpenCL in the ways named on its command line. Each way has a global size of its own, and prints whether the
- * original kernel ran, or a twin that adds MARK. The current folder needs include/bias.h, which defines BIAS as 0. */
+ * original kernel ran, or a rewrite that adds MARK. The current folder needs include/bias.h, which defines BIAS as 0.
+ */
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -58,7 +60,7 @@ static void report(cl_command_queue on, cl_mem out, int start, int end, int step
     int mark = result[start] - start - step;
     for (int i = start; i < end; i++) wrong |= result[i] != i + step + mark;
     wrong |= result[end] != end || (mark && mark != MARK);
-    printf("%s %s\n", way, wrong ? "wrong" : mark ? "twin" : "original");
+    printf("%s %s\n", way, wrong ? "wrong" : mark ? "rewrite" : "original");
 }
 
 static void run(cl_context in, cl_command_queue on, cl_program from, size_t size, int step) {
@@ -126,12 +128,14 @@ static void local_size(void) {
     report(queue, out, 0, 1008, 7);
 }
 
-/* The input arrives only after the launch is enqueued, on a queue that keeps no order. */
+/* The input arrives only after the launches are enqueued, on a queue that keeps no order. The second is saved. */
 static void user_event(void) {
     cl_command_queue unordered = clCreateCommandQueue(context, device, OUT_OF_ORDER, NULL);
     cl_mem out = buffer(context, 0), in = clCreateBuffer(context, 0, BYTES, NULL, NULL);
     cl_event gate = clCreateUserEvent(context, NULL), written, done;
     OK(clEnqueueWriteBuffer(unordered, in, 0, 0, BYTES, counting, 1, &gate, &written));
+    cl_kernel first = add(program, buffer(context, 0), in, 7);
+    OK(clEnqueueNDRangeKernel(unordered, first, 1, NULL, &(size_t){1009}, NULL, 1, &written, NULL));
     OK(clEnqueueNDRangeKernel(unordered, add(program, out, in, 7), 1, NULL, &(size_t){1009}, NULL, 1, &written, &done));
     OK(clSetUserEventStatus(gate, CL_COMPLETE));
     OK(clWaitForEvents(1, &done));
@@ -263,13 +267,174 @@ static void mistakes(void) {
     report(queue, out, 0, size, 7);
 }
 
-static void linked(void) {
-    cl_program part = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
-    OK(clCompileProgram(part, 0, NULL, "-I include", 0, NULL, NULL, NULL, NULL));
-    cl_program whole = clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, NULL);
-    run(context, queue, whole, 1019, 7);
+static cl_program compile(const char *text, const char *options) {
+    cl_program part = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+    OK(clCompileProgram(part, 0, NULL, options, 0, NULL, NULL, NULL, NULL));
+    return part;
+}
+
+static void run_linked(cl_uint count, const char *options, size_t size) {
+    cl_program parts[] = {compile(source, "-I include"), compile("int other(void) { return 1; }", NULL)};
+    cl_program whole = clLinkProgram(context, 0, NULL, options, count, parts, NULL, NULL, NULL);
+    run(context, queue, whole, size, 7);
     OK(clReleaseProgram(whole));
 }
+
+static void linked(void) { run_linked(1, NULL, 1019); }
+static void linked_parts(void) { run_linked(2, NULL, 1025); }
+static void linked_loosely(void) { run_linked(1, "-cl-fast-relaxed-math", 1026); }
+
+static cl_program through_binary(cl_program from, const char *options) {
+    size_t size;
+    OK(clGetProgramInfo(from, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    const unsigned char *binary = malloc(size);
+    OK(clGetProgramInfo(from, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+    cl_program loaded = clCreateProgramWithBinary(context, 1, &device, &size, &binary, NULL, NULL);
+    OK(clBuildProgram(loaded, 0, NULL, options, NULL, NULL));
+    return loaded;
+}
+
+static void compiled_again(void) {
+    cl_program built = build(context);
+    OK(clCompileProgram(built, 0, NULL, "-I include -DOTHER", 0, NULL, NULL, NULL, NULL));
+    run(context, queue, through_binary(built, NULL), 1027, 7);
+}
+
+static void binary_loosely(void) { run(context, queue, through_binary(program, "-cl-fast-relaxed-math"), 1028, 7); }
+
+static void sets_variable(void) {
+    setenv("POCL_EXTRA_BUILD_FLAGS", "-DOTHER", 1);
+    cl_program built = build(context);
+    unsetenv("POCL_EXTRA_BUILD_FLAGS");
+    run(context, queue, built, 1029, 7);
+}
+
+static void *look_up(const char *name) {
+    cl_platform_id platform;
+    OK(clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL));
+    return clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
+/* An argument that was a buffer becomes a pointer, by an extension's function. */
+static void set_by_extension(void *(*find)(const char *)) {
+    clSetKernelArgSVMPointer_type *set_pointer = find("clSetKernelArgMemPointerINTEL");
+    int *(*allocate)(cl_context, void *, size_t, cl_uint, cl_int *) = find("clHostMemAllocINTEL");
+    int *out = set_pointer && allocate ? allocate(context, NULL, BYTES, 0, &(cl_int){0}) : NULL;
+    if (!out) return;
+    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
+    OK(set_pointer(kernel, 0, memset(out, 0, BYTES)));
+    launch(queue, kernel, 1030);
+    OK(clFinish(queue));
+    printf("%s %s\n", way, out[5] == 12 ? "original" : "wrong");
+}
+
+static void extension(void) { set_by_extension(look_up); }
+
+#ifdef OLD_LOOKUP
+static void old_extension(void) { set_by_extension(clGetExtensionFunctionAddress); }
+#endif
+
+static void extension_queue(void) {
+    clCreateCommandQueueWithProperties_type *create = look_up("clCreateCommandQueueWithPropertiesKHR");
+    cl_ulong properties[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0}, end;
+    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
+    cl_event done;
+    for (int i = 0; create && i < 20; i++) { /* A driver is likely to use the released queue's handle again. */
+        OK(clReleaseCommandQueue(clCreateCommandQueue(context, device, 0, NULL)));
+        cl_command_queue own = create(context, device, properties, NULL);
+        OK(clEnqueueNDRangeKernel(own, kernel, 1, NULL, &(size_t){1031}, NULL, 0, NULL, &done));
+        OK(clFinish(own));
+        OK(clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+        OK(clReleaseEvent(done));
+        OK(clReleaseCommandQueue(own));
+    }
+}
+
+static void foreign_queue(void) {
+    cl_command_queue foreign =
+        clCreateCommandQueue(clCreateContext(NULL, 1, &device, NULL, NULL, NULL), device, 0, NULL);
+    cl_mem out = buffer(context, 0);
+    cl_kernel kernel = add(build(context), out, buffer(context, 0), 7);
+    REQUIRE(clEnqueueNDRangeKernel(foreign, kernel, 1, NULL, &(size_t){1032}, NULL, 0, NULL, NULL) == INVALID_CONTEXT);
+    launch(queue, kernel, 1032);
+    report(queue, out, 0, 1032, 7);
+}
+
+static void refused(void) {
+    cl_event gate = clCreateUserEvent(context, NULL);
+    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
+    REQUIRE(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1 << 20}, &(size_t){1 << 20}, 1, &gate, NULL));
+    OK(clFinish(queue));
+    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+}
+
+static atomic_bool was_called;
+
+static void await_call(void) {
+    while (!atomic_exchange(&was_called, 0)) usleep(1000);
+}
+
+static void launch_on_event(cl_event event, cl_int status, void *kernel) {
+    (void)event, (void)status;
+    launch(queue, kernel, 1033);
+    was_called = 1;
+}
+
+static void launch_on_release(cl_mem memory, void *kernel) { (void)memory, launch_on_event(NULL, 0, kernel); }
+
+/* Only a launch outside a callback builds the rewrite. */
+static void callbacks(void) {
+    cl_mem out = buffer(context, 0), spare = buffer(context, 0);
+    cl_kernel kernel = add(build(context), out, buffer(context, 0), 7);
+    OK(clSetMemObjectDestructorCallback(spare, launch_on_release, kernel));
+    OK(clReleaseMemObject(spare));
+    await_call();
+    report(queue, out, 0, 1033, 7);
+    for (int turn = 0; turn < 2; turn++, way = "later_callbacks") {
+        cl_event gate = clCreateUserEvent(context, NULL);
+        OK(clSetEventCallback(gate, CL_COMPLETE, launch_on_event, kernel));
+        OK(clSetUserEventStatus(gate, CL_COMPLETE));
+        await_call();
+        report(queue, out, 0, 1033, 7);
+        launch(queue, kernel, 1033);
+    }
+}
+
+static void ask_status(cl_event event, cl_int status, void *other) {
+    (void)event;
+    OK(clGetEventInfo(other, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+}
+
+/* Some drivers hold the event's lock during its callback. */
+static void asking_callback(void) {
+    cl_event gate = clCreateUserEvent(context, NULL), other = clCreateUserEvent(context, NULL), done;
+    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
+    OK(clSetUserEventStatus(other, CL_COMPLETE));
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1034}, NULL, 1, &gate, &done));
+    OK(clSetEventCallback(done, SUBMITTED, ask_status, other));
+    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clFinish(queue));
+}
+
+static void note_end(cl_context ended, void *data) { (void)ended, (void)data, was_called = 1; }
+
+static void ends_context(void) {
+    cl_context own = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_command_queue on = clCreateCommandQueue(own, device, 0, NULL);
+    cl_program built = build(own);
+    cl_mem both = buffer(own, 0);
+    cl_kernel kernel = add(built, both, both, 7);
+    OK(clSetContextDestructorCallback(own, note_end, NULL));
+    launch(on, kernel, 1035);
+    OK(clReleaseCommandQueue(on));
+    OK(clReleaseKernel(kernel));
+    OK(clReleaseProgram(built));
+    OK(clReleaseMemObject(both));
+    OK(clReleaseContext(own));
+    await_call();
+}
+
+static void starts_child(void) { REQUIRE(system("echo starts_child $OPENCL_LAYERS") == 0); }
 
 static void virtual_memory(void) {
     cl_mem out = buffer(context, 0);
@@ -296,10 +461,8 @@ static void many_sizes(void) {
 }
 
 static void unawaited(void) {
-    cl_event gate = clCreateUserEvent(context, NULL);
-    cl_kernel kernel = add(program, buffer(context, 0), buffer(context, 0), 7);
-    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1023}, NULL, 1, &gate, NULL));
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    launch(queue, add(program, buffer(context, 0), buffer(context, 0), 7), 1023);
+    OK(clFlush(queue));
     usleep(500000);
 }
 
@@ -308,18 +471,27 @@ static void killed(void) {
     raise(SIGKILL);
 }
 
-#define WAY(name) {#name, name}
+#define WAY(name) \
+    { #name, name }
 static const struct {
     const char *name;
     void (*run)(void);
-} ways[] = {WAY(plain),       WAY(steps),          WAY(two_steps),   WAY(in_place),   WAY(sub_buffers),
-            WAY(overlapping), WAY(offset),         WAY(host_memory), WAY(local_size), WAY(user_event),
-            WAY(threads),     WAY(devices),        WAY(cloned),      WAY(released),   WAY(cached),
-            WAY(image),       WAY(no_host_access), WAY(profiling),   WAY(mistakes),   WAY(virtual_memory),
-            WAY(linked),      WAY(huge_input),     WAY(many_sizes),  WAY(unawaited),  WAY(killed)};
+} ways[] = {WAY(plain),           WAY(steps),           WAY(two_steps),      WAY(in_place),       WAY(sub_buffers),
+            WAY(overlapping),     WAY(offset),          WAY(host_memory),    WAY(local_size),     WAY(user_event),
+            WAY(threads),         WAY(devices),         WAY(cloned),         WAY(released),       WAY(cached),
+            WAY(image),           WAY(no_host_access),  WAY(profiling),      WAY(mistakes),       WAY(virtual_memory),
+            WAY(linked),          WAY(huge_input),      WAY(many_sizes),     WAY(unawaited),      WAY(killed),
+            WAY(linked_parts),    WAY(linked_loosely),  WAY(compiled_again), WAY(binary_loosely), WAY(sets_variable),
+            WAY(extension),       WAY(extension_queue), WAY(foreign_queue),  WAY(refused),        WAY(callbacks),
+            WAY(asking_callback), WAY(ends_context),    WAY(starts_child),
+#ifdef OLD_LOOKUP
+            WAY(old_extension)
+#endif
+};
 
 int main(int count, char **words) {
     for (int i = 0; i < COUNT; i++) counting[i] = i;
+    alarm(150); /* A hang is a failure. */
     pid_t child = getenv("FORK") ? fork() : 0;
     device = find_device();
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);

@@ -2,12 +2,16 @@
 
 #include "dispatch.h"
 
-size_t binary_sizes(cl_program program, cl_device_id devices[MAX_DEVICES], size_t sizes[MAX_DEVICES]) {
+size_t devices_of(cl_program program, cl_device_id devices[MAX_DEVICES]) {
     cl_uint count;
     bool known = QUERY(clGetProgramInfo, program, CL_PROGRAM_NUM_DEVICES, count) && count <= MAX_DEVICES &&
-                 !NEXT(clGetProgramInfo, program, CL_PROGRAM_DEVICES, count * sizeof *devices, devices, NULL) &&
-                 !NEXT(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL);
+                 !NEXT(clGetProgramInfo, program, CL_PROGRAM_DEVICES, count * sizeof *devices, devices, NULL);
     return known ? count : 0;
+}
+
+size_t binary_sizes(cl_program program, cl_device_id devices[MAX_DEVICES], size_t sizes[MAX_DEVICES]) {
+    size_t count = devices_of(program, devices);
+    return NEXT(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL) ? 0 : count;
 }
 
 Text binary_of(cl_program program, cl_device_id device) {

@@ -3,12 +3,15 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "contents.h"
 #include "dispatch.h"
 #include "files.h"
 #include "settings.h"
-#include "snapshot.h"
+#include "tally.h"
 
-static const char *digest_of(const Entry *entry) { return entry->build ? entry->build->source.digest.digits : ""; }
+static const char *digest_of(const Entry *entry) {
+    return entry->build && !entry->build->why_no_source ? entry->build->source.digest.digits : "";
+}
 
 static bool share_bytes(const Argument *one, const Argument *other) {
     return one->kind == ARGUMENT_MEMORY && other->kind == ARGUMENT_MEMORY && overlap(&one->extent, &other->extent);
@@ -18,9 +21,8 @@ const char *why_not_saved(const Description *description) {
     const Kernel *kernel = description->launch->kernel;
     const Entry *entry = description->launch->entry;
     if (description->is_rest) return "its sizes keep changing";
-    if (!entry->build) return "there is no source: its program was linked, is not OpenCL C, or came before the layer";
-    if (!*digest_of(entry))
-        return "there is no source: its program came from a binary. If the program caches binaries, clear its cache";
+    if (!entry->build) return "there is no source: its program is not OpenCL C, or came before the layer";
+    if (entry->build->why_no_source) return entry->build->why_no_source;
     if (kernel->has_hidden_state) return "the program sets it up through clSetKernelExecInfo or an extension";
     for (const Argument *one = kernel->arguments; one < kernel->arguments + kernel->argument_count; one++) {
         if (one->kind == ARGUMENT_UNKNOWN) return "an argument is in shared virtual memory, or was not set";
@@ -131,8 +133,8 @@ bool group_path(char *path, uint64_t key, const char *suffix) {
 void describe_once(const Description *description, uint64_t key) {
     const Entry *entry = description->launch->entry;
     char path[PATH_MAX];
-    if (*digest_of(entry) && format_path(path, "%s/%s.program", capture_folder, digest_of(entry)) &&
-        access(path, F_OK) != 0)
+    if (tally_is_saving() && *digest_of(entry) &&
+        format_path(path, "%s/%s.program", capture_folder, digest_of(entry)) && access(path, F_OK) != 0)
         write_record(path, &entry->build->source.record);
     Text text = describe(description);
     if (group_path(path, key, ".launch") && access(path, F_OK) != 0) write_record(path, &text);

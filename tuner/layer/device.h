@@ -1,4 +1,4 @@
-/* A device's names, as the driver gives them. */
+/* A device's names, as the driver gives them. Its version is followed by its variables for build options. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 enum { PLATFORM_NAME, DEVICE_NAME, DRIVER_VERSION, DEVICE_VERSION, DEVICE_NAMES };
 
 typedef struct {
-    char names[DEVICE_NAMES][256];
+    char names[DEVICE_NAMES][1024];
     cl_uint compute_units;
 } DeviceKey;
 

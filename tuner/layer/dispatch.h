@@ -1,4 +1,4 @@
-/* How calls reach the layer, and how it passes them on. */
+/* How the layer passes calls on. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,5 +21,7 @@ Function next_function(const void *object, int slot);
 #define QUERY(name, object, property, variable) \
     (NEXT(name, object, property, sizeof(variable), &(variable), NULL) == CL_SUCCESS)
 
+/* Passes calls on to this table, which a loader gave. */
+void follow_loader(const Function *table);
 /* Puts the hooks into the driver's own dispatch table, for when no loader will call them. */
-bool wrap_driver(cl_platform_id platform);
+bool wrap_driver(cl_platform_id platform, const Function *hooks);

@@ -1,9 +1,7 @@
 #include "files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +12,7 @@
 
 #include "hash.h"
 
-enum { CHECKSUM_DIGITS = 8, BLOCK_BYTES = 1 << 18, MAX_CACHE_BYTES = 1 << 29 };
+enum { CHECKSUM_DIGITS = 8, BLOCK_BYTES = 1 << 18 };
 
 bool format_path(char path[PATH_MAX], const char *format, ...) {
     va_list values;
@@ -88,45 +86,4 @@ bool write_record(const char *path, const Text *content) {
     bool written = !record.failed && write_file(path, record.data, record.size);
     text_free(&record);
     return written;
-}
-
-static bool cache_path(char path[PATH_MAX], const char *name, const char *suffix) {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (cache && *cache == '/') return format_path(path, "%s/lwstune/layer/%s%s", cache, name, suffix);
-    return home && *home == '/' && format_path(path, "%s/.cache/lwstune/layer/%s%s", home, name, suffix);
-}
-
-/* Once the cache is too large, the files that are older than the average go. */
-static void prune_cache(void) {
-    char path[PATH_MAX];
-    DIR *folder = cache_path(path, "", "") ? opendir(path) : NULL;
-    if (!folder) return;
-    struct stat status;
-    int64_t bytes = 0, times = 0, count = 0;
-    for (struct dirent *entry; (entry = readdir(folder));)
-        if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISREG(status.st_mode))
-            bytes += status.st_size, times += status.st_mtime, count++;
-    rewinddir(folder);
-    for (struct dirent *entry; bytes > MAX_CACHE_BYTES && (entry = readdir(folder));)
-        if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && status.st_mtime <= times / count)
-            unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
-}
-
-Text cache_read(const char *name, const char *suffix) {
-    char path[PATH_MAX];
-    return cache_path(path, name, suffix) ? read_record(path) : (Text){0};
-}
-
-void cache_write(const char *name, const char *suffix, const Text *content) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    char path[PATH_MAX];
-    if (!cache_path(path, name, suffix)) return;
-    pthread_once(&once, prune_cache);
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    write_record(path, content);
 }

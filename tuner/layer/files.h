@@ -20,7 +20,3 @@ bool write_file(const char *path, const char *bytes, size_t size);
 /* A record is followed by its checksum, as eight hex digits. */
 Text read_record(const char *path);
 bool write_record(const char *path, const Text *content);
-
-/* Records in the user's cache folder, which may vanish at any time. */
-Text cache_read(const char *name, const char *suffix);
-void cache_write(const char *name, const char *suffix, const Text *content);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "callbacks.h"
 #include "dispatch.h"
 
 static void destroy_kernel(void *object) {
@@ -22,7 +23,7 @@ static Kernel *track_kernel(cl_kernel handle, cl_program program_handle) {
     if (!kernel) return object_drop(&program->object), NULL;
     kernel->object = (Object){.kind = OBJECT_KERNEL, .handle = handle, .destroy = destroy_kernel};
     kernel->program = program;
-    recursive_lock_init(&kernel->lock);
+    driver_lock_init(&kernel->lock);
     if (NEXT(clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME, name_size, kernel->name, NULL) == CL_SUCCESS &&
         QUERY(clGetKernelInfo, handle, CL_KERNEL_NUM_ARGS, kernel->argument_count))
         kernel->arguments = calloc(kernel->argument_count + 1, sizeof *kernel->arguments);
@@ -83,33 +84,33 @@ cl_int hook_clSetKernelArg(cl_kernel handle, cl_uint index, size_t size, const v
     return error;
 }
 
+void kernel_forget_argument(cl_kernel handle, cl_uint index) { note_argument(handle, index, false, 0, NULL); }
+
 cl_int hook_clSetKernelArgSVMPointer(cl_kernel handle, cl_uint index, const void *pointer) {
-    note_argument(handle, index, false, 0, NULL);
+    kernel_forget_argument(handle, index);
     return NEXT(clSetKernelArgSVMPointer, handle, index, pointer);
+}
+
+void kernel_leave_alone(cl_kernel handle) {
+    Kernel *kernel = object_find(handle, OBJECT_KERNEL);
+    if (!kernel) return;
+    pthread_mutex_lock(&kernel->lock);
+    kernel->has_hidden_state = true;
+    pthread_mutex_unlock(&kernel->lock);
 }
 
 cl_int hook_clSetKernelExecInfo(cl_kernel handle, cl_uint property, size_t size, const void *value) {
     cl_int error = NEXT(clSetKernelExecInfo, handle, property, size, value);
-    Kernel *kernel = object_find(handle, OBJECT_KERNEL);
-    if (kernel && error == CL_SUCCESS) {
-        pthread_mutex_lock(&kernel->lock);
-        kernel->has_hidden_state = true;
-        pthread_mutex_unlock(&kernel->lock);
-    }
+    if (!error) kernel_leave_alone(handle);
     return error;
 }
 
-/* Calls of an extension's functions go straight to the driver, so arguments could change unseen. */
-static atomic_bool extension_sets_arguments;
+static atomic_bool all_have_hidden_state;
 
-void *hook_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name) {
-    void *function = NEXT(clGetExtensionFunctionAddressForPlatform, platform, name);
-    if (function && strncmp(name, "clSetKernel", strlen("clSetKernel")) == 0) extension_sets_arguments = true;
-    return function;
-}
+void kernels_leave_alone(void) { all_have_hidden_state = true; }
 
 Entry *kernel_entry(Kernel *kernel, cl_command_queue queue) {
-    kernel->has_hidden_state |= extension_sets_arguments;
+    kernel->has_hidden_state |= all_have_hidden_state;
     cl_device_id device = kernel->program->only_device;
     if (!device && !QUERY(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device)) return NULL;
     if (!kernel->entry || kernel->entry->device != device)

@@ -19,13 +19,11 @@ typedef struct {
     cl_event *event;
 } Launch;
 
-/* Passes the launch on, with this kernel and geometry. */
-cl_int enqueue(const Launch *launch, cl_kernel kernel, const Geometry *geometry);
-
-uint64_t geometry_hash(uint64_t hash, const Launch *launch);
-
-/* The first rule that holds, or null. */
-Rule *find_rule(const Launch *launch);
-Geometry rule_geometry(const Rule *rule, const Launch *launch);
-
-cl_int enqueue_twin(Twin *twin, const Launch *launch, const Geometry *geometry, bool append_size);
+static inline uint64_t geometry_hash(uint64_t hash, const Launch *launch) {
+    for (cl_uint axis = 0; axis < launch->axes; axis++) {
+        hash = hash_mix(hash, launch->geometry.size[axis]);
+        hash = hash_mix(hash, launch->geometry.local_size[axis]);
+        hash = hash_mix(hash, launch->geometry.offset[axis]);
+    }
+    return hash;
+}

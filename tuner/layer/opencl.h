@@ -23,12 +23,15 @@ typedef struct _cl_image_desc cl_image_desc;
 #define CL_SUCCESS 0
 #define CL_PROFILING_INFO_NOT_AVAILABLE -7
 #define CL_BUILD_PROGRAM_FAILURE -11
+#define CL_COMPILE_PROGRAM_FAILURE -15
 #define CL_INVALID_VALUE -30
+#define CL_INVALID_BINARY -42
 #define CL_PLATFORM_NOT_FOUND_KHR -1001
 #define CL_COMPLETE 0x0
 
 #define CL_PLATFORM_VERSION 0x0901
 #define CL_PLATFORM_NAME 0x0902
+#define CL_PLATFORM_ICD_SUFFIX_KHR 0x0920
 #define CL_DEVICE_MAX_COMPUTE_UNITS 0x1002
 #define CL_DEVICE_NAME 0x102B
 #define CL_DRIVER_VERSION 0x102D
@@ -65,6 +68,7 @@ typedef struct _cl_image_desc cl_image_desc;
 #define CL_SAMPLER_NORMALIZED_COORDS 0x1152
 #define CL_SAMPLER_ADDRESSING_MODE 0x1153
 #define CL_SAMPLER_FILTER_MODE 0x1154
+#define CL_PROGRAM_CONTEXT 0x1161
 #define CL_PROGRAM_NUM_DEVICES 0x1162
 #define CL_PROGRAM_DEVICES 0x1163
 #define CL_PROGRAM_BINARY_SIZES 0x1165
@@ -85,8 +89,10 @@ typedef struct _cl_image_desc cl_image_desc;
 /* Each function's place in the dispatch table, its result, its name and its parameters. */
 #define HOOKED_FUNCTIONS(X) \
     X(9, cl_command_queue, clCreateCommandQueue, cl_context, cl_device_id, cl_ulong, cl_int *) \
+    X(10, cl_int, clRetainCommandQueue, cl_command_queue) \
     X(11, cl_int, clReleaseCommandQueue, cl_command_queue) \
     X(12, cl_int, clGetCommandQueueInfo, cl_command_queue, INFO_PARAMETERS) \
+    X(13, cl_int, clSetCommandQueueProperty, cl_command_queue, cl_ulong, cl_uint, cl_ulong *) \
     X(14, cl_mem, clCreateBuffer, cl_context, cl_ulong, size_t, void *, cl_int *) \
     X(15, cl_mem, clCreateImage2D, cl_context, cl_ulong, const cl_image_format *, size_t, size_t, size_t, void *, \
       cl_int *) \
@@ -123,20 +129,33 @@ typedef struct _cl_image_desc cl_image_desc;
       size_t *, size_t *, EVENT_PARAMETERS, cl_int *) \
     X(59, cl_int, clEnqueueNDRangeKernel, cl_command_queue, cl_kernel, cl_uint, const size_t *, const size_t *, \
       const size_t *, EVENT_PARAMETERS) \
+    X(65, void *, clGetExtensionFunctionAddress, const char *) \
+    X(81, cl_int, clSetEventCallback, cl_event, cl_int, void (*)(cl_event, cl_int, void *), void *) \
     X(82, cl_mem, clCreateSubBuffer, cl_mem, cl_ulong, cl_uint, const void *, cl_int *) \
+    X(83, cl_int, clSetMemObjectDestructorCallback, cl_mem, void (*)(cl_mem, void *), void *) \
+    X(84, cl_event, clCreateUserEvent, cl_context, cl_int *) \
+    X(85, cl_int, clSetUserEventStatus, cl_event, cl_int) \
     X(86, cl_int, clEnqueueReadBufferRect, cl_command_queue, cl_mem, cl_uint, const size_t *, const size_t *, \
       const size_t *, size_t, size_t, size_t, size_t, void *, EVENT_PARAMETERS) \
     X(96, cl_mem, clCreateImage, cl_context, cl_ulong, const cl_image_format *, const cl_image_desc *, void *, \
       cl_int *) \
+    X(98, cl_int, clCompileProgram, cl_program, cl_uint, const cl_device_id *, const char *, cl_uint, \
+      const cl_program *, const char **, void (*)(cl_program, void *), void *) \
+    X(99, cl_program, clLinkProgram, cl_context, cl_uint, const cl_device_id *, const char *, cl_uint, \
+      const cl_program *, void (*)(cl_program, void *), void *, cl_int *) \
     X(107, void *, clGetExtensionFunctionAddressForPlatform, cl_platform_id, const char *) \
     X(123, cl_command_queue, clCreateCommandQueueWithProperties, cl_context, cl_device_id, const cl_ulong *, cl_int *) \
+    X(128, cl_int, clEnqueueSVMFree, cl_command_queue, cl_uint, void **, \
+      void (*)(cl_command_queue, cl_uint, void **, void *), void *, EVENT_PARAMETERS) \
     X(133, cl_sampler, clCreateSamplerWithProperties, cl_context, const cl_ulong *, cl_int *) \
     X(134, cl_int, clSetKernelArgSVMPointer, cl_kernel, cl_uint, const void *) \
     X(135, cl_int, clSetKernelExecInfo, cl_kernel, cl_uint, size_t, const void *) \
     X(137, cl_kernel, clCloneKernel, cl_kernel, cl_int *) \
+    X(144, cl_int, clSetProgramReleaseCallback, cl_program, void (*)(cl_program, void *), void *) \
     X(146, cl_mem, clCreateBufferWithProperties, cl_context, const cl_ulong *, cl_ulong, size_t, void *, cl_int *) \
     X(147, cl_mem, clCreateImageWithProperties, cl_context, const cl_ulong *, cl_ulong, const cl_image_format *, \
-      const cl_image_desc *, void *, cl_int *)
+      const cl_image_desc *, void *, cl_int *) \
+    X(148, cl_int, clSetContextDestructorCallback, cl_context, void (*)(cl_context, void *), void *)
 
 #define CALLED_FUNCTIONS(X) \
     X(1, cl_int, clGetPlatformInfo, cl_platform_id, INFO_PARAMETERS) \

@@ -2,12 +2,16 @@
 
 #include <stdlib.h>
 
+#include "callbacks.h"
 #include "dispatch.h"
+#include "events.h"
+#include "queues.h"
 
 enum { MAX_PENDING = 4096, MAX_UNFINISHED_CHECKS = 8 };
 
 typedef struct Pending {
     struct Pending *next;
+    cl_command_queue queue;
     Snapshot *snapshot; /* or else a launch */
     bool wanted;
     cl_event event;
@@ -33,18 +37,6 @@ __attribute__((constructor)) static void survive_forks(void) {
     pthread_atfork(take_lock, give_lock, forget_the_parents);
 }
 
-cl_int event_status(cl_event event) {
-    cl_int status;
-    return QUERY(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS, status) ? status : CL_INVALID_VALUE;
-}
-
-uint64_t event_ns(cl_event event) {
-    cl_ulong start, end;
-    bool known = QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, start) &&
-                 QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, end);
-    return known && end > start ? end - start : 0;
-}
-
 static bool add(Pending content) {
     Pending *pending = malloc(sizeof *pending);
     if (!pending) return false;
@@ -57,13 +49,25 @@ static bool add(Pending content) {
     return true;
 }
 
-void pending_add_launch(cl_event event, bool is_ours, Slot *slot, bool is_first) {
-    if (!is_ours && NEXT(clRetainEvent, event) != CL_SUCCESS) return;
+void pending_add_launch(const Launch *launch, bool is_ours, Slot *slot, bool is_first) {
+    Pending pending = {.queue = launch->queue, .event = *launch->event, .slot = slot, .is_first = is_first};
+    if (!is_ours && NEXT(clRetainEvent, pending.event) != CL_SUCCESS) return;
     bool has_room = is_first || count < MAX_PENDING;
-    if (!has_room || !add((Pending){.event = event, .slot = slot, .is_first = is_first})) NEXT(clReleaseEvent, event);
+    if (!has_room || !add(pending)) NEXT(clReleaseEvent, pending.event);
 }
 
-void pending_add_snapshot(Snapshot *snapshot, bool wanted) { add((Pending){.snapshot = snapshot, .wanted = wanted}); }
+void pending_add_snapshot(const Launch *launch, Snapshot *snapshot, bool wanted) {
+    add((Pending){.queue = launch->queue, .snapshot = snapshot, .wanted = wanted});
+}
+
+/* Gives up the events, which would keep their context alive. Tells whether nothing is left to do. */
+static bool release_events(const Pending *pending) {
+    if (pending->snapshot)
+        snapshot_release_events(pending->snapshot);
+    else
+        NEXT(clReleaseEvent, pending->event);
+    return !pending->snapshot;
+}
 
 static bool finish(const Pending *pending) {
     if (pending->snapshot) return snapshot_finish(pending->snapshot, pending->wanted);
@@ -79,14 +83,16 @@ static bool finish(const Pending *pending) {
     return true;
 }
 
-static void collect(unsigned max_unfinished) {
-    if (!count) return;
+/* Finishes what has ended, and keeps no event of a queue that is being released. */
+static void collect(unsigned max_unfinished, cl_command_queue released) {
+    bool may_ask = !is_in_callback();
+    if (!count || (!may_ask && !released)) return;
     take_lock();
     Pending *first = oldest, *last = newest, *previous = NULL;
     oldest = newest = NULL;
     give_lock();
     for (Pending **link = &first, *pending; (pending = *link) && max_unfinished;) {
-        if (finish(pending)) {
+        if ((may_ask && finish(pending)) || (pending->queue == released && release_events(pending))) {
             *link = pending->next;
             if (pending == last) last = previous;
             count--;
@@ -105,11 +111,19 @@ static void collect(unsigned max_unfinished) {
     give_lock();
 }
 
-void pending_collect(void) { collect(MAX_UNFINISHED_CHECKS); }
+void pending_collect(void) { collect(MAX_UNFINISHED_CHECKS, NULL); }
+
+cl_int hook_clReleaseCommandQueue(cl_command_queue queue) {
+    if (queue_release(queue))
+        collect(UINT32_MAX, queue);
+    else
+        pending_collect();
+    return NEXT(clReleaseCommandQueue, queue);
+}
 
 cl_int hook_clFinish(cl_command_queue queue) {
     cl_int error = NEXT(clFinish, queue);
-    collect(MAX_PENDING);
+    collect(MAX_PENDING, NULL);
     return error;
 }
 

@@ -4,15 +4,19 @@
 #include <pthread.h>
 
 #include "objects.h"
+#include "rewrites.h"
 #include "source.h"
-#include "twins.h"
 #include "winners.h"
 
-/* One call of clBuildProgram, or one binary. */
+/* What one call that builds, compiles or links has made of a program. */
 typedef struct Build {
     struct Build *older;
     Source source;
+    const char *why_no_source; /* null if the source is known, and at hand for the tuner */
     Text winners;
+    bool is_object; /* It was only compiled. */
+    uint64_t call;
+    bool has_failed; /* perhaps for one device alone, on which a launch then has to fail too */
     bool refused; /* The driver left the older builds as they were. */
     cl_uint device_count; /* 0 for all of the program's devices */
     cl_device_id devices[];
@@ -26,7 +30,7 @@ typedef struct Entry {
     DeviceKey device_key;
     uint64_t key; /* the same in every process */
     KernelRules winners;
-    Twin *twins;
+    Rewrite *rewrites;
     _Atomic uint64_t first_fits[64]; /* for recent geometries: part of a hash, and the first rule that fits */
     char name[];
 } Entry;
@@ -35,11 +39,21 @@ typedef struct {
     Object object;
     pthread_mutex_t lock;
     Text text;
+    cl_uint binary_count;
+    struct {
+        cl_device_id device;
+        Digest digest;
+    } * binaries;
     bool is_ours;
+    cl_context context;
     cl_device_id only_device;
     Build *builds;
     Entry *entries;
 } Program;
+
+Program *program_track(cl_program handle);
+/* The newest build for this device, or null. The caller holds the program's lock. */
+const Build *program_build(const Program *program, cl_device_id device);
 
 /* Null if the program's kernels need not be tracked. Otherwise the caller drops it. */
 Program *program_hold(cl_program handle);

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "contents.h"
 #include "description.h"
+#include "events.h"
 #include "pending.h"
 
 enum {
@@ -126,13 +128,20 @@ static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const
     return snapshot_is_affordable(bytes) ? SNAPSHOT_BEGUN : SNAPSHOT_NO_TIME;
 }
 
+/* The reads go first. If the driver then refused the launch, they would stay in the queue and wait for its events,
+ * perhaps for ever. So a launch that may wait for a user event is saved only once one like it has been accepted. */
+static bool may_stall(const Launch *launch, const Slot *slot) {
+    return launch->wait_count && !slot->launches && has_open_user_event();
+}
+
 static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, const Description *description) {
     uint64_t state = slot->snapshot;
     if (state == SNAPSHOT_BEGUN || state == SNAPSHOT_SAVED || state == SNAPSHOT_FAILED) return NULL;
     Slot *kernel = tally_find(launch->entry->key);
     if (!kernel || why_not_saved(description)) return NULL;
     uint64_t items = work_items(launch), bytes = snapshot_bytes(launch->kernel);
-    SnapshotState verdict = judge_snapshot(kernel, group, slot, items, bytes);
+    SnapshotState verdict =
+        may_stall(launch, slot) ? SNAPSHOT_USER_EVENT : judge_snapshot(kernel, group, slot, items, bytes);
     if (!atomic_compare_exchange_strong(&slot->snapshot, &state, verdict) || verdict != SNAPSHOT_BEGUN) return NULL;
     if (atomic_fetch_add(&tally->bytes, bytes) + bytes > tally->max_bytes) { /* Another process was first. */
         tally->bytes -= bytes;
@@ -154,23 +163,23 @@ void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_
     if (!group) group = add_group(key, key_of_rest, &description);
     if (!group) tally->uncounted++;
     recording->slot = group;
-    if (!group || !tally->max_bytes) return;
+    if (!group) return;
 
-    bool is_served = rule && !failure;
+    bool may_save = tally_is_saving() && (!rule || failure);
     description.group = group->key;
-    Slot *slot = recording->slot = is_served ? group : slot_for_scalars(group, &description);
+    Slot *slot = recording->slot = may_save ? slot_for_scalars(group, &description) : group;
     uint64_t launches = slot->launches;
     recording->is_first = launches == 0;
     recording->is_timed = launches < ALWAYS_TIMED || launches % TIMING_PERIOD == 0 || mean_ns(slot) > LONG_LAUNCH_NS;
     if (recording->is_timed && !launch->event) launch->event = &recording->event;
     if (recording->is_timed) pending_collect();
-    if (!is_served && recording->is_timed) recording->snapshot = consider_snapshot(group, slot, launch, &description);
+    if (may_save && recording->is_timed) recording->snapshot = consider_snapshot(group, slot, launch, &description);
 }
 
 void recording_end(Recording *recording, const Launch *launch, cl_int error) {
-    if (recording->snapshot) pending_add_snapshot(recording->snapshot, error == CL_SUCCESS);
+    if (recording->snapshot) pending_add_snapshot(launch, recording->snapshot, error == CL_SUCCESS);
     if (!recording->slot || error != CL_SUCCESS) return;
     recording->slot->launches++;
     if (recording->is_timed)
-        pending_add_launch(*launch->event, launch->event == &recording->event, recording->slot, recording->is_first);
+        pending_add_launch(launch, launch->event == &recording->event, recording->slot, recording->is_first);
 }

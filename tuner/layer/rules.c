@@ -1,7 +1,7 @@
 /* Checks a rule's conditions. model/rule.py defines them, and a test holds the two together. */
-#include <string.h>
+#include "rules.h"
 
-#include "launch.h"
+#include <string.h>
 
 enum { MAX_BUFFERS = 256 };
 
@@ -50,15 +50,6 @@ static bool buffers_fit(Fields *fields, const Kernel *kernel, const Rule *rule, 
     return true;
 }
 
-uint64_t geometry_hash(uint64_t hash, const Launch *launch) {
-    for (cl_uint axis = 0; axis < launch->axes; axis++) {
-        hash = hash_mix(hash, launch->geometry.size[axis]);
-        hash = hash_mix(hash, launch->geometry.local_size[axis]);
-        hash = hash_mix(hash, launch->geometry.offset[axis]);
-    }
-    return hash;
-}
-
 /* A kernel may have been tuned at thousands of sizes. If two hashes collide, a winner is at worst passed over. */
 static size_t first_fit(const Launch *launch) {
     Entry *entry = launch->entry;
@@ -76,7 +67,7 @@ Rule *find_rule(const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     const KernelRules *winners = &launch->entry->winners;
     size_t memory_count = 0;
-    if (!winners->rule_count || kernel->has_hidden_state) return NULL;
+    if (!winners->rule_count) return NULL;
     for (cl_uint i = 0; i < kernel->argument_count; i++) {
         if (!argument_is_usable(&kernel->arguments[i])) return NULL;
         memory_count += kernel->arguments[i].kind == ARGUMENT_MEMORY;

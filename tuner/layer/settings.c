@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "build_variables.h"
 #include "files.h"
 #include "tally.h"
 
@@ -14,6 +15,7 @@ static void read_settings(void) {
     const char *winners = getenv("LWSTUNE_LAYER_WINNERS"), *folder = getenv("LWSTUNE_LAYER_FOLDER");
     char library[PATH_MAX];
     Dl_info self;
+    build_variables(); /* before the program can change them */
     if (winners) {
         format_path(winners_path, "%s", winners);
     } else if (dladdr(winners_path, &self) && realpath(self.dli_fname, library)) {

@@ -5,10 +5,11 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#include "contents.h"
 #include "description.h"
 #include "dispatch.h"
+#include "events.h"
 #include "files.h"
-#include "pending.h"
 
 enum { PERCENT_OF_AGE = 15, WEIGHT_OF_GUESS = 1 << 26 };
 
@@ -17,7 +18,8 @@ struct Snapshot {
     Text description;
     char *data;
     size_t bytes;
-    bool failed;
+    atomic_bool failed;
+    atomic_uint released_reads; /* unfinished ones whose events were given up */
     cl_uint read_count;
     cl_event events[]; /* the reads, then what the program's launch waits for */
 };
@@ -39,43 +41,6 @@ bool snapshot_is_affordable(uint64_t bytes) {
     /* The cost so far, starting from a guess of one nanosecond a byte. */
     double ns_per_byte = (double)(spent_ns + WEIGHT_OF_GUESS) / (finished_bytes + WEIGHT_OF_GUESS);
     return spent_ns + (unfinished_bytes + bytes) * ns_per_byte <= allowed_ns();
-}
-
-/* By its type, since rusticl gives 1 for an extent that an image lacks, where the specification says 0. */
-static bool has_extent(cl_uint type, cl_uint extent) {
-    bool is_stack = type == CL_MEM_OBJECT_IMAGE2D_ARRAY, is_volume = type == CL_MEM_OBJECT_IMAGE3D;
-    if (extent == CL_IMAGE_HEIGHT) return type == CL_MEM_OBJECT_IMAGE2D || is_stack || is_volume;
-    if (extent == CL_IMAGE_DEPTH) return is_volume;
-    return extent == CL_IMAGE_WIDTH || type == CL_MEM_OBJECT_IMAGE1D_ARRAY || is_stack;
-}
-
-Content content_of(const Argument *memory) {
-    static const cl_uint extents[] = {CL_IMAGE_WIDTH, CL_IMAGE_HEIGHT, CL_IMAGE_DEPTH, CL_IMAGE_ARRAY_SIZE};
-    Content content = {.bytes = memory->extent.size, .shape = {1, 1, 1}};
-    if (!memory->extent.is_image || !argument_is_usable(memory)) return content;
-    (void)QUERY(clGetMemObjectInfo, memory->handle, CL_MEM_TYPE, content.image_type);
-    (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_FORMAT, content.format);
-    (void)QUERY(clGetImageInfo, memory->handle, CL_IMAGE_ELEMENT_SIZE, content.bytes);
-    for (size_t i = 0, extent; i < sizeof extents / sizeof *extents; i++) {
-        if (!has_extent(content.image_type, extents[i]) || !QUERY(clGetImageInfo, memory->handle, extents[i], extent))
-            continue;
-        content.shape[content.axes++] = extent;
-        content.bytes *= extent;
-    }
-    return content;
-}
-
-bool is_first_use(const Kernel *kernel, cl_uint index) {
-    for (cl_uint i = 0; i < index; i++)
-        if (kernel->arguments[i].serial == kernel->arguments[index].serial) return false;
-    return kernel->arguments[index].kind == ARGUMENT_MEMORY;
-}
-
-uint64_t snapshot_bytes(const Kernel *kernel) {
-    uint64_t bytes = 0;
-    for (cl_uint i = 0; i < kernel->argument_count; i++)
-        if (is_first_use(kernel, i)) bytes += content_of(&kernel->arguments[i]).bytes;
-    return bytes;
 }
 
 static const size_t corner[3];
@@ -150,12 +115,29 @@ static SnapshotState save(const Snapshot *snapshot) {
     return saved ? SNAPSHOT_SAVED : SNAPSHOT_FAILED;
 }
 
+static void note_read(cl_event event, cl_int status, void *data) {
+    (void)event;
+    Snapshot *snapshot = data;
+    if (status != CL_COMPLETE) snapshot->failed = true;
+    snapshot->released_reads--;
+}
+
+void snapshot_release_events(Snapshot *snapshot) {
+    while (snapshot->read_count) {
+        cl_event read = snapshot->events[--snapshot->read_count];
+        snapshot->released_reads++;
+        NEXT(clSetEventCallback, read, CL_COMPLETE, note_read, snapshot);
+        NEXT(clReleaseEvent, read);
+    }
+}
+
 bool snapshot_finish(Snapshot *snapshot, bool wanted) {
     for (cl_uint i = 0; i < snapshot->read_count; i++) {
         cl_int status = event_status(snapshot->events[i]);
         if (status > CL_COMPLETE) return false;
-        snapshot->failed |= status != CL_COMPLETE;
+        if (status != CL_COMPLETE) snapshot->failed = true;
     }
+    if (snapshot->released_reads) return false;
     uint64_t before_ns = now_ns(), reading_ns = 0;
     for (cl_uint i = 0; i < snapshot->read_count; i++) {
         reading_ns += event_ns(snapshot->events[i]);

@@ -1,123 +1,79 @@
-/* The digest covers the text, the options and the headers, but no folder's name, so a program can be moved.
+/* The digest is that of `Source.of` in model/source.py, and a test holds the two together.
  *
- * The search for headers is rough, and finds more files than the compiler reads. If it ever misses one, nothing goes
- * wrong: the tuner preprocesses with the saved headers alone, and makes no winner when one is lacking. */
+ * If the search ever misses a header, the tuner lacks it too, and then makes no winner. */
 #include "source.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "build_variables.h"
+#include "cache.h"
 #include "dispatch.h"
 #include "files.h"
+#include "headers.h"
+#include "options.h"
+#include "sha256.h"
 
-enum { MAX_FOLDERS = 64, MAX_HEADERS = 1024 };
+#define OWN_PROGRAM "// lwstune "
 
-typedef struct {
-    Digest digest;
-    Text record;
-    const char *options;
-    char *folders[MAX_FOLDERS];
-    size_t folder_count, header_count;
-    struct {
-        dev_t device;
-        ino_t inode;
-    } headers[MAX_HEADERS];
-} Search;
+static const Source own_source = {.digest = {"lwstune"}, .is_ours = true};
 
-static void scan(Search *search, const char *text, const char *folder);
-
-static void add_header(Search *search, const char *folder, const char *name, int length) {
-    struct stat status;
-    Text path = {0};
-    text_format(&path, "%s/%.*s", *name == '/' ? "" : folder, length - (*name == '/'), name + (*name == '/'));
-    bool is_new = !path.failed && stat(path.data, &status) == 0 && S_ISREG(status.st_mode);
-    for (size_t i = 0; is_new && i < search->header_count; i++)
-        is_new = search->headers[i].device != status.st_dev || search->headers[i].inode != status.st_ino;
-    if (is_new && search->header_count == MAX_HEADERS) search->record.failed = true;
-    Text header = is_new && !search->record.failed ? read_file(path.data) : (Text){0};
-    if (header.data) {
-        search->headers[search->header_count].device = status.st_dev;
-        search->headers[search->header_count++].inode = status.st_ino;
-        digest_add(&search->digest, name, length);
-        digest_add(&search->digest, header.data, header.size);
-        text_format(&search->record, "[");
-        json_string(&search->record, path.data);
-        json_bytes(&search->record, header.data, header.size);
-        json_close(&search->record, "],");
-        *strrchr(path.data, '/') = '\0';
-        scan(search, header.data, path.data);
-    }
-    text_free(&header);
-    text_free(&path);
+/* Adds a word of the options, without the characters in `dropped`. */
+static void add_without(Text *text, const char *word, size_t length, const char *dropped) {
+    for (size_t i = 0; i < length; i++)
+        if (!strchr(dropped, word[i])) text_add(text, &word[i], 1);
 }
 
-/* Compilers differ in which of several files of one name they take, so all of them count. */
-static void add_headers_named(Search *search, const char *opening, const char *folder) {
-    int length = strcspn(opening + 1, "\">\n\\");
-    if (length == 0 || length > NAME_MAX * 4) return;
-    add_header(search, folder, opening + 1, length);
-    for (size_t i = 0; i < search->folder_count; i++) add_header(search, search->folders[i], opening + 1, length);
+static void add_folder(HeaderSearch *search, const char *word, size_t length) {
+    search->failed |= search->folder_count == MAX_FOLDERS;
+    if (search->failed) return;
+    Text *path = &search->folders[search->folder_count++];
+    if (word[*word == '"'] != '/') text_format(path, "%s/", search->folders[0].data);
+    add_without(path, word, length, "\"");
+    search->failed |= path->failed;
 }
 
-static void add_every_quoted_name(Search *search, const char *text, const char *folder) {
-    for (const char *at = text; (at = strpbrk(at, "\"<")); at++)
-        if (strchr("\">\\", at[1 + strcspn(at + 1, "\">\\\n;")])) add_headers_named(search, at, folder);
+static void add_macro(HeaderSearch *search, const char *word, size_t length) {
+    const char *equals = memchr(word, '=', length);
+    if (!equals) return;
+    text_add(&search->macros, "\n", 1);
+    add_without(&search->macros, word, equals - word, "\"\\");
+    text_add(&search->macros, " ", 1);
+    add_without(&search->macros, equals + 1, word + length - equals - 1, "\"\\\n");
 }
 
-static void scan(Search *search, const char *text, const char *folder) {
-    bool computed = false;
-    for (const char *at = text; (at = strstr(at, "include"));) {
-        const char *before = at;
-        while (before > text && isblank((unsigned char)before[-1])) before--;
-        at += strlen("include");
-        at += strspn(at, " \t(");
-        if (*at == '"' || *at == '<')
-            add_headers_named(search, at, folder);
-        else if (before > text && before[-1] == '#')
-            computed = true;
-    }
-    /* A macro gives the file's name. */
-    if (computed) add_every_quoted_name(search, text, folder);
-    if (computed) add_every_quoted_name(search, search->options, folder);
+static void add_part(Text *parts, const char *bytes, size_t size) {
+    text_add(parts, "", 1);
+    text_add(parts, bytes, size);
 }
 
-/* Moves to the next word of the options, and returns its length. Spaces in double quotes end no word. */
-static size_t next_word(const char **options) {
-    while (isspace((unsigned char)**options)) ++*options;
-    size_t length = 0;
-    for (bool quoted = false; (*options)[length] && (quoted || !isspace((unsigned char)(*options)[length])); length++)
-        quoted ^= (*options)[length] == '"';
-    return length;
-}
-
-static void add_folder(Search *search, const char *name, int length) {
-    if (length >= 2 && *name == '"') name++, length -= 2;
-    Text path = {0};
-    if (*name != '/') text_format(&path, "%s/", search->folders[0]);
-    text_add(&path, name, length);
-    if (path.failed || search->folder_count == MAX_FOLDERS) {
-        search->record.failed = true;
-        text_free(&path);
-    } else {
-        search->folders[search->folder_count++] = path.data;
-    }
-}
-
-static void split_options(Search *search) {
-    const char *word = search->options;
-    for (size_t length; (length = next_word(&word)); word += length) {
+static void read_options(HeaderSearch *search, const char *word, Text *parts, Text *record) {
+    bool follows_define = false;
+    for (size_t length; (length = next_option(&word)); word += length) {
         if (strncmp(word, "-I", 2) == 0) {
             word += 2;
-            length = next_word(&word);
+            length = next_option(&word);
             add_folder(search, word, length);
-        } else {
-            digest_add(&search->digest, word, length);
-            json_bytes(&search->record, word, length);
+            continue;
         }
+        size_t prefix = strncmp(word, "-D", 2) == 0 ? 2 : 0;
+        if (prefix || follows_define) add_macro(search, word + prefix, length - prefix);
+        follows_define = prefix == length;
+        add_part(parts, word, length);
+        json_bytes(record, word, length);
     }
+}
+
+static void add_headers(const HeaderSearch *search, Text *parts, Text *record) {
+    for (const HeaderFile *file = search->files; file < search->files + search->file_count; file++) {
+        add_part(parts, file->text.data, file->text.size);
+        text_format(record, "[");
+        json_string(record, file->path.data);
+        json_bytes(record, file->text.data, file->text.size);
+        json_close(record, "],");
+    }
+    if (search->file_count && search->has_choices) add_part(parts, search->choices.data, search->choices.size);
 }
 
 /* pyopencl ends a program with a constant of a random name, to get past the driver's cache. */
@@ -128,62 +84,84 @@ static size_t size_without_random_end(const Text *text) {
     return text->size - (found ? length : 0);
 }
 
-Source source_of_text(const Text *text, const char *options) {
-    Source source = {0};
-    Search *search = calloc(1, sizeof *search);
+Source source_of_text(const Text *given, const char *options) {
+    if (strncmp(given->data, OWN_PROGRAM, strlen(OWN_PROGRAM)) == 0) return own_source;
+    Source source = {.late_options = late_options(options)};
+    HeaderSearch *search = calloc(1, sizeof *search);
     if (!search) return source;
-    Text *record = &search->record;
-    char *current = getcwd(NULL, 0);
-    search->folders[search->folder_count++] = current ? current : strdup("/");
-    search->options = options ? options : "";
-    if (search->folders[0]) {
-        size_t size = size_without_random_end(text);
-        digest_add(&search->digest, text->data, size);
-        text_format(record, "{\"text\":");
-        json_bytes(record, text->data, size);
-        text_format(record, "\"flags\":[");
-        split_options(search);
-        json_close(record, "],\"headers\":[");
-        digest_add(&search->digest, "", 0);
-        scan(search, text->data, search->folders[0]);
-        json_close(record, "],\"folders\":[");
-        for (size_t i = 0; i < search->folder_count; i++) json_string(record, search->folders[i]);
-        json_close(record, "],");
-        text_format(record, "\"digest\":\"%s\"}\n", digest_name(search->digest).digits);
-    }
-    if (record->data && !record->failed)
-        source = (Source){digest_name(search->digest), *record};
-    else
-        text_free(record);
-    for (size_t i = 0; i < search->folder_count; i++) free(search->folders[i]);
-    free(search);
+    char current[PATH_MAX];
+    const char *folder = getcwd(current, sizeof current) ? current : "/";
+    text_format(&search->folders[search->folder_count++], "%s", folder);
+    Text parts = plain_text(given->data, size_without_random_end(given)), *record = &source.record;
+    search->failed = parts.failed || search->folders[0].failed;
+    text_format(record, "{\"text\":");
+    json_bytes(record, parts.data, parts.size);
+    text_format(record, "\"flags\":[");
+    read_options(search, options ? options : "", &parts, record);
+    json_close(record, "],\"headers\":[");
+    if (!search->failed) find_headers(search, parts.data); /* The text ends at the first zero byte. */
+    if (!search->failed) add_headers(search, &parts, record);
+    json_close(record, "],\"folders\":[");
+    for (size_t i = 0; i < search->folder_count; i++) json_string(record, search->folders[i].data);
+    json_close(record, "],");
+    if (!search->failed && !parts.failed) source.digest = sha256_name(parts.data, parts.size);
+    text_format(record, "\"digest\":\"%s\"}\n", source.digest.digits);
+    if (record->failed || !*source.digest.digits) text_free(record), source = (Source){0};
+    text_free(&parts);
+    header_search_free(search);
     return source;
 }
 
-/* Lets Python give a program the same digest where the layer is not running. The caller frees the result. */
+/* Gives the record of a source, for the test that compares it with Python's. The caller frees it. */
 EXPORTED char *lwstune_source_record(char *text, const char *options) {
     return source_of_text(&(Text){.data = text, .size = strlen(text)}, options).record.data;
 }
 
-bool source_is_ours(const Source *source) {
-    static const char start[] = "{\"text\":\"// lwstune ";
-    return source->record.data && strncmp(source->record.data, start, strlen(start)) == 0;
+Source source_copy(const Source *source) {
+    Source copy = *source;
+    copy.record = (Text){0};
+    if (source->record.data) text_add(&copy.record, source->record.data, source->record.size);
+    return copy;
 }
 
-DigestName binary_name(const void *binary, size_t size) {
+Digest binary_digest(const void *binary, size_t size) {
     Digest digest = {0};
     digest_add(&digest, binary, size);
-    return digest_name(digest);
+    digest_add_string(&digest, build_variables() ? build_variables() : "?");
+    return digest;
+}
+
+DigestName binary_name(Digest binary, uint64_t late_options) {
+    digest_add(&binary, &late_options, sizeof late_options);
+    return digest_name(binary);
+}
+
+static void remember_link(DigestName binary, DigestName program) {
+    Text link = cache_read(binary.digits, ".binary");
+    if (!link.data || strcmp(link.data, program.digits) != 0)
+        cache_write(binary.digits, ".binary", &(Text){.data = program.digits, .size = strlen(program.digits)});
+    text_free(&link);
 }
 
 void source_remember(const Source *source, const void *binary, size_t size) {
-    if (source->record.data) cache_write(binary_name(binary, size).digits, ".source", &source->record);
+    if (!*source->digest.digits) return;
+    if (source->record.data && !cache_touch(source->digest.digits, ".source"))
+        cache_write(source->digest.digits, ".source", &source->record);
+    Digest digest = binary_digest(binary, size);
+    remember_link(binary_name(digest, 0), source->digest);
+    if (source->late_options) remember_link(binary_name(digest, source->late_options), source->digest);
 }
 
-Source source_of_binary(DigestName binary) {
-    Source source = {.record = cache_read(binary.digits, ".source")};
-    size_t digits = sizeof source.digest.digits - 1, from_end = digits + strlen("\"}\n");
-    if (source.record.size > from_end)
-        memcpy(source.digest.digits, source.record.data + source.record.size - from_end, digits);
+Source source_of_binary(DigestName binary, bool with_record) {
+    Source source = {0};
+    Text link = cache_read(binary.digits, ".binary");
+    if (link.data && link.size < sizeof source.digest.digits) memcpy(source.digest.digits, link.data, link.size);
+    text_free(&link);
+    if (!*source.digest.digits) return source;
+    if (strcmp(source.digest.digits, own_source.digest.digits) == 0) return own_source;
+    if (with_record)
+        source.record = cache_read(source.digest.digits, ".source");
+    else
+        cache_touch(source.digest.digits, ".source");
     return source;
 }

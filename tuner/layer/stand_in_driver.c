@@ -9,16 +9,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dispatch.h"
+#include "entry.h"
 #include "files.h"
+#include "kernels.h"
+#include "settings.h"
 
 typedef cl_int ListPlatforms(cl_uint, cl_platform_id *, cl_uint *);
 typedef void *FindFunction(const char *);
+
+static bool uses_old_lookup;
 
 static cl_int list_no_platforms(cl_uint capacity, cl_platform_id *platforms, cl_uint *count) {
     (void)capacity, (void)platforms;
     if (count) *count = 0;
     return CL_PLATFORM_NOT_FOUND_KHR;
+}
+
+/* Tells whether a loaded object other than the loader is linked against the old lookup of extensions. */
+static int find_old_lookup(struct dl_phdr_info *library, size_t size, void *loader_base) {
+    (void)size;
+    uintptr_t names = 0, bytes = 0;
+    for (int i = 0; i < library->dlpi_phnum && (void *)library->dlpi_addr != loader_base; i++) {
+        if (library->dlpi_phdr[i].p_type != PT_DYNAMIC) continue;
+        for (const ElfW(Dyn) *entry = (void *)(library->dlpi_addr + library->dlpi_phdr[i].p_vaddr); entry->d_tag;
+             entry++) {
+            if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+            if (entry->d_tag == DT_STRSZ) bytes = entry->d_un.d_val;
+        }
+    }
+    if (names < library->dlpi_addr) names += library->dlpi_addr; /* Only some C libraries have added it. */
+    return bytes && memmem((void *)names, bytes, "libOpenCL", strlen("libOpenCL")) &&
+           memmem((void *)names, bytes, "clGetExtensionFunctionAddress", sizeof "clGetExtensionFunctionAddress");
+}
+
+/* For the old lookup, this loader calls a function that the driver exports, and that cannot be wrapped. It does so for
+ * the names that end with the platform's suffix. */
+static bool old_lookup_gives_setters(cl_platform_id platform) {
+    char suffix[64] = "";
+    (void)QUERY(clGetPlatformInfo, platform, CL_PLATFORM_ICD_SUFFIX_KHR, suffix);
+    return strcmp(suffix, "INTEL") == 0 || strcmp(suffix, "ARM") == 0;
 }
 
 static void wrap_library(const char *path) {
@@ -29,7 +58,11 @@ static void wrap_library(const char *path) {
     cl_platform_id platforms[8];
     cl_uint count = 0;
     if (!list || list(8, platforms, &count) != CL_SUCCESS) return;
-    for (cl_uint i = 0; i < count && i < 8; i++) wrap_driver(platforms[i]);
+    for (cl_uint i = 0; i < count && i < 8; i++) {
+        if (!wrap_driver(platforms[i], hook_table)) continue;
+        settings_from_environment();
+        if (uses_old_lookup && old_lookup_gives_setters(platforms[i])) kernels_leave_alone();
+    }
 }
 
 static void wrap_libraries(const char *list) {
@@ -89,6 +122,9 @@ EXPORTED void *clGetExtensionFunctionAddress(const char *name) {
     void *caller = __builtin_return_address(0);
     if (strcmp(name, "clIcdGetPlatformIDsKHR") != 0) return NULL;
     Dl_info loader;
-    if (dladdr(caller, &loader) && !dl_iterate_phdr(find_layers_variable, loader.dli_fbase)) wrap_installed_drivers();
+    if (dladdr(caller, &loader) && !dl_iterate_phdr(find_layers_variable, loader.dli_fbase)) {
+        uses_old_lookup = dl_iterate_phdr(find_old_lookup, loader.dli_fbase);
+        wrap_installed_drivers();
+    }
     return (void *)list_no_platforms;
 }

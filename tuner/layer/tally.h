@@ -17,6 +17,7 @@ typedef enum {
     SNAPSHOT_NO_SPACE,
     SNAPSHOT_ENOUGH_SIZES,
     SNAPSHOT_FAILED,
+    SNAPSHOT_USER_EVENT,
 } SnapshotState;
 
 typedef _Atomic uint64_t Counter;
@@ -38,7 +39,7 @@ typedef struct {
 
 typedef struct {
     char magic[8];
-    uint64_t max_bytes, max_ns; /* for snapshots; with no bytes, launches are only counted */
+    uint64_t max_bytes, max_ns; /* for snapshots; with no bytes, launches are only counted and timed */
     Counter bytes, processes, uncounted;
     char unused[208];
     Slot slots[TALLY_SLOTS];
@@ -48,7 +49,7 @@ typedef struct {
 extern Tally *tally;
 
 void tally_open(const char *folder);
-static inline bool tally_is_timing(void) { return tally && tally->max_bytes; }
+static inline bool tally_is_saving(void) { return tally && tally->max_bytes; }
 
 Slot *tally_find(uint64_t key);
 /* Null if the tally is full. */

@@ -9,7 +9,7 @@
 #include "files.h"
 #include "hash.h"
 
-enum { MIN_RULE_BYTES = 16, MIN_TWIN_BYTES = 3 };
+enum { MIN_RULE_BYTES = 16, MIN_REWRITE_BYTES = 3 };
 
 typedef struct {
     char magic[8];
@@ -118,7 +118,7 @@ static bool is_stored_as(const char *name, const char *stored) {
     return !*name && !*stored;
 }
 
-static void read_rule(Fields *fields, Rule *rule, size_t twin_count) {
+static void read_rule(Fields *fields, Rule *rule, size_t rewrite_count) {
     rule->config_id = read_bytes(fields, NULL);
     rule->axes = read_number(fields);
     if (rule->axes < 1 || rule->axes > 3) return reject(fields);
@@ -131,29 +131,30 @@ static void read_rule(Fields *fields, Rule *rule, size_t twin_count) {
             if (sizes[i] != rule->offset && sizes[i] != rule->low && !extent != !sizes[i][0]) reject(fields);
         }
     }
-    rule->twin = read_number(fields);
+    rule->rewrite = read_number(fields);
     rule->append_size = read_number(fields);
     rule->alignment = read_number(fields);
     rule->checks_overlap = read_number(fields);
     rule->arguments = *fields;
     for (size_t count = read_count(fields, 3); count; count--) read_number(fields), read_bytes(fields, NULL);
     for (size_t count = 2 * read_count(fields, 2); count; count--) read_number(fields);
-    bool needs_twin = rule->per_item[0] || rule->global_size[0] || rule->append_size;
-    if (rule->twin > twin_count || (needs_twin && !rule->twin) || !rule->alignment) reject(fields);
+    bool needs_rewrite = rule->per_item[0] || rule->global_size[0] || rule->append_size;
+    if (rule->rewrite > rewrite_count || (needs_rewrite && !rule->rewrite) || !rule->alignment) reject(fields);
 }
 
 static KernelRules read_rules(Fields fields) {
-    KernelRules found = {.twin_count = read_count(&fields, MIN_TWIN_BYTES)};
-    found.twins = calloc(found.twin_count + 1, sizeof *found.twins);
-    for (size_t i = 0; found.twins && i < found.twin_count; i++) {
-        found.twins[i].offset = read_number(&fields);
-        found.twins[i].size = read_number(&fields);
-        found.twins[i].checksum = read_number(&fields);
+    KernelRules found = {.rewrite_count = read_count(&fields, MIN_REWRITE_BYTES)};
+    found.rewrites = calloc(found.rewrite_count + 1, sizeof *found.rewrites);
+    for (size_t i = 0; found.rewrites && i < found.rewrite_count; i++) {
+        found.rewrites[i].offset = read_number(&fields);
+        found.rewrites[i].size = read_number(&fields);
+        found.rewrites[i].checksum = read_number(&fields);
     }
     found.rule_count = read_count(&fields, MIN_RULE_BYTES);
     found.rules = calloc(found.rule_count + 1, sizeof *found.rules);
-    for (size_t i = 0; found.rules && i < found.rule_count; i++) read_rule(&fields, &found.rules[i], found.twin_count);
-    if (fields.damaged || !found.twins || !found.rules) kernel_rules_free(&found);
+    for (size_t i = 0; found.rules && i < found.rule_count; i++)
+        read_rule(&fields, &found.rules[i], found.rewrite_count);
+    if (fields.damaged || !found.rewrites || !found.rules) kernel_rules_free(&found);
     return found;
 }
 
@@ -174,20 +175,20 @@ KernelRules winners_of_kernel(const Text *program, const DeviceKey *device, cons
 
 void kernel_rules_free(KernelRules *rules) {
     free(rules->rules);
-    free(rules->twins);
+    free(rules->rewrites);
     *rules = (KernelRules){0};
 }
 
-TwinSource winners_twin(const char *path, Place place) {
-    TwinSource twin = {0};
+RewriteSource winners_rewrite(const char *path, Place place) {
+    RewriteSource rewrite = {0};
     int file = open_winners(path);
-    if (file < 0) return twin;
-    twin.storage = read_place(file, place);
+    if (file < 0) return rewrite;
+    rewrite.storage = read_place(file, place);
     close(file);
-    Fields fields = fields_in(twin.storage.data, twin.storage.size);
-    twin.text = read_bytes(&fields, NULL);
-    twin.entry = read_bytes(&fields, NULL);
-    twin.options = read_bytes(&fields, NULL);
-    if (fields.damaged) twin.text = NULL;
-    return twin;
+    Fields fields = fields_in(rewrite.storage.data, rewrite.storage.size);
+    rewrite.text = read_bytes(&fields, NULL);
+    rewrite.entry = read_bytes(&fields, NULL);
+    rewrite.options = read_bytes(&fields, NULL);
+    if (fields.damaged) rewrite.text = NULL;
+    return rewrite;
 }

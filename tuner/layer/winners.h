@@ -22,7 +22,7 @@ typedef struct {
     cl_uint axes;
     size_t low[3], high[3], multiple[3], offset[3], program_local_size[3];
     size_t local_size[3], per_item[3], global_size[3];
-    size_t twin; /* counted from 1 */
+    size_t rewrite; /* counted from 1 */
     size_t alignment;
     bool append_size, checks_overlap;
     Fields arguments; /* the scalars, then the buffers */
@@ -32,14 +32,14 @@ typedef struct {
 
 typedef struct {
     Rule *rules;
-    Place *twins;
-    size_t rule_count, twin_count;
+    Place *rewrites;
+    size_t rule_count, rewrite_count;
 } KernelRules;
 
 typedef struct {
     Text storage;
     const char *text, *entry, *options;
-} TwinSource;
+} RewriteSource;
 
 /* All rules for one program. Its data is null if there are none. */
 Text winners_of_program(const char *path, const char *digest);
@@ -49,7 +49,7 @@ Text winners_of_binary(const char *path, const char *digest);
 KernelRules winners_of_kernel(const Text *program, const DeviceKey *device, const char *kernel);
 void kernel_rules_free(KernelRules *rules);
 /* Its text is null if the file has changed since the rules were read. */
-TwinSource winners_twin(const char *path, Place place);
+RewriteSource winners_rewrite(const char *path, Place place);
 
 uint64_t read_number(Fields *fields);
 /* A zero byte follows the result. */

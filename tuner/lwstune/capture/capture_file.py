@@ -43,6 +43,7 @@ _UNSAVED = (
     "the recording reached its size limit",
     "this kernel was already saved at several other sizes",
     "its buffers could not be read or saved",
+    "it waited for a user event",
 )
 _SAVED, _ENOUGH_SIZES = 2, 6
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
@@ -83,7 +84,7 @@ class Recording:
 
 
 def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS) -> None:
-    """Prepares a folder for the layer. With no bytes allowed, launches are only counted, and none is timed."""
+    """Prepares a folder for the layer. With no bytes allowed, it counts and times, and saves no source."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     _write_tally(folder, _HEADER.pack(_MAGIC, max_bytes, int(max_seconds * 1e9), 0, 0, 0), [])
 
@@ -96,7 +97,7 @@ def read(folder: Path) -> Recording:
         raise InputError(f"{folder} is no capture ({error.strerror}); make one with `lwstune capture`") from None
     if not tally.startswith(_MAGIC) or len(tally) != _HEADER.size + _SLOT.size * _SLOTS:
         raise InputError(f"{folder} is damaged, or from another version of lwstune; capture the program again")
-    *_, processes, uncounted = _HEADER.unpack_from(tally)
+    _, max_bytes, _, _, processes, uncounted = _HEADER.unpack_from(tally)
     sources: dict[str, Source] = {}
     groups: dict[int, dict[int, RecordedLaunch]] = defaultdict(dict)
     damaged = []
@@ -105,6 +106,9 @@ def read(folder: Path) -> Recording:
             path = folder.absolute() / f"{key:016x}.launch"
             try:
                 fields = _read_record(path)
+                if (digest := fields["program"]) and digest not in sources:
+                    program = path.with_name(f"{bytes.fromhex(digest).hex()}.program")
+                    sources[digest] = _read_source(program) if max_bytes else Source("", (), (), digest)
                 launch = _read_launch(path, fields, counters, sources)
                 groups[int(fields["group"])][key] = launch
             except _DAMAGE:
@@ -138,9 +142,6 @@ def _joined(group: Sequence[RecordedLaunch], rest: RecordedLaunch | None) -> lis
 def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict[str, Source]) -> RecordedLaunch:
     count, timed, total_ns, first_ns, varying, state = counters
     platform, name, driver, version, units = fields["device"]
-    digest = fields["program"]
-    if digest and digest not in sources:
-        sources[digest] = _read_source(path.with_name(f"{bytes.fromhex(digest).hex()}.program"))
     pieces = tuple(pieces_of(fields["memory"]))
     arguments = tuple(_argument(kind, value, len(pieces)) for kind, value in fields["arguments"])
     # The first launch may include the driver's compilation, so it counts only if it is alone.
@@ -148,7 +149,7 @@ def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict
     scalars = (index for index, value in enumerate(arguments) if isinstance(value, bytes))
     launch = RecordedLaunch(
         DeviceKey(platform.strip(), without_linux_version(name.strip()), driver.strip(), version.strip(), int(units)),
-        source=sources.get(digest),
+        source=sources.get(fields["program"]),
         kernel=str(fields["kernel"]),
         size=_size(fields["size"]) or (),
         local_size=_size(fields["local_size"]),
@@ -187,18 +188,9 @@ def _read_source(path: Path) -> Source:
     fields = _read_record(path)
     if fields["digest"] != path.stem:
         raise ValueError("it is another program")
-    return source_from(fields)
-
-
-def source_from(fields: dict[str, Any]) -> Source:
-    """The source that the fields of a .program file describe."""
-    headers = {os.path.normpath(name): _plain(text) for name, text in fields["headers"]}
+    headers = {os.path.normpath(name): text for name, text in fields["headers"]}
     folders = [word for folder in fields["folders"] for word in ("-I", os.path.normpath(folder))]
-    return Source(_plain(fields["text"]), (*fields["flags"], *folders), tuple(headers.items()), fields["digest"])
-
-
-def _plain(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return Source(fields["text"], (*fields["flags"], *folders), tuple(headers.items()), fields["digest"])
 
 
 def _read_record(path: Path) -> Any:
@@ -237,7 +229,7 @@ def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) 
         varying = sum({1 << index % _WATCHED_SCALARS for index in launch.varying})
         slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, _SAVED))
     uncounted = sum(launch.count for launch, _ in launches[_SLOTS:])
-    _write_tally(folder, _HEADER.pack(_MAGIC, 0, 0, 0, 1, uncounted), slots)
+    _write_tally(folder, _HEADER.pack(_MAGIC, MAX_BYTES, 0, 0, 1, uncounted), slots)
 
 
 def _launch_fields(launch: RecordedLaunch, data: Data | None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from typing import Any
 import pyopencl as cl
 from pyopencl import _cl
 
-from lwstune.capture.kernel_state import KernelState, note_build, pass_on_source
+from lwstune.capture.kernel_state import KernelState, note_build, note_compile, note_link, pass_on_source
 
 # Takes the queue, the kernel and its state, the global size, local size and offset, and the events to wait for.
 Enqueue = Callable[[cl.CommandQueue, cl.Kernel, KernelState, Any, Any, Any, Any], cl.Event]
@@ -50,6 +50,8 @@ class Hooks:
             (_cl, "enqueue_nd_range_kernel", self.enqueue_nd_range_kernel),
             (cl, "enqueue_nd_range_kernel", self.enqueue_nd_range_kernel),
             (cl.Program, "build", _followed_by(cl.Program.build, note_build)),
+            (cl.Program, "compile", _followed_by(cl.Program.compile, note_compile)),
+            (cl, "link_program", _followed_by(cl.link_program, note_link)),
             (cl.Program, "all_kernels", _followed_by(cl.Program.all_kernels, pass_on_source)),
             (cl.Kernel, "clone", _followed_by(cl.Kernel.clone, self._note_clone)),
             (cl.Kernel, "__call__", self._locking(methods["__call__"])),
@@ -120,10 +122,10 @@ def _followed_by(original: Callable[..., Any], action: Callable[..., None]) -> C
     """`action` takes the method's result, and then its arguments."""
 
     @wraps(original)
-    def method(owner: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(owner, *args, **kwargs)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
         with suppress(Exception):
-            action(result, owner, *args, **kwargs)
+            action(result, *args, **kwargs)
         return result
 
     return method

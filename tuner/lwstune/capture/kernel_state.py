@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from lwstune.capture import layer
 from lwstune.model.data import Binding
+from lwstune.model.device import build_variables
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
 from lwstune.opencl.call_arguments import root_of
@@ -41,7 +41,8 @@ class _Sampler(NamedTuple):
 class _BuiltText(str):
     """pyopencl hands a program's text on to its kernels. They may outlive the program, so the source goes with it."""
 
-    source: Source | None
+    source: Source | None = None
+    variables = ""  # the driver's, when it was built
 
 
 class KernelState:
@@ -71,7 +72,7 @@ class KernelState:
 
     def refusal(self) -> str:
         if self.source is None:
-            return "there is no source: it came from a binary, was linked, or has headers and was built too early"
+            return "there is no source: it came from a binary or from several parts, or it was built too early"
         return next((value for value in self.values if isinstance(value, str)), "")
 
     def arguments(self) -> tuple[tuple[Argument, ...], tuple[Binding, ...]]:
@@ -87,12 +88,14 @@ class KernelState:
         """`Memory(n)` stands for the one with index n."""
         return [cl.MemoryObject.from_int_ptr(memory.handle) for memory in self._memories()]
 
-    def set_on(self, twin: cl.Kernel, more: list[bytes]) -> None:
+    def set_on(self, rewrite: cl.Kernel, more: list[bytes]) -> None:
         for index, value in enumerate([*self.values, *more]):
             if isinstance(value, Local):
-                _set_raw(twin, index, cl.LocalMemory(value.nbytes))
+                _set_raw(rewrite, index, cl.LocalMemory(value.nbytes))
             else:
-                _set_bytes(twin, index, _HANDLE.pack(value.handle) if isinstance(value, _Memory | _Sampler) else value)
+                _set_bytes(
+                    rewrite, index, _HANDLE.pack(value.handle) if isinstance(value, _Memory | _Sampler) else value
+                )
 
     def _memories(self) -> list[_Memory]:
         return list(dict.fromkeys(value for value in self.values if isinstance(value, _Memory)))
@@ -102,9 +105,23 @@ def note_build(program: Any, _self: Any, options: Any = None, *_: Any, **__: Any
     """Follows `build`. Reads the headers now, since they or the current folder may change later."""
     if text := vars(program).get("_source"):
         program._source = noted = _BuiltText(text if isinstance(text, str) else text.decode())
-        noted.source = None
+        noted.variables = build_variables()
         # Some drivers report no options for a program from pyopencl's cache of binaries.
-        noted.source = layer.source_of(str(noted), program._process_build_options(program.context, options)[0].decode())
+        noted.source = Source.of_build(str(noted), program._process_build_options(program.context, options)[0].decode())
+
+
+def note_compile(program: Any, _self: Any, options: Any = None, devices: Any = None, headers: Any = None) -> None:
+    """Follows `compile`. Headers that are programs cannot be followed."""
+    note_build(program, program, options)
+    if headers:
+        program._source.source = None
+
+
+def note_link(program: Any, context: Any, programs: Any, options: Any = None, devices: Any = None) -> None:
+    """Follows `link_program`. One source without options for the linker gives what `build` would make of it."""
+    (part,) = programs
+    if not options and all(flag.startswith("-cl-std=") for flag in part._source.source.other_flags):
+        program._source = part._source
 
 
 def pass_on_source(kernels: list[cl.Kernel], program: Any) -> None:
@@ -118,7 +135,7 @@ def _source_of(kernel: Any) -> Source | None:
     with suppress(TypeError, AttributeError):  # how pyopencl says that it has none
         text = text or kernel._source
     if isinstance(text, _BuiltText):
-        return text.source
+        return text.source if text.variables == build_variables() else None
     # It was built before the hooks were in place, or not from source.
     with suppress(cl.Error, ValueError):
         program = kernel.get_info(cl.kernel_info.PROGRAM)
@@ -132,7 +149,7 @@ def _source_of(kernel: Any) -> Source | None:
 def _read(program: Any, text: str) -> Source | None:
     options = max((program.get_build_info(each, cl.program_build_info.OPTIONS) for each in program.devices), key=len)
     # pyopencl adds its own include folder to every build, so without one the driver has not told us all.
-    return layer.source_of(text, options) if "-I" in options else None
+    return Source.of_build(text, options) if "-I" in options else None
 
 
 def _memory_of(memory: Any) -> _Memory:

@@ -8,13 +8,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lwstune.capture import layer_cache
-from lwstune.errors import DeviceError, InputError
+from lwstune.errors import DeviceError
 
 # `lwstune run` imports this module before it becomes the command, so whatever is slow to import waits until it is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lwstune.model.rule import Rule
-    from lwstune.model.source import Source
 
 NAME = "liblwstune_layer.so"
 
@@ -65,29 +64,6 @@ def export(folder: Path, rules: Iterable[Rule]) -> Path:
     # Writing into the old file would crash the programs that have it loaded.
     (folder / NAME).unlink(missing_ok=True)
     return Path(shutil.copy(built, folder / NAME))
-
-
-def source_of(text: str, options: str) -> Source:
-    """A program that is built now, with the digest that the layer would give it, so that both share their winners."""
-    import ctypes
-    import json
-    import shlex
-
-    from lwstune.capture import capture_file
-    from lwstune.model.source import Source
-
-    path = library()
-    if path is None:
-        return Source.of(text, shlex.split(options, posix=False))
-    layer = ctypes.CDLL(str(path))
-    layer.lwstune_source_record.restype = ctypes.c_void_p
-    record = ctypes.c_void_p(layer.lwstune_source_record(text.encode(), options.encode()))
-    if not record:
-        raise InputError("the program has more include folders or headers than lwstune can follow")
-    try:
-        return capture_file.source_from(json.loads(ctypes.string_at(record).decode(errors="replace")))
-    finally:
-        layer.free(record)
 
 
 def why_not_started() -> str:

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-# A .source file ends with the program's digest, the end of its JSON, and a checksum.
-_DIGEST_FROM_END, _DIGEST_BYTES = 43, 32
+_CHECKSUM_DIGITS = 8
 
 
 def variables(base: Mapping[str, str]) -> dict[str, str]:
@@ -43,10 +42,9 @@ def without_variables(base: Mapping[str, str]) -> dict[str, str]:
 def binaries() -> Iterator[tuple[str, str]]:
     """The digest of each binary, and that of its program."""
     with suppress(KeyError):
-        for path in sorted(_folder(os.environ).glob("*.source")):
-            with suppress(OSError, UnicodeError), path.open("rb") as file:
-                file.seek(-_DIGEST_FROM_END, os.SEEK_END)
-                yield path.stem, file.read(_DIGEST_BYTES).decode()
+        for path in sorted(_folder(os.environ).glob("*.binary")):
+            with suppress(OSError, UnicodeError):
+                yield path.stem, path.read_bytes()[:-_CHECKSUM_DIGITS].decode()
 
 
 def _folder(variables: Mapping[str, str]) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,13 +12,54 @@ if TYPE_CHECKING:
 # Bits of cl_device_type.
 _CPU, _GPU = 2, 4
 
+# Through these, drivers take build options or change what their compiler makes of a source. NVIDIA documents none.
+BUILD_VARIABLES = (
+    # AMD
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+    "AMD_OCL_LINK_OPTIONS",
+    "AMD_OCL_LINK_OPTIONS_APPEND",
+    # Codeplay's oneAPI Construction Kit
+    "CA_EXTRA_COMPILE_OPTS",
+    "CA_EXTRA_LINK_OPTS",
+    # Mesa
+    "CLOVER_EXTRA_BUILD_OPTIONS",
+    "CLOVER_EXTRA_COMPILE_OPTIONS",
+    "CLOVER_EXTRA_LINK_OPTIONS",
+    "RUSTICL_FEATURES",
+    # clvk
+    "CLVK_CLSPV_OPTIONS",
+    "CLVK_CLSPV_NATIVE_BUILTINS",
+    # Intel's CPU runtime
+    "CL_CONFIG_USE_FAST_RELAXED_MATH",
+    "CL_CONFIG_LLVM_OPTIONS",
+    "CL_CONFIG_CPU_TARGET_ARCH",
+    "CL_CONFIG_USE_VECTORIZER",
+    "CL_CONFIG_CPU_VECTORIZER_MODE",
+    # Intel's GPU driver
+    "IGC_ExtraOCLOptions",
+    "IGC_ExtraOCLInternalOptions",
+    "InjectApiBuildOptions",
+    "InjectInternalBuildOptions",
+    "NEO_InjectApiBuildOptions",
+    "NEO_InjectInternalBuildOptions",
+    "OverrideDefaultFP64Settings",
+    # oclgrind
+    "OCLGRIND_BUILD_OPTIONS",
+    # PoCL
+    "POCL_EXTRA_BUILD_FLAGS",
+    "POCL_IGNORE_CL_STD",
+    "POCL_LLVM_CPU_NAME",
+    "POCL_KERNELLIB_NAME",
+)
+
 
 class DeviceKey(NamedTuple):
     """What results belong to. It holds names, since indexes change whenever a driver is installed."""
 
     platform: str
     name: str
-    driver: str
+    driver: str  # its version, followed by `build_variables`
     # Mali gives its driver's revision only in the device version, and one name can cover chips of several sizes.
     # Results stored in format 1 have neither field.
     version: str = ""
@@ -31,10 +73,15 @@ class DeviceKey(NamedTuple):
         return cls(
             device.platform.name.strip(),
             without_linux_version(device.name.strip()),
-            device.driver_version.strip(),
+            f"{device.driver_version.strip()}{build_variables()}".strip(),
             device.version.strip(),
             device.max_compute_units,
         )
+
+
+def build_variables() -> str:
+    """Gives " NAME=value" for each of BUILD_VARIABLES that is set. With other values, a driver is another driver."""
+    return "".join(f" {name}={value}" for name in BUILD_VARIABLES if (value := os.environ.get(name)))
 
 
 def without_linux_version(name: str) -> str:

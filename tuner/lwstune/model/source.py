@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
-from lwstune.model.tokens import as_directive, directives, header_name, tokenize
+from lwstune.model.flags import directives_of, split_macros, split_words
+from lwstune.model.headers import HeaderSearch
+from lwstune.model.headers import read_source as read_source
+from lwstune.model.tokens import as_directive, header_name
 from lwstune.resources import KERNELS
 
 
@@ -27,18 +30,36 @@ class Source:
         """Reads the headers that `text` includes. Each of `options` is one word of the compiler's command line."""
         text = text.removeprefix("\ufeff").replace("\r\n", "\n")
         folders, flags = _split_include_folders(options)
-        headers: dict[Path, str] = {}
-        if "include" in text and _include_operands(text):
-            # Compilers look in the current folder, and the worker's is not the caller's.
-            folders.insert(0, Path.cwd())
-            _read_headers(text, folders[0], folders, flags, headers)
+        search = HeaderSearch(text, [Path.cwd(), *folders], split_macros(flags)[0]) if "include" in text else None
+        if search is None or not search.was_needed:
+            return cls(text, _joined(flags, map(str, folders)), (), digest_of(text, *flags))
         return cls(
             text,
-            _joined(flags, map(str, folders)),
-            tuple((str(path), header) for path, header in headers.items()),
-            # Folder names stay out, so that results serve an application wherever it is installed.
-            digest_of(text, *flags, *headers.values()),
+            # Compilers look in the current folder, and the worker's is not the caller's.
+            _joined(flags, map(str, [Path.cwd(), *folders])),
+            tuple((str(path), header) for path, header in search.files.items()),
+            digest_of(text, *flags, *search.parts()),
         )
+
+    @classmethod
+    def of_build(cls, text: str, options: str) -> Source:
+        """Does the same for what a program gives its driver. The layer arrives at the same digest."""
+        words = split_words(options)
+        names_folder = [word.startswith("-I") or before == "-I" for before, word in pairwise(["", *words])]
+        plain = [
+            word.replace('"', "") if is_folder else word for word, is_folder in zip(words, names_folder, strict=True)
+        ]
+        return cls.of(text, plain)
+
+    @property
+    def macro_lines(self) -> str:
+        """The -D and -U options as directives. Raises ValueError if drivers would read one in different ways."""
+        return "".join(directives_of(split_macros(self.flags)[0]))
+
+    @property
+    def other_flags(self) -> tuple[str, ...]:
+        """The options that name neither a macro nor an include folder."""
+        return split_macros(self.flags)[1]
 
     @property
     def flags(self) -> list[str]:
@@ -58,10 +79,6 @@ class Source:
 
 def digest_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-
-
-def read_source(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 @cache
@@ -96,27 +113,3 @@ def _split_include_folders(options: Iterable[str]) -> tuple[list[Path], list[str
 
 def _joined(flags: Iterable[str], folders: Iterable[str]) -> tuple[str, ...]:
     return (*flags, *(word for folder in folders for word in ("-I", folder)))
-
-
-def _include_operands(text: str) -> list[str]:
-    return [operand for directive, operand in directives(text) if directive == "include"]
-
-
-def _included_names(text: str, flags: Sequence[str]) -> Iterator[str]:
-    names = [header_name(operand) for operand in _include_operands(text)]
-    yield from filter(None, names)
-    if None in names:
-        # A macro gives the file, so any macro's value may name a header.
-        values = [operand.removeprefix(tokenize(operand)[0]) for _, operand in directives(text) if operand]
-        values += [flag.partition("=")[2] for flag in flags]
-        yield from filter(None, (header_name(value.strip()) for value in values))
-
-
-def _read_headers(text: str, here: Path, folders: Sequence[Path], flags: Sequence[str], found: dict[Path, str]) -> None:
-    # Compilers differ in which of several files of one name they take, so all of them count.
-    for name in _included_names(text, flags):
-        for folder in (here, *folders):
-            path = (folder / name).resolve()
-            if path not in found and os.path.isfile(path):  # noqa: PTH113, since Path raises on a name too long
-                found[path] = read_source(path)
-                _read_headers(found[path], path.parent, folders, flags, found)

@@ -18,6 +18,7 @@ import pyopencl as cl
 from lwstune.clsource.combine import text_of as text_of
 from lwstune.errors import KernelError
 from lwstune.model.config import Size
+from lwstune.model.device import build_variables
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
 
@@ -42,8 +43,8 @@ def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Seque
     with _building, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning), ExitStack() as cleanup:
         options = source.with_folders(lambda folder: _one_word(str(folder), cleanup)).options
         try:
-            # A binary from pyopencl's cache has no argument information.
-            cache: Any = False if extra else None
+            # A binary from pyopencl's cache has no argument information, and its key lacks the driver's variables.
+            cache: Any = False if extra or build_variables() else None
             return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device], cache))
         except cl.Error as error:
             raise KernelError(f"the kernel does not build:\n{_log_of(error)}") from None

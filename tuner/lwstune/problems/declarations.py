@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from inspect import signature
@@ -15,6 +14,7 @@ import numpy as np
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, macro_text
+from lwstune.model.flags import split_words
 from lwstune.search.constraints import constraints_of, taking_config
 
 Params = dict[str, tuple[Value, ...]]
@@ -126,12 +126,9 @@ def option_words(options: Any) -> list[str]:
         elif option.startswith("-I") and (folder := option[2:].strip().strip('"')) and Path(folder).is_dir():
             words += ["-I", folder]
         else:
-            try:
-                split = shlex.split(option, posix=False)
-            except ValueError as error:
-                raise InputError(
-                    f"the option {option!r} cannot be split into words ({error}); mend its quotes"
-                ) from None
+            if option.count('"') % 2:
+                raise InputError(f"the option {option!r} has a quote that is not closed; mend its quotes")
+            split = split_words(option)
             words += [
                 part for word in split for part in (("-I", word[2:]) if word.startswith("-I") else (word,)) if part
             ]

@@ -1,31 +1,49 @@
 /* Launches a winner if a rule holds, and otherwise, or on any error, the program's own launch. */
-#include "launch.h"
-
+#include "callbacks.h"
 #include "dispatch.h"
 #include "record.h"
+#include "rules.h"
 
-cl_int enqueue(const Launch *launch, cl_kernel kernel, const Geometry *geometry) {
+static cl_int enqueue(const Launch *launch, cl_kernel kernel, const Geometry *geometry) {
     const size_t *offset = geometry->offset[0] | geometry->offset[1] | geometry->offset[2] ? geometry->offset : NULL;
     const size_t *local_size = geometry->local_size[0] ? geometry->local_size : NULL;
     return NEXT(clEnqueueNDRangeKernel, launch->queue, kernel, launch->axes, offset, geometry->size, local_size,
                 launch->wait_count, launch->waits, launch->event);
 }
 
-static cl_int apply(const Rule *rule, Launch launch) {
+/* Locks a rewrite, and builds it if need be. In a callback it does neither, and returns false, if that means waiting.
+ */
+static bool take_rewrite(Rewrite *rewrite, const Launch *launch) {
+    if (!driver_lock_take(&rewrite->lock)) return false;
+    const Kernel *kernel = launch->kernel;
+    if (!rewrite->build_was_tried && !is_in_callback())
+        rewrite_build(rewrite, kernel->program->context, launch->entry->device, kernel->argument_count);
+    if (rewrite->build_was_tried) return true;
+    pthread_mutex_unlock(&rewrite->lock);
+    return false;
+}
+
+/* Gives back the rewrite, if the rule has one. */
+static cl_int apply(const Rule *rule, Rewrite *rewrite, Launch launch) {
     Geometry geometry = rule_geometry(rule, &launch);
+    cl_int error = CL_SUCCESS;
     Recording recording;
     recording_begin(&recording, &launch, rule, CL_SUCCESS);
-    cl_int error = rule->twin
-                       ? enqueue_twin(&launch.entry->twins[rule->twin - 1], &launch, &geometry, rule->append_size)
-                       : enqueue(&launch, launch.kernel->object.handle, &geometry);
+    if (rewrite)
+        error = rewrite_set_arguments(rewrite, launch.kernel->arguments, launch.geometry.size,
+                                      rule->append_size ? launch.axes : 0);
+    if (!error) error = enqueue(&launch, rewrite ? rewrite->kernel : launch.kernel->object.handle, &geometry);
+    if (rewrite) pthread_mutex_unlock(&rewrite->lock);
     recording_end(&recording, &launch, error);
     return error;
 }
 
 static cl_int apply_or_pass_on(Launch *launch) {
-    Rule *rule = find_rule(launch);
+    Rule *rule = launch->kernel->has_hidden_state ? NULL : find_rule(launch);
     cl_int failure = rule ? rule->error : CL_SUCCESS;
-    if (rule && !failure && (failure = apply(rule, *launch)) == CL_SUCCESS) return CL_SUCCESS;
+    Rewrite *rewrite = rule && !failure && rule->rewrite ? &launch->entry->rewrites[rule->rewrite - 1] : NULL;
+    if (rewrite && !take_rewrite(rewrite, launch)) rule = NULL;
+    if (rule && !failure && (failure = apply(rule, rewrite, *launch)) == CL_SUCCESS) return CL_SUCCESS;
     Recording recording;
     recording_begin(&recording, launch, rule, failure);
     cl_int error = enqueue(launch, launch->kernel->object.handle, &launch->geometry);
@@ -54,8 +72,7 @@ cl_int hook_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel handle, cl_
                                    const cl_event *waits, cl_event *event) {
     Kernel *kernel = object_find(handle, OBJECT_KERNEL);
     Launch launch = {queue, kernel, .axes = axes, .wait_count = wait_count, .waits = waits, .event = event};
-    if (kernel && queue && read_geometry(&launch, offset, size, local_size)) {
-        pthread_mutex_lock(&kernel->lock);
+    if (kernel && queue && read_geometry(&launch, offset, size, local_size) && driver_lock_take(&kernel->lock)) {
         launch.entry = kernel_entry(kernel, queue);
         cl_int error = launch.entry ? apply_or_pass_on(&launch) : CL_SUCCESS;
         pthread_mutex_unlock(&kernel->lock);

@@ -1,0 +1,105 @@
+#include "rewrites.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "binaries.h"
+#include "build_variables.h"
+#include "cache.h"
+#include "callbacks.h"
+#include "dispatch.h"
+#include "settings.h"
+
+Rewrite *rewrites_create(const Place *places, size_t count) {
+    Rewrite *rewrites = calloc(count + 1, sizeof *rewrites);
+    for (size_t i = 0; rewrites && i < count; i++) {
+        driver_lock_init(&rewrites[i].lock);
+        rewrites[i].place = places[i];
+    }
+    return rewrites;
+}
+
+void rewrites_free(Rewrite *rewrites, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (rewrites[i].kernel) NEXT(clReleaseKernel, rewrites[i].kernel);
+        arguments_free(rewrites[i].arguments, rewrites[i].argument_count);
+        pthread_mutex_destroy(&rewrites[i].lock);
+    }
+    free(rewrites);
+}
+
+/* Releases the program, which the kernel keeps alive. With a name, the binary is cached under it. */
+static cl_kernel build_kernel(cl_program program, cl_device_id device, const RewriteSource *source, const char *name) {
+    if (!program) return NULL;
+    cl_kernel kernel = NULL;
+    if (NEXT(clBuildProgram, program, 1, &device, source->options, NULL, NULL) == CL_SUCCESS) {
+        Text binary = name ? binary_of(program, device) : (Text){0};
+        if (binary.size) cache_write(name, ".rewrite", &binary);
+        text_free(&binary);
+        kernel = NEXT(clCreateKernel, program, source->entry, NULL);
+    }
+    NEXT(clReleaseProgram, program);
+    return kernel;
+}
+
+static cl_kernel load_or_build(RewriteSource *source, cl_context context, cl_device_id device) {
+    DeviceKey key;
+    if (!device_key(device, &key) || build_variables_changed()) return NULL;
+    Digest digest = device_digest(&key);
+    digest_add_string(&digest, source->text);
+    digest_add_string(&digest, source->options);
+    DigestName name = digest_name(digest);
+    Text binary = cache_read(name.digits, ".rewrite");
+    const unsigned char *bytes = (const unsigned char *)binary.data;
+    cl_program program = NULL;
+    if (bytes) program = NEXT(clCreateProgramWithBinary, context, 1, &device, &binary.size, &bytes, NULL, NULL);
+    cl_kernel kernel = build_kernel(program, device, source, NULL);
+    text_free(&binary);
+    if (kernel) return kernel;
+    program = NEXT(clCreateProgramWithSource, context, 1, &source->text, NULL, NULL);
+    return build_kernel(program, device, source, name.digits);
+}
+
+/* Lets the tuner fill the cache. The caller releases the kernel. */
+EXPORTED cl_kernel lwstune_load_rewrite(cl_context context, cl_device_id device, const char *text, const char *entry,
+                                        const char *options) {
+    return load_or_build(&(RewriteSource){.text = text, .entry = entry, .options = options}, context, device);
+}
+
+void rewrite_build(Rewrite *rewrite, cl_context context, cl_device_id device, size_t argument_count) {
+    RewriteSource source = winners_rewrite(winners_path, rewrite->place);
+    rewrite->build_was_tried = true;
+    rewrite->argument_count = argument_count;
+    rewrite->arguments = calloc(argument_count + 1, sizeof *rewrite->arguments);
+    if (source.text && rewrite->arguments && context) rewrite->kernel = load_or_build(&source, context, device);
+    text_free(&source.storage);
+}
+
+static bool is_already_set(const Argument *last, const Argument *argument) {
+    if (last->kind != argument->kind || last->size != argument->size || last->serial != argument->serial) return false;
+    if (argument->kind != ARGUMENT_VALUE) return true;
+    /* This may be the handle of an object that the layer does not know, and handles are used again. */
+    return argument->size != sizeof(void *) && memcmp(last->value.data, argument->value.data, argument->size) == 0;
+}
+
+cl_int rewrite_set_arguments(Rewrite *rewrite, const Argument *arguments, const size_t *sizes, cl_uint size_count) {
+    if (!rewrite->kernel) return CL_BUILD_PROGRAM_FAILURE;
+    clSetKernelArg_type *set = NEXT_FOR(rewrite->kernel, clSetKernelArg);
+    cl_int error = CL_SUCCESS;
+    for (cl_uint i = 0; !error && i < rewrite->argument_count; i++) {
+        const Argument *argument = &arguments[i];
+        if (is_already_set(&rewrite->arguments[i], argument)) continue;
+        error = set(rewrite->kernel, i, argument->size, argument->kind == ARGUMENT_LOCAL ? NULL : argument->value.data);
+        if (error)
+            argument_forget(&rewrite->arguments[i]);
+        else
+            argument_copy(&rewrite->arguments[i], argument);
+    }
+    for (cl_uint axis = 0; !error && axis < size_count; axis++) {
+        cl_uint size = sizes[axis];
+        if (rewrite->appended[axis] != size)
+            error = set(rewrite->kernel, rewrite->argument_count + axis, sizeof size, &size);
+        rewrite->appended[axis] = error ? 0 : size;
+    }
+    return error;
+}

@@ -1,0 +1,25 @@
+/* A rewrite is a kernel that runs in the place of one of the program's. It is built when first needed. */
+#pragma once
+
+#include <pthread.h>
+
+#include "arguments.h"
+#include "winners.h"
+
+typedef struct {
+    pthread_mutex_t lock; /* held from building it or setting its arguments until the launch is enqueued */
+    Place place;
+    bool build_was_tried;
+    cl_kernel kernel;
+    size_t argument_count;
+    Argument *arguments; /* as they were last set */
+    cl_uint appended[3];
+} Rewrite;
+
+Rewrite *rewrites_create(const Place *places, size_t count);
+void rewrites_free(Rewrite *rewrites, size_t count);
+
+/* The context is the original's, so that the driver refuses the same queues for both. */
+void rewrite_build(Rewrite *rewrite, cl_context context, cl_device_id device, size_t argument_count);
+/* Gives it the original's arguments, and then the sizes. */
+cl_int rewrite_set_arguments(Rewrite *rewrite, const Argument *arguments, const size_t *sizes, cl_uint size_count);
