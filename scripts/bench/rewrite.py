@@ -27,7 +27,8 @@ import pyopencl as cl
 import rewrite_programs
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.hot_launches import CHECKS, problem_of
+from lwstune.capture.hot_launches import Sample
+from lwstune.capture.winners import checks_of
 from lwstune.clsource.rewriter import describe
 from lwstune.errors import Error
 from lwstune.model.data import Data
@@ -98,9 +99,9 @@ def capture(folder: Path, library: str, function: str, size: str) -> Sequence[Re
 
 
 def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: RecordedLaunch) -> Row:
-    problem, device, start = problem_of(recorded, False), tuner.device, time.perf_counter()
+    problem, device, start = Sample(recorded).problem(), tuner.device, time.perf_counter()
     try:
-        config = tuner.tune(problem, TuneOptions(), CHECKS).config
+        config = tuner.tune(problem, TuneOptions(), checks_of(allow_rounding=False)).config
         note = "unchanged" if config == problem.default(device) else describe(config)
     except Error as error:
         config, note = problem.default(device), f"NOT TUNED: {error}"

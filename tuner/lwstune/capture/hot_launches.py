@@ -2,112 +2,159 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.capture import capture_file
 from lwstune.capture.capture_file import RecordedLaunch, total_seconds
 from lwstune.capture.winners import launch_of
 from lwstune.errors import InputError
-from lwstune.model.config import Size, size_text
+from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
+from lwstune.model.guard import nearby_sizes
 
 if TYPE_CHECKING:
     from lwstune.problems.rewritten import Rewritten
 
-CHECKS = "rtol=0 atol=0"
 TOO_LIGHT = "it is too light to repay tuning"
 
 # The lightest launches are skipped, as long as they add up to no more than this part of the device's time.
 _LIGHT_SHARE = 0.02
-# A kernel with more sizes than this gets only winners that also serve other sizes.
-_MOST_FIXED_SIZES = 8
+# Of launches at nearby sizes, this few sizes each get their own build, and so does one with this part of their time.
+_FEW_SIZES, _DOMINANT_SHARE = 2, 0.5
 
 
-def light_launches(seconds: Sequence[float]) -> set[int]:
-    """The indexes of the launches to skip, given the total time of each."""
-    allowance, light = _LIGHT_SHARE * sum(seconds), set()
-    for index in sorted(range(len(seconds)), key=seconds.__getitem__):
-        allowance -= seconds[index]
-        if allowance <= 0:
-            break
-        light.add(index)
-    return light
+class Sample(NamedTuple):
+    """A launch to tune, which may stand for others of its kernel."""
+
+    launch: RecordedLaunch
+    size_varies: bool = False  # so its winner must not be built for one size
+    members: tuple[int, ...] = ()  # the indexes of the launches that it stands for, with its own
+    weight: float = 0  # their time
+
+    @property
+    def name(self) -> str:
+        return f"{self.launch.kernel} {size_text(self.launch.size)}{' and nearby sizes' if self.size_varies else ''}"
+
+    def problem(self, allow_rounding: bool = False) -> Rewritten:
+        # A run that only applies winners needs no OpenCL of its own.
+        from lwstune.capture.problem import CapturedLaunch
+
+        launch = self.launch
+        return CapturedLaunch(
+            variant=launch_of(launch).variant,
+            size=launch.size,
+            local_size=launch.local_size,
+            offset=launch.offset,
+            arguments=launch.arguments,
+            bindings=launch.bindings,
+            allocations=launch.allocations,
+            snapshot=launch.snapshot,
+            varying=launch.varying,
+            allow_rounding=allow_rounding,
+        ).rewritten(size_varies=self.size_varies)
 
 
-def weights_of(launches: Sequence[RecordedLaunch], times: Sequence[float]) -> list[float]:
-    """The time that tuning each launch could affect. A kernel's few saved sizes also stand for its many others."""
-    has_many_sizes = kernels_with_many_sizes(launches)
-    kernels: dict[object, list[int]] = defaultdict(list)
+def choose_samples(
+    launches: Sequence[RecordedLaunch], times: Sequence[float], is_wanted: Callable[[int], bool] = lambda _: True
+) -> tuple[list[Sample], dict[int, str]]:
+    """Gives the samples for the wanted launches, heaviest first, and by index the reason for each that gets none."""
+    families: dict[object, list[int]] = defaultdict(list)
     for index, launch in enumerate(launches):
-        if has_many_sizes(launch):
-            kernels[launch.source, launch.kernel].append(index)
-    weights = list(times)
-    for indexes in kernels.values():
-        if saved := [index for index in indexes if launches[index].snapshot]:
-            others = set(indexes) - set(saved)
-            for index in saved:
-                weights[index] += sum(times[other] for other in others) / len(saved)
-            for index in others:
-                weights[index] = 0
-    return weights
+        if launch.source and launch.size:
+            families[_family_of(launch)].append(index)
+    samples: list[Sample] = []
+    for family in families.values():
+        own = {index: _with_snapshot(launches[index], [launches[other] for other in family]) for index in family}
+        samples += _samples_of(own, times, list(filter(is_wanted, family)))
+    light = light_launches([sample.weight for sample in samples], sum(times))
+    reasons = {index: launch.unsaved for index, launch in enumerate(launches) if is_wanted(index)}
+    kept = []
+    for number, sample in enumerate(samples):
+        if number in light and sample.weight:
+            reasons |= dict.fromkeys(sample.members, TOO_LIGHT)
+        else:
+            kept.append(sample)
+            for index in sample.members:
+                del reasons[index]
+    return sorted(kept, key=lambda sample: -sample.weight), reasons
 
 
-def kernels_with_many_sizes(launches: Sequence[RecordedLaunch]) -> Callable[[RecordedLaunch], bool]:
-    sizes: dict[object, set[Size]] = defaultdict(set)
-    for launch in launches:
-        sizes[launch.source, launch.kernel].add(launch.size)
-    varying = {kernel for kernel, seen in sizes.items() if len(seen) > _MOST_FIXED_SIZES or () in seen}
-    return lambda launch: (launch.source, launch.kernel) in varying
+def light_launches(times: Sequence[float], total: float | None = None) -> set[int]:
+    """Gives the indexes of the launches to skip. `total` is the device's whole time, if there were further ones."""
+    order = sorted(range(len(times)), key=times.__getitem__)
+    allowance = _LIGHT_SHARE * (sum(times) if total is None else total)
+    return {
+        index for index, so_far in zip(order, accumulate(times[n] for n in order), strict=True) if so_far < allowance
+    }
 
 
-def problem_of(launch: RecordedLaunch, size_varies: bool) -> Rewritten:
-    # A run that only applies winners needs no OpenCL of its own.
-    from lwstune.capture.problem import CapturedLaunch
-
-    return CapturedLaunch(
-        variant=launch_of(launch).variant,
-        size=launch.size,
-        local_size=launch.local_size,
-        offset=launch.offset,
-        arguments=launch.arguments,
-        bindings=launch.bindings,
-        allocations=launch.allocations,
-        snapshot=launch.snapshot,
-        varying=launch.varying,
-    ).rewritten(size_varies=size_varies)
-
-
-def name_of(launch: RecordedLaunch) -> str:
-    return f"{launch.kernel} {size_text(launch.size)}".rstrip()
-
-
-def problems_in(folder: Path, say: Callable[[str], None]) -> list[Rewritten]:
-    """Those of a folder from `lwstune capture`, heaviest first. Tune them with CHECKS."""
+def samples_in(folder: Path, say: Callable[[str], None]) -> list[Sample]:
+    """Gives those of a folder from `lwstune capture`, heaviest first."""
     recording = capture_file.read(folder)
     launches = recording.launches
-    light = light_launches(weights_of(launches, list(map(total_seconds, launches))))
-    has_many_sizes = kernels_with_many_sizes(launches)
-    problems, skipped = [], defaultdict(list)
-    for index, launch in enumerate(launches):
-        if index in light or not (launch.source and launch.snapshot):
-            skipped[TOO_LIGHT if launch.snapshot else launch.unsaved].append(launch.kernel)
-        else:
-            problems.append(problem_of(launch, has_many_sizes(launch)))
-    for reason, kernels in skipped.items():
-        say(f"{folder}: skipped {', '.join(dict.fromkeys(kernels)):.200}: {reason}.")
+    samples, reasons = choose_samples(launches, list(map(total_seconds, launches)))
+    for reason in dict.fromkeys(reasons.values()):
+        kernels = dict.fromkeys(launches[index].kernel for index, why in reasons.items() if why == reason)
+        say(f"{folder}: skipped launches of {', '.join(kernels):.200}: {reason}.")
     if recording.damaged:
         say(f"{folder}: ignored what is damaged: {', '.join(recording.damaged):.200}. Capture the program again.")
-    if not problems:
+    if not samples:
         raise InputError(f"{folder} holds no launch that can be tuned; capture the program again")
-    return problems
+    return samples
 
 
 def devices_in(folder: Path) -> set[DeviceKey]:
-    """Those that a captured program used; none if the folder is no capture."""
+    """Gives those that a captured program used, or none if the folder is no capture."""
     try:
         return {launch.device for launch in capture_file.read(folder).launches}
     except InputError:
         return set()
+
+
+def _family_of(launch: RecordedLaunch) -> object:
+    """Gives a key that is equal for launches that one rule could serve."""
+    kinds = tuple(len(each) if isinstance(each, bytes) else each for each in launch.arguments)
+    overlaps = tuple((binding.region, binding.origin) for binding in launch.bindings)
+    geometry = len(launch.size), launch.local_size, launch.offset
+    return launch.device, launch.source and launch.source.digest, launch.kernel, geometry, kinds, overlaps
+
+
+def _with_snapshot(launch: RecordedLaunch, family: Sequence[RecordedLaunch]) -> RecordedLaunch:
+    """Lends it the copy of a launch with equally long buffers, as all of a solver's steps have, if it needs one."""
+    if launch.snapshot or "already saved" not in launch.unsaved:
+        return launch
+    items = math.prod(launch.size)
+    saved = [other for other in family if other.snapshot and other.bindings == launch.bindings]
+    # A larger launch's buffers hold valid values for all that a smaller one reads.
+    nearest = min(
+        saved, key=lambda each: (math.prod(each.size) < items, abs(math.prod(each.size) - items)), default=None
+    )
+    return replace(launch, snapshot=nearest.snapshot) if nearest else launch
+
+
+def _samples_of(family: dict[int, RecordedLaunch], times: Sequence[float], wanted: list[int]) -> Iterator[Sample]:
+    """Takes the launch in the middle of the time that is left, with those near its size, until none is left."""
+    first, *others = family.values()
+    varying = frozenset(index for each in family.values() for index in each.varying) | {
+        index for each in others for index, value in enumerate(each.arguments) if value != first.arguments[index]
+    }
+    left = sorted(wanted, key=lambda index: math.prod(family[index].size))
+    while saved := [index for index in left if family[index].snapshot]:
+        so_far = dict(zip(left, accumulate(times[index] for index in left), strict=True))
+        middle = next((index for index in saved if 2 * so_far[index] >= so_far[left[-1]]), saved[-1])
+        low, high = nearby_sizes(family[middle].size)
+        near = [n for n in left if all(a <= b <= c for a, b, c in zip(low, family[n].size, high, strict=True))]
+        weight, launch = sum(times[index] for index in near), family[middle]
+        is_few = len({family[n].size for n in near}) <= _FEW_SIZES
+        if is_few or times[middle] > _DOMINANT_SHARE * weight:
+            sample = Sample(launch, False, (middle,), times[middle])
+        else:
+            sample = Sample(replace(launch, varying=varying), True, tuple(near), weight)
+        yield sample
+        left = [index for index in left if index not in sample.members]

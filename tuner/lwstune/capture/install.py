@@ -122,12 +122,13 @@ class Installation:
         ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
 
     def _tune_now(self, launch: RecordedLaunch, size_varies: bool) -> str:
+        from lwstune.capture.hot_launches import Sample
         from lwstune.capture.tuning import reason_of
 
         assert self._tuner
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._tuner.tune(launch, size_varies)
+                self._tuner.tune(Sample(launch, size_varies))
         except Exception as error:
             return reason_of(error)
         return ""

@@ -67,7 +67,8 @@ class Entry:
         if winner.changes_nothing:
             return _why_no_gain(winner)
         size = f"{size_text(self.launch.size)}: " if winner.is_specialised else ""
-        return f"{size}{describe(winner.config)}{_limits(winner)}"
+        rounding = ", floats within tolerance" if winner.may_round else ""
+        return f"{size}{describe(winner.config)}{rounding}{_limits(winner)}"
 
 
 def kernel_runs(entries: Iterable[Entry]) -> list[KernelRun]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
-from lwstune.model.guard import Guard
+from lwstune.model.guard import Guard, nearby_sizes
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
 from lwstune.model.new_rule import Rule
@@ -25,9 +25,6 @@ from lwstune.tuning.problem import Scope
 if TYPE_CHECKING:
     from lwstune.clsource.rewriter import Rewrite
     from lwstune.model.data import Binding, Data
-
-# A winner that assumes nothing about the size serves sizes up to this many times smaller or larger, on each axis.
-_NEIGHBOURING = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,8 @@ class CapturedLaunch:
     allocations: tuple[int, ...] = ()
     snapshot: Callable[[], Data] | None = None
     varying: frozenset[int] = frozenset()  # the scalar arguments whose values changed
+    allow_rounding: bool = False  # floats need only be within the default tolerance
+    size_varies: bool = False  # it stands for launches at so many sizes that a build for each would not repay
 
     @cached_property
     def identity(self) -> Identity:
@@ -58,7 +57,7 @@ class CapturedLaunch:
         scalars = [each for n, each in enumerate(self.arguments) if isinstance(each, bytes) and n not in self.varying]
         logs = [math.log2(extent) for extent in self.size]
         # A rewrite is right at any value of a scalar that it does not compile in, so none has to be probed.
-        variant = digest_of(*(each.hex() for each in scalars))
+        variant = digest_of(*(each.hex() for each in scalars), *(["any size"] if self.size_varies else []))
         coordinates = (sum(logs), *logs)
         return Identity(
             config_id, name, digest, Origin.CAPTURED, coordinates, variant=variant, family=family, size=self.size
@@ -73,8 +72,10 @@ class CapturedLaunch:
         return len(self.size)
 
     def rewritten(self, *, size_varies: bool = False) -> Rewritten:
-        """The problem to tune. `size_varies` says that a build for each of its many sizes would not repay."""
-        return Rewritten(self, self.bindings, constants=not size_varies, regroups=True)
+        """Gives the problem to tune."""
+        return Rewritten(
+            replace(self, size_varies=size_varies), self.bindings, constants=not size_varies, regroups=True
+        )
 
     def with_scalars(self, scalars: Sequence[Scalar]) -> CapturedLaunch:
         return self
@@ -106,15 +107,16 @@ class CapturedLaunch:
 
     def data(self) -> Data:
         assert self.snapshot, "a launch that is to be tuned has a snapshot"
-        return self.snapshot()
+        data = self.snapshot()
+        return replace(data, rtol=None, atol=None) if self.allow_rounding else data
 
     def rules(self, config: Config, device: Device, scope: Scope, rewrite: Rewrite | None = None) -> tuple[Rule, ...]:
-        """Without a rewrite, the rule leaves launches of this size alone."""
-        program, size = self.variant.source.digest, self.size
-        guard = Guard(device.key, program, self.variant.entry, size, size, (), self.local_size, self.offset)
+        """Without a rewrite, the rule leaves the launches that this one stands for alone."""
+        size, program = self.size, self.variant.source.digest
+        is_wide = scope.any_size and (rewrite or self.size_varies)
+        low, high = nearby_sizes(size) if is_wide else (size, size)
+        guard = Guard(device.key, program, self.variant.entry, low, high, (), self.local_size, self.offset)
         if rewrite:
-            low = tuple(-(-extent // _NEIGHBOURING) for extent in size) if scope.any_size else size
-            high = tuple(extent * _NEIGHBOURING for extent in size) if scope.any_size else size
             guard = rewrite.guard.within(low, high)
         values = [(number, self.arguments[number]) for number in scope.fixed_scalars]
         guard = guard.with_scalars((number, value) for number, value in values if isinstance(value, bytes))

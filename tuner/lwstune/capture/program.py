@@ -16,7 +16,7 @@ from lwstune.capture.hot_launches import TOO_LIGHT, light_launches
 from lwstune.capture.outcome import NOT_TUNED, Entry, kernel_runs
 from lwstune.capture.private_folder import private_folder
 from lwstune.capture.summary import prospect, summary_text, whole_run
-from lwstune.capture.winners import Winners
+from lwstune.capture.winners import Winners, checks_of
 from lwstune.errors import DeviceError, InputError, StoreError
 from lwstune.model.record import ProgramRun
 from lwstune.store.captured import stored_runs
@@ -26,14 +26,16 @@ from lwstune.tuning.ambient import MissTuner, cause_of
 Say = Callable[[str], None]
 
 
-def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | None, say: Say) -> int:
+def run_program(
+    command: Sequence[str], db: Path, tune: bool, budget: float | None, say: Say, allow_rounding: bool = False
+) -> int:
     """Gives the program's exit status. No fault of ours, or of the database, stops the program or changes that."""
     with ExitStack() as cleanup:
         try:
             folder = cleanup.enter_context(private_folder())
             runtimes, notes = MissTuner(folder / "runtimes.log", budget), []
             try:
-                variables = _prepare(folder, db, runtimes if tune else None, program_name(command))
+                variables = _prepare(folder, db, runtimes if tune else None, program_name(command), allow_rounding)
             except (StoreError, InputError) as error:
                 variables, notes, tune = _prepare(folder, None, None), [cause_of(error)], False
         except OSError as error:
@@ -51,7 +53,7 @@ def run_program(command: Sequence[str], db: Path, tune: bool, budget: float | No
             notes += [*_notes_on(recording), *runtimes.notes()]
             entries = _entries(recording, db)
             if tune and entries and not told_to_end:
-                _tune(entries, db, deadline, run, say)
+                _tune(entries, db, deadline, run, say, allow_rounding)
             elif entries:
                 _recall_reasons(entries, db, run.program)
                 if not any(entry.winner for entry in entries):
@@ -87,7 +89,9 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
     return status
 
 
-def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: str = "") -> dict[str, str]:
+def _prepare(
+    folder: Path, db: Path | None, tuner: MissTuner | None, program: str = "", allow_rounding: bool = False
+) -> dict[str, str]:
     """Gives the program's environment. With a tuner for its runtimes, its other launches are saved for tuning."""
     variables, saves = own_environment(), tuner is not None
     if db:
@@ -95,7 +99,7 @@ def _prepare(folder: Path, db: Path | None, tuner: MissTuner | None, program: st
             variables |= {"LWSTUNE_DB": str(db)} | (tuner.variables() if tuner else {})
     if layer.library() is None:
         return startup.environment(variables, folder, db, saves)
-    winners = ready.winners_in(db, folder, only_finished=saves) if db else None
+    winners = ready.winners_in(db, folder, checks_of(allow_rounding) if saves else None) if db else None
     seconds = capture_file.MAX_SECONDS
     # A short program with large buffers could otherwise never be tuned.
     if db and tuner and _lacked_time(db, program):
@@ -140,13 +144,13 @@ def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
             entry.reason = f"{NOT_TUNED} for this size or these arguments"
 
 
-def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say) -> None:
+def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say, allow_rounding: bool) -> None:
     from lwstune.capture.tuning import LaunchTuner
 
     interrupt_on_requests_to_end()  # so that the copies of the program's buffers are still deleted
     for note in _prospect(entries, run.wall_seconds):
         say(f"lwstune: {note}")
-    tuner = LaunchTuner(db, say)
+    tuner = LaunchTuner(db, say, allow_rounding)
     try:
         tuner.tune_heaviest(entries, deadline)
     finally:

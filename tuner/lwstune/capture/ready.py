@@ -20,24 +20,27 @@ def environment(base: Mapping[str, str], db: Path) -> dict[str, str]:
     return layer.environment(base, winners_path(db)) | {"LWSTUNE_DB": str(db)}
 
 
-def winners_path(db: Path, only_finished: bool = False) -> Path:
-    """Gives the file, after writing it anew if it is damaged, or the database or lwstune has changed."""
-    path = _path_for(db, only_finished)
+def winners_path(db: Path, checks: str | None = None) -> Path:
+    """Gives the file, after writing it anew if it is damaged, or the database or lwstune has changed.
+
+    With `checks`, it is the file for a run that tunes with these.
+    """
+    path = _path_for(db, checks)
     with suppress(OSError):
         if path.with_suffix(".stamp").read_bytes() == _stamp(db) + _described(path):
             return path
-    _write(db, path, only_finished)
+    _write(db, path, checks)
     return path
 
 
-def winners_in(db: Path, folder: Path, only_finished: bool = False) -> Path:
+def winners_in(db: Path, folder: Path, checks: str | None = None) -> Path:
     """Gives the ready file, or one in `folder` if the cache cannot be written."""
     from lwstune.capture.winners import write_winners
 
     try:
-        return winners_path(db, only_finished)
+        return winners_path(db, checks)
     except OSError:
-        write_winners(db, folder / "winners", only_finished)
+        write_winners(db, folder / "winners", checks)
         return folder / "winners"
 
 
@@ -46,13 +49,14 @@ def refresh(db: Path) -> None:
     from lwstune.store.captured import has_captured_results
 
     with suppress(Error, OSError):  # the command that changed the database has succeeded all the same
-        _path_for(db, True).with_suffix(".stamp").unlink(missing_ok=True)
-        path = _path_for(db, False)
+        path = _path_for(db, None)
+        for stamp in path.parent.glob(f"{path.stem}-*.stamp"):
+            stamp.unlink(missing_ok=True)
         if layer.library() and (path.exists() or has_captured_results(db)):
-            _write(db, path, False)
+            _write(db, path, None)
 
 
-def _write(db: Path, path: Path, only_finished: bool) -> None:
+def _write(db: Path, path: Path, checks: str | None) -> None:
     from filelock import FileLock
 
     from lwstune.capture.winners import write_winners
@@ -61,19 +65,20 @@ def _write(db: Path, path: Path, only_finished: bool) -> None:
     # Without the lock, a slower process could put older winners in place of newer ones.
     with FileLock(path.with_name("lock"), mode=0o600):
         stamp = _stamp(db)
-        write_winners(db, path, only_finished)
+        write_winners(db, path, checks)
         path.with_suffix(".stamp").write_bytes(stamp + _described(path))
         _remove_orphans(path)
 
 
-def _path_for(db: Path, only_finished: bool) -> Path:
+def _path_for(db: Path, checks: str | None) -> Path:
     cache = os.environ.get("XDG_CACHE_HOME", "")
     folder = cache if cache.startswith("/") else os.path.expanduser("~/.cache")  # noqa: PTH111 - Path's may raise
     if not folder.startswith("/"):
         raise FileNotFoundError("there is no home folder")
     # hashlib is slow to import. The stamp holds the whole path, should two of these ever agree.
     real = os.fsencode(os.path.realpath(db))
-    name = f"{zlib.crc32(real):08x}{zlib.crc32(real[::-1]):08x}{'-finished' if only_finished else ''}.winners"
+    purpose = "" if checks is None else f"-{zlib.crc32(checks.encode()):08x}"
+    name = f"{zlib.crc32(real):08x}{zlib.crc32(real[::-1]):08x}{purpose}.winners"
     return Path(folder, "lwstune", "winners", name)
 
 

@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 import math
+import sys
+import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.hot_launches import (
-    CHECKS,
-    TOO_LIGHT,
-    kernels_with_many_sizes,
-    light_launches,
-    name_of,
-    problem_of,
-    weights_of,
-)
+from lwstune.capture.hot_launches import Sample, choose_samples
 from lwstune.capture.outcome import Entry
-from lwstune.capture.winners import Winners
+from lwstune.capture.winners import Winners, checks_of
 from lwstune.errors import DeviceError, Error, KernelError
 from lwstune.model.device import Device, DeviceKey
-from lwstune.model.options import TuneOptions
+from lwstune.model.options import Mode, TuneOptions
+from lwstune.model.result import Trial
 from lwstune.opencl.devices import Address, all_devices
 from lwstune.tuning.ambient import cause_of
 
@@ -33,15 +27,22 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
     from lwstune.store.store import Store
-    from lwstune.tuning.tuner import Tuner
 
-_SHORTEST_USEFUL_SECONDS = 1.0
-_FEWEST_USEFUL_TRIALS, _MOST_TURNS = 8, 4
+OUT_OF_TIME = "the budget ran out; run with --tune again to go on"
+_UNSERVED_SIZE = "the winner at a nearby size does not suit this one; run with --tune again to tune it too"
+_UNSERVED_SCALAR = "its winner could be checked at only one value of an argument that keeps changing"
+
+# A launch gets this long if the budget has it, since a shorter search would end before it has tried anything.
+_USEFUL_SECONDS = {"cpu": 3.0}
+_USEFUL_SECONDS_ELSEWHERE, _SHORTEST_SECONDS = 1.5, 0.5
+_MINOR_SHARE = 0.05  # of the device's time, below which a rapid search will do
+_PROGRESS_SECONDS = 5.0
 
 
 class LaunchTuner:
-    def __init__(self, db: Path, say: Callable[[str], None] = lambda _: None) -> None:
-        self._db, self._say = db, say
+    def __init__(self, db: Path, say: Callable[[str], None] | None = None, allow_rounding: bool = False) -> None:
+        self._db, self._say, self._allow_rounding = db, say, allow_rounding
+        self._tuned: set[str] = set()  # config_ids
 
     @cached_property
     def store(self) -> Store:
@@ -51,69 +52,103 @@ class LaunchTuner:
 
     def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
         """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
-        waiting, known = _worth_tuning(entries), Winners(self._db)
-        for entry, _ in waiting:
-            entry.take_winner(known)
+        times, known = [entry.default_us for entry in entries], Winners(self._db)
+        samples, reasons = choose_samples([each.launch for each in entries], times, lambda n: not entries[n].winner)
+        for index, reason in reasons.items():
+            entries[index].reason = reason
+        lacking = [entry for entry in entries if not entry.winner]
         # What has no winner at all goes before the searches that an earlier budget cut short.
-        waiting.sort(key=lambda pair: pair[0].winner is not None)
-        has_many_sizes = kernels_with_many_sizes([entry.launch for entry in entries])
-        tuned: set[str] = set()
-        quickest, count = math.inf, len(waiting)
-        while waiting:
-            weights, (entry, weight) = sum(weight for _, weight in waiting), waiting.pop(0)
-            launch, start = entry.launch, time.monotonic()
-            # The first launch always gets its turn, so that even a small budget makes progress.
-            if quickest < math.inf and deadline - start < quickest / 2:
-                entry.reason = "the budget ran out; run with --tune again to go on"
-                continue
-            fresh = Winners(self._db, tuned).serving(launch)
-            if fresh and (has_many_sizes(launch) or fresh.is_specialised):
-                entry.winner = fresh
-                continue
-            self._say(f"lwstune: tuning {name_of(launch)} ({count - len(waiting)} of {count})")
-            share = weight / weights if weight else 1 / (1 + len(waiting))
-            try:
-                launch = replace(launch, varying=launch.varying | known.changing_scalars(launch))
-                tuned.add(self.tune(launch, has_many_sizes(launch), deadline, share))
-                entry.winner = Winners(self._db, tuned).serving(launch)
-                entry.reason = "its winner was checked at only one value of an argument that keeps changing"
-                quickest = min(quickest, time.monotonic() - start)
-            except Exception as error:  # whatever it is, the other launches and the program's status stand
-                entry.reason = reason_of(error)
-        winners = Winners(self._db, tuned)
-        for entry in entries:
-            entry.take_winner(winners)
-        _estimate_unlisted_sizes(entries)
+        samples.sort(key=lambda sample: known.serving(sample.launch) is not None)
+        try:
+            unfinished = self._tune_each(samples, entries, known, deadline)
+            # The later launches may have needed less than their shares.
+            if unfinished and deadline - time.monotonic() > _SHORTEST_SECONDS:
+                self._tune_each(unfinished, entries, known, deadline)
+        finally:
+            winners = Winners(self._db)
+            for entry in lacking:
+                entry.take_winner(winners)
 
-    def tune(self, launch: RecordedLaunch, size_varies: bool, deadline: float = math.inf, share: float = 1) -> str:
-        """Spends about that share of the time to the deadline, and gives the config_id."""
+    def tune(self, sample: Sample, deadline: float = math.inf, share: float = 1, mode: Mode = Mode.NORMAL) -> None:
+        """Spends about that share of the time to the deadline."""
         from lwstune.tuning.compile_pool import warm_up
 
-        device, problem = _opened(launch.device), problem_of(launch, size_varies)
+        device, problem = _opened(sample.launch.device), sample.problem(self._allow_rounding)
         if refusal := problem.refusal(Device.of(device)):
             raise KernelError(refusal)
-        if deadline == math.inf:
-            warm_up(device, problem, options := TuneOptions(force=bool(launch.failure)))
-            return self._tuner(device).tune(problem, options, CHECKS).config_id
-        tuner = self._tuner(device)
-        # Loading libraries and building can use up a share before anything is tried, and all of that would be wasted.
-        trials, seconds = 0, (deadline - time.monotonic()) * share
-        for turn in range(_MOST_TURNS):
-            seconds = max(min(seconds, deadline - time.monotonic()), _SHORTEST_USEFUL_SECONDS)
-            result = tuner.tune(problem, TuneOptions(budget=seconds, force=bool(launch.failure) and not turn), CHECKS)
-            trials, seconds = trials + result.trials, 2 * seconds
-            if trials >= _FEWEST_USEFUL_TRIALS or ((turn or trials > 1) and time.monotonic() > deadline):
-                break
-        return result.config_id
-
-    def _tuner(self, device: cl.Device) -> Tuner:
+        options = TuneOptions(mode, force=bool(sample.launch.failure))
+        warm_up(device, problem, options)
         from lwstune.tuning.tuner import Tuner
 
-        return Tuner(device, self.store)
+        tuner = Tuner(device, self.store)
+        if deadline < math.inf:
+            left, useful = (
+                deadline - time.monotonic(),
+                _USEFUL_SECONDS.get(tuner.device.kind, _USEFUL_SECONDS_ELSEWHERE),
+            )
+            options = replace(options, budget=max(min(max(left * share, useful), left), _SHORTEST_SECONDS))
+        with self._progress() as watch:
+            self._tuned.add(tuner.tune(problem, options, checks_of(self._allow_rounding), watch).config_id)
+
+    def _tune_each(
+        self, samples: Sequence[Sample], entries: Sequence[Entry], known: Winners, deadline: float
+    ) -> list[Sample]:
+        """Gives those whose search the budget cut short."""
+        total, unfinished, begun = sum(entry.default_us for entry in entries), [], set[object]()
+        for number, sample in enumerate(samples):
+            launch, fresh = sample.launch, Winners(self._db, self._tuned)
+            # Launches that differ only in a float, say, have one winner.
+            if (found := fresh.serving(launch)) and found.finished and found.is_specialised and not sample.size_varies:
+                continue
+            # The first launch always gets its turn, so that even a small budget makes progress.
+            reason = OUT_OF_TIME
+            if not number or deadline - time.monotonic() > _SHORTEST_SECONDS:
+                if self._say:
+                    self._say(f"lwstune: tuning {sample.name} ({number + 1} of {len(samples)})")
+                weights = sum(each.weight for each in samples[number:])
+                share = sample.weight / weights if sample.weight else 1 / (len(samples) - number)
+                # The winner at a kernel's other sizes is tried first, and is seldom beaten by much.
+                kernel = launch.source, launch.kernel, sample.size_varies
+                is_minor = 0 < sample.weight < _MINOR_SHARE * total or (sample.size_varies and kernel in begun)
+                begun.add(kernel)
+                varying = launch.varying | known.changing_scalars(launch)
+                changed = sample._replace(launch=replace(launch, varying=varying))
+                try:
+                    self.tune(changed, deadline, share, Mode.RAPID if is_minor else Mode.NORMAL)
+                except Exception as error:  # whatever it is, the other launches and the program's status stand
+                    reason = reason_of(error)
+                else:
+                    found = Winners(self._db, self._tuned).serving(launch)
+                    reason = _UNSERVED_SIZE if found else _UNSERVED_SCALAR
+                    if found and not found.finished:
+                        unfinished.append(sample._replace(launch=replace(launch, failure="")))
+            for index in sample.members:
+                entries[index].reason = reason
+        return unfinished
+
+    @contextmanager
+    def _progress(self) -> Iterator[Callable[[Trial], None] | None]:
+        """Says every few seconds how a search is going. On a terminal the tuner does that, in one line."""
+        say, trials, start, ended = self._say, list[Trial](), time.monotonic(), threading.Event()
+        if say is None or (sys.stderr and sys.stderr.isatty()):
+            yield None
+            return
+
+        def report() -> None:
+            while not ended.wait(_PROGRESS_SECONDS):
+                best_us = min((trial.time_us for trial in trials if trial.time_us), default=None)
+                best = f", best {best_us:.1f} us" if best_us else ""
+                say(f"lwstune:   {len(trials)} trials in {time.monotonic() - start:.0f} s{best}")
+
+        threading.Thread(target=report, daemon=True).start()
+        try:
+            yield trials.append
+        finally:
+            ended.set()
 
 
 def _opened(key: DeviceKey) -> cl.Device:
-    """The driver loads in the worker while it does so here, and while this process imports."""
+    """Opens the device. The driver loads in the worker while it does so here, and while this process imports."""
     from lwstune.tuning.worker_process import Worker
 
     Worker.shared(Address(key)).start()
@@ -123,30 +158,6 @@ def _opened(key: DeviceKey) -> cl.Device:
 
 
 def reason_of(error: Exception) -> str:
-    """The tuner's advice is for a kernel's author, and its names mean nothing to a program's user."""
+    """Words a failure for a program's user. The tuner's own advice and names are for a kernel's author."""
     fault = error.fault if isinstance(error, Error) else ""
     return f"the original fails in a trial: {fault:.200}" if fault else cause_of(error)
-
-
-def _worth_tuning(entries: Sequence[Entry]) -> list[tuple[Entry, float]]:
-    """Each with its weight, the heaviest first."""
-    weights = weights_of([entry.launch for entry in entries], [entry.default_us for entry in entries])
-    light, worth = light_launches(weights), []
-    for index, (entry, weight) in enumerate(zip(entries, weights, strict=True)):
-        if entry.winner or entry.launch.source is None:
-            continue
-        if entry.launch.snapshot is None:
-            entry.reason = entry.launch.unsaved
-        elif index in light and weight:
-            entry.reason = TOO_LIGHT
-        else:
-            worth.append((entry, weight))
-    return sorted(worth, key=lambda pair: -pair[1])
-
-
-def _estimate_unlisted_sizes(entries: Sequence[Entry]) -> None:
-    """The layer counts a kernel's later sizes together. They are taken to fare as most of its listed sizes do."""
-    for rest in (entry for entry in entries if not entry.launch.size and entry.winner is None):
-        kernel = rest.launch.source, rest.launch.kernel
-        listed = [e.winner for e in entries if e.launch.size and (e.launch.source, e.launch.kernel) == kernel]
-        rest.winner = next((winner for winner, count in Counter(listed).items() if 2 * count > len(listed)), None)

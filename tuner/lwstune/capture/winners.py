@@ -20,6 +20,11 @@ from lwstune.store.captured import captured_rules
 _MOST_VALUES = 2
 
 
+def checks_of(allow_rounding: bool) -> str:
+    """Names the way in which a captured launch's outputs are judged."""
+    return "" if allow_rounding else "rtol=0 atol=0"
+
+
 @dataclass(frozen=True)
 class Winner:
     rule: Rule
@@ -27,11 +32,20 @@ class Winner:
     default_time_us: float
     time_us: float
     finished: bool  # no budget cut its search short
+    checks: str
     counts: Counts = field(compare=False)
 
     @property
     def speedup(self) -> float:
         return self.default_time_us / self.time_us
+
+    @property
+    def may_round(self) -> bool:
+        return self.checks == checks_of(allow_rounding=True)
+
+    def is_final_for(self, checks: str | None) -> bool:
+        """Whether a tuning with these checks would leave it alone. None stands for a run that does not tune."""
+        return checks is None or (self.finished and self.checks == checks)
 
     @property
     def changes_nothing(self) -> bool:
@@ -47,10 +61,18 @@ def stored_winners(
     db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
 ) -> list[Winner]:
     found = [
-        Winner(Rule.from_json(each.rule), each.config, each.default_time_us, each.time_us, each.finished, each.counts)
+        Winner(
+            Rule.from_json(each.rule),
+            each.config,
+            each.default_time_us,
+            each.time_us,
+            each.finished,
+            each.checks,
+            each.counts,
+        )
         for each in captured_rules(db, device, pattern, config_ids)
     ]
-    return sorted(found, key=lambda winner: _breadth(winner.rule))
+    return sorted(found, key=_priority)
 
 
 class Winners:
@@ -116,12 +138,13 @@ def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
 
 
-def write_winners(db: Path, path: Path, only_finished: bool = False) -> None:
-    """Writes the layer's file. Leaving out the winners of unfinished searches makes it record their launches again."""
-    winners_file.write(path, [winner.rule for winner in stored_winners(db) if winner.finished or not only_finished])
+def write_winners(db: Path, path: Path, checks: str | None = None) -> None:
+    """Writes the layer's file. For a tuning with `checks` it leaves out what is to be tuned again, and so recorded."""
+    winners_file.write(path, [winner.rule for winner in stored_winners(db) if winner.is_final_for(checks)])
 
 
-def _breadth(rule: Rule) -> tuple[int, int]:
-    """A rule that was made for this very launch goes before one that merely allows it."""
-    when = rule.when
-    return math.prod(high - low + 1 for low, high in zip(when.low, when.high, strict=True)), -len(when.scalars)
+def _priority(winner: Winner) -> tuple[bool, int, int]:
+    """Puts a rule that was made for this very launch before one that merely allows it."""
+    when = winner.rule.when
+    sizes = math.prod(high - low + 1 for low, high in zip(when.low, when.high, strict=True))
+    return sizes > 1 and winner.changes_nothing, sizes, -len(when.scalars)

@@ -11,6 +11,9 @@ Db = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop tuning after this long in all.")]
+AllowRounding = Annotated[
+    bool, typer.Option("--allow-rounding", help="Accept a program's floats if they are within the default tolerance.")
+]
 Pattern = Annotated[str | None, typer.Argument(help="Only config_ids that contain this, or match a glob: 'pad_*'.")]
 OfSize = Annotated[str | None, typer.Option(metavar="WxH", help="Only results of calls with this size.")]
 OnDevice = Annotated[str | None, typer.Option(metavar="NAME", help="Only devices with this in their name.")]

@@ -23,22 +23,24 @@ from lwstune.store import acl_file
 from lwstune.store.text_file import read_lines
 
 
-def jobs_of(names: Sequence[str], device: str | None = None) -> list[Job]:
+def jobs_of(names: Sequence[str], device: str | None = None, allow_rounding: bool = False) -> list[Job]:
     """Each distinct problem once, in the order given. `device` is where a T1 file's arguments are made."""
-    jobs = [job for name in names or ["starter"] for job in _resolve(name, device)]
+    jobs = [job for name in names or ["starter"] for job in _resolve(name, device, allow_rounding)]
     return list({job.problem.identity: job for job in jobs}.values())
 
 
-def _resolve(target: str, device: str | None) -> Iterable[Job]:
+def _resolve(target: str, device: str | None, allow_rounding: bool) -> Iterable[Job]:
     if target.lower() in WORKLOADS:
         return map(Job, map(parse, WORKLOADS[target.lower()]))
     try:
         return [Job(parse(target))]
     except InputError as error:
         if os.path.isdir(target):  # noqa: PTH112 - Path's raises on a name that is too long
-            from lwstune.capture.hot_launches import CHECKS, problems_in
+            from lwstune.capture.hot_launches import samples_in
+            from lwstune.capture.winners import checks_of
 
-            return [Job(problem, CHECKS) for problem in problems_in(Path(target), output.say)]
+            samples = samples_in(Path(target), output.say)
+            return [Job(sample.problem(allow_rounding), checks_of(allow_rounding)) for sample in samples]
         if target.lower().endswith(".json"):
             from lwstune.problems.t1 import read_t1
 

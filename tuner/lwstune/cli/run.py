@@ -14,8 +14,8 @@ import typer
 from lwstune.capture import layer, ready
 from lwstune.capture.command import command_line, wants_summary
 from lwstune.cli import output
-from lwstune.cli.options import Budget, Db
-from lwstune.errors import DeviceError
+from lwstune.cli.options import AllowRounding, Budget, Db
+from lwstune.errors import DeviceError, InputError
 from lwstune.store.file import locate
 
 # Whatever follows the program's name is the program's.
@@ -29,6 +29,7 @@ def run(
     command: Command,
     is_module: IsModule = False,
     tune: Annotated[bool, typer.Option("--tune", help="When it ends, tune the launches that have no winner.")] = False,
+    allow_rounding: AllowRounding = False,
     budget: Budget = None,
     summary: Annotated[bool, typer.Option("--summary", help="When it ends, say how each kernel ran.")] = False,
     db: Db = None,
@@ -39,8 +40,10 @@ def run(
     from lwstune.tuning.ambient import require_tune_for
 
     require_tune_for(budget, tune)
+    if allow_rounding and not tune:
+        raise InputError("--allow-rounding is about tuning, which is off; add --tune, or leave it out")
     say = _say if tune or summary or wants_summary(os.environ) else lambda _: None
-    exit_like(run_program(command_line(command, is_module), locate(db), tune, budget, say))
+    exit_like(run_program(command_line(command, is_module), locate(db), tune, budget, say, allow_rounding))
 
 
 def capture(

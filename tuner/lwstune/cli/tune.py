@@ -15,7 +15,7 @@ import typer
 
 from lwstune.capture import ready
 from lwstune.cli import output
-from lwstune.cli.options import Budget, Db, Json
+from lwstune.cli.options import AllowRounding, Budget, Db, Json
 from lwstune.cli.output import counted
 from lwstune.model.identity import Origin
 from lwstune.model.options import SAMPLERS, Mode, TuneOptions
@@ -51,6 +51,7 @@ def tune(
         str | None, typer.Option(metavar="NAME", help=f"The Optuna sampler that searches: {', '.join(SAMPLERS)}.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Measure again what is stored.")] = False,
+    allow_rounding: AllowRounding = False,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Tune on the devices of this Dask scheduler's workers.")
     ] = None,
@@ -62,7 +63,7 @@ def tune(
     options = TuneOptions(mode, trials, budget, seed=seed, force=force, sampler=sampler)
     from lwstune.cli.problems import jobs_of
 
-    jobs, path = jobs_of(targets or [], None if scheduler else device), locate(db)
+    jobs, path = jobs_of(targets or [], None if scheduler else device, allow_rounding), locate(db)
     try:
         with _local(device, path, targets or []) if scheduler is None else _fleet(scheduler, device, path) as pool:
             from lwstune.fleet.scheduler import JobScheduler

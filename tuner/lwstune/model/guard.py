@@ -146,6 +146,11 @@ class Guard:
         )
 
 
+def nearby_sizes(size: Size) -> tuple[Size, Size]:
+    """Gives the least and the greatest size that a winner serves if it is not built for the one that was tuned."""
+    return tuple(-(-extent // 2) for extent in size), tuple(max(min(2 * n, LARGEST_EXTENT), n) for n in size)
+
+
 def overlap(one: Binding, other: Binding) -> bool:
     start, end = max(one.origin, other.origin), min(one.origin + one.nbytes, other.origin + other.nbytes)
     return one.region == other.region and start < end

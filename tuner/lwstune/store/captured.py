@@ -28,6 +28,7 @@ class StoredRule(NamedTuple):
     rule: str
     stale: bool
     finished: bool  # no limit cut its search short
+    checks: str
     counts: Counts
 
 
@@ -38,7 +39,8 @@ def captured_rules(
     listed = "true" if config_ids is None else "config_id IN (SELECT value FROM json_each(:config_ids))"
     rows = query(
         path,
-        f"SELECT * FROM winners WHERE origin = 'captured' AND {listed} AND {MATCHES} ORDER BY tuned_at DESC",
+        "SELECT *, (SELECT checks FROM problems WHERE id = problem_id) AS checks FROM winners"
+        f" WHERE origin = 'captured' AND {listed} AND {MATCHES} ORDER BY tuned_at DESC",
         {"pattern": loose(pattern), "config_ids": json.dumps(list(config_ids or ()))},
     )
     names = device_names(path, device)
@@ -52,6 +54,7 @@ def captured_rules(
             entry["rule"],
             bool(row["superseded"]),
             bool(row["mode"]),
+            row["checks"],
             Counts.from_json(row["counts"]),
         )
         for row in rows
