@@ -77,6 +77,10 @@ def test_ranges_are_listed(db):
     Store(db).save_range(device(), size_range())
     assert show(db).stdout.splitlines()[-1].split() == ["blur", "16x16", "256x256", "4.00x", "2", "2", "Test", "GPU"]
     assert "No result" in show(db, "--device", "board").output
+    save(db, record())
+    result, listed = json.loads(show(db, "--json").stdout)
+    assert (listed["config_id"], listed["low"], listed["speedup"]) == (None, [16, 16], 4)
+    assert (listed["configs"][0], listed.keys() > result.keys()) == ({"local_size": [8, 4], "params": {"VEC": 4}}, True)
 
 
 def test_the_source_comes_with_its_macros_and_how_to_launch_it(db):

@@ -10,7 +10,7 @@ import typer
 
 from lwstune.capture import ready
 from lwstune.cli import output
-from lwstune.cli.options import Db, Json, OnDevice
+from lwstune.cli.options import Db, Json, OfSize, OnDevice
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
 from lwstune.model.config import size_text
@@ -18,8 +18,8 @@ from lwstune.model.identity import Origin
 from lwstune.store.codec import DEVICE_COLUMNS, parse_config, parse_size, scalars_text
 from lwstune.store.file import Row, locate
 from lwstune.store.labels import config_label, scalars_label
-from lwstune.store.listing import device_names, listing
-from lwstune.store.ranges import StoredRange, stored_ranges
+from lwstune.store.listing import device_names, listing, wanted_size
+from lwstune.store.ranges import StoredRange, range_row, stored_ranges
 
 
 def show(
@@ -31,6 +31,7 @@ def show(
     device: OnDevice = None,
     db: Db = None,
     as_json: Json = False,
+    size: OfSize = None,
 ) -> None:
     """Show the stored results."""
     path, installed = locate(db), []
@@ -40,18 +41,19 @@ def show(
 
         installed = [address.key for address in all_devices()]
     rows, size_of, params_of = listing(path, pattern, installed), cache(parse_size), cache(json.loads)
-    devices = device_names(path, device)
-    rows = [row for row in rows if row["device"] in devices]
+    devices, wanted = device_names(path, device), wanted_size(size)
+    rows = [row for row in rows if row["device"] in devices and wanted in (None, row["size"])]
     if source:
         _print_source(path, pattern, rows)
         return
     for row in rows:
         row.update(local_size=size_of(row["local_size"]), params=params_of(row["params"]))
+        row["size"] = size_of(row["size"]) if row["size"] else None
         del row["problem_id"], row["updated_at"]
+    ranges = [] if size else stored_ranges(path, pattern, device)
     if as_json:
-        output.print_json(rows)
+        output.print_json([*rows, *(_plain_range(each, rows[:1]) for each in ranges)])
         return
-    ranges = stored_ranges(path, pattern, device)
     _add_notes(rows)
     output.print_results(rows)
     if ranges:
@@ -62,9 +64,16 @@ def show(
             "for. Such a result no longer launches; tune its problem again, and it serves as the first guess."
         )
     if not (rows or ranges):
-        wanted = " on ".join(repr(each) for each in (pattern, device) if each)
+        wanted = " on ".join(repr(each) for each in (pattern, device) if each) or size
         nothing = f"No results in {path} yet. Run `lwstune tune` to make some."
         output.say(f"No result in {path} matches {wanted}." if wanted else nothing)
+
+
+def _plain_range(stored: StoredRange, results: list[Row]) -> Row:
+    """A range as an entry of the JSON list. It has a result's keys too, so that one loop can read both."""
+    row = range_row(stored)
+    configs = [{"local_size": each.local_size, "params": dict(each.params)} for each in row["configs"]]
+    return {"config_id": None, **{key: None for result in results for key in result}, **row, "configs": configs}
 
 
 def _add_notes(rows: list[Row]) -> None:
@@ -125,7 +134,7 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
     if row["stale"]:
         output.say("This result is stale: its source or driver has changed since.")
     if len(rows) > 1:
-        output.say(f"This is the latest of {len(rows):,} results with this config_id; --device chooses a device.")
+        output.say(f"This is the latest of {len(rows):,} results with this config_id; --device or --size chooses.")
 
 
 def forget(
