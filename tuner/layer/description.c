@@ -20,7 +20,7 @@ static bool share_bytes(const Argument *one, const Argument *other) {
 const char *why_not_saved(const Description *description) {
     const Kernel *kernel = description->launch->kernel;
     const Entry *entry = description->launch->entry;
-    if (description->is_rest) return "its sizes keep changing";
+    if (description->is_rest) return "its offset, its local size or the shape of its range keeps changing";
     if (!entry->build) return "there is no source: its program is not OpenCL C, or came before the layer";
     if (entry->build->why_no_source) return entry->build->why_no_source;
     if (kernel->has_hidden_state) return "the program sets it up through clSetKernelExecInfo or an extension";
@@ -109,7 +109,7 @@ Text describe(const Description *description) {
     text_format(&text, "%u],", launch->entry->device_key.compute_units);
     text_format(&text, "\"program\":\"%s\",\"kernel\":", digest_of(launch->entry));
     json_string(&text, kernel->name);
-    text_format(&text, "\"size\":");
+    text_format(&text, "\"similar\":%d,\"size\":", description->has_similar);
     json_sizes(&text, launch->geometry.size, axes);
     text_format(&text, "\"local_size\":");
     json_sizes(&text, launch->geometry.local_size, axes);

@@ -8,7 +8,8 @@ typedef struct {
     const Rule *rule; /* that held, or null */
     cl_int failure; /* of that rule */
     uint64_t group; /* the key of its slot */
-    bool is_rest; /* It stands for all of a kernel's further sizes. */
+    bool has_similar; /* It also stands for launches of nearly its size. */
+    bool is_rest; /* It stands for all of a kernel's further launches. */
 } Description;
 
 /* The content of a .launch file. */

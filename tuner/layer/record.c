@@ -8,8 +8,12 @@
 #include "pending.h"
 
 enum {
-    MAX_GROUPS = 64, /* for one kernel; its further sizes are counted together */
+    /* For one kernel. Past the first limit, sizes with the same leading bits share a group; past the second, all do. */
+    EXACT_GROUPS = 64,
+    MAX_GROUPS = 512,
+    LEADING_BITS = 3,
     MAX_SCALAR_SETS = 4,
+    EQUAL_BUFFERS_SAVED = 2,
     FIRST_SIZES_SAVED = 8,
     MAX_SIZES_SAVED = 32,
     ALWAYS_TIMED = 4,
@@ -32,10 +36,24 @@ static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
     return hash_mix(hash, rest);
 }
 
-/* Launches with one key can have one winner. Scalars and the sizes of buffers are left out. */
-static uint64_t group_key(uint64_t key, const Launch *launch) {
+static uint64_t leading_bits(uint64_t size) {
+    int dropped = 64 - __builtin_clzll(size) - LEADING_BITS;
+    return dropped > 0 ? size >> dropped << dropped : size;
+}
+
+static uint64_t hash_size(uint64_t key, const Launch *launch, bool roughly) {
+    for (cl_uint axis = 0; axis < launch->axes; axis++) {
+        uint64_t size = launch->geometry.size[axis];
+        key = hash_mix(key, roughly ? leading_bits(size) : size);
+    }
+    return hash_mix(key, roughly);
+}
+
+/* Launches with one key can have one winner. Scalars, the global size and the sizes of buffers are left out. */
+static uint64_t family_key(uint64_t key, const Launch *launch) {
     const Argument *arguments = launch->kernel->arguments;
-    key = geometry_hash(key, launch);
+    for (cl_uint axis = 0; axis < launch->axes; axis++)
+        key = hash_mix(hash_mix(key, launch->geometry.local_size[axis]), launch->geometry.offset[axis]);
     for (cl_uint i = 0; i < launch->kernel->argument_count; i++) {
         uint64_t shape = arguments[i].kind;
         if (arguments[i].kind == ARGUMENT_LOCAL) shape |= arguments[i].size << 8;
@@ -56,15 +74,21 @@ static uint64_t work_items(const Launch *launch) {
     return items;
 }
 
-static Slot *add_group(uint64_t key, uint64_t key_of_rest, Description *description) {
+static Slot *group_of(uint64_t key_of_rest, Description *description) {
+    const Launch *launch = description->launch;
+    uint64_t family = family_key(key_of_rest, launch), key = hash_size(family, launch, false);
+    Slot *slot = tally_find(key);
+    if (slot) return slot;
     bool is_new;
-    Slot *kernel = tally_add(description->launch->entry->key, &is_new);
+    Slot *kernel = tally_add(launch->entry->key, &is_new);
     if (!kernel) return NULL;
-    uint64_t items = work_items(description->launch);
+    description->has_similar = kernel->groups >= EXACT_GROUPS;
+    if (description->has_similar && (slot = tally_find(key = hash_size(family, launch, true)))) return slot;
+    uint64_t items = work_items(launch);
     description->is_rest = kernel->groups >= MAX_GROUPS && items / 2 < kernel->most_items;
     if (!description->is_rest) kernel->groups++;
     if (!description->is_rest && items > kernel->most_items) kernel->most_items = items;
-    Slot *slot = tally_add(description->is_rest ? key_of_rest : key, &is_new);
+    slot = tally_add(description->is_rest ? key_of_rest : key, &is_new);
     description->group = slot ? slot->key : 0;
     if (slot && is_new) describe_once(description, slot->key);
     return slot;
@@ -90,7 +114,7 @@ static uint64_t watch_scalars(Slot *group, const Kernel *kernel) {
 /* The group's own slot takes the launches whose scalars have none. */
 static Slot *slot_for_scalars(Slot *group, const Description *description) {
     uint64_t scalars = watch_scalars(group, description->launch->kernel), key = hash_mix(group->key, scalars);
-    if (!scalars || description->is_rest || group->launches) return group;
+    if (!scalars || description->has_similar || group->launches) return group;
     bool is_new = false;
     Slot *slot = group->scalar_sets < MAX_SCALAR_SETS ? tally_add(key, &is_new) : tally_find(key);
     if (is_new) {
@@ -111,18 +135,30 @@ static bool is_too_light(const Slot *slot, uint64_t items, uint64_t bytes) {
     return mean_ns(slot) < bytes / MAX_BYTES_PER_NS && mean_ns(slot) * slot->launches < bytes;
 }
 
-static bool has_enough_sizes(const Slot *kernel, const Slot *slot, uint64_t items, uint64_t bytes) {
-    if (kernel->snapshots < FIRST_SIZES_SAVED || items / 2 >= kernel->most_items_saved) return false;
+/* The reader lends a snapshot to launches at other sizes that have this key, as all of a solver's steps do. */
+static uint64_t buffers_key(const Launch *launch) {
+    const Kernel *kernel = launch->kernel;
+    uint64_t key = family_key(1, launch);
+    for (cl_uint i = 0; i < kernel->argument_count; i++)
+        if (is_first_use(kernel, i)) key = hash_mix(key, kernel->arguments[i].extent.size);
+    return key;
+}
+
+static bool has_enough_sizes(const Slot *kernel, const Slot *slot, const Launch *launch, uint64_t bytes) {
+    if (work_items(launch) / 2 >= kernel->most_items_saved) return false;
+    if (kernel->snapshots >= EQUAL_BUFFERS_SAVED && bytes > TINY_BYTES && kernel->last_saved == buffers_key(launch))
+        return true;
+    if (kernel->snapshots < FIRST_SIZES_SAVED) return false;
     return kernel->snapshots >= MAX_SIZES_SAVED || (slot->launches == 0 && bytes > TINY_BYTES);
 }
 
-static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const Slot *slot, uint64_t items,
+static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const Slot *slot, const Launch *launch,
                                     uint64_t bytes) {
-    if (is_too_light(slot, items, bytes)) return SNAPSHOT_TOO_LIGHT;
+    if (is_too_light(slot, work_items(launch), bytes)) return SNAPSHOT_TOO_LIGHT;
     /* The reader lends a snapshot to the group's other scalars. */
     bool has_sibling =
         slot == group ? bytes < 2 * group->bytes_saved : bytes > TINY_BYTES && bytes == group->bytes_saved;
-    if (has_sibling || (!group->bytes_saved && has_enough_sizes(kernel, slot, items, bytes)))
+    if (has_sibling || (!group->bytes_saved && has_enough_sizes(kernel, slot, launch, bytes)))
         return SNAPSHOT_ENOUGH_SIZES;
     if (tally->bytes + bytes > tally->max_bytes) return SNAPSHOT_NO_SPACE;
     return snapshot_is_affordable(bytes) ? SNAPSHOT_BEGUN : SNAPSHOT_NO_TIME;
@@ -141,7 +177,7 @@ static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, cons
     if (!kernel || why_not_saved(description)) return NULL;
     uint64_t items = work_items(launch), bytes = snapshot_bytes(launch->kernel);
     SnapshotState verdict =
-        may_stall(launch, slot) ? SNAPSHOT_USER_EVENT : judge_snapshot(kernel, group, slot, items, bytes);
+        may_stall(launch, slot) ? SNAPSHOT_USER_EVENT : judge_snapshot(kernel, group, slot, launch, bytes);
     if (!atomic_compare_exchange_strong(&slot->snapshot, &state, verdict) || verdict != SNAPSHOT_BEGUN) return NULL;
     if (atomic_fetch_add(&tally->bytes, bytes) + bytes > tally->max_bytes) { /* Another process was first. */
         tally->bytes -= bytes;
@@ -150,6 +186,7 @@ static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, cons
     }
     if (!atomic_exchange(&group->bytes_saved, bytes)) kernel->snapshots++;
     if (items > kernel->most_items_saved) kernel->most_items_saved = items;
+    kernel->last_saved = buffers_key(launch);
     return snapshot_begin(launch, group, slot, describe(description));
 }
 
@@ -158,9 +195,7 @@ void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_
     if (!tally) return;
     Description description = {.launch = launch, .rule = rule, .failure = failure};
     uint64_t outcome = rule ? hash_bytes(failure, rule->config_id, strlen(rule->config_id)) : 1;
-    uint64_t key_of_rest = hash_mix(launch->entry->key, outcome), key = group_key(key_of_rest, launch);
-    Slot *group = tally_find(key);
-    if (!group) group = add_group(key, key_of_rest, &description);
+    Slot *group = group_of(hash_mix(launch->entry->key, outcome), &description);
     if (!group) tally->uncounted++;
     recording->slot = group;
     if (!group) return;

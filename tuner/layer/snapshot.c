@@ -150,7 +150,9 @@ bool snapshot_finish(Snapshot *snapshot, bool wanted) {
     }
     snapshot->slot->snapshot = state;
     munmap(snapshot->data, snapshot->bytes + 1);
-    spent_ns += now_ns() - before_ns + reading_ns;
+    uint64_t cost_ns = now_ns() - before_ns + reading_ns;
+    spent_ns += cost_ns;
+    tally->snapshot_ns += cost_ns;
     if (state == SNAPSHOT_SAVED) finished_bytes += snapshot->bytes;
     unfinished_bytes -= snapshot->bytes;
     text_free(&snapshot->description);

@@ -31,7 +31,7 @@ typedef struct {
             Counter timed, timed_ns, first_ns, varying, snapshot, scalar_sets, bytes_saved;
         };
         struct {
-            Counter groups, most_items, snapshots, most_items_saved;
+            Counter groups, most_items, snapshots, most_items_saved, last_saved;
         };
     };
     _Atomic uint32_t scalar_hashes[WATCHED_SCALARS];
@@ -40,8 +40,8 @@ typedef struct {
 typedef struct {
     char magic[8];
     uint64_t max_bytes, max_ns; /* for snapshots; with no bytes, launches are only counted and timed */
-    Counter bytes, processes, uncounted;
-    char unused[208];
+    Counter bytes, processes, uncounted, snapshot_ns;
+    char unused[200];
     Slot slots[TALLY_SLOTS];
 } Tally;
 

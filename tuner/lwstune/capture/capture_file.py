@@ -26,8 +26,9 @@ UNLIMITED_SECONDS = 3600.0
 
 # These follow layer/tally.h.
 _MAGIC = b"LWSTCAP1"
-# The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, and the launches not counted.
-_HEADER = struct.Struct("=8s5Q208x")
+# The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, the launches not counted, and
+# the nanoseconds that saving took.
+_HEADER = struct.Struct("=8s6Q200x")
 # The key, the launches, those timed, their nanoseconds, the first one's, the scalars that vary, and its state.
 _SLOT = struct.Struct("=7Q200x")
 _SLOTS = 16384
@@ -46,6 +47,8 @@ _UNSAVED = (
     "it waited for a user event",
 )
 _SAVED, _ENOUGH_SIZES = 2, 6
+# For these reasons a launch may use the snapshot of another whose buffers are as long.
+MAY_BORROW = (_UNSAVED[_ENOUGH_SIZES], NO_TIME)
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
 
 
@@ -56,7 +59,7 @@ class RecordedLaunch:
     device: DeviceKey
     source: Source | None  # with its headers as they were, under the paths that they had; None if it was never seen
     kernel: str
-    size: Size  # empty for the rest of a kernel's launches, once it has had very many sizes
+    size: Size  # empty for the rest of a kernel's launches, once it has had very many kinds
     local_size: Size | None = None
     offset: Size | None = None
     # A null pointer is zero bytes of a pointer's size, since the layer cannot tell it from a number.
@@ -69,6 +72,7 @@ class RecordedLaunch:
     failure: str = ""  # why a rule that held could not be applied, so that the original ran
     snapshot: Callable[[], Data] | None = None
     unsaved: str = ""  # why there is no snapshot
+    has_similar: bool = False  # `count` includes launches of nearly this size
 
     @property
     def allocations(self) -> tuple[int, ...]:
@@ -81,12 +85,13 @@ class Recording:
     processes: int = 0  # in which the layer started
     uncounted: int = 0  # launches that found the tally full
     damaged: tuple[str, ...] = ()  # files that were ignored
+    saving_seconds: float = 0  # by which the snapshots slowed the program
 
 
 def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS) -> None:
     """Prepares a folder for the layer. With no bytes allowed, it counts and times, and saves no source."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    _write_tally(folder, _HEADER.pack(_MAGIC, max_bytes, int(max_seconds * 1e9), 0, 0, 0), [])
+    _write_tally(folder, _HEADER.pack(_MAGIC, max_bytes, int(max_seconds * 1e9), 0, 0, 0, 0), [])
 
 
 def read(folder: Path) -> Recording:
@@ -97,7 +102,7 @@ def read(folder: Path) -> Recording:
         raise InputError(f"{folder} is no capture ({error.strerror}); make one with `lwstune capture`") from None
     if not tally.startswith(_MAGIC) or len(tally) != _HEADER.size + _SLOT.size * _SLOTS:
         raise InputError(f"{folder} is damaged, or from another version of lwstune; capture the program again")
-    _, max_bytes, _, _, processes, uncounted = _HEADER.unpack_from(tally)
+    _, max_bytes, _, _, processes, uncounted, saving_ns = _HEADER.unpack_from(tally)
     sources: dict[str, Source] = {}
     groups: dict[int, dict[int, RecordedLaunch]] = defaultdict(dict)
     damaged = []
@@ -115,7 +120,7 @@ def read(folder: Path) -> Recording:
                 damaged.append(path.name)
     launches = [launch for key, group in groups.items() for launch in _joined(list(group.values()), group.get(key))]
     launches.sort(key=lambda launch: (-total_seconds(launch), launch.kernel, launch.size))
-    return Recording(tuple(launches), processes, uncounted, tuple(damaged))
+    return Recording(tuple(launches), processes, uncounted, tuple(damaged), saving_ns / 1e9)
 
 
 def total_seconds(launch: RecordedLaunch) -> float:
@@ -161,6 +166,7 @@ def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict
         seconds=nanoseconds / 1e9 or None,
         served_by=str(fields["rule"]),
         failure=str(fields["failure"]),
+        has_similar=bool(fields.get("similar")),
     )
     data = path.with_suffix(".data")
     if fields["refusal"] or not data.is_file() or data.stat().st_size != sum(b.nbytes for b in launch.bindings):
@@ -229,7 +235,7 @@ def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) 
         varying = sum({1 << index % _WATCHED_SCALARS for index in launch.varying})
         slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, _SAVED))
     uncounted = sum(launch.count for launch, _ in launches[_SLOTS:])
-    _write_tally(folder, _HEADER.pack(_MAGIC, MAX_BYTES, 0, 0, 1, uncounted), slots)
+    _write_tally(folder, _HEADER.pack(_MAGIC, MAX_BYTES, 0, 0, 1, uncounted, 0), slots)
 
 
 def _launch_fields(launch: RecordedLaunch, data: Data | None) -> dict[str, Any]:

@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 TOO_LIGHT = "it is too light to repay tuning"
 
-# The lightest launches are skipped, as long as they add up to no more than this part of the device's time.
-_LIGHT_SHARE = 0.02
+# The lightest launches are skipped, as long as they add up to less than the first part of the device's time. So are
+# those with less than the second part each, up to the third in all.
+_LIGHT_SHARE, _TINY_SHARE, _ALL_TINY_SHARE = 0.02, 0.01, 0.08
 # Of launches at nearby sizes, this few sizes each get their own build, and so does one with this part of their time.
 _FEW_SIZES, _DOMINANT_SHARE = 2, 0.5
 
@@ -87,11 +88,12 @@ def choose_samples(
 
 def light_launches(times: Sequence[float], total: float | None = None) -> set[int]:
     """Gives the indexes of the launches to skip. `total` is the device's whole time, if there were further ones."""
-    order = sorted(range(len(times)), key=times.__getitem__)
-    allowance = _LIGHT_SHARE * (sum(times) if total is None else total)
-    return {
-        index for index, so_far in zip(order, accumulate(times[n] for n in order), strict=True) if so_far < allowance
-    }
+    whole, so_far, light = sum(times) if total is None else total, 0.0, set()
+    for index in sorted(range(len(times)), key=times.__getitem__):
+        so_far += times[index]
+        if so_far < whole * (_ALL_TINY_SHARE if times[index] < whole * _TINY_SHARE else _LIGHT_SHARE):
+            light.add(index)
+    return light
 
 
 def samples_in(folder: Path, say: Callable[[str], None]) -> list[Sample]:
@@ -127,7 +129,7 @@ def _family_of(launch: RecordedLaunch) -> object:
 
 def _with_snapshot(launch: RecordedLaunch, family: Sequence[RecordedLaunch]) -> RecordedLaunch:
     """Lends it the copy of a launch with equally long buffers, as all of a solver's steps have, if it needs one."""
-    if launch.snapshot or "already saved" not in launch.unsaved:
+    if launch.snapshot or launch.unsaved not in capture_file.MAY_BORROW:
         return launch
     items = math.prod(launch.size)
     saved = [other for other in family if other.snapshot and other.bindings == launch.bindings]
@@ -151,8 +153,8 @@ def _samples_of(family: dict[int, RecordedLaunch], times: Sequence[float], wante
         low, high = nearby_sizes(family[middle].size)
         near = [n for n in left if all(a <= b <= c for a, b, c in zip(low, family[n].size, high, strict=True))]
         weight, launch = sum(times[index] for index in near), family[middle]
-        is_few = len({family[n].size for n in near}) <= _FEW_SIZES
-        if is_few or times[middle] > _DOMINANT_SHARE * weight:
+        is_few = len({family[n].size for n in near}) <= _FEW_SIZES and not any(family[n].has_similar for n in near)
+        if is_few or (times[middle] > _DOMINANT_SHARE * weight and not launch.has_similar):
             sample = Sample(launch, False, (middle,), times[middle])
         else:
             sample = Sample(replace(launch, varying=varying), True, tuple(near), weight)

@@ -25,6 +25,8 @@ from lwstune.tuning.ambient import MissTuner, cause_of
 
 Say = Callable[[str], None]
 
+_LEAST_OWN_SHARE = 0.1  # of a recorded run; snapshots that are taken side by side can add up to more than all of it
+
 
 def run_program(
     command: Sequence[str], db: Path, tune: bool, budget: float | None, say: Say, allow_rounding: bool = False
@@ -50,6 +52,7 @@ def run_program(
         try:
             deadline = time.monotonic() + (budget or math.inf) - runtimes.seconds_spent()
             recording = capture_file.read(folder) if layer.library() else startup.read(folder)
+            run = run._replace(wall_seconds=max(seconds - recording.saving_seconds, _LEAST_OWN_SHARE * seconds))
             notes += [*_notes_on(recording), *runtimes.notes()]
             entries = _entries(recording, db)
             if tune and entries and not told_to_end:
@@ -129,7 +132,7 @@ def _entries(recording: Recording, db: Path) -> list[Entry]:
 
 def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
     """Says why launches have no winner, wherever tuning again would give them none either."""
-    winners, light = Winners(db), light_launches([entry.default_us for entry in entries])
+    winners, light = Winners(db), light_launches([entry.measured_us for entry in entries])
     kernels = (kernel for run in _runs_of(db, program) for kernel in run.kernels)
     reasons = {(each.device, each.kernel, key): reason for each in kernels for key, reason in each.reasons}
     reasons = {key: reason for key, reason in reasons.items() if reason != NOT_TUNED}

@@ -52,7 +52,7 @@ class LaunchTuner:
 
     def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
         """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
-        times, known = [entry.default_us for entry in entries], Winners(self._db)
+        times, known = [entry.measured_us for entry in entries], Winners(self._db)
         samples, reasons = choose_samples([each.launch for each in entries], times, lambda n: not entries[n].winner)
         for index, reason in reasons.items():
             entries[index].reason = reason
@@ -94,7 +94,7 @@ class LaunchTuner:
         self, samples: Sequence[Sample], entries: Sequence[Entry], known: Winners, deadline: float
     ) -> list[Sample]:
         """Gives those whose search the budget cut short."""
-        total, unfinished, begun = sum(entry.default_us for entry in entries), [], set[object]()
+        total, unfinished, begun = sum(entry.measured_us for entry in entries), [], set[object]()
         for number, sample in enumerate(samples):
             launch, fresh = sample.launch, Winners(self._db, self._tuned)
             # Launches that differ only in a float, say, have one winner.

@@ -78,6 +78,8 @@ def _verdicts(found: Comparison, program: str, option: str) -> Iterator[str]:
     if found.kernels and not any(each.served for each in found.kernels):
         seconds = (times.medians()["plain"] for times in (found.device, found.wall))
         yield f"No winner serves this program. Its {prospect(*seconds)}."
+    elif not found.kernels:
+        yield "No kernel launch was seen."
     elif not found.has_enough_runs:
         yield "So few runs cannot tell a difference from noise; give --runs 3 or more."
     elif found.wall.within_noise:
