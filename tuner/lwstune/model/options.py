@@ -76,6 +76,11 @@ class TuneOptions:
     def most_trials(self) -> int:
         return self.trials or _MOST_TRIALS[Mode(self.mode)]
 
+    @property
+    def stops_early(self) -> bool:
+        """Whether the search itself decides when it has seen enough."""
+        return self.trials is None and self.mode != Mode.EXHAUSTIVE
+
     def is_covered_by(self, finished_mode: str) -> bool:
         order: list[str] = list(Mode)
         return finished_mode in order[order.index(self.mode) :]

@@ -29,6 +29,7 @@ from lwstune.model.options import TuneOptions
 from lwstune.model.result import Trial
 from lwstune.opencl.devices import address_of
 from lwstune.tuning.compiler_capacity import MOST_COMPILERS, compiler_capacity, host_capacity
+from lwstune.tuning.part_timing import PartTiming
 from lwstune.tuning.problem import Problem
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.tuning.worker_process import Worker
@@ -42,6 +43,7 @@ _MOST_WORKERS = 6
 _MOST_BYTES = 2**24  # of a problem, since each further worker holds its own copies
 # Further workers start if, going by the first trials, those likely to come would compile for longer than a start.
 _START_SECONDS, _FIRST_TRIALS, _LIKELY_TRIALS = 1.0, 2, 30
+_LONG_US = 30_000.0  # beside such a launch, compiling hardly counts
 _CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
 _CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
 
@@ -94,6 +96,10 @@ class Compilers:
             compiler.stop()
         return bool(running)
 
+    def interrupt(self) -> None:
+        for compiler in self._workers:
+            compiler.interrupt()
+
     def build(self, worker: Worker, variants: list[Variant]) -> None:
         """Gets into `worker` those that build. Whatever goes wrong is left for the worker's own build to report."""
         compilers = self.ready()
@@ -126,7 +132,7 @@ class CompilePool:
         self._runner, self._compilers, self._options = runner, compilers, options
         problem, device = runner.problem, runner.device
         # A batch cannot stop in its middle, as a budget may need to. A GPU does not compile for each local size.
-        suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and not options.budget
+        suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and runner.budget.left == math.inf
         self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
         self.all_built = _build_if_few(runner, compilers, options)
         self._trials = min(runner.space.size, options.most_trials)
@@ -134,6 +140,7 @@ class CompilePool:
         self._batch: list[Config] = []
         self._measured: dict[Config, Trial] = {}
         self._others: list[TrialRunner] = []
+        self._parts = PartTiming(runner) if options.stops_early and not options.cold else None
         self._checked: dict[Config, tuple[TrialRunner, Trial]] = {}
 
     @property
@@ -167,7 +174,7 @@ class CompilePool:
     def measure(self, config: Config, best_us: float, plan: Callable[[], None] | None = None) -> Trial:
         """`plan` may be called while the worker measures, where that takes about as long and disturbs nothing."""
         if not self._measured and self._needs_help() and config in self._batch:
-            self._others = [self._runner.twin(worker) for worker in self._workers]
+            self._others = [self._runner.on_worker(worker) for worker in self._workers]
             self.prepare(self._batch[self._batch.index(config) :])
         self._count += 1
         if config in self._measured:
@@ -175,13 +182,19 @@ class CompilePool:
         runner, checked = self._checked.pop(config, (self._runner, None))
         if checked and not checked.passed:
             return checked
+        parts = None if checked or config in self._options.first else self._parts
+        start = time.monotonic()
+        if parts and (trial := parts.too_slow(config, best_us)):
+            self._compiling_seconds += time.monotonic() - start
+            return trial
         runs_ahead = self._cheap and not self._options.budget and not checked and config in self._batch
         batch = self._batch[self._batch.index(config) :] if runs_ahead else [config]
-        start = time.monotonic()
         meanwhile = plan if len(batch) >= _CHEAP_BATCH and runner.short_us else None
         trial, *further = runner.measure(batch, best_us, meanwhile)
         seconds = (time.monotonic() - start) / (1 + len(further))
         self._measured |= {each.config: each for each in further}
+        if parts:
+            parts.learn(trial)
         self._cheap = trial.passed and seconds < _CHEAP_SECONDS
         self._compiling_seconds += max(seconds - 4 * sum(trial.samples_us) / 1e6, 0)
         return trial
@@ -191,7 +204,7 @@ class CompilePool:
             other.close()
 
     def _needs_help(self) -> bool:
-        if self._others or not self._workers or self._count < _FIRST_TRIALS:
+        if self._others or not self._workers or self._count < _FIRST_TRIALS or self._runner.default_us > _LONG_US:
             return False
         return self._compiling_seconds / self._count * min(self._trials - self._count, _LIKELY_TRIALS) > _START_SECONDS
 
@@ -249,8 +262,8 @@ def _worth_compilers(lacking: float, options: TuneOptions, few_for_the_worker: i
 
 
 def _are_few(lacking: float, compilers: int, options: TuneOptions) -> bool:
-    """Whether to build them all before the search. A build is not cut short, so a budget waits for only a few."""
-    shared_out = _FEW_FOR_A_COMPILER * compilers * (not options.budget)
+    """Whether to build them all before the search. A budget waits for only a few."""
+    shared_out = 0 if options.budget else _FEW_FOR_A_COMPILER * compilers
     return lacking <= min(max(_FEW_VARIANTS, shared_out), options.most_trials)
 
 
@@ -262,8 +275,6 @@ def _build_if_few(runner: TrialRunner, compilers: Compilers, options: TuneOption
         compilers.start(needed)
     if not _are_few(count, len(compilers.ready()), options):
         return False
-    if options.budget:
-        runner.build([runner.default])  # which shows how long a build takes
     if not runner.has_time_to_build(configs):
         return False
     runner.build(configs)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Sequence
+from contextlib import suppress
 from statistics import median
 
 from lwstune.model.config import Config
 from lwstune.model.record import Conclusion, Evidence
 from lwstune.model.result import Finalist
 from lwstune.model.rule import old_rule
+from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.coverage import still_checked
 from lwstune.tuning.finalists import Finals
 from lwstune.tuning.problem import Problem, Scope
@@ -42,18 +43,19 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     for config in dict.fromkeys([*fallbacks, *general, *_alternatives(finals, winner.config)]):
         is_general = config in fallbacks or (config in general and all(fallbacks_of(each.config) for each in found))
         is_wanted = is_general or all(each.fixed_scalars & probes.probed for each in found)
-        has_time = time.monotonic() + runner.build_seconds < runner.deadline + GRACE_SECONDS / 2
+        has_time = runner.build_seconds < runner.budget.left + GRACE_SECONDS / 2
         if not (is_wanted and has_time) or config in (winner.config, runner.default):
             continue
-        if config not in finals.trials:
-            finals.trials[config] = runner.measure([config], math.inf)[0]
-        if not finals.trials[config].passed:
-            continue
-        fixed = probes.fixed(config)
-        if is_general or not any(each.fixed_scalars <= fixed for each in found):
-            first = finals.race([config])[0]
-            if first.config == config and finals.examine([config]):
-                found.append(evidence_of(first, fixed))
+        with suppress(OutOfTime):
+            if config not in finals.trials:
+                finals.trials[config] = runner.measure([config], math.inf)[0]
+            if not finals.trials[config].passed:
+                continue
+            fixed = probes.fixed(config)
+            if is_general or not any(each.fixed_scalars <= fixed for each in found):
+                first = finals.race([config])[0]
+                if first.config == config and finals.examine([config]):
+                    found.append(evidence_of(first, fixed))
     return (found[0], *sorted(found[1:], key=lambda each: each.time_us))
 
 

@@ -12,9 +12,30 @@ from lwstune.model.identity import Origin
 from lwstune.model.launch import Launch
 from lwstune.model.result import Trial
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
-from lwstune.worker.messages import Case, Change, Kind
+from lwstune.worker.messages import Canary, Case, Change, Kind
 
+_RUNS_OF_A_CASE = 3
 _OPTIONAL_SECONDS, _OPTIONAL_SECONDS_ON_CPU = 0.04, 0.4
+
+
+def runs_of_an_exam(runner: TrialRunner) -> tuple[int, int]:
+    """About how often the further inputs run a config, and the default."""
+    return (5, 2) if _only_rewrites(runner) else (18, 9)
+
+
+def _only_rewrites(runner: TrialRunner) -> bool:
+    """Whether every config computes what the default does by construction, so that only a compiler can be at fault."""
+    return runner.problem.identity.origin == Origin.CAPTURED
+
+
+def _tells_of_rewrites(case: Case) -> bool:
+    """Whether a rewrite must pass this case. It reads where the original reads, and must give the same bits."""
+    return case.kind in (Kind.AGAIN, Kind.CONSTANT, Kind.NOISE) or case.value in (Change.MIXED, Canary.INVALID)
+
+
+def _may_tell_of_rewrites(case: Case) -> bool:
+    """Whether a case is worth running on a rewrite if it takes little time. Checking accesses takes a build."""
+    return _tells_of_rewrites(case) or case.kind not in (Kind.BOUNDS, Kind.EQUAL, Kind.VALUES)
 
 
 class Examiner:
@@ -27,21 +48,20 @@ class Examiner:
         if not configs:
             return []
         cases: list[Case] = self._runner.call_on_data("cases", [self._runner.launches(config) for config in configs])
-        if self._runner.problem.identity.origin == Origin.CAPTURED:
-            # A rewrite computes what the original does, so the size of the values does not matter to it.
-            cases = [case for case in cases if case.kind != Kind.VALUES or case.value == Change.MIXED]
-        spare = min(
-            _OPTIONAL_SECONDS_ON_CPU if self._runner.device.kind == "cpu" else _OPTIONAL_SECONDS,
-            self._runner.deadline - time.monotonic(),
-        )
+        is_cpu = self._runner.device.kind == "cpu"
+        spare = min(_OPTIONAL_SECONDS_ON_CPU if is_cpu else _OPTIONAL_SECONDS, self._runner.budget.left)
+        optional = {case: case.optional for case in cases}
+        if _only_rewrites(self._runner):
+            optional = {case: not _tells_of_rewrites(case) for case in cases if _may_tell_of_rewrites(case)}
+            spare -= _RUNS_OF_A_CASE * self._runner.run_seconds(self._runner.default_us)
         failed: dict[Config, Trial] = {}
-        for case in cases:
+        for case, is_optional in optional.items():
             left = [config for config in configs if config not in failed]
             start = time.monotonic()
-            if (kinds is None or case.kind in kinds) and (spare > 0 or not case.optional):
+            if (kinds is None or case.kind in kinds) and (spare > 0 or not is_optional):
                 _, failures = self._on_case(case, [self._runner.launches(config) for config in left])
                 failed |= {config: trial_of(config, each) for config, each in zip(left, failures, strict=False) if each}
-            spare -= case.optional * (time.monotonic() - start)
+            spare -= time.monotonic() - start if is_optional else 0
         return list(failed.values())
 
     def probe(

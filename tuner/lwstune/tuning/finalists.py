@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import mul
 from statistics import median
 
 from lwstune.model.config import Config
 from lwstune.model.result import Finalist, Trial
-from lwstune.tuning.examiner import Examiner
+from lwstune.tuning.examiner import Examiner, runs_of_an_exam
 from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
+from lwstune.tuning.part_timing import UNCHECKED
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.worker.messages import Kind
 
 _CHALLENGERS, _HURRIED_CHALLENGERS, _CONTENDS = 4, 2, 1.25
 # A default that is this far behind, and not short, is not timed in every round.
 _OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
-_RUNS_OF_AN_EXAM, _RUNS_OF_THE_DEFAULT, _SCALAR_PROBES = 12, 3, 4
+_SCALAR_TRIALS = 4
+# A launch that takes this long is measured well enough in the search to tell a contender.
+_COSTLY_US, _WORTHWHILE = 4_000.0, 0.97
 _GRACE_SECONDS = 0.3  # that they may run beyond a budget
 # What the further inputs may take for the finalists that did not win, and for all the configs below the finalists.
 _SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
@@ -29,12 +33,21 @@ _SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.006, 0.2
 
 def is_late(runner: TrialRunner, best_us: float) -> bool:
     """Whether a search must stop now to leave time for one challenger's final round and further inputs."""
-    best_us = min(best_us, runner.default_us)
-    rounds_us = FEWEST_ROUNDS * (min(runner.default_us, _OUTCLASSED * best_us) + best_us)
-    probes = _SCALAR_PROBES * bool(runner.problem.identity.scalars)
-    exam = (_RUNS_OF_AN_EXAM + probes) * runner.run_seconds(best_us)
-    exam += (_RUNS_OF_THE_DEFAULT + probes) * runner.run_seconds(runner.default_us)
-    return time.monotonic() + max(rounds_us / 1e6 + exam + runner.build_seconds - _GRACE_SECONDS, 0) > runner.deadline
+    default_us, best_us = runner.default_us, min(best_us, runner.default_us)
+    rounds_us = sum(map(mul, _turns(default_us, best_us, FEWEST_ROUNDS), (default_us, best_us)))
+    scalars = _SCALAR_TRIALS if runner.problem.identity.scalars else 0
+    own_runs, default_runs = runs_of_an_exam(runner)
+    exam = (own_runs + scalars) * runner.run_seconds(best_us) + (default_runs + scalars) * runner.run_seconds(
+        default_us
+    )
+    return max(rounds_us / 1e6 + exam + runner.build_seconds - _GRACE_SECONDS, 0) > runner.budget.left
+
+
+def _turns(default_us: float, fastest_us: float, otherwise: float) -> tuple[float, float]:
+    """How often the final round times the default and a challenger. A clear gain on a long launch needs few turns."""
+    if default_us <= max(_NOT_SHORT_US, _OUTCLASSED * fastest_us):
+        return otherwise, otherwise
+    return 1 if default_us > _LONG_US else _FEW_ROUNDS, _FEW_ROUNDS if fastest_us > _LONG_US else otherwise
 
 
 class Finals:
@@ -48,9 +61,9 @@ class Finals:
         self._default, self._examined = runner.default, {runner.default}
 
     def finalists(
-        self, holder: Config | None, search_on: Callable[[list[Trial]], Mapping[Config, Trial]]
+        self, stored: Config | None, search_on: Callable[[list[Trial]], Mapping[Config, Trial]]
     ) -> list[Finalist]:
-        """The winner comes first. The last search's winner, if any, defends its place.
+        """The winner comes first. The last search's winner, `stored`, defends its place.
 
         If the winner falls, the search was misled by a wrong config, and `search_on` takes it up with the truth.
         """
@@ -59,15 +72,15 @@ class Finals:
             self._sweep([Kind.CONSTANT, Kind.NOISE])
             if self.ranked()[:1] != leader:
                 self.trials = dict(search_on(list(self.trials.values())))
-        finalists = self.race(self._challengers(holder))
+        finalists = self.race(self._challengers(stored))
         spare = _SPARE_SECONDS.get(self.runner.device.kind, _SPARE_SECONDS_ELSEWHERE)
         others = self._affordable([each.config for each in finalists[1:]], 0 if self._hurried else spare)
         if not self.examine([finalists[0].config, *others]):
             self._sweep()
         if not self.trials[finalists[0].config].passed:
             self.trials = dict(search_on(list(self.trials.values())))
-            while not self.examine(challengers := self._challengers(holder)):
-                if time.monotonic() > self.runner.deadline:
+            while not self.examine(challengers := self._challengers(stored)):
+                if self.runner.budget.left < 0:
                     challengers = [each for each in self.ranked() if each in self._examined][:1]
                     break
                 self._sweep()
@@ -80,35 +93,36 @@ class Finals:
         failures = self.examiner.examine(new)
         self._examined.update(new)
         for trial in failures:
-            self._fall(trial)
+            self._replace(trial)
         return not failures
 
     def race(self, challengers: Sequence[Config]) -> list[Finalist]:
         """The final round. The winner comes first, and is the default unless another is proven faster."""
-        default, own = self._default, self.trials[self._default]
-        default_us = own.time_us or math.inf
+        challengers = [config for config in challengers if self._is_right(config)]
+        default, usual = self._default, self.trials[self._default]
+        default_us = usual.time_us or math.inf
         if not challengers and default_us > _NOT_SHORT_US:
-            return [Finalist(default, own.samples_us)]
+            return [Finalist(default, usual.samples_us)]
         fastest_us = min((self.trials[config].time_us or math.inf for config in challengers), default=math.inf)
-        rounds = math.inf
-        if default_us > max(_NOT_SHORT_US, _OUTCLASSED * fastest_us):
-            rounds = 1 if default_us > _LONG_US else _FEW_ROUNDS
-        fresh: list[float] = []
+        default_turns, turns = _turns(default_us, fastest_us, math.inf)
+        fresh: dict[Config, list[float]] = defaultdict(list)
 
         def timer(configs: Sequence[Config], _round_number: int, hold: bool = True) -> list[float | None]:
-            timed = [n for n, c in enumerate(configs) if c != default or len(fresh) + configs[:n].count(c) < rounds]
+            """A config that has had its turns answers with its usual time."""
+            left = {c: (default_turns if c == default else turns) - len(fresh[c]) for c in configs}
+            timed = [n for n, config in enumerate(configs) if configs[:n].count(config) < left[config]]
             times = dict(zip(timed, self._time([configs[n] for n in timed], hold), strict=True))
-            fresh.extend(each for n, each in times.items() if each and configs[n] == default)
-            return [times[n] if n in times else median(fresh) for n in range(len(configs))]
+            for n, each in times.items():
+                fresh[configs[n]] += [each] if each else []
+            return [times[n] if n in times else median(fresh[config]) for n, config in enumerate(configs)]
 
-        seconds = 0 if self._hurried else self.runner.deadline - time.monotonic()
+        seconds = 0 if self._hurried else self.runner.budget.left
         finalists = final_round(default, challengers, timer, seconds)
         if median(finalists[0].samples_us) < self.runner.short_us:
             # A held queue tells short launches apart, but its times are shorter than a program will see.
             finalists = confirm(default, [each.config for each in finalists], partial(timer, hold=False))
-        if rounds == math.inf:
-            return finalists
-        return [Finalist(default, tuple(fresh)) if each.config == default else each for each in finalists]
+        spared = {each.config for each in finalists if (default_turns if each.config == default else turns) < math.inf}
+        return [Finalist(config, tuple(fresh[config]) if config in spared else own) for config, own in finalists]
 
     def time_in_turn(self) -> None:
         """Gives every config that has passed fresh samples, which can be compared."""
@@ -124,17 +138,24 @@ class Finals:
         times = {config: trial.time_us for config, trial in self.trials.items() if trial.time_us}
         return sorted(times.keys() - {self._default}, key=lambda config: (times[config], str(config)))
 
-    def _challengers(self, holder: Config | None) -> list[Config]:
+    def _challengers(self, stored: Config | None) -> list[Config]:
         ranked = self.ranked()[: _HURRIED_CHALLENGERS if self._hurried else _CHALLENGERS]
         times = [self.trials[config].time_us or 0 for config in ranked]
         # Against the runner-up, since the best may be one falsely fast sample.
         limit = _CONTENDS * max(times[:2], default=0)
-        # A long launch is measured well enough to tell that it cannot beat the default.
-        limit = min(limit, max(_CONTENDS * (self.trials[self._default].time_us or 0), _LONG_US))
         challengers = [config for config, each in zip(ranked, times, strict=True) if each <= limit]
-        if times and time.monotonic() + 2 * FEWEST_ROUNDS * sum(times) / 1e6 > self.runner.deadline:
+        if times and times[0] > _COSTLY_US:
+            worthwhile = _WORTHWHILE * min(self.trials[self._default].samples_us)
+            challengers = [c for c in challengers[:_HURRIED_CHALLENGERS] if min(self.trials[c].samples_us) < worthwhile]
+        if 2 * FEWEST_ROUNDS * sum(times) / 1e6 > self.runner.budget.left:
             return challengers[:1]
-        return list(dict.fromkeys([*challengers, *([holder] if holder and holder in self.ranked() else [])]))
+        return list(dict.fromkeys([*challengers, *([stored] if stored and stored in self.ranked() else [])]))
+
+    def _is_right(self, config: Config) -> bool:
+        """Whether a config is right on the caller's data. One that was ruled out unchecked is measured now."""
+        if self.trials[config].message == UNCHECKED:
+            self._replace(self.runner.measure([config], math.inf)[0])
+        return self.trials[config].passed
 
     def _sweep(self, kinds: Collection[Kind] | None = None) -> None:
         """Where one config has hidden a fault, many may have. So the fastest are examined, as far as that is cheap."""
@@ -144,24 +165,26 @@ class Finals:
             self.examine(affordable)
         else:
             for trial in self.examiner.examine(affordable, kinds):
-                self._fall(trial)
+                self._replace(trial)
 
     def _affordable(self, configs: Sequence[Config], seconds: float) -> list[Config]:
         """The first of those not yet examined, as many as should take this long."""
-        seconds = min(seconds, (self.runner.deadline - time.monotonic()) / 2)
+        seconds = min(seconds, self.runner.budget.left / 2)
         waiting = [config for config in configs if config not in self._examined]
         runs = itertools.accumulate(self.runner.run_seconds(self.trials[each].time_us or math.inf) for each in waiting)
-        return [config for config, run in zip(waiting, runs, strict=True) if _RUNS_OF_AN_EXAM * run < seconds]
+        return [
+            config for config, run in zip(waiting, runs, strict=True) if runs_of_an_exam(self.runner)[0] * run < seconds
+        ]
 
     def _time(self, configs: Sequence[Config], hold: bool = True) -> list[float | None]:
         turns = [(config, self.trials[config].time_us or math.inf) for config in configs]
         trials = self.runner.sample(turns, hold=hold)
         for trial in trials:
             if not trial.passed:
-                self._fall(trial)
+                self._replace(trial)
         return [median(trial.samples_us) if trial.passed else None for trial in trials]
 
-    def _fall(self, trial: Trial) -> None:
+    def _replace(self, trial: Trial) -> None:
         if trial.config == self._default:
             raise self.runner.refusal(trial.status, trial.message)
         self.trials[trial.config] = trial

@@ -16,6 +16,7 @@ from lwstune.errors import Error
 from lwstune.model.config import Config
 from lwstune.model.identity import Scalar
 from lwstune.model.launch import Launch
+from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.examiner import Examiner
 from lwstune.tuning.probe_values import Setting, any_values, as_scalars, flipped, series_of, value_of
 from lwstune.tuning.trial_runner import TrialRunner
@@ -28,7 +29,7 @@ _LONG_US, _SLOWER = 5_000.0, 1.5  # a series of probes ends when the default tak
 class ScalarProbes:
     def __init__(self, runner: TrialRunner, examiner: Examiner) -> None:
         self._examiner = examiner
-        self._runner, self._problem, self._deadline = runner, runner.problem, runner.deadline + GRACE_SECONDS
+        self._runner, self._problem, self._deadline = runner, runner.problem, runner.budget.deadline + GRACE_SECONDS
         self._scalars = self._problem.identity.scalars
         self._uses: dict[Config, list[ScalarUses | None]] = {}
         self.probed: set[int] = set()  # the scalars that some config might leave free
@@ -39,6 +40,11 @@ class ScalarProbes:
             # It is right at any value, but an export holds its launches as they are here.
             shaping = [s for s in self._scalars if not all(self._launches_at(config, [v]) for v in any_values(s))]
             return frozenset(scalar.number for scalar in shaping)
+        with suppress(OutOfTime):
+            return self._fixed_by_trials(config)
+        return frozenset(scalar.number for scalar in self._scalars)
+
+    def _fixed_by_trials(self, config: Config) -> frozenset[int]:
         passed = {scalar: self._clean_probes(config, scalar) for scalar in self._scalars}
         free = [scalar for scalar, probes in passed.items() if len(probes) >= _ENOUGH_PROBES]
         if not all(self._probe(config, each)[1] is not False for each in self._combinations(config, free, passed)):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from lwstune.model.config import Config
 from lwstune.model.counts import Counts
+from lwstune.model.identity import Origin
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
 from lwstune.search.stopping import Overtime
@@ -16,6 +17,7 @@ from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.trial_runner import TrialRunner
 
 _GUIDED_TRIALS = 40
+_TELLING_TRIALS, _SPARED_SECONDS, _PROMISING = 8, 1.0, 0.95
 # A rapid search may take this share of the time that the problem took to set up, since less would save little.
 _RAPID_SHARE = 1 / 3
 
@@ -47,16 +49,20 @@ class SearchLoop:
         if self._default not in self.trials or not self.trials[self._default].passed:
             self._runner.load(meanwhile=explorer.set_up)
             self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
+        self._runner.default_us = min(self.trials[self._default].samples_us)
         explorer.begin(list(self.trials.values()), guesses)
         # The sampler cannot name a config that is valid but not among the space's, such as an unusual local size.
         for config in self._options.first:
             if config not in self.trials and not explorer.holds(config):
                 self._add(self._runner.measure([config], self._best_us)[0])
         allowed = max(allowed, self.count + len(set(self._options.first) - self.trials.keys()))
+        start = time.monotonic()
         is_rapid = mode == Mode.RAPID
         overtime = Overtime(_RAPID_SHARE * (time.monotonic() - self._runner.started) if is_rapid else None)
-        stops_early = self._options.trials is None and mode != Mode.EXHAUSTIVE
+        stops_early = self._options.stops_early
         while explorer.left and self.count < allowed and not self._out_of_time():
+            if stops_early and self._shows_no_promise(time.monotonic() - start):
+                return str(mode)
             if stops_early and explorer.settled():
                 needs_no_more = explorer.guess_holds and not is_rapid
                 if needs_no_more or overtime.is_over(self.count):
@@ -82,6 +88,13 @@ class SearchLoop:
 
     def counts(self) -> Counts:
         return self._explorer.counts(self.trials.values())
+
+    def _shows_no_promise(self, seconds: float) -> bool:
+        """Whether a program's kernel has cost a good deal and gained nothing. Nobody asked for this one by name."""
+        if self._runner.problem.identity.origin != Origin.CAPTURED or seconds < _SPARED_SECONDS:
+            return False
+        default_us = self.trials[self._default].time_us or math.inf
+        return len(self.trials) > _TELLING_TRIALS and self._best_us > _PROMISING * default_us
 
     def _required(self, trial: Trial) -> Trial:
         if not trial.passed:

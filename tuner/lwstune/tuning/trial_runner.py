@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +20,7 @@ from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
 from lwstune.search.space import Space
+from lwstune.tuning.budget import Budget
 from lwstune.tuning.memory_limits import require_host_room
 from lwstune.tuning.problem import Problem, shrink
 from lwstune.tuning.worker_process import Worker
@@ -31,6 +31,11 @@ _FIRST_LAUNCH_SECONDS = 2.5
 _SLOWEST_AGAINST_DEFAULT = 50
 _LONGEST_MESSAGE = 4000
 _RECENT_CONFIGS = 256
+_FEWEST_FURTHER_RUNS = 4  # of the default after its first, without which no other config can win
+# What the worker's methods are doing, in words for a user. All others are checking.
+_STEPS = {"build": "building", "load": "running the original"} | dict.fromkeys(
+    ("measure", "sample", "time_unchecked"), "timing"
+)
 # A launch shorter than this is timed behind a held queue. A CPU's device and host would compete for the cores.
 _SHORT_US, _SHORT_ON_CPU_US = 40.0, 0.0
 # Roughly what a checked run takes beyond its launch: a fixed part, and a pass over the data.
@@ -44,8 +49,12 @@ class SharedBuilds(Protocol):
 
     def stop(self) -> bool: ...
 
+    def interrupt(self) -> None: ...
+
 
 class TrialRunner:
+    """Once the default has run, any call to the worker may raise OutOfTime. `step` hears what each is for."""
+
     def __init__(
         self,
         worker: Worker,
@@ -54,6 +63,8 @@ class TrialRunner:
         device: Device,
         timeout: float | None,
         cold: bool = False,
+        budget: Budget | None = None,
+        step: Callable[[str], None] | None = None,
     ) -> None:
         self.worker, self.problem, self.device, self.default = worker, problem, device, problem.default(device)
         self._compilers, self._timeout, self._cold = compilers, timeout, cold
@@ -62,13 +73,13 @@ class TrialRunner:
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
         self._built: dict[Variant, Limits | TrialFailed] = {}
-        # Twins build the same programs as the first runner, so that the driver's cache serves them all.
+        # Runners on other workers build the same programs, so that the driver's cache serves them all.
         self._programs: dict[Variant, list[Variant]] = {}
         self._build_times: dict[Variant, float] = {}
         self._deadly_probes: set[int] = set()
         self._loaded = False
         self._data: Data | None = None
-        self.started, self.deadline = time.monotonic(), math.inf  # the latter is a budget's
+        self.started, self.budget, self._step = time.monotonic(), budget or Budget(), step
         self.build_seconds = 0.0  # for each variant of the last build
         # These are known once the data is loaded.
         self.default_us, self.findings = 0.0, Findings()
@@ -79,11 +90,11 @@ class TrialRunner:
         """It remembers what its constraints have answered."""
         return self.problem.space(self.device)
 
-    def twin(self, worker: Worker) -> TrialRunner:
-        """The same problem and data on another worker."""
-        twin = copy.copy(self)
-        twin.worker, twin._built, twin._loaded = worker, {}, False
-        return twin
+    def on_worker(self, worker: Worker) -> TrialRunner:
+        """A runner for the same problem and data on another worker. It has no budget."""
+        other = copy.copy(self)
+        other.worker, other._built, other._loaded, other.budget, other._step = worker, {}, False, Budget(), None
+        return other
 
     def fit_default(self) -> Config:
         """The default, with a smaller group if its built kernel allows less than the device does."""
@@ -101,7 +112,7 @@ class TrialRunner:
         self._programs |= dict.fromkeys(new, new)
         start = time.monotonic()
         if len(new) > 1:
-            with self._noting_death():
+            with self._waiting("build"):
                 self._compilers.build(self.worker, new)
         for variant in missing:
             self._build([each for each in self._programs[variant] if each not in self._built])
@@ -117,9 +128,9 @@ class TrialRunner:
         return replace(trial, build_seconds=seconds, local_memory=max(needs) if len(needs) == len(launches) else None)
 
     def has_time_to_build(self, configs: Iterable[Config]) -> bool:
-        """A build is not cut short, so it may take only a part of what is left of a budget."""
+        """Whether building these configs would leave most of the budget's rest for trying them."""
         missing = sum(variant not in self._built for variant in self.variants(configs))
-        return 2 * missing * self.build_seconds < self.deadline - time.monotonic()
+        return 2 * missing * self.build_seconds < self.budget.left
 
     def limits(self, config: Config) -> Limits | None:
         """What the config's kernels allow; None if they do not build."""
@@ -152,7 +163,7 @@ class TrialRunner:
     def calls_on_data(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> list[Any]:
         """`Worker.calls`, on a worker that has the data."""
         self.load()
-        with self._noting_death():
+        with self._waiting(method):
             return self.worker.calls(method, argument_lists)
 
     def call_on_data(self, method: str, *arguments: Any) -> Any:
@@ -163,6 +174,12 @@ class TrialRunner:
         """About how long a checked run takes."""
         rate = _BYTES_PER_SECOND_ON_CPU if self.device.kind == "cpu" else _BYTES_PER_SECOND
         return _RUN_SECONDS + launch_us / 1e6 + sum(self.problem.allocations) / rate
+
+    def trial_seconds(self, config: Config) -> float:
+        """How long one run of a config may take in the search. One that is far too slow may not use up a budget."""
+        if config == self.default:
+            return self.seconds
+        return min(self.seconds, max(self.budget.left / 2, 0.5 + 3 * self.default_us / 1e6))
 
     def copy_gbps(self) -> float | None:
         """None if the device has no room for the measurement."""
@@ -180,6 +197,7 @@ class TrialRunner:
         return error
 
     def close(self) -> None:
+        self.budget.close()
         self.worker.verify = None
         if self.worker.running and self._loaded:
             with suppress(TrialFailed):
@@ -201,15 +219,22 @@ class TrialRunner:
         return self._data
 
     @contextmanager
-    def _noting_death(self) -> Iterator[None]:
-        """A worker that dies in the block takes the loaded data with it."""
+    def _waiting(self, method: str) -> Iterator[None]:
+        """For a block that calls the worker. A worker that dies in it takes the loaded data with it."""
+        if self._step:
+            self._step(_STEPS.get(method, "checking"))
         try:
-            yield
+            with self.budget.waiting():
+                yield
         finally:
             self._loaded &= self.worker.running
 
+    def _interrupt(self) -> None:
+        self._compilers.interrupt()
+        self.worker.interrupt()
+
     def _call(self, method: str, *arguments: Any, meanwhile: Callable[[], object] | None = None) -> Any:
-        with self._noting_death():
+        with self._waiting(method):
             return self.worker.call(method, *arguments, meanwhile=meanwhile)
 
     def _shares_memory_with_earlier_kernels(self) -> bool:
@@ -221,7 +246,8 @@ class TrialRunner:
             return
         was_used = self._shares_memory_with_earlier_kernels()
         try:
-            self.worker.require_health()
+            with self._waiting("build"):
+                self.worker.require_health()
             start = time.monotonic()
             answers = self._call("build", variants)
             self.build_seconds = (time.monotonic() - start) / len(variants)
@@ -244,12 +270,9 @@ class TrialRunner:
             return [trial_of(calls[0][0], failure)]
         calls = list(itertools.takewhile(lambda call: self.limits(call[0]), calls))
         self.load()
-        seconds = self.seconds
-        if method == "measure" and calls[0][0] != self.default:
-            # A config that is far slower than the default may not use up a budget.
-            seconds = min(seconds, max((self.deadline - time.monotonic()) / 2, 0.5 + 3 * self.default_us / 1e6))
+        seconds = self.trial_seconds(calls[0][0]) if method == "measure" else self.seconds
         arguments = [(self.launches(config), *rest, seconds) for config, *rest in calls]
-        with self._noting_death():
+        with self._waiting(method):
             answers = self.worker.calls(method, arguments, meanwhile)
         return [trial_of(call[0], answer) for call, answer in zip(calls, answers, strict=False)]
 
@@ -275,7 +298,8 @@ class TrialRunner:
                 self._loaded = False
                 return
             raise self.refusal(failure.status, failure.message) from None
-        self.default_us = baseline.time_us
+        self.default_us = self.default_us or baseline.time_us
+        self.budget.enforce(self._interrupt, _FEWEST_FURTHER_RUNS * baseline.time_us / 1e6)
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
         self.seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
         for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:

@@ -217,6 +217,11 @@ class Worker:
         answer = self.calls("lacking", [(variants,)])[0] if self._ready else None
         return answer if isinstance(answer, list) else variants
 
+    def interrupt(self) -> None:
+        """Kills the process from any thread. A call that is waiting for it fails, as after a crash."""
+        if process := self._process:
+            process.child.kill()
+
     def stop(self) -> None:
         with self._lock:
             if process := self._process or self._spawned:

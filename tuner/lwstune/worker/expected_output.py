@@ -79,7 +79,10 @@ def probe(checker: OutputChecker, buffer: CanaryBuffer) -> dict[np.generic, floa
             checker.reset()
             return {}
         output = checker.outputs[buffer]
-        findings = [_findings(checker, output, fill) for fill in fills]
+        findings = [_findings(checker, output, fills[0])]
+        # A second constant tells only of the elements that the first left in doubt.
+        if buffer.count not in (findings[0].overwritten, findings[0].dependent - findings[0].hidden):
+            findings.append(_findings(checker, output, fills[1]))
         output.unwritten = min(each.untouched for each in findings) / buffer.count
         overwrites, depends = any(each.overwritten for each in findings), any(each.dependent for each in findings)
         if overwrites and not depends:
@@ -87,7 +90,7 @@ def probe(checker: OutputChecker, buffer: CanaryBuffer) -> dict[np.generic, floa
             checker.check(checker.default)
             output.reread = False
             return {}
-        hidden = {fill: each.hidden for fill, each in zip(fills, findings, strict=True)}
+        hidden = {fill: each.hidden for fill, each in zip(fills, findings, strict=False)}
         revealing = {fill: count / buffer.count for fill, count in hidden.items() if count}
     except TrialFailed as failure:
         if failure.fatal:
@@ -151,7 +154,7 @@ def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> Write
     others = [each for each in checker.outputs.values() if each is not output]
     spreads = checker.changed_inputs(checksums) or any(each.fault(checksums[each.buffer], launch) for each in others)
     writes = checker.instruments.spoil_answer((output.initial, output.expected, buffer.live), fill, buffer.count)
-    return writes._replace(dependent=writes.dependent + bool(spreads))
+    return writes._replace(dependent=max(writes.dependent, bool(spreads)))
 
 
 def _tighten(output: Output) -> None:

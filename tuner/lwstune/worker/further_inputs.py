@@ -22,8 +22,8 @@ from lwstune.model.result import Status
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.checked_bounds import require_bounds
 from lwstune.worker.expected_output import declared_parameters, uses_in
-from lwstune.worker.input_values import CANARIES, PERIOD, bounded, canary_values, middle, noise_like
-from lwstune.worker.messages import Case, Change, Kind, TrialFailed
+from lwstune.worker.input_values import PERIOD, bounded, canary_values, middle, noise_like
+from lwstune.worker.messages import Canary, Case, Change, Kind, TrialFailed
 from lwstune.worker.other_values import Values, changed, changes_for, span_of
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
@@ -71,7 +71,7 @@ class FurtherInputs:
         """In the order that changes the data least. Built-ins are tuned on data that is made to expose faults."""
         if self._checker.data.complete:
             return [Case(Kind.AGAIN, 0), Case(Kind.AGAIN, 1)]
-        cases = [Case(Kind.CANARIES, each) for each in (*CANARIES, *self._sought_values()) if self._painting(each)]
+        cases = [Case(Kind.CANARIES, each) for each in (*Canary, *self._sought_values()) if self._painting(each)]
         cases += [Case(Kind.AGAIN, 0), Case(Kind.BOUNDS), *[Case(Kind.EQUAL)] * bool(self._compared)]
         for buffer, fills in self._revealing.items():
             cases += [Case(Kind.CONSTANT, fill.item(), buffer=self._checker.buffers.index(buffer)) for fill in fills]

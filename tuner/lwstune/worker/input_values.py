@@ -10,26 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.messages import Canary
 from lwstune.worker.tolerance import magnitudes
 
 PERIOD = 12 * 5471  # of made-up values: it keeps the lanes of vectors apart, and is no image's width
-CANARIES = ("the largest value", "the smallest value", "NaN or -1", "zeros", "the array's own values", "a count")
 
 
 def canary_values(buffer: CanaryBuffer, wanted: Any) -> Iterator[NDArray[Any]]:
-    """`wanted` is one of CANARIES or a number. Nothing is given if the buffer's type has no such values."""
+    """`wanted` is a Canary or a number. Gives its values, or nothing if the buffer's type has no such values."""
     dtype, is_float = buffer.dtype, buffer.dtype.kind == "f"
     limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
-    largest, smallest, invalid, zeros, own, count = CANARIES
-    if wanted == own:
+    if wanted == Canary.OWN:
         yield middle(buffer)
-    elif wanted == count:
+    elif wanted == Canary.COUNT:
         yield from () if is_float else [np.arange(1, PERIOD).astype(dtype)]
-    elif wanted == invalid:
+    elif wanted == Canary.INVALID:
         yield np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
-    elif isinstance(wanted, str):
+    elif isinstance(wanted, Canary):
         high, low = (np.inf, -np.inf) if is_float else (limits.max, limits.min)
-        yield np.array([{largest: high, smallest: low, zeros: 0}[wanted]], dtype)
+        yield np.array([{Canary.LARGEST: high, Canary.SMALLEST: low, Canary.ZEROS: 0}[wanted]], dtype)
     elif isinstance(wanted, float) == is_float and abs(wanted) < math.inf and limits.min <= wanted <= limits.max:
         yield np.array([wanted], dtype)
 

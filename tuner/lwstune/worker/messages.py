@@ -64,6 +64,17 @@ class Kind(StrEnum):
     SCALARS = "at other scalars"
 
 
+class Canary(StrEnum):
+    """What a further input puts in the canaries."""
+
+    LARGEST = "the largest value"
+    SMALLEST = "the smallest value"
+    INVALID = "NaN or -1"
+    ZEROS = "zeros"
+    OWN = "the array's own values"
+    COUNT = "a count"
+
+
 class Change(StrEnum):
     """How the values of a further input differ from the caller's. See other_values.py."""
 

@@ -30,6 +30,7 @@ Launches = Sequence[Launch]
 
 # A read-only input of this size is summed for finalists and after a failure, and not in every trial.
 _LARGE_INPUT = 2**23
+_LONG_US = 50_000.0
 _MOST_COPIED = 2**27  # on the chance that it is an output
 
 
@@ -45,6 +46,7 @@ class OutputChecker:
         self._samplers: list[cl.Sampler] = []
         self._altered: set[CanaryBuffer] = set()  # those that do not start with the caller's content
         self._other_answer = False
+        self._ran_unchecked = False  # since the inputs were last seen to be intact
         self._copies: dict[CanaryBuffer, cl.Buffer] = {}
         for buffer in self.buffers:
             if buffer.region.expected is not None or buffer.region.partials:
@@ -76,7 +78,11 @@ class OutputChecker:
         if buffer in self._altered:
             self._upload(buffer)
 
-    def reset(self) -> None:
+    def reset(self, verifies: bool = True) -> None:
+        """Returns to the caller's data and its answer. With `verifies`, it looks for harm from unchecked runs."""
+        if verifies and self._ran_unchecked:
+            self._ran_unchecked = False
+            self.changed_inputs(self.checksums(thorough=True))
         for buffer in self.buffers:
             self.restore(buffer)
             if buffer.painted is not None:
@@ -154,6 +160,23 @@ class OutputChecker:
         self.instruments.queue.finish()
         return [self.instruments.span_us(events) for events in samples]
 
+    def time_unchecked(self, launches: Launches) -> float:
+        """The better time of two runs, or the first if that is long. Only the canaries are checked."""
+        self.reset(verifies=False)
+        enqueue = self._prepare(launches)
+        self.note_checksums()
+        self._ran_unchecked = True
+        times_us: list[float] = []
+        while len(times_us) < 2 and sum(times_us) < _LONG_US:
+            for output in self.outputs.values():
+                if output.reread:
+                    self._begin(output)
+            events = enqueue()
+            self.instruments.await_start(events[0])
+            self._sums(dict.fromkeys(self.buffers, False))
+            times_us.append(self.instruments.span_us(events))
+        return min(times_us)
+
     def run(self, launches: Launches, fills: Mapping[Output, np.generic] | None = None) -> list[cl.Event]:
         """An output in `fills` starts as that constant."""
         enqueue = self._prepare(launches)
@@ -171,8 +194,11 @@ class OutputChecker:
 
     def checksums(self, thorough: bool) -> dict[CanaryBuffer, int]:
         """Of the contents, large inputs only if `thorough`. Raises TrialFailed if a canary has changed."""
-        reads = {each: thorough or not self._is_large_input(each) for each in self.buffers}
-        reads |= dict.fromkeys(self._scratch.values(), False)
+        return self._sums({each: thorough or not self._is_large_input(each) for each in self.buffers})
+
+    def _sums(self, reads: dict[CanaryBuffer, bool]) -> dict[CanaryBuffer, int]:
+        """Checks all canaries, and gives the checksums of the contents that `reads` asks for."""
+        reads = reads | dict.fromkeys(self._scratch.values(), False)
         sums = dict(zip(reads, self.instruments.checksums([(b.live, b.nbytes, reads[b]) for b in reads]), strict=True))
         checksums = {buffer: found.content for buffer, found in sums.items() if reads[buffer]}
         breached = {each: each.breaches() for each in sums if sums[each].canaries != each.canary_checksum}

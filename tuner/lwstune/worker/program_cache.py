@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
 import pyopencl as cl
 
@@ -12,13 +13,15 @@ from lwstune.errors import KernelError
 from lwstune.model.launch import Variant
 from lwstune.opencl.build import ARGUMENT_INFO, build, compile_text, kernel_of
 
-_MOST_KERNELS = 256
+_MOST_KERNELS, _MOST_PROGRAMS = 256, 32
 
 
 class ProgramCache:
     def __init__(self, queue: cl.CommandQueue) -> None:
         self._queue = queue
         self._kernels: OrderedDict[Variant, cl.Kernel | str] = OrderedDict()  # a string is a build log
+        # One source often holds many of a program's kernels.
+        self._program = lru_cache(_MOST_PROGRAMS)(partial(build, queue, extra=ARGUMENT_INFO))
         self._unshareable: set[str] = set()
 
     def __contains__(self, variant: Variant) -> bool:
@@ -48,7 +51,7 @@ class ProgramCache:
 
     def _build_alone(self, variant: Variant) -> bool:
         try:
-            self._kernels[variant] = kernel_of(build(self._queue, variant, ARGUMENT_INFO), variant.entry)
+            self._kernels[variant] = kernel_of(self._program(variant._replace(entry="")), variant.entry)
         except KernelError as error:
             self._kernels[variant] = str(error)
             return False

@@ -33,6 +33,8 @@ _START_SECONDS = 60.0
 _MOST_LIMITS = 1024
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
+# A launch this long warms the device up by itself, and a yet longer one evens out the noise.
+_WARM_US, _STEADY_US = 20_000.0, 500_000.0
 _BURST_US, _MOST_SAMPLES, _HELD_SAMPLES = 300.0, 7, 3
 _MOSTLY = 0.5
 _RUNS_OF_A_STEP = 3  # a step has more, but a right config takes a small part of the time that it is allowed
@@ -155,14 +157,23 @@ class Service:
         (first,) = self.check(launches, seconds).samples_us
         if self._checker.data.cold:
             (first,) = self._time(launches, 1, seconds)
-        if first > max(_LONG_US, _FAR_BEHIND * best_us):
+        if first > max(_LONG_US, _FAR_BEHIND * best_us) or first > max(_WARM_US, _BEHIND * best_us):
             return Timing((first,), pruned=True)
+        if first > _STEADY_US:
+            return Timing((first,))
         samples = self._samples(launches, first, True, seconds)
         if min(first, *samples) > _BEHIND * best_us:
             return Timing((min(first, *samples),), pruned=True)
+        samples += [first] if first > _WARM_US else []
         while len(samples) < (2 if first > _LONG_US else 3):
             samples += self._time(launches, 1, seconds)
         return Timing(tuple(samples))
+
+    def time_unchecked(self, launches: Launches, seconds: float) -> float:
+        self._build_missing(launches)
+        self._further.forget()
+        with self._runs(2, seconds):
+            return self._checker.time_unchecked(launches)
 
     def sample(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> Timing:
         """One turn in the final round."""
