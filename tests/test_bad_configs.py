@@ -233,9 +233,9 @@ def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, set
     require_cpu(queue)
     for name, value in settings.items():
         monkeypatch.setattr(f"lwstune.tuning.{name}", value)
-    batches, twins, measure, twin = [], [], TrialRunner.measure, TrialRunner.twin
+    batches, twins, measure, on_worker = [], [], TrialRunner.measure, TrialRunner.on_worker
     monkeypatch.setattr(TrialRunner, "measure", lambda *given: batches.append(len(given[1])) or measure(*given))
-    monkeypatch.setattr(TrialRunner, "twin", lambda *given: twins.append(given) or twin(*given))
+    monkeypatch.setattr(TrialRunner, "on_worker", lambda *given: twins.append(given) or on_worker(*given))
     fault = f"if (BAD % 3 == 1) return; if (BAD == 5) dst[n] = 0; if (BAD == 8) {CRASH}"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(18)), N, *arrays(queue), mode="exhaustive")
     failed = {value: status for value, status in statuses(db).items() if status not in PASSED}

@@ -48,7 +48,9 @@ def test_a_build_that_outlasts_the_budget_is_ended_and_blames_no_config(queue, d
 def test_a_long_launch_finds_its_winner_among_configs_that_are_timed_in_part(queue, db, items, kernel):
     require_cpu(queue)
     spin = SPIN.format(seed="j", turns="(P == 5 ? 5000 : P == 0 ? 15000 : 45000)")
-    result = tune(queue, db, f"{items} {{ {spin} out[j] = a[j] + (P == 3) + (state == 1 << 30); }}", range(6), kernel=kernel)
+    result = tune(
+        queue, db, f"{items} {{ {spin} out[j] = a[j] + (P == 3) + (state == 1 << 30); }}", range(6), kernel=kernel
+    )
     assert result.params == {"P": 5}
     unchecked = lwstune.trials(db).message.str.contains("not checked").sum()
     assert unchecked == 0 if kernel else unchecked >= 2
