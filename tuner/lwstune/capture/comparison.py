@@ -74,6 +74,7 @@ class KernelTimes(NamedTuple):
     device: DeviceKey
     launches: int
     served: int  # launches that a rule served
+    served_seconds: float  # that those took
     times: Times
     config_ids: tuple[str, ...]
 
@@ -114,6 +115,7 @@ class Comparison(NamedTuple):
                     "device": each.device.name,
                     "launches": each.launches,
                     "served": each.served,
+                    "served_seconds": each.served_seconds,
                     **each.times.medians(),
                     "loses": each.loses,
                     "config_ids": list(each.config_ids),
@@ -214,11 +216,18 @@ class _Runner:
         kernels = []
         for key in dict.fromkeys(key for runs in by_kernel.values() for run in runs for key in run):
             plain, tuned = ([sum(map(total_seconds, run.get(key, []))) for run in by_kernel[t]] for t in (False, True))
-            last = by_kernel[True][-1].get(key, [])
-            served = [launch for launch in last if launch.served_by]
-            counts = (sum(launch.count for launch in own) for own in (last, served))
-            config_ids = tuple(dict.fromkeys(launch.served_by for launch in served))
-            kernels.append(KernelTimes(*key, next(counts), next(counts), Times(plain, tuned), config_ids))
+            runs = [run.get(key, []) for run in by_kernel[True]]
+            served = [[launch for launch in run if launch.served_by] for run in runs]
+            kernels.append(
+                KernelTimes(
+                    *key,
+                    launches=sum(launch.count for launch in runs[-1]),
+                    served=sum(launch.count for launch in served[-1]),
+                    served_seconds=median(sum(map(total_seconds, run)) for run in served),
+                    times=Times(plain, tuned),
+                    config_ids=tuple(dict.fromkeys(launch.served_by for launch in served[-1])),
+                )
+            )
         return sorted(kernels, key=lambda each: -median(each.times.plain))
 
     def _run(self, tuned: bool, variables: Mapping[str, str]) -> float:
