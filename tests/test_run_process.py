@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from commands import lwstune, python
+from lwstune.capture.command import program_name
 
 DESCRIBE = """
 import atexit, pickle, sys
@@ -148,6 +149,18 @@ def test_the_program_does_not_outlive_a_killed_lwstune():
         run.kill()
         assert run.stdout.read() == ""
     assert not program.is_running() or program.status() != psutil.STATUS_SLEEPING
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("/usr/bin/sort --password secret", "sort"),
+        ("python3 -m package.module x", "package.module"),
+        ("env A=1 timeout 10 python3 scripts/app.py secret", "app.py"),
+    ],
+)
+def test_a_program_is_named_without_its_wrappers_and_arguments(command, name):
+    assert program_name(command.split()) == name
 
 
 def test_bad_input_is_refused_before_anything_runs(tmp_path):

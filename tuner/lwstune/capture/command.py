@@ -13,6 +13,7 @@ from pathlib import Path
 from lwstune.errors import InputError
 
 _PYTHON_SUFFIXES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
+_WRAPPERS = ("env", "nice", "nohup", "numactl", "stdbuf", "taskset", "time", "timeout")
 _SNIFFED_BYTES = 128
 
 
@@ -40,6 +41,10 @@ def command_line(words: Sequence[str], is_module: bool = False) -> list[str]:
 def program_name(command: Sequence[str]) -> str:
     """Names the program, or the script that it runs. Arguments stay out of the database, as they may be secret."""
     program, *arguments = command
+    if Path(program).name in _WRAPPERS:
+        wrapped = next((at for at, word in enumerate(arguments) if "=" not in word and shutil.which(word)), None)
+        if wrapped is not None:
+            return program_name(arguments[wrapped:])
     if program in (sys.executable, "/bin/sh") or Path(program).name.startswith("python"):
         script = arguments[1:2] if arguments[:1] == ["-m"] else arguments[:1]
         program = next((word for word in script if not word.startswith("-")), program)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from lwstune.capture.hot_launches import Sample, choose_samples
 from lwstune.capture.outcome import Entry
+from lwstune.capture.summary import duration
 from lwstune.capture.winners import Winners, checks_of
 from lwstune.errors import DeviceError, Error, KernelError
 from lwstune.model.device import Device, DeviceKey
@@ -36,13 +36,15 @@ _UNSERVED_SCALAR = "its winner could be checked at only one value of an argument
 _USEFUL_SECONDS = {"cpu": 3.0}
 _USEFUL_SECONDS_ELSEWHERE, _SHORTEST_SECONDS = 1.5, 0.5
 _MINOR_SHARE = 0.05  # of the device's time, below which a rapid search will do
-_PROGRESS_SECONDS = 5.0
+_OVERRUN_SHARE, _OVERRUN_SECONDS = 0.15, 1.0
+_PROGRESS_SECONDS = 4.0
 
 
 class LaunchTuner:
     def __init__(self, db: Path, say: Callable[[str], None] | None = None, allow_rounding: bool = False) -> None:
         self._db, self._say, self._allow_rounding = db, say, allow_rounding
         self._tuned: set[str] = set()  # config_ids
+        self._cutoff: float | None = None  # one for all launches, so that their overruns do not add up
 
     @cached_property
     def store(self) -> Store:
@@ -52,6 +54,8 @@ class LaunchTuner:
 
     def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
         """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
+        if deadline < math.inf:
+            self._cutoff = deadline + _OVERRUN_SHARE * max(deadline - time.monotonic(), 0) + _OVERRUN_SECONDS
         times, known = [entry.measured_us for entry in entries], Winners(self._db)
         samples, reasons = choose_samples([each.launch for each in entries], times, lambda n: not entries[n].winner)
         for index, reason in reasons.items():
@@ -87,8 +91,14 @@ class LaunchTuner:
                 _USEFUL_SECONDS.get(tuner.device.kind, _USEFUL_SECONDS_ELSEWHERE),
             )
             options = replace(options, budget=max(min(max(left * share, useful), left), _SHORTEST_SECONDS))
-        with self._progress() as watch:
-            self._tuned.add(tuner.tune(problem, options, checks_of(self._allow_rounding), watch).config_id)
+        checks = checks_of(self._allow_rounding)
+        if self._say is None:
+            result = tuner.tune(problem, options, checks, cutoff=self._cutoff)
+        else:
+            with closing(_Progress(self._say)) as progress:
+                watch = progress.trials.append
+                result = tuner.tune(problem, options, checks, watch, step=progress.begin, cutoff=self._cutoff)
+        self._tuned.add(result.config_id)
 
     def _tune_each(
         self, samples: Sequence[Sample], entries: Sequence[Entry], known: Winners, deadline: float
@@ -126,25 +136,28 @@ class LaunchTuner:
                 entries[index].reason = reason
         return unfinished
 
-    @contextmanager
-    def _progress(self) -> Iterator[Callable[[Trial], None] | None]:
-        """Says every few seconds how a search is going. On a terminal the tuner does that, in one line."""
-        say, trials, start, ended = self._say, list[Trial](), time.monotonic(), threading.Event()
-        if say is None or (sys.stderr and sys.stderr.isatty()):
-            yield None
-            return
 
-        def report() -> None:
-            while not ended.wait(_PROGRESS_SECONDS):
-                best_us = min((trial.time_us for trial in trials if trial.time_us), default=None)
-                best = f", best {best_us:.1f} us" if best_us else ""
-                say(f"lwstune:   {len(trials)} trials in {time.monotonic() - start:.0f} s{best}")
+class _Progress:
+    """Says every few seconds how a search is going, even while one build takes long."""
 
-        threading.Thread(target=report, daemon=True).start()
-        try:
-            yield trials.append
-        finally:
-            ended.set()
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self.trials: list[Trial] = []
+        self._say, self._step, self._start, self._ended = say, "starting", time.monotonic(), threading.Event()
+        threading.Thread(target=self._report, daemon=True).start()
+
+    def begin(self, step: str) -> None:
+        self._step = step
+
+    def close(self) -> None:
+        self._ended.set()
+
+    def _report(self) -> None:
+        while not self._ended.wait(_PROGRESS_SECONDS):
+            times = [trial.time_us for trial in list(self.trials) if trial.time_us]
+            best = f", best {duration(min(times) / 1e6)}" if times else ""
+            self._say(
+                f"lwstune:   {time.monotonic() - self._start:.0f} s, {len(self.trials)} tried{best}; {self._step}"
+            )
 
 
 def _opened(key: DeviceKey) -> cl.Device:
