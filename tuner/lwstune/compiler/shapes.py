@@ -1,0 +1,95 @@
+"""The tiles and local sizes that are worth trying for a launch."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from lwstune.compiler.choices import Tile
+from lwstune.compiler.transforms.tiles import STRIDE, tiles_along
+from lwstune.model.config import Size
+from lwstune.model.device import Device
+from lwstune.model.launch import round_up
+from lwstune.model.local_sizes import fits
+
+_Table = Mapping[int, Sequence[Size]]
+
+# Each costs a build, so there are few. They are listed by the number of axes that are longer than one.
+_CONTIGUOUS: _Table = {
+    1: [(2,), (4,), (8,), (16,)],
+    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 4), (16, 1)],
+    3: [(1, 2, 1), (1, 4, 1), (1, 1, 4), (1, 4, 2), (4, 1, 1), (4, 2, 1), (4, 2, 2)],
+}
+_STRIDED: _Table = {1: [(4,)], 2: [(2, 4)], 3: [(4, 1, 1)]}
+# Larger tiles pay only where a loop's loads are shared.
+_CONTIGUOUS_IN_LOOPS: _Table = {2: [(2, 2), (2, 8), (4, 8), (8, 8)], 3: [(4, 4, 1), (4, 8, 1)]}
+_STRIDED_IN_LOOPS: _Table = {2: [(1, 16), (2, 8), (2, 16), (4, 8), (8, 8)]}
+# A CPU's driver makes vectors of neighbouring work-items, and its compiler makes them of a long loop.
+_FOR_CPU: _Table = {1: [(16,), (256,)], 2: [(1, 4), (8, 1), (64, 1)], 3: [(1, 4, 1), (8, 1, 1), (64, 1, 1)]}
+_FOR_CPU_IN_LOOPS: _Table = {1: [(4,), (8,), (64,)], 2: [(4, 4), (8, 8), (16, 4)], 3: [(8, 4, 1), (16, 4, 1)]}
+
+_IN_GROUPS = (2, 4, 8, 16)
+_MOST_WASTE = 1.5
+# The work-items of a GPU's compute unit that keep it busy.
+FULL_UNIT = 1024
+
+
+def tiles_for(size: Size, device: Device, *, has_long_loop: bool) -> list[Tile]:
+    """For independent work-items. The first has one element."""
+    axes = [axis for axis, extent in enumerate(size) if extent > 1]
+    if device.kind == "cpu":
+        tables, in_loops = [(_FOR_CPU, False)], [(_FOR_CPU_IN_LOOPS, False)]
+    else:
+        tables = [(_CONTIGUOUS, False), (_STRIDED, True)]
+        in_loops = [(_CONTIGUOUS_IN_LOOPS, False), (_STRIDED_IN_LOOPS, True)]
+    tiles = [Tile((1,) * len(size))]
+    for table, strided in [*tables, *(in_loops if has_long_loop else ())]:
+        for counts in table.get(len(axes), ()):
+            items = tuple(dict(zip(axes, counts, strict=True)).get(axis, 1) for axis in range(len(size)))
+            tile = Tile(items, strided and items[0] > 1)
+            span = (items[0] * STRIDE if tile.strided else items[0], *items[1:])
+            if all(reach <= extent for reach, extent in zip(span, size, strict=True)):
+                tiles.append(tile)
+    return tiles
+
+
+def group_tiles_for(size: Size, local_size: Size) -> Iterator[Tile]:
+    """For a kernel that keeps its work-groups, short of the tile with one element."""
+    for items in itertools.product((1, *_IN_GROUPS), repeat=len(size)):
+        count, axes = math.prod(items), sum(each > 1 for each in items)
+        if not 1 < count <= max(_IN_GROUPS) or axes > 2 or (axes == 2 and max(items) > 4):
+            continue
+        if not any(local % each for local, each in zip(local_size, items, strict=True)):
+            yield Tile(items)
+            if any(1 < each < local for local, each in zip(local_size, items, strict=True)):
+                yield Tile(items, strided=True)
+        if count <= 8 and all(
+            each * local <= extent for each, local, extent in zip(items, local_size, size, strict=True)
+        ):
+            yield Tile(items, merged=True)
+
+
+def local_sizes_for(size: Size, tile: Tile, device: Device, *, along_x: bool = True) -> list[Size]:
+    """Powers of two that leave few work-items idle. They are wide if neighbours `along_x` touch neighbouring memory."""
+    if not device.max_group_size:
+        return []
+    needed = tiles_along(size, tile)
+    totals: Size = (16, 128, 1024) if device.kind == "cpu" else (64, 128, 256)
+    if device.kind != "cpu" and math.prod(needed) < device.compute_units * FULL_UNIT // 4:
+        totals = (8, 16, 32, *totals)  # so that every compute unit gets a group
+    totals = tuple(min(total, device.max_group_size, 2 ** math.prod(needed).bit_length() // 2) for total in totals)
+    narrowest = min(64 if device.kind == "cpu" else 16, needed[0] // 2, max(totals)) if along_x else 1
+    axes = [[2**power for power in range(min(2 * extent - 1, max(totals)).bit_length())] for extent in needed]
+    found = [
+        local
+        for local in itertools.product(*axes)
+        if math.prod(local) in totals and fits(local, device) and local[0] >= min(narrowest, math.prod(local))
+        if not (tile.strided and local[0] % STRIDE)
+    ]
+    least = min((waste(size, tile, local) for local in found), default=1)
+    return [local for local in found if waste(size, tile, local) <= max(least, _MOST_WASTE)]
+
+
+def waste(size: Size, tile: Tile, local_size: Size) -> float:
+    return math.prod(round_up(tiles_along(size, tile), local_size)) * tile.size / math.prod(size)

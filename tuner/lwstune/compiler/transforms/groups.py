@@ -1,0 +1,146 @@
+"""Lockstep for a kernel that keeps its work-groups, because it has barriers or local memory.
+
+A tile's work-items come from one group, which makes the local size smaller. Or they have one place in neighbouring
+groups, each of which gets local memory of its own. Either way, all of an original group stay in one new group.
+
+This is valid for an inlined kernel that can run in lockstep, in launches with the geometry's local size and offset.
+With one work-item in a tile it is valid for any inlined kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from lwstune.compiler.analysis.ranges import Geometry
+from lwstune.compiler.choices import Tile
+from lwstune.compiler.frontend.tree import Block, Cast, Declare, Expression, Index, Program, Statement, Symbol
+from lwstune.compiler.frontend.types import INT, Array, Number, Pointer, Type, size_of
+from lwstune.compiler.frontend.walk import with_symbols
+from lwstune.compiler.transforms.ids import AxisIds, with_ids
+from lwstune.compiler.transforms.interior import Interior
+from lwstune.compiler.transforms.lockstep import Position, each_position, lockstep
+from lwstune.compiler.transforms.nodes import (
+    UNROLL,
+    Operand,
+    binary,
+    branch,
+    cast,
+    copied,
+    declared,
+    expression,
+    joined,
+    kernel_parts,
+    substituted,
+    with_body,
+    with_required_size,
+    work_item,
+)
+from lwstune.model.config import Size
+
+_WIDEST_TYPE = 128  # bytes, of a double16
+
+
+def new_local_size(local_size: Size, tile: Tile) -> Size:
+    return (
+        local_size
+        if tile.merged
+        else tuple(local // count for local, count in zip(local_size, tile.items, strict=True))
+    )
+
+
+def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interior | None, size_t: Type) -> Program:
+    """With an `interior`, it serves the geometry's size alone, and whole groups take either that code or the kernel's.
+
+    Without, it serves any size of whole groups. If it then merges them, it takes the original size after its
+    arguments, as an int for each axis.
+    """
+    shared, work = kernel_parts(program)
+    positions = [Position(Symbol(f"item_{name}", INT), count) for name, count in zip("xyz", tile.items, strict=False)]
+    sizes = [
+        Symbol(f"size_{name}", INT) for name, _ in zip("xyz", positions, strict=False) if tile.merged and not interior
+    ]
+    code: list[Statement] = []
+    axes, inside, offsets = [], [], (*geometry.offset, 0, 0, 0)
+    for n, (local, (counter, count)) in enumerate(zip(geometry.local_size, positions, strict=True)):
+        position: Operand = counter if count > 1 else 0
+        local_id: Operand = declared("local_id", cast(work_item("get_local_id", n, size_t), INT), code)
+        first = declared(
+            "group", binary(cast(work_item("get_group_id", n, size_t), INT), "*", count if tile.merged else 1), code
+        )
+        group, last = (binary(first, "+", each) if tile.merged else first for each in (position, count - 1))
+        if tile.strided and count > 1:
+            local_id = binary(local_id, "+", binary(position, "*", local // count))
+        elif not tile.merged:
+            local_id = binary(binary(local_id, "*", count), "+", position)
+        groups: Operand = geometry.size[n] // local
+        if interior:
+            launched = -(-geometry.size[n] // local // count) * count if tile.merged else geometry.size[n] // local
+            inside += [binary(first, ">=", interior.low[n])] if interior.low[n] else []
+            inside += [binary(last, "<=", interior.high[n])] if interior.high[n] < launched - 1 else []
+        elif tile.merged:
+            groups = binary(sizes[n], "/", local)
+            inside += [binary(last, "<", groups)] if count > 1 else []
+        else:
+            groups = cast(work_item("get_num_groups", n, size_t), INT)
+        axes.append(AxisIds.in_group(group, groups, offsets[n], local_id, local))
+
+    own_memory: dict[Symbol, Expression] = {}
+    if tile.merged:
+        shared = [_for_each_group(each, positions, own_memory) for each in shared]
+
+    def at_positions(body: Block) -> Block:
+        return with_ids(substituted(body, own_memory), axes)
+
+    def together(body: Block) -> Block:
+        return lockstep(at_positions(body), positions) if tile.size > 1 else at_positions(body)
+
+    usual = together(interior.body if interior else work)
+    if not inside:
+        code.append(usual)
+    elif tile.merged:
+        exists = joined("&&", (binary(axis.group_id, "<", axis.groups) for axis in axes))
+        apart = each_position(positions, [branch(exists, [at_positions(copied(work))])], f"{UNROLL} 1")
+        code.append(branch(joined("&&", inside), [usual], apart))
+    else:
+        code.append(branch(joined("&&", inside), [usual], [together(copied(work))]))
+    return with_required_size(with_body(program, [*shared, *code], sizes), new_local_size(geometry.local_size, tile))
+
+
+def _for_each_group(statement: Statement, positions: Sequence[Position], own: dict[Symbol, Expression]) -> Statement:
+    """A local variable becomes an array with an element for each group. `own` learns which is the current one."""
+    if not (isinstance(statement, Declare) and statement.symbol.space == "local"):
+        return statement
+    type_, merged = statement.symbol.type, [each for each in positions if each.items > 1]
+    for each in merged:
+        type_ = Array(type_, each.items)
+    symbol = replace(statement.symbol, type=type_)
+    element = expression(symbol)
+    for each in reversed(merged):
+        assert isinstance(element.type, Array)
+        element = Index(element.type.element, element, expression(each.counter))
+    own[statement.symbol] = element
+    return Declare(symbol)
+
+
+def with_local_arrays(program: Program, nbytes: Mapping[int, int]) -> Program:
+    """Declares local memory in the kernel, in place of the arguments that `nbytes` has the sizes of, by their indexes.
+
+    A compiler then knows where it lies, and that no two overlap. This is valid for launches that pass these sizes.
+    """
+    shared, work = kernel_parts(program)
+    own: dict[Symbol, Symbol] = {}
+    pointers: list[Statement] = []
+    for index, size in nbytes.items():
+        given = program.kernel.parameters[index]
+        assert isinstance(given.type, Pointer)
+        element = given.type.target if isinstance(given.type.target, Number) else Number("uchar")
+        length = -(-size // _WIDEST_TYPE) * _WIDEST_TYPE // size_of(element)
+        array = Symbol(
+            f"{given.name}_memory", Array(element, length), "local", attributes=(f"aligned({_WIDEST_TYPE})",)
+        )
+        own[given] = replace(given)
+        shared.append(Declare(array))
+        start = Cast(Pointer(element, "local"), expression(array), implicit=True)
+        pointers.append(Declare(own[given], Cast(given.type, start)))
+    return with_body(program, [*shared, *pointers, *with_symbols(work, own).statements])
