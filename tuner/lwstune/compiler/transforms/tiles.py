@@ -160,7 +160,7 @@ class _Writer:
         masks = [
             assign(a.first, 2 ** (n - 1).bit_length() - 1, "&=") for a, n in zip(self.axes, bounds or (), strict=False)
         ]
-        body = self._with_ids(body, [axis.at(axis.position.itemser) for axis in self.axes])
+        body = self._with_ids(body, [axis.at(axis.position.counter) for axis in self.axes])
         positions = [axis.position for axis in self.axes]
         if self._tile.size == 1 or self._tile.size > MOST_IN_LOCKSTEP:
             return [*masks, *each_position(positions, [body])]
