@@ -167,6 +167,20 @@ def test_an_image_has_the_axes_of_its_type(queue, kind, shape):
     assert image_shape(create_image(queue.context, layout)) == shape
 
 
+@pytest.mark.parametrize(("kind", "layers", "at"), [("image1d", 0, "i"), ("image1d_array", 2, "(int2)(i, 1)")])
+def test_images_of_one_axis(queue, db, kind, layers, at):
+    if not queue.device.image_support:
+        pytest.skip("the device has no images")
+    source = f"""kernel void k(read_only {kind}_t src, write_only {kind}_t dst)
+    {{ int i = get_global_id(0); write_imagef(dst, {at}, read_imagef(src, {at}) * (BAD && i == 7 ? 3 : 2)); }}"""
+    layout = cl.ImageDescriptor()
+    layout.image_type, layout.shape, layout.array_size = getattr(cl.mem_object_type, kind.upper()), (8,), layers
+    form, host = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT), np.arange(64, dtype=np.float32)
+    src, dst = (cl.Image(queue.context, cl.mem_flags.COPY_HOST_PTR, form, desc=layout, hostbuf=host) for _ in range(2))
+    lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", {"BAD": [0, 1]}, local_sizes=[(4,)]), 8, src, dst)
+    assert statuses(db) == {0: "ok", 1: "wrong"}
+
+
 def test_images_and_samplers(queue, db):
     if not queue.device.image_support:
         pytest.skip("the device has no images")

@@ -191,7 +191,7 @@ static void released(void) {
     report(queue, out, 0, 1013, 7);
 }
 
-/* Launches from the binary in a file, which it makes if there is none. */
+/* Launches from the binary in a file, which it makes if there is none or that is refused. */
 static void cached(void) {
     static unsigned char binary[1 << 22], *binaries[] = {binary};
     size_t size;
@@ -206,6 +206,7 @@ static void cached(void) {
     fclose(file);
     cl_program loaded =
         clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char **)binaries, NULL, NULL);
+    if (!loaded && remove("cached.bin") == 0) return cached();
     OK(clBuildProgram(loaded, 0, NULL, NULL, NULL, NULL));
     run(context, queue, loaded, 1014, 7);
     OK(clReleaseProgram(loaded));

@@ -5,6 +5,7 @@
 #include "binaries.h"
 #include "build_variables.h"
 #include "callbacks.h"
+#include "callers.h"
 #include "dispatch.h"
 #include "options.h"
 #include "programs.h"
@@ -65,9 +66,23 @@ cl_program hook_clCreateProgramWithSource(cl_context context, cl_uint count, con
     return handle;
 }
 
+/* Whether refusing this binary would bring its source to light, at no risk to the program. */
+static bool is_worth_refusing(const unsigned char *binary, size_t size) {
+    if (!tally_is_saving() || build_variables_changed() || !caller_can_compile_again()) return false;
+    Source source = source_of_binary(binary_name(binary_digest(binary, size), 0), true);
+    bool is_unknown = !source.record.data && !source.cannot_be_followed;
+    text_free(&source.record);
+    return is_unknown;
+}
+
 cl_program hook_clCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id *devices,
                                           const size_t *sizes, const unsigned char **binaries, cl_int *statuses,
                                           cl_int *error) {
+    if (count == 1 && sizes && binaries && *binaries && is_worth_refusing(*binaries, *sizes)) {
+        if (statuses) *statuses = CL_INVALID_BINARY;
+        if (error) *error = CL_INVALID_BINARY;
+        return NULL;
+    }
     cl_program handle = NEXT(clCreateProgramWithBinary, context, count, devices, sizes, binaries, statuses, error);
     Program *program = program_track(handle);
     if (!program || !(program->binaries = calloc(count, sizeof *program->binaries))) return handle;
@@ -82,7 +97,12 @@ cl_program hook_clCreateProgramWithBinary(cl_context context, cl_uint count, con
 static void add_binary_build(Call call, Digest binary, const char *options) {
     DigestName name = binary_name(binary, late_options(options));
     Source source = source_of_binary(name, tally_is_saving());
-    Build *build = add_build(call, source, NO_SOURCE "its program came from a binary");
+    const char *reason = NO_SOURCE "its program came from a binary";
+    if (source.cannot_be_followed) reason = NO_SOURCE "its binary is only a part, or was linked from several";
+    if (!*source.digest.digits && late_options(options) &&
+        *source_of_binary(binary_name(binary, 0), false).digest.digits)
+        reason = "its binary is built with other options than its source was";
+    Build *build = add_build(call, source, reason);
     if (build && !*source.digest.digits && !build_variables_changed())
         build->winners = winners_of_binary(winners_path, name.digits);
 }
@@ -192,11 +212,13 @@ static void remember_binaries(Program *program, unsigned char *const *binaries, 
     cl_device_id devices[MAX_DEVICES];
     size_t sizes[MAX_DEVICES], count = binary_sizes(program->object.handle, devices, sizes);
     if (count > capacity) return;
+    /* If the source of a loaded binary is not known, a later run may still find it. */
+    bool is_loaded = program->binary_count;
     pthread_mutex_lock(&program->lock);
     for (cl_uint i = 0; i < count; i++) {
         const Build *build = program_build(program, devices[i]);
-        if (build && !build->is_object && binaries[i] && sizes[i])
-            source_remember(&build->source, binaries[i], sizes[i]);
+        if (build && (!is_loaded || *build->source.digest.digits) && binaries[i] && sizes[i])
+            source_remember(build->is_object ? &(Source){0} : &build->source, binaries[i], sizes[i]);
     }
     pthread_mutex_unlock(&program->lock);
 }

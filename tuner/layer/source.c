@@ -17,6 +17,7 @@
 
 #define OWN_PROGRAM "// lwstune "
 
+static const DigestName no_source = {"none"};
 static const Source own_source = {.digest = {"lwstune"}, .is_ours = true};
 
 /* Adds a word of the options, without the characters in `dropped`. */
@@ -144,11 +145,10 @@ static void remember_link(DigestName binary, DigestName program) {
 }
 
 void source_remember(const Source *source, const void *binary, size_t size) {
-    if (!*source->digest.digits) return;
     if (source->record.data && !cache_touch(source->digest.digits, ".source"))
         cache_write(source->digest.digits, ".source", &source->record);
     Digest digest = binary_digest(binary, size);
-    remember_link(binary_name(digest, 0), source->digest);
+    remember_link(binary_name(digest, 0), *source->digest.digits ? source->digest : no_source);
     if (source->late_options) remember_link(binary_name(digest, source->late_options), source->digest);
 }
 
@@ -158,6 +158,7 @@ Source source_of_binary(DigestName binary, bool with_record) {
     if (link.data && link.size < sizeof source.digest.digits) memcpy(source.digest.digits, link.data, link.size);
     text_free(&link);
     if (!*source.digest.digits) return source;
+    if (strcmp(source.digest.digits, no_source.digits) == 0) return (Source){.cannot_be_followed = true};
     if (strcmp(source.digest.digits, own_source.digest.digits) == 0) return own_source;
     if (with_record)
         source.record = cache_read(source.digest.digits, ".source");

@@ -8,6 +8,7 @@ typedef struct {
     DigestName digest; /* empty if the source is not known */
     Text record; /* the content of the capture's .program file; null if it is not at hand */
     uint64_t late_options;
+    bool cannot_be_followed; /* The layer saw its binary being made, and did not know the source even then. */
     bool is_ours; /* lwstune's runtime marks its own programs, since it has already chosen how to launch them. */
 } Source;
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from lwstune.capture.layer_cache import how_to_clear
 from lwstune.capture.snapshot_file import Snapshot, allocations_of, pieces_of
 from lwstune.errors import InputError
 from lwstune.model.config import Size
@@ -49,6 +50,7 @@ _UNSAVED = (
 _SAVED, _ENOUGH_SIZES = 2, 6
 # For these reasons a launch may use the snapshot of another whose buffers are as long.
 MAY_BORROW = (_UNSAVED[_ENOUGH_SIZES], NO_TIME)
+_FROM_BINARY = "there is no source: its program came from a binary"
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
 
 
@@ -168,6 +170,8 @@ def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict
         failure=str(fields["failure"]),
         has_similar=bool(fields.get("similar")),
     )
+    if fields["refusal"] == _FROM_BINARY:
+        return replace(launch, unsaved=f"{_FROM_BINARY}; {how_to_clear(launch.kernel)}")
     data = path.with_suffix(".data")
     if fields["refusal"] or not data.is_file() or data.stat().st_size != sum(b.nbytes for b in launch.bindings):
         return replace(launch, unsaved=str(fields["refusal"]) or _UNSAVED[state])

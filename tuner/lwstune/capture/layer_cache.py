@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 _CHECKSUM_DIGITS = 8
+# These programs fail if a cached binary is refused. Each is known by the names of its kernels.
+_CACHES = {
+    r"[Er](_\d+)*(n\d+)?": "delete tinygrad's cache once: ~/.cache/tinygrad/cache.db, or the file that CACHEDB names",
+    r"m\d{5}_\w+|gpu_(memset|bzero|decompress|atinit)|[lrC]_markov": (
+        "delete hashcat's folder `kernels` once, in ~/.cache/hashcat or ~/.hashcat"
+    ),
+}
 
 
 def variables(base: Mapping[str, str]) -> dict[str, str]:
@@ -20,9 +28,8 @@ def variables(base: Mapping[str, str]) -> dict[str, str]:
         folder = _folder(base)
         generation = _generation(folder)
     except (OSError, KeyError):
-        return {"CLESPERANTO_NO_CACHE": "1", "OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
+        return {"OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
     return {
-        "CLESPERANTO_NO_CACHE": "1",
         "OPENCV_OPENCL_CACHE_DIR": str(folder / "opencv"),
         # An include folder is part of the key in pyopencl's cache, and no part of the layer's digest.
         "PYOPENCL_BUILD_OPTIONS": f"{base.get('PYOPENCL_BUILD_OPTIONS', '')} -I/lwstune-{generation}".strip(),
@@ -31,12 +38,18 @@ def variables(base: Mapping[str, str]) -> dict[str, str]:
 
 def without_variables(base: Mapping[str, str]) -> dict[str, str]:
     """Takes back what `variables` has added."""
-    ours = ("CLESPERANTO_NO_CACHE", "OPENCV_OPENCL_CACHE_DIR", "PYOPENCL_BUILD_OPTIONS")
+    ours = ("OPENCV_OPENCL_CACHE_DIR", "PYOPENCL_BUILD_OPTIONS")
     options, marked, _ = base.get("PYOPENCL_BUILD_OPTIONS", "").partition("-I/lwstune-")
     if not marked:
         return dict(base)
     others = {name: value for name, value in base.items() if name not in ours}
     return others | ({"PYOPENCL_BUILD_OPTIONS": options.strip()} if options else {})
+
+
+def how_to_clear(kernel: str) -> str:
+    """Says how to make the program of this kernel compile its source again."""
+    known = (advice for names, advice in _CACHES.items() if re.fullmatch(names, kernel))
+    return next(known, "if the program keeps a cache of binaries, clear that once")
 
 
 def binaries() -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
+from pyopencl import _cl
 
 if TYPE_CHECKING:
     from lwstune.model.data import ImageLayout
@@ -43,10 +44,8 @@ def create_image(context: cl.Context, layout: ImageLayout) -> cl.Image:
 
 def copy_image(queue: cl.CommandQueue, target: Any, source: Any, shape: tuple[int, ...]) -> Any:
     """Copies a whole image to or from the start of a buffer. At any other offset, rusticl 25 copies the wrong bytes."""
-    # pyopencl copies no image that lies in a buffer, so that buffer stands in for it.
-    if pixels := getattr(target, "pixels", None):
-        return cl.enqueue_copy(queue, pixels, source, byte_count=pixels.size)
-    if pixels := getattr(source, "pixels", None):
-        return cl.enqueue_copy(queue, target, pixels, byte_count=pixels.size)
-    where: dict[str, Any] = {"offset": 0, "origin": (0,) * len(shape), "region": shape}
-    return cl.enqueue_copy(queue, target, source, **where)
+    # `cl.enqueue_copy` takes no image of one axis, although the functions that it calls do.
+    corner = (0,) * len(shape)
+    if isinstance(source, cl.Image):
+        return _cl._enqueue_copy_image_to_buffer(queue, source, target, corner, shape, 0)
+    return _cl._enqueue_copy_buffer_to_image(queue, source, target, 0, corner, shape)
