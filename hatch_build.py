@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -17,7 +18,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).parent
 SOURCES = ROOT / "tuner" / "layer"
 LIBRARY = Path("lwstune/capture/liblwstune_layer.so")
+# Where a service runs under the layer, no Python runs after an upgrade, so the layer itself refuses older rules.
+(RULES_VERSION,) = re.findall(r"^RULES_VERSION = (\d+)", (ROOT / "tuner/lwstune/model/rule.py").read_text(), re.M)
 FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", "-pthread"]
+FLAGS += [f"-DRULES_VERSION={RULES_VERSION}"]
 # Drivers keep pointers to the layer's functions, so it must stay loaded.
 LIBRARY_FLAGS = ["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,nodelete", "-Wl,-z,defs", "-ldl"]
 

@@ -6,12 +6,15 @@ import numpy as np
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
+from lwstune.model.guard import Guard
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Launch, Local, Memory, Sampler, Variant
 from lwstune.model.record import Conclusion, Evidence, KernelRun, ProgramRun, Record
 from lwstune.model.result import Finalist, Result, Status, Trial
+from lwstune.model.rule import Rule
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import Source
+from lwstune.model.step import Step, all_given
 
 SOURCE = Source('#include "taps.h"\nkernel void blur() {}\n', ("-DFAST",), (("/src/taps.h", "#define TAPS 3\n"),), "s1")
 
@@ -43,13 +46,15 @@ def checked(*, radius=3, step=0.5, variant="", family="", origin=Origin.USER, **
     plain, values = record(**options), scalars(radius, step)
     result = plain.conclusion.result
 
-    def evidence(rank, config, time_us, fixed):
+    def evidence(config, time_us, fixed):
         arguments = (Memory(0), None, *(each.value for each in values), Local(64), Sampler(True, 1, 2))
         launch = Launch(Variant(SOURCE, "blur", tuple(config.params.items())), (64, 64), config.local_size, arguments)
-        rule = f'{{"rank": {rank}}}' if origin == Origin.CAPTURED else ""
-        return Evidence(config, time_us, (launch,), frozenset(fixed), rule)
+        guard = Guard(plain.device.key, SOURCE.digest, "blur", (64, 64), (64, 64))
+        guard = guard.with_scalars((each.number, each.value) for each in values if each.number in fixed)
+        rule = Rule(result.config_id, config, guard, (Step(*launch[:3], (*all_given(4), *arguments[4:])),))
+        return Evidence(config, time_us, (launch,), frozenset(fixed), (rule,))
 
-    both = (evidence(0, result.config, result.time_us, {2}), evidence(1, Config((4, 4), {"VEC": 2}), 15.0, ()))
+    both = (evidence(result.config, result.time_us, {2}), evidence(Config((4, 4), {"VEC": 2}), 15.0, ()))
     return replace(
         plain,
         identity=replace(plain.identity, variant=variant, scalars=values, family=family, origin=origin),

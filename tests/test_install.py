@@ -10,9 +10,8 @@ import pyopencl.array as cla
 import pytest
 
 import lwstune
-from captures import download, rows_of, store_rule, upload, zeros
+from captures import download, rewrite_step, rows_of, store_rule, upload, zeros
 from commands import python
-from lwstune.model.rule import Action, Twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -28,11 +27,11 @@ kernel void spin(global uint *a, int turns) {
     a[get_global_id(0)] = x;
 }
 """
-TWINS = """
+REWRITES = """
 kernel void add(global int *a, int n, uint size) { if (get_global_id(0) < size) a[get_global_id(0)] += n + 1000; }
 kernel void move(global int *a, global int *b) { b[get_global_id(0)] = a[get_global_id(0)] + 1001; }
 """
-ADD = Action(Twin(TWINS, "add"), (4,), (1,), append_size=True)
+ADD = rewrite_step(REWRITES, "add", 2, (4,), per_item=1)
 ONE = np.int32(1)
 
 
@@ -75,7 +74,7 @@ def test_each_launch_takes_effect_once_with_the_winner(queue, db, program, style
 
 def test_a_winner_runs_only_where_its_conditions_hold(queue, db, program):
     store_rule(db, queue, program, "add", (4,), ADD, scalars=((1, ONE.tobytes()),), buffers=(0,), alignment=16)
-    store_rule(db, queue, program, "move", (4,), Action(Twin(TWINS, "move")), buffers=(0, 1), aliases=())
+    store_rule(db, queue, program, "move", (4,), rewrite_step(REWRITES, "move", 2), buffers=(0, 1), aliases=())
     add, move = cl.Kernel(program, "add"), cl.Kernel(program, "move")
     host = np.zeros(16, np.int32)
     start = next(n for n in range(4) if host[n:].ctypes.data % 16)
@@ -99,7 +98,7 @@ def test_a_winner_runs_only_where_its_conditions_hold(queue, db, program):
 
 
 def test_the_rule_for_a_very_size_goes_before_one_for_a_range(queue, db, program):
-    store_rule(db, queue, program, "add", (8,), Action())
+    store_rule(db, queue, program, "add", (8,), None)
     store_rule(db, queue, program, "add", (6,), ADD, low=(3,), high=(12,))
     kernel, buffer = cl.Kernel(program, "add"), zeros(queue, 8)
     with lwstune.install(db) as installation:
@@ -157,7 +156,7 @@ def test_what_is_left_alone_and_why(queue, db, program):
 
 
 def test_a_winner_that_cannot_run_gives_way_to_the_original(queue, db, program):
-    store_rule(db, queue, program, "add", (3,), Action(Twin("no kernel at all", "add")))
+    store_rule(db, queue, program, "add", (3,), rewrite_step("no kernel at all", "add", 2))
     buffer = zeros(queue, 3)
     with lwstune.install(db) as installation:
         for _ in range(2):

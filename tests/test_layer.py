@@ -11,14 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from captures import regrouping_step, rewrite_step, rule_of
 from commands import python
 from layer_runs import BUILD, Program, compile_c, driver_of, linking, pyopencl_loader
 from lwstune.capture import layer, winners_file
 from lwstune.capture.winners import launch_of
 from lwstune.model.data import Binding, ImageLayout
 from lwstune.model.device import DeviceKey
+from lwstune.model.guard import Call, Guard, Remainders
 from lwstune.model.launch import Local, Memory, Sampler
-from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.step import Computed
 
 pytestmark = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
 
@@ -26,21 +28,18 @@ SERVED = "plain steps two_steps in_place sub_buffers overlapping user_event thre
 SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory"
 COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
-ADD = Twin(
-    """kernel void rewrite(global int *out, global const int *in, int step, uint size) {
+ADD = """kernel void rewrite(global int *out, global const int *in, int step, uint size) {
         for (size_t i = get_global_id(0); i < size; i += get_global_size(0))
             out[i + START] = in[i + START] + step + 1000000;
-    }""",
-    "rewrite",
-    "-DSTART=0",
-)
-LOOK = Twin(
+    }"""
+LOOK = rewrite_step(
     """kernel void look(global int *out, read_only image2d_t in, sampler_t sampler, local int *spare) {
         int i = get_global_id(0); out[i] = read_imagei(in, sampler, (int2)(i, 0)).x + 1000000;
     }""",
     "look",
+    4,
 )
-RESHAPED = Action(ADD, local_size=(16,), per_item=(3,), append_size=True)
+RESHAPED = rewrite_step(ADD, "rewrite", 3, (16,), per_item=3, options=["-DSTART=0"])
 
 
 @pytest.fixture(scope="module")
@@ -66,17 +65,17 @@ def recording(executable, queue):
 @pytest.fixture(scope="module")
 def any_size(recording):
     launch = at(recording, 1001)
-    return Conditions(launch.device, launch.source.digest, "add", (1,), (1 << 40,))
+    return Guard(launch.device, launch.source.digest, "add", (1,), (1 << 40,))
 
 
 @pytest.fixture(scope="module")
 def rules(any_size):
-    with_offset = Action(ADD._replace(options="-DSTART=5"), global_size=(64,), append_size=True)
+    with_offset = rewrite_step(ADD, "rewrite", 3, per_item=20, options=["-DSTART=5"])
     return [
-        Rule("any", any_size, RESHAPED),
-        Rule("offset", replace(any_size, offset=(5,)), with_offset),
-        Rule("local", replace(any_size, local_size=(8,)), RESHAPED),
-        Rule("image", replace(any_size, kernel="look", buffers=(0, 1), aliases=()), Action(LOOK)),
+        rule_of("any", any_size, RESHAPED),
+        rule_of("offset", replace(any_size, offset=(5,)), with_offset),
+        rule_of("local", replace(any_size, local_size=(8,)), RESHAPED),
+        rule_of("image", replace(any_size, kernel="look", buffers=(0, 1), aliases=()), LOOK),
     ]
 
 
@@ -162,7 +161,7 @@ def test_a_drivers_variables_make_it_another_driver(program, rules, queue, monke
     ran, recording = program.under_layer("plain", rules)
     device = at(recording, 1001).device
     assert (ran, device) == ({"plain": "original"}, DeviceKey.of(queue.device))
-    own = replace(rules[0], when=replace(rules[0].when, device=device))
+    own = rules[0]._replace(guard=replace(rules[0].guard, device=device))
     assert program.under_layer("plain", [own])[0] == {"plain": "rewrite"}
 
 
@@ -242,14 +241,15 @@ def test_rewrites_serve_every_way_of_launching_and_are_counted(program, rules):
     ("changes", "served"),
     [
         ({"low": (1004,), "high": (1005,)}, "in_place sub_buffers"),
-        ({"multiple": (2,)}, "in_place overlapping host_memory"),
+        ({"remainders": (Remainders.none("x", (2,)),)}, "in_place overlapping host_memory"),
+        ({"scalars": ((2, Computed(("+", "x", -997), SEVEN)),)}, "in_place"),
         ({"scalars": ((2, SEVEN),), "buffers": (0, 1), "aliases": ()}, "plain sub_buffers host_memory"),
         ({"buffers": (0, 1), "aliases": ((1, 0),)}, "in_place"),
         ({"buffers": (0, 1), "alignment": 16}, "plain two_steps in_place sub_buffers overlapping"),
     ],
 )
 def test_a_rule_serves_just_the_launches_for_which_python_says_it_holds(program, recording, any_size, changes, served):
-    when = replace(any_size, **changes)
+    guard = replace(any_size, **changes)
     sizes = {
         "plain": 1001,
         "two_steps": 1003,
@@ -259,21 +259,21 @@ def test_a_rule_serves_just_the_launches_for_which_python_says_it_holds(program,
         "offset": 1007,
         "host_memory": 1024,
     }
-    ran, _ = program.under_layer(" ".join(sizes), [Rule("rule", when, RESHAPED)], limits=[0])
+    ran, _ = program.under_layer(" ".join(sizes), [rule_of("rule", guard, RESHAPED)], limits=[0])
     assert ran == {way: "rewrite" if way in served.split() else "original" for way in sizes}
     for way, size in sizes.items():
         launch = next(launch for launch in recording.launches if launch.size == (size,))
-        assert when.hold(launch_of(launch), launch.bindings, launch.device) == (ran[way] == "rewrite")
+        assert guard.holds(Call.of(launch_of(launch), launch.bindings, launch.device)) == (ran[way] == "rewrite")
 
 
 def test_the_original_runs_when_a_winner_cannot(program, any_size):
     only = {size: replace(any_size, low=(size,), high=(size,)) for size in (1001, 1004, 1005, 1012)}
     rules = [
-        Rule("bad text", only[1001], Action(Twin("kernel void broken(", "broken"))),
-        Rule("huge group", only[1004], Action(local_size=(1 << 20,))),
-        Rule("lacks an argument", only[1005], Action(ADD)),
-        Rule("local size", only[1012], Action(local_size=(4,))),
-        Rule("behind the others", any_size, RESHAPED),
+        rule_of("bad text", only[1001], rewrite_step("kernel void broken(", "broken", 3)),
+        rule_of("huge group", only[1004], regrouping_step((1 << 20,), 3)),
+        rule_of("lacks an argument", only[1005], RESHAPED._replace(arguments=RESHAPED.arguments[:3])),
+        rule_of("local size", only[1012], regrouping_step((4,), 3)),
+        rule_of("behind the others", any_size, RESHAPED),
     ]
     ran, recording = program.under_layer("plain in_place sub_buffers cloned", rules)
     assert set(ran.values()) == {"original"}
@@ -283,15 +283,20 @@ def test_the_original_runs_when_a_winner_cannot(program, any_size):
 
 
 def test_another_header_option_or_driver_is_a_miss_and_another_folder_is_not(program, any_size):
-    rule = Rule("any", any_size, RESHAPED)
+    rule = rule_of("any", any_size, RESHAPED)
     others = [any_size.device._replace(driver="new"), any_size.device._replace(compute_units=999)]
-    elsewhere = [replace(rule, when=replace(any_size, device=device)) for device in others]
+    elsewhere = [rule._replace(guard=replace(any_size, device=device)) for device in others]
     assert program.under_layer("plain", elsewhere)[0] == {"plain": "original"}
     assert program.under_layer("plain", [rule], OPTIONS="-I include -DX")[0] == {"plain": "original"}
     shutil.copytree(program.header.parent, program.folder / "moved")
     program.header.write_text("#define BIAS (0)\n")
     assert program.under_layer("plain", [rule])[0] == {"plain": "original"}
     assert program.under_layer("plain", [rule], OPTIONS="-Imoved")[0] == {"plain": "rewrite"}
+
+
+def test_rules_of_another_version_never_launch(program, rules, monkeypatch):
+    monkeypatch.setattr(winners_file, "RULES_VERSION", winners_file.RULES_VERSION - 1)
+    assert program.under_layer("plain", rules)[0] == {"plain": "original"}
 
 
 def test_an_exported_layer_needs_one_variable_and_serves_cached_binaries(program, rules, monkeypatch):
@@ -309,7 +314,7 @@ def test_an_exported_layer_needs_one_variable_and_serves_cached_binaries(program
 
     winners = library.with_name(winners_file.NAME)
     assert winners.stat().st_mode == (program.folder / "cached.bin").stat().st_mode
-    winners.write_bytes(winners.read_bytes()[:-1])
+    winners.write_bytes(winners.read_bytes().replace(b"any", b"Any"))
     assert program.run("plain", elsewhere) == {"plain": "original"}
 
 

@@ -15,35 +15,41 @@ from layer_runs import BUILD, compile_c
 from lwstune.capture import capture_file, layer, winners_file
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.errors import InputError
+from lwstune.model.config import Config
 from lwstune.model.data import Binding, Data, Region
 from lwstune.model.device import DeviceKey, without_linux_version
-from lwstune.model.launch import Launch, Local, Memory, Sampler, Variant
-from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.formula import divided_up, rounded_up
+from lwstune.model.guard import Extents, Guard, Remainders
+from lwstune.model.launch import Local, Memory, Sampler, Variant
+from lwstune.model.rule import Rule
 from lwstune.model.source import Source
+from lwstune.model.step import Computed, Step, all_given
 
 needs_layer = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
 
 DEVICE = DeviceKey("platform", without_linux_version("name (chip, DRM 3.50, 6.2.0)"), "driver", "version", 2)
 SOURCE = Source.of('kernel void add() { printf("é\\n"); }', ["-DX=1", "-I", "/include"])
 SEVEN = np.int32(7).tobytes()
-WHEN = Conditions(DEVICE, SOURCE.digest, "add", (1, 50), (900, 50), (4, 1), None, None, ((2, SEVEN),), (0, 1), 16, ())
-RULE = Rule("a winner", WHEN, Action(Twin("the rewrite", "rewrite"), (8, 2), (4, 1), append_size=True))
+GUARD = Guard(
+    *(DEVICE, SOURCE.digest, "add", (1, 50), (900, 50), (Remainders.none("xy", (4, 1)),)),
+    scalars=((2, SEVEN),),
+    extents=(Extents(0, (("+", "y", 14),)),),
+    buffers=(0, 1),
+    alignment=16,
+    aliases=(),
+)
+STEP = Step(
+    Variant(Source.of("the rewrite"), "rewrite"),
+    rounded_up((divided_up("x", 4), "y"), (8, 2)),
+    (8, 2),
+    (*all_given(3), Computed("x", SEVEN), Local(8), SEVEN),
+)
+RULE = Rule("a winner", Config((8, 2)), GUARD, (STEP,))
 LAUNCH = RecordedLaunch(
     *(DEVICE, SOURCE, "add", (100, 50), (4, 2), (0, 3), (Memory(0), Memory(1), SEVEN, Local(8), Sampler(True, 1, 2))),
     *((Binding(0, 0, 64), Binding(0, 32, 64)), frozenset({2}), 5, 0.25),
 )
 DATA = Data((Region(np.arange(96, dtype=np.uint8)),), LAUNCH.bindings)
-
-
-def test_a_rule_survives_json():
-    assert Rule.from_json(RULE.to_json()) == RULE
-
-
-def test_an_action_gives_the_geometry():
-    launch = Launch(Variant(SOURCE, "add"), (100, 50), (5, 5), (), (0, 3))
-    assert RULE.then.geometry(launch) == ((32, 50), (8, 2), None)
-    assert Action(local_size=(2, 2)).geometry(launch) == ((100, 50), (2, 2), (0, 3))
-    assert Action().geometry(launch) == ((100, 50), (5, 5), (0, 3))
 
 
 def test_a_capture_reads_back_as_it_was_written(tmp_path):
@@ -81,7 +87,8 @@ def test_a_damaged_capture_is_refused_or_ignored(tmp_path, pattern, position, ju
 
 def fuzz(tmp_path, rounds, *flags, compiler="cc", emulator=()):
     others = [
-        replace(RULE, when=replace(WHEN, **change)) for change in ({"kernel": "k"}, {"program": "0"}, {"low": (200, 1)})
+        RULE._replace(guard=replace(GUARD, **change))
+        for change in ({"kernel": "k"}, {"program": "0"}, {"low": (200, 1)})
     ]
     winners_file.write(tmp_path / "winners", [*others, RULE], [("b1", SOURCE.digest)])
     sources = [

@@ -11,14 +11,12 @@ import pyopencl as cl
 import pytest
 
 import lwstune as library
-from captures import rows_of, store_rule
+from captures import regrouping_step, rewrite_step, rows_of, store_rule
 from commands import lwstune, python
 from lwstune.capture import capture_file
-from lwstune.capture.hot_launches import light_launches
 from lwstune.capture.program import run_program
 from lwstune.model.device import Device
 from lwstune.model.record import KernelRun, ProgramRun
-from lwstune.model.rule import Action, Twin
 from lwstune.store.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
@@ -39,7 +37,7 @@ def launch(source, name, size, *scalars, times=1):
 TWICE = "kernel void twice(global int *a) { a[get_global_id(0)] *= 2; }"
 """
 TWICE = "kernel void twice(global int *a) { a[get_global_id(0)] *= 2; }"
-THRICE = Action(Twin(TWICE.replace("2", "3"), "twice"))
+THRICE = rewrite_step(TWICE.replace("2", "3"), "twice", 1)
 WITHOUT_LAYER = "from lwstune.capture import layer; layer.library = lambda: None; import lwstune.__main__"
 QUICKLY = ("--tune", "--budget", 1)
 
@@ -170,15 +168,15 @@ def test_stored_winners_are_applied_as_soon_as_they_change(either, script, queue
     store_rule(db, queue, program, "twice", (3,), THRICE)
     second = either("run", "--summary", "--db", db, app)
     assert (first.stdout, second.stdout) == ("[0 2 4]\n", "[0 3 6]\n")
-    assert rows_of(first.stderr)["twice"] == (1, "-", "-", "not tuned yet for this size or these arguments")
+    assert rows_of(first.stderr)["twice"][2:] == ("-", "not tuned yet for this size or these arguments")
     assert rows_of(second.stderr)["twice"][:3] == (1, "100.0%", "3.00x")
 
 
 @pytest.mark.parametrize(
-    ("action", "mode"), [(Action(local_size=(2,)), "normal"), (THRICE, "")], ids=["unusable", "unfinished"]
+    ("step", "mode"), [(regrouping_step((2,), 1), "normal"), (THRICE, "")], ids=["unusable", "unfinished"]
 )
-def test_a_winner_that_cannot_run_or_was_cut_short_is_tuned_again(either, script, queue, db, action, mode):
-    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), action, mode)
+def test_a_winner_that_cannot_run_or_was_cut_short_is_tuned_again(either, script, queue, db, step, mode):
+    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), step, mode)
     done = either("run", *QUICKLY, "--db", db, script("print(launch(TWICE, 'twice', 3, times=2))"))
     assert done.stdout == "[0 4 8]\n"
     assert "tuning twice 3" in done.stderr
@@ -293,10 +291,3 @@ queue.finish()
     later = lwstune("run", "--summary", "--db", other, app).stderr
     assert rows_of(later)["twice"][:3] == (2000, "100.0%", "3.00x")
     assert ";" not in rows_of(later)["twice"][3]
-
-
-@pytest.mark.parametrize(
-    ("seconds", "light"), [([100, 1, 5, 0.5], {1, 3}), ([1e-6], set()), ([1] * 120, {0, 1}), ([0, 0], set())]
-)
-def test_the_launches_that_are_skipped_add_up_to_little(seconds, light):
-    assert light_launches(seconds) == light

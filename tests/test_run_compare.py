@@ -5,12 +5,12 @@ import json
 import pyopencl as cl
 import pytest
 
-from captures import rows_of, store_rule
+from captures import rewrite_step, rows_of, store_rule
 from commands import lwstune
 from lwstune.capture import layer
 from lwstune.capture.comparison import Times
 from lwstune.store.captured import stored_runs
-from test_run import PRELUDE, THRICE, TWICE, Action, Twin
+from test_run import PRELUDE, THRICE, TWICE
 
 pytestmark = [
     pytest.mark.skipif(layer.library() is None, reason="the layer is not built"),
@@ -47,7 +47,7 @@ def test_forgetting_a_program_takes_the_winners_of_all_its_tunings_and_no_others
 
 
 def test_a_winner_that_loses_is_named_with_the_way_to_drop_it(app, db, queue):
-    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), Action(Twin(SLOWLY, "twice")))
+    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), rewrite_step(SLOWLY, "twice", 1))
     said = lwstune("compare", "--runs", 1, "--db", db, app).stdout
     assert f"as long with its winner. To drop that: lwstune forget --db {db} 'twice_(3,)_0'" in said
     assert "the exit status are the same" in said

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import lwstune
-from lwstune.model.config import Config
 from lwstune.model.identity import Origin
 from lwstune.model.launch import launch_digest
 from lwstune.model.result import Status, Trial
@@ -103,12 +102,9 @@ def test_neighbours_share_a_family(db):
 
 def test_the_rules_of_captured_launches_come_winner_first(db):
     store = Store(db)
-    store.save(checked(origin=Origin.CAPTURED))
+    store.save(saved := checked(origin=Origin.CAPTURED))
     store.save(checked(config_id="other"))
-    assert [(rule.config, rule.rule) for rule in captured_rules(db)] == [
-        (Config((8, 4), {"VEC": 4}), '{"rank": 0}'),
-        (Config((4, 4), {"VEC": 2}), '{"rank": 1}'),
-    ]
+    assert [each.rule for each in captured_rules(db)] == [each.rules[0] for each in saved.conclusion.evidence]
     assert captured_rules(db, "test gpu", "blur_*", ["blur_64"]) == captured_rules(db)
     assert captured_rules(db, "board") == captured_rules(db, pattern="pad") == captured_rules(db, config_ids=[]) == []
 

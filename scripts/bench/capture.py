@@ -26,10 +26,14 @@ from lwstune.capture.hot_launches import Sample
 from lwstune.capture.ready import winners_path
 from lwstune.model.config import Config
 from lwstune.model.device import Device
+from lwstune.model.guard import Guard
 from lwstune.model.identity import Identity, Origin
+from lwstune.model.launch import Variant
 from lwstune.model.record import Conclusion, Evidence, Record
 from lwstune.model.result import Result
-from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.rule import Rule
+from lwstune.model.source import Source
+from lwstune.model.step import Step
 from lwstune.opencl.devices import Address, device_at
 from lwstune.store.store import Store
 
@@ -114,10 +118,11 @@ def start_up(count: int = 10_000) -> None:
         store, run = Store(db), [*LWSTUNE, "run", "--db", str(db), "--", "true"]
         print(f"no winners: {min(timed(run)[0] for _ in range(5)):.3f} s")
         for number in range(count):
-            name, action = f"k{number}", Action(Twin(f"// {number}\n" + "int filler;\n" * 300, "k"), (64,), (4,))
-            rule = Rule(name, Conditions(device.key, f"{number // 10:020x}", name, (4096,), (4096,)), action)
-            config = replace(default, local_size=(64,))
-            evidence = Evidence(config, 1.0, (), frozenset(), rule.to_json())
+            name, config = f"k{number}", replace(default, local_size=(64,))
+            variant = Variant(Source.of(f"// {number}\n" + "int filler;\n" * 300), "k")
+            guard = Guard(device.key, f"{number // 10:020x}", name, (4096,), (4096,))
+            rule = Rule(name, config, guard, (Step(variant, (1024,), config.local_size, ()),))
+            evidence = Evidence(config, 1.0, (), frozenset(), (rule,))
             conclusion = Conclusion(Result(name, config, 1.0, default, 2.0), (), "", "normal", (evidence,))
             store.save(Record(device, Identity(name, name, name, Origin.CAPTURED), "", conclusion=conclusion))
         first, *later = (timed(run)[0] for _ in range(6))

@@ -19,15 +19,17 @@ import pyopencl as cl
 from lwstune.capture import capture_file, layer, winners_file
 from lwstune.capture.capture_file import Recording
 from lwstune.model.device import DeviceKey
-from lwstune.model.rule import Action, Conditions, Rule, Twin
+from lwstune.model.guard import Guard
+from lwstune.model.rule import Rule
 from lwstune.model.source import Source
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+from captures import regrouping_step, rewrite_step, rule_of
 from layer_runs import BUILD, compile_c, linking, pyopencl_loader
 
 SOURCE = """kernel void add(global int *out, global const int *x, global const int *y, int count, int step) {
     int i = get_global_id(0); if (i < count) out[i] = x[i] + y[i] + step; }"""
-TWIN = Twin(SOURCE.replace("int step", "int step, uint size"), "add")
+REWRITE = rewrite_step(SOURCE.replace("int step", "int step, uint size"), "add", 5, (32,), per_item=1)
 WINNERS = 10_000
 
 
@@ -40,9 +42,8 @@ class Bench:
         self.program = compile_c(source, folder / "bench", *reader, *linking(pyopencl_loader()))
         digest = Source.of(SOURCE).digest
         scalars = ((3, (64).to_bytes(4, "little")),)
-        when = Conditions(self.device, digest, "add", (64,), (64,), scalars=scalars, buffers=(0, 1, 2))
-        twin = Action(TWIN, local_size=(32,), per_item=(1,), append_size=True)
-        self.rule = Rule("add_64_0123456789abcdef", replace(when, alignment=16, aliases=()), twin)
+        guard = Guard(self.device, digest, "add", (64,), (64,), scalars=scalars, buffers=(0, 1, 2))
+        self.rule = rule_of("add_64_0123456789abcdef", replace(guard, alignment=16, aliases=()), REWRITE)
 
     def run(self, *words: object, environment: dict[str, str] | None = None) -> list[float]:
         variables = (environment or dict(os.environ)) | {"PLATFORM": self.device.platform}
@@ -62,9 +63,9 @@ class Bench:
         others = [self.moved(size) for size in range(100, 99 + WINNERS)]
         print(f"{'five arguments and a launch, in us':46}{'driver':>8}{'added':>8}")
         for name, what, rules, max_bytes in [
-            ("a local size", "changing", [replace(self.rule, then=Action(local_size=(32,)))], None),
-            ("a twin, with the same arguments", "same", [self.rule], None),
-            ("a twin, four arguments changing", "changing", [self.rule], None),
+            ("a local size", "changing", [self.rule._replace(steps=(regrouping_step((32,), 5),))], None),
+            ("a rewrite, with the same arguments", "same", [self.rule], None),
+            ("a rewrite, four arguments changing", "changing", [self.rule], None),
             ("the same, counted as in `lwstune run`", "changing", [self.rule], 0),
             (f"the same, as the last of {WINNERS:,} winners", "changing", [*others, self.rule], 0),
             ("no winner, recorded", "changing", [], capture_file.MAX_BYTES),
@@ -74,8 +75,8 @@ class Bench:
             print(f"  {name:44}{direct:8.2f}{added:8.2f}")
 
     def moved(self, size: int, **changes: object) -> Rule:
-        when = replace(self.rule.when, low=(size,), high=(size,), **changes)
-        return replace(self.rule, config_id=f"add_{size}_0123456789abcdef", when=when)
+        guard = replace(self.rule.guard, low=(size,), high=(size,), **changes)
+        return self.rule._replace(config_id=f"add_{size}_0123456789abcdef", guard=guard)
 
     def start_up(self) -> None:
         device = DeviceKey("platform", "name", "driver", "version", 1)

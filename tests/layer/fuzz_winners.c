@@ -35,10 +35,16 @@ static void apply(const Text *program, const char *path) {
     argument_set(&arguments[2], sizeof(int), &(int){7});
     Kernel kernel = {.argument_count = 3, .arguments = arguments};
     Launch launch = {.kernel = &kernel, .entry = &entry, .axes = 2, .geometry.size = {100, 50}};
-    const Rule *rule = find_rule(&launch);
-    if (rule) rules_applied += rule_geometry(rule, &launch).size[0] > 0;
-    if (rule && rule->rewrite && path) {
-        RewriteSource rewrite = winners_rewrite(path, entry.winners.rewrites[rule->rewrite - 1]);
+    lwstune_launch step;
+    const Rule *rule = find_rule(&launch, &step);
+    rules_applied += rule != NULL;
+    for (size_t i = 0; rule && i < step.argument_count; i++) {
+        long long storage;
+        lwstune_argument argument = lwstune_read_argument(&step.arguments, launch.geometry.size, &storage);
+        if (argument.value) checksum(argument.value, argument.size);
+    }
+    if (rule && step.build && path) {
+        RewriteSource rewrite = winners_rewrite(path, entry.winners.rewrites[step.build - 1]);
         if (rewrite.text && strcmp(rewrite.text, "the rewrite") != 0) abort();
         rewrites_read += rewrite.text != NULL;
         text_free(&rewrite.storage);

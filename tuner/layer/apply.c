@@ -4,49 +4,49 @@
 #include "record.h"
 #include "rules.h"
 
-static cl_int enqueue(const Launch *launch, cl_kernel kernel, const Geometry *geometry) {
+static cl_int enqueue(const Launch *launch, cl_kernel kernel, cl_uint axes, const lwstune_geometry *geometry) {
     const size_t *offset = geometry->offset[0] | geometry->offset[1] | geometry->offset[2] ? geometry->offset : NULL;
     const size_t *local_size = geometry->local_size[0] ? geometry->local_size : NULL;
-    return NEXT(clEnqueueNDRangeKernel, launch->queue, kernel, launch->axes, offset, geometry->size, local_size,
+    return NEXT(clEnqueueNDRangeKernel, launch->queue, kernel, axes, offset, geometry->size, local_size,
                 launch->wait_count, launch->waits, launch->event);
 }
 
 /* Locks a rewrite, and builds it if need be. In a callback it does neither, and returns false, if that means waiting.
  */
-static bool take_rewrite(Rewrite *rewrite, const Launch *launch) {
+static bool take_rewrite(Rewrite *rewrite, const Launch *launch, const lwstune_launch *step) {
     if (!driver_lock_take(&rewrite->lock)) return false;
-    const Kernel *kernel = launch->kernel;
     if (!rewrite->build_was_tried && !is_in_callback())
-        rewrite_build(rewrite, kernel->program->context, launch->entry->device, kernel->argument_count);
+        rewrite_build(rewrite, launch->kernel->program->context, launch->entry->device, step->argument_count);
     if (rewrite->build_was_tried) return true;
     pthread_mutex_unlock(&rewrite->lock);
     return false;
 }
 
 /* Gives back the rewrite, if the rule has one. */
-static cl_int apply(const Rule *rule, Rewrite *rewrite, Launch launch) {
-    Geometry geometry = rule_geometry(rule, &launch);
+static cl_int apply(const Rule *rule, const lwstune_launch *step, Rewrite *rewrite, Launch launch) {
+    const Kernel *kernel = launch.kernel;
     cl_int error = CL_SUCCESS;
     Recording recording;
     recording_begin(&recording, &launch, rule, CL_SUCCESS);
     if (rewrite)
-        error = rewrite_set_arguments(rewrite, launch.kernel->arguments, launch.geometry.size,
-                                      rule->append_size ? launch.axes : 0);
-    if (!error) error = enqueue(&launch, rewrite ? rewrite->kernel : launch.kernel->object.handle, &geometry);
+        error = rewrite_set_arguments(rewrite, step->arguments, launch.geometry.size, kernel->arguments,
+                                      kernel->argument_count);
+    if (!error) error = enqueue(&launch, rewrite ? rewrite->kernel : kernel->object.handle, step->axes, &step->geometry);
     if (rewrite) pthread_mutex_unlock(&rewrite->lock);
     recording_end(&recording, &launch, error);
     return error;
 }
 
 static cl_int apply_or_pass_on(Launch *launch) {
-    Rule *rule = launch->kernel->has_hidden_state ? NULL : find_rule(launch);
+    lwstune_launch step;
+    Rule *rule = launch->kernel->has_hidden_state ? NULL : find_rule(launch, &step);
     cl_int failure = rule ? rule->error : CL_SUCCESS;
-    Rewrite *rewrite = rule && !failure && rule->rewrite ? &launch->entry->rewrites[rule->rewrite - 1] : NULL;
-    if (rewrite && !take_rewrite(rewrite, launch)) rule = NULL;
-    if (rule && !failure && (failure = apply(rule, rewrite, *launch)) == CL_SUCCESS) return CL_SUCCESS;
+    Rewrite *rewrite = rule && !failure && step.build ? &launch->entry->rewrites[step.build - 1] : NULL;
+    if (rewrite && !take_rewrite(rewrite, launch, &step)) rule = NULL;
+    if (rule && !failure && (failure = apply(rule, &step, rewrite, *launch)) == CL_SUCCESS) return CL_SUCCESS;
     Recording recording;
     recording_begin(&recording, launch, rule, failure);
-    cl_int error = enqueue(launch, launch->kernel->object.handle, &launch->geometry);
+    cl_int error = enqueue(launch, launch->kernel->object.handle, launch->axes, &launch->geometry);
     recording_end(&recording, launch, error);
     /* If the original fails too, the call was at fault and not the rule. */
     if (rule && error == CL_SUCCESS) rule->error = failure;

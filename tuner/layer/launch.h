@@ -3,17 +3,12 @@
 
 #include "kernels.h"
 
-/* Zeros stand for a missing offset or local size, and for the axes that are not used. */
-typedef struct {
-    size_t size[3], local_size[3], offset[3];
-} Geometry;
-
 typedef struct {
     cl_command_queue queue;
     Kernel *kernel;
     Entry *entry;
     cl_uint axes;
-    Geometry geometry;
+    lwstune_geometry geometry;
     cl_uint wait_count;
     const cl_event *waits;
     cl_event *event;

@@ -10,11 +10,11 @@
 #include "dispatch.h"
 #include "settings.h"
 
-Rewrite *rewrites_create(const Place *places, size_t count) {
+Rewrite *rewrites_create(const char *const *digests, size_t count) {
     Rewrite *rewrites = calloc(count + 1, sizeof *rewrites);
     for (size_t i = 0; rewrites && i < count; i++) {
         driver_lock_init(&rewrites[i].lock);
-        rewrites[i].place = places[i];
+        rewrites[i].digest = digests[i];
     }
     return rewrites;
 }
@@ -67,7 +67,7 @@ EXPORTED cl_kernel lwstune_load_rewrite(cl_context context, cl_device_id device,
 }
 
 void rewrite_build(Rewrite *rewrite, cl_context context, cl_device_id device, size_t argument_count) {
-    RewriteSource source = winners_rewrite(winners_path, rewrite->place);
+    RewriteSource source = winners_rewrite(winners_path, rewrite->digest);
     rewrite->build_was_tried = true;
     rewrite->argument_count = argument_count;
     rewrite->arguments = calloc(argument_count + 1, sizeof *rewrite->arguments);
@@ -82,24 +82,29 @@ static bool is_already_set(const Argument *last, const Argument *argument) {
     return argument->size != sizeof(void *) && memcmp(last->value.data, argument->value.data, argument->size) == 0;
 }
 
-cl_int rewrite_set_arguments(Rewrite *rewrite, const Argument *arguments, const size_t *sizes, cl_uint size_count) {
+cl_int rewrite_set_arguments(Rewrite *rewrite, lwstune_fields wanted, const size_t *size, const Argument *given,
+                             size_t given_count) {
     if (!rewrite->kernel) return CL_BUILD_PROGRAM_FAILURE;
     clSetKernelArg_type *set = NEXT_FOR(rewrite->kernel, clSetKernelArg);
-    cl_int error = CL_SUCCESS;
-    for (cl_uint i = 0; !error && i < rewrite->argument_count; i++) {
-        const Argument *argument = &arguments[i];
-        if (is_already_set(&rewrite->arguments[i], argument)) continue;
-        error = set(rewrite->kernel, i, argument->size, argument->kind == ARGUMENT_LOCAL ? NULL : argument->value.data);
-        if (error)
-            argument_forget(&rewrite->arguments[i]);
+    for (cl_uint i = 0; i < rewrite->argument_count; i++) {
+        long long storage;
+        lwstune_argument next = lwstune_read_argument(&wanted, size, &storage);
+        Argument made;
+        const Argument *argument = &made;
+        if (next.kind == LWSTUNE_CALLERS && next.number < given_count)
+            argument = &given[next.number];
+        else if (next.kind == LWSTUNE_VALUE || next.kind == LWSTUNE_LOCAL)
+            made = (Argument){.kind = next.value ? ARGUMENT_VALUE : ARGUMENT_LOCAL,
+                              .size = next.size,
+                              .value.data = (char *)next.value};
         else
-            argument_copy(&rewrite->arguments[i], argument);
+            return CL_INVALID_VALUE;
+        if (wanted.failed) return CL_INVALID_VALUE;
+        if (is_already_set(&rewrite->arguments[i], argument)) continue;
+        const void *value = argument->kind == ARGUMENT_LOCAL ? NULL : argument->value.data;
+        cl_int error = set(rewrite->kernel, i, argument->size, value);
+        if (error) return argument_forget(&rewrite->arguments[i]), error;
+        argument_copy(&rewrite->arguments[i], argument);
     }
-    for (cl_uint axis = 0; !error && axis < size_count; axis++) {
-        cl_uint size = sizes[axis];
-        if (rewrite->appended[axis] != size)
-            error = set(rewrite->kernel, rewrite->argument_count + axis, sizeof size, &size);
-        rewrite->appended[axis] = error ? 0 : size;
-    }
-    return error;
+    return CL_SUCCESS;
 }

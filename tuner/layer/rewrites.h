@@ -8,18 +8,18 @@
 
 typedef struct {
     pthread_mutex_t lock; /* held from building it or setting its arguments until the launch is enqueued */
-    Place place;
+    const char *digest; /* under which the winners file has its source */
     bool build_was_tried;
     cl_kernel kernel;
     size_t argument_count;
     Argument *arguments; /* as they were last set */
-    cl_uint appended[3];
 } Rewrite;
 
-Rewrite *rewrites_create(const Place *places, size_t count);
+Rewrite *rewrites_create(const char *const *digests, size_t count);
 void rewrites_free(Rewrite *rewrites, size_t count);
 
 /* The context is the original's, so that the driver refuses the same queues for both. */
 void rewrite_build(Rewrite *rewrite, cl_context context, cl_device_id device, size_t argument_count);
-/* Gives it the original's arguments, and then the sizes. */
-cl_int rewrite_set_arguments(Rewrite *rewrite, const Argument *arguments, const size_t *sizes, cl_uint size_count);
+/* Sets a step's arguments, for a launch of the original with this size and the `given` arguments. */
+cl_int rewrite_set_arguments(Rewrite *rewrite, lwstune_fields wanted, const size_t *size, const Argument *given,
+                             size_t given_count);

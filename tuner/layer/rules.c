@@ -1,53 +1,22 @@
-/* Checks a rule's conditions. model/rule.py defines them, and a test holds the two together. */
 #include "rules.h"
 
-#include <string.h>
-
-enum { MAX_BUFFERS = 256 };
-
-static bool geometry_fits(const Rule *rule, const Launch *launch) {
-    const Geometry *geometry = &launch->geometry;
-    if (rule->axes != launch->axes) return false;
-    for (cl_uint axis = 0; axis < launch->axes; axis++) {
-        size_t size = geometry->size[axis];
-        if (size < rule->low[axis] || size > rule->high[axis] || geometry->offset[axis] != rule->offset[axis] ||
-            geometry->local_size[axis] != rule->program_local_size[axis] ||
-            (rule->multiple[axis] && size % rule->multiple[axis]) || (rule->append_size && size != (cl_uint)size))
-            return false;
+static inline lwstune_given given_to(const void *kernel, size_t number) {
+    if (number >= ((const Kernel *)kernel)->argument_count) return (lwstune_given){0};
+    const Argument *argument = &((const Kernel *)kernel)->arguments[number];
+    const Extent *extent = &argument->extent;
+    switch (argument->kind) {
+    case ARGUMENT_VALUE: return (lwstune_given){.value = argument->value.data, .size = argument->size};
+    case ARGUMENT_LOCAL: return (lwstune_given){.size = argument->size, .is_local = true};
+    case ARGUMENT_MEMORY:
+        return (lwstune_given){.extents = (const long long *)&extent->size,
+                               .extent_count = 1,
+                               .object = argument->serial,
+                               .allocation = extent->allocation,
+                               .origin = extent->origin,
+                               .length = extent->size,
+                               .is_image = extent->is_image};
+    default: return (lwstune_given){0};
     }
-    return true;
-}
-
-static const Argument *read_argument(Fields *fields, const Kernel *kernel, ArgumentKind kind) {
-    uint64_t index = read_number(fields);
-    return index < kernel->argument_count && kernel->arguments[index].kind == kind ? &kernel->arguments[index] : NULL;
-}
-
-static bool scalars_fit(Fields *fields, const Kernel *kernel) {
-    for (uint64_t count = read_number(fields); count; count--) {
-        const Argument *scalar = read_argument(fields, kernel, ARGUMENT_VALUE);
-        size_t size;
-        const char *value = read_bytes(fields, &size);
-        if (!scalar || scalar->size != size || memcmp(scalar->value.data, value, size) != 0) return false;
-    }
-    return true;
-}
-
-static bool buffers_fit(Fields *fields, const Kernel *kernel, const Rule *rule, size_t memory_count) {
-    const Argument *buffers[MAX_BUFFERS];
-    uint64_t first_alias[MAX_BUFFERS], count = read_number(fields);
-    if (count > MAX_BUFFERS || (rule->checks_overlap && count != memory_count)) return false;
-    for (size_t i = 0; i < count; i++) {
-        const Argument *buffer = buffers[i] = read_argument(fields, kernel, ARGUMENT_MEMORY);
-        first_alias[i] = read_number(fields);
-        if (!buffer) return false;
-        if (buffer->extent.origin && !buffer->extent.is_image && buffer->extent.origin % rule->alignment) return false;
-        for (size_t j = 0; rule->checks_overlap && j < i; j++)
-            if (first_alias[i] == first_alias[j] ? buffer->serial != buffers[j]->serial
-                                                 : overlap(&buffer->extent, &buffers[j]->extent))
-                return false;
-    }
-    return true;
 }
 
 /* A kernel may have been tuned at thousands of sizes. If two hashes collide, a winner is at worst passed over. */
@@ -58,43 +27,33 @@ static size_t first_fit(const Launch *launch) {
     uint64_t known = *memo;
     if (known >> 32 == hash >> 32) return (uint32_t)known;
     uint32_t first = 0;
-    while (first < entry->winners.rule_count && !geometry_fits(&entry->winners.rules[first], launch)) first++;
+    while (first < entry->winners.rule_count &&
+           !lwstune_allows_geometry(&entry->winners.rules[first].encoded, launch->axes, &launch->geometry))
+        first++;
     *memo = hash >> 32 << 32 | first;
     return first;
 }
 
-Rule *find_rule(const Launch *launch) {
-    const Kernel *kernel = launch->kernel;
-    const KernelRules *winners = &launch->entry->winners;
-    size_t memory_count = 0;
-    if (!winners->rule_count) return NULL;
-    for (cl_uint i = 0; i < kernel->argument_count; i++) {
-        if (!argument_is_usable(&kernel->arguments[i])) return NULL;
-        memory_count += kernel->arguments[i].kind == ARGUMENT_MEMORY;
-    }
-    for (Rule *rule = winners->rules + first_fit(launch); rule < winners->rules + winners->rule_count; rule++) {
-        if (!geometry_fits(rule, launch)) continue;
-        Fields fields = rule->arguments;
-        if (scalars_fit(&fields, kernel) && buffers_fit(&fields, kernel, rule, memory_count)) return rule;
-    }
-    return NULL;
+/* A rule without steps leaves the launch as it is. False if the rule has more than the one that the layer can make. */
+static bool read_step(const Rule *rule, const Launch *launch, lwstune_launch *step) {
+    lwstune_fields steps = rule->encoded.steps;
+    if (lwstune_has_more(&steps))
+        lwstune_read_launch(&steps, launch->geometry.size, step);
+    else
+        *step = (lwstune_launch){.axes = launch->axes, .geometry = launch->geometry};
+    return !steps.failed && !lwstune_has_more(&steps) && step->build <= launch->entry->winners.rewrite_count;
 }
 
-static size_t divide_up(size_t size, size_t divisor) { return (size - 1) / divisor + 1; }
-
-Geometry rule_geometry(const Rule *rule, const Launch *launch) {
-    Geometry geometry = launch->geometry;
-    bool reshaped = rule->per_item[0] || rule->global_size[0];
-    for (cl_uint axis = 0; axis < launch->axes; axis++) {
-        size_t local = rule->local_size[axis], *size = &geometry.size[axis];
-        if (local || reshaped) geometry.local_size[axis] = local;
-        if (reshaped) geometry.offset[axis] = 0;
-        if (rule->global_size[0]) {
-            *size = rule->global_size[axis];
-        } else if (reshaped) {
-            *size = divide_up(*size, rule->per_item[axis]);
-            if (local) *size = divide_up(*size, local) * local;
-        }
+Rule *find_rule(const Launch *launch, lwstune_launch *step) {
+    const Kernel *kernel = launch->kernel;
+    const KernelRules *winners = &launch->entry->winners;
+    if (!winners->rule_count) return NULL;
+    lwstune_request request = {launch->axes, &launch->geometry, 0, given_to, kernel};
+    for (cl_uint i = 0; i < kernel->argument_count; i++) {
+        if (!argument_is_usable(&kernel->arguments[i])) return NULL;
+        request.memory_count += kernel->arguments[i].kind == ARGUMENT_MEMORY;
     }
-    return geometry;
+    for (Rule *rule = winners->rules + first_fit(launch); rule < winners->rules + winners->rule_count; rule++)
+        if (lwstune_holds(&rule->encoded, &request)) return read_step(rule, launch, step) ? rule : NULL;
+    return NULL;
 }

@@ -1,8 +1,7 @@
-/* Matches a launch with its kernel's rules. */
+/* Puts a program's launch to the matcher. */
 #pragma once
 
 #include "launch.h"
 
-/* The first rule that holds, or null. */
-Rule *find_rule(const Launch *launch);
-Geometry rule_geometry(const Rule *rule, const Launch *launch);
+/* Gives the first rule that holds and the launch that it makes, or null. */
+Rule *find_rule(const Launch *launch, lwstune_launch *step);

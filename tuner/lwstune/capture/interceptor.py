@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 import threading
 import time
 import warnings
@@ -10,19 +9,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyopencl as cl
 
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.hooks import raw_enqueue
-from lwstune.capture.kernel_state import KernelState
+from lwstune.capture.kernel_state import KernelState, set_arguments
 from lwstune.capture.winners import Winner, Winners, launch_of
+from lwstune.capture.winners_file import rewrite_source
 from lwstune.clsource.combine import OWN_PROGRAM
 from lwstune.model.config import Size
 from lwstune.model.data import Data
 from lwstune.model.device import DeviceKey
-from lwstune.model.rule import Action, Twin
+from lwstune.model.launch import Argument, Variant
+from lwstune.model.rule import Rule
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.opencl.waiting import settle
 from lwstune.tuning.ambient import cause_of
@@ -58,7 +59,7 @@ class Interceptor:
     ) -> None:
         self._db, self._saves, self._only_finished, self._tune = db, saves, only_finished, tune
         self._winners = Winners(db)
-        self._twins: dict[tuple[cl.Context, cl.Device, Twin], cl.Kernel] = {}
+        self._rewrites: dict[tuple[cl.Context, cl.Device, Variant], cl.Kernel] = {}
         self.faults: set[str] = set()  # of our own, after each of which the original ran
         self.forget()
 
@@ -101,7 +102,7 @@ class Interceptor:
                 return original()
             if tally.winner and not tally.first.failure:
                 try:
-                    event = self._apply(tally.winner.rule.then, launch, queue, kernel, state, wait_for)
+                    event = self._apply(tally.winner.rule, launch, queue, kernel, state, wait_for)
                 except cl.Error as error:
                     original_event = original()  # if the call itself is at fault, pyopencl says how
                     tally.first, event = replace(tally.first, failure=cause_of(error)), original_event
@@ -194,26 +195,31 @@ class Interceptor:
 
     def _apply(
         self,
-        action: Action,
+        rule: Rule,
         recorded: RecordedLaunch,
         queue: cl.CommandQueue,
         kernel: cl.Kernel,
         state: KernelState,
         wait_for: list[cl.Event],
     ) -> cl.Event:
-        if action.twin:
-            kernel = self._twin(queue, action.twin)
-            state.set_on(kernel, [struct.pack("I", extent) for extent in recorded.size if action.append_size])
-        return raw_enqueue(queue, kernel, *action.geometry(launch_of(recorded)), wait_for)
+        launch = launch_of(recorded)
+        if rule.steps:
+            (step,) = rule.steps
+            launch = step.launch(recorded.size, cast("list[Argument]", state.values), launch.variant)
+            if step.variant:
+                kernel = self._rewrite(queue, step.variant)
+                set_arguments(kernel, launch.arguments)
+        return raw_enqueue(queue, kernel, launch.global_size, launch.local_size, launch.global_offset, wait_for)
 
-    def _twin(self, queue: cl.CommandQueue, twin: Twin) -> cl.Kernel:
-        key = queue.context, queue.device, twin
-        if key not in self._twins:
+    def _rewrite(self, queue: cl.CommandQueue, variant: Variant) -> cl.Kernel:
+        key = queue.context, queue.device, variant
+        if key not in self._rewrites:
+            text, entry, options = rewrite_source(variant)
             # The program may have made warnings into errors.
             with warnings.catch_warnings(action="ignore"):
-                program = cl.Program(queue.context, f"{OWN_PROGRAM}\n{twin.text}").build(twin.options, [queue.device])
-            self._twins[key] = cl.Kernel(program, twin.entry)
-        return self._twins[key]
+                program = cl.Program(queue.context, f"{OWN_PROGRAM}\n{text}").build(options, [queue.device])
+            self._rewrites[key] = cl.Kernel(program, entry)
+        return self._rewrites[key]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -88,17 +89,17 @@ class KernelState:
         """`Memory(n)` stands for the one with index n."""
         return [cl.MemoryObject.from_int_ptr(memory.handle) for memory in self._memories()]
 
-    def set_on(self, rewrite: cl.Kernel, more: list[bytes]) -> None:
-        for index, value in enumerate([*self.values, *more]):
-            if isinstance(value, Local):
-                _set_raw(rewrite, index, cl.LocalMemory(value.nbytes))
-            else:
-                _set_bytes(
-                    rewrite, index, _HANDLE.pack(value.handle) if isinstance(value, _Memory | _Sampler) else value
-                )
-
     def _memories(self) -> list[_Memory]:
         return list(dict.fromkeys(value for value in self.values if isinstance(value, _Memory)))
+
+
+def set_arguments(rewrite: cl.Kernel, values: Iterable[object]) -> None:
+    """Each is one of a KernelState's values."""
+    for index, value in enumerate(values):
+        if isinstance(value, Local):
+            _set_raw(rewrite, index, cl.LocalMemory(value.nbytes))
+        else:
+            _set_bytes(rewrite, index, _HANDLE.pack(value.handle) if isinstance(value, _Memory | _Sampler) else value)
 
 
 def note_build(program: Any, _self: Any, options: Any = None, *_: Any, **__: Any) -> None:

@@ -15,7 +15,7 @@ from lwstune.model.device import Device
 from lwstune.model.guard import Guard, nearby_sizes
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
-from lwstune.model.new_rule import Rule
+from lwstune.model.rule import Rule
 from lwstune.model.source import Source, digest_of, read_source
 from lwstune.opencl.front_end import parse
 from lwstune.problems.rewritten import Rewritten

@@ -13,8 +13,9 @@ from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.errors import InputError
 from lwstune.model.config import Config
 from lwstune.model.counts import Counts
+from lwstune.model.guard import Call
 from lwstune.model.launch import Launch, Variant
-from lwstune.model.rule import Action, Rule
+from lwstune.model.rule import Rule
 from lwstune.store.captured import captured_rules
 
 _MOST_VALUES = 2
@@ -49,27 +50,19 @@ class Winner:
 
     @property
     def changes_nothing(self) -> bool:
-        return self.rule.then == Action()
+        return not self.rule.steps
 
     @property
     def is_specialised(self) -> bool:
         """Whether the size, and the scalars that can be, are compiled in."""
-        return self.rule.then.twin is not None and self.rule.when.low == self.rule.when.high
+        return self.rule.guard.has_one_size and any(step.variant for step in self.rule.steps)
 
 
 def stored_winners(
     db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
 ) -> list[Winner]:
     found = [
-        Winner(
-            Rule.from_json(each.rule),
-            each.config,
-            each.default_time_us,
-            each.time_us,
-            each.finished,
-            each.checks,
-            each.counts,
-        )
+        Winner(each.rule, each.rule.config, each.default_time_us, each.time_us, each.finished, each.checks, each.counts)
         for each in captured_rules(db, device, pattern, config_ids)
     ]
     return sorted(found, key=_priority)
@@ -86,25 +79,26 @@ class Winners:
         """The one that the layer would apply."""
         if recorded.source is None:
             return None
-        launch, winners = launch_of(recorded), self._of_kernel(recorded)
+        winners = self._of_kernel(recorded)
         if not recorded.size:  # many sizes counted together, of which only the rule that served them is known
             served = (each for each in winners if each.rule.config_id == recorded.served_by)
             return next((each for each in served if not each.is_specialised), None)
         # One that needs a scalar to keep its value would serve only a few of the launches that change it.
-        winners = [each for each in winners if recorded.varying.isdisjoint(dict(each.rule.when.scalars))]
-        return next((each for each in winners if each.rule.when.hold(launch, recorded.bindings, recorded.device)), None)
+        winners = [each for each in winners if recorded.varying.isdisjoint(dict(each.rule.guard.scalars))]
+        call = Call.of(launch_of(recorded), recorded.bindings, recorded.device)
+        return next((each for each in winners if each.rule.guard.holds(call)), None)
 
     def know_kernel(self, recorded: RecordedLaunch) -> bool:
         """Whether any launch of this kernel has a winner on this device."""
-        return any(winner.rule.when.device == recorded.device for winner in self._of_kernel(recorded))
+        return any(winner.rule.guard.device == recorded.device for winner in self._of_kernel(recorded))
 
     def changing_scalars(self, recorded: RecordedLaunch) -> frozenset[int]:
         """Those that have been compiled in at several other values already, as a seed would be on every run."""
         others = {
             (index, value)
             for winner in self._of_kernel(recorded)
-            if (winner.rule.when.device, winner.rule.when.low) == (recorded.device, recorded.size)
-            for index, value in winner.rule.when.scalars
+            if (winner.rule.guard.device, winner.rule.guard.low) == (recorded.device, recorded.size)
+            for index, value in winner.rule.guard.scalars
             if value != recorded.arguments[index]
         }
         return frozenset(index for index, count in Counter(at for at, _ in others).items() if count >= _MOST_VALUES)
@@ -114,7 +108,7 @@ class Winners:
         if pattern not in self._read:
             by_kernel = defaultdict(list)
             for winner in stored_winners(self._db, None, pattern, self._config_ids) if self._db else ():
-                by_kernel[winner.rule.when.program, winner.rule.when.kernel].append(winner)
+                by_kernel[winner.rule.guard.program, winner.rule.guard.kernel].append(winner)
             self._read[pattern] = by_kernel
         return self._read[pattern][launch_of(recorded).variant.source.digest, recorded.kernel]
 
@@ -133,7 +127,7 @@ def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str
             f"{db} has no such winner of a captured launch; tune a program with `lwstune run --tune` first"
         )
     try:
-        return layer.export(folder, rules), len({(rule.when.device, rule.config_id) for rule in rules})
+        return layer.export(folder, rules), len({(rule.guard.device, rule.config_id) for rule in rules})
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
 
@@ -145,6 +139,6 @@ def write_winners(db: Path, path: Path, checks: str | None = None) -> None:
 
 def _priority(winner: Winner) -> tuple[bool, int, int]:
     """Puts a rule that was made for this very launch before one that merely allows it."""
-    when = winner.rule.when
-    sizes = math.prod(high - low + 1 for low, high in zip(when.low, when.high, strict=True))
-    return sizes > 1 and winner.changes_nothing, sizes, -len(when.scalars)
+    guard = winner.rule.guard
+    sizes = math.prod(high - low + 1 for low, high in zip(guard.low, guard.high, strict=True))
+    return sizes > 1 and winner.changes_nothing, sizes, -len(guard.scalars)

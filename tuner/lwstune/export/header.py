@@ -96,7 +96,7 @@ def _entries(
     size = tuple(round(2**log) for log in json.loads(call["coordinates"])[1:]) if evidence else ()
     # A built-in operator's arguments are private to lwstune, so it has no steps.
     bare = [Evidence(codec.parse_config(row), row["time_us"], (), frozenset())]
-    for rank, (config, time_us, launches, fixed, *_) in enumerate(evidence or bare):
+    for rank, (config, time_us, launches, fixed, _) in enumerate(evidence or bare):
         is_pipeline = _is_pipeline(config, row["kernel"], launches, scalars)
         # A step holds the values that it was given, and nothing says how those follow from the call's scalars.
         by_value = sum(isinstance(each, bytes) for launch in launches for each in launch.arguments)

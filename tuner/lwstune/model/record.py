@@ -10,8 +10,8 @@ from lwstune.model.config import Config
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.identity import Identity, Scalar
 from lwstune.model.launch import Launch
-from lwstune.model.new_rule import Rule
 from lwstune.model.result import Finalist, Result, Trial
+from lwstune.model.rule import Rule
 
 # In `checks`: the caller gave a reference, which may be another one next time.
 REFERENCED = "reference"
@@ -26,7 +26,6 @@ class Evidence(NamedTuple):
     time_us: float
     launches: tuple[Launch, ...]  # as they were checked, at the problem's own scalars
     fixed_scalars: frozenset[int]  # the numbers of the scalars that must keep their values; the others proved free
-    rule: str = ""  # for a captured launch, how the layer applies the config, as JSON
     rules: tuple[Rule, ...] = ()  # those for this very size first; none for a built-in operator
 
 

@@ -14,7 +14,7 @@ from lwstune.model.device import Device
 from lwstune.model.identity import Identity, Scalar
 from lwstune.model.launch import Launch, Memory
 from lwstune.model.local_sizes import fits
-from lwstune.model.new_rule import Rule
+from lwstune.model.rule import Rule
 from lwstune.opencl.front_end import parse
 from lwstune.search.space import Space
 from lwstune.tuning.problem import Problem, Scope

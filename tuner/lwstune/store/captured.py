@@ -7,26 +7,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lwstune.model.config import Config
 from lwstune.model.counts import Counts
 from lwstune.model.device import DeviceKey
-from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import KernelRun, ProgramRun
-from lwstune.store.codec import parse_config, parse_device
-from lwstune.store.file import query
+from lwstune.model.rule import RULES_VERSION, Rule
+from lwstune.store.codec import parse_device
+from lwstune.store.evidence import source_reader
+from lwstune.store.file import query, reading, rows_of
 from lwstune.store.listing import MATCHES, device_names, loose
+from lwstune.store.rules import parse_rule
 
 
 class StoredRule(NamedTuple):
     """How the layer applies one config to a captured launch."""
 
-    device: DeviceKey
-    config_id: str
-    config: Config
+    rule: Rule
     time_us: float
     default_time_us: float
-    rule: str
-    stale: bool
     finished: bool  # no limit cut its search short
     checks: str
     counts: Counts
@@ -37,31 +34,31 @@ def captured_rules(
 ) -> list[StoredRule]:
     """The newest result's come first, and each result's winner before its slower configs."""
     listed = "true" if config_ids is None else "config_id IN (SELECT value FROM json_each(:config_ids))"
-    rows = query(
-        path,
+    statement = (
         "SELECT *, (SELECT checks FROM problems WHERE id = problem_id) AS checks FROM winners"
-        f" WHERE origin = 'captured' AND {listed} AND {MATCHES} ORDER BY tuned_at DESC",
-        {"pattern": loose(pattern), "config_ids": json.dumps(list(config_ids or ()))},
+        f" WHERE origin = 'captured' AND rules_version = {RULES_VERSION} AND {listed} AND {MATCHES}"
+        " ORDER BY tuned_at DESC"
     )
+    values = {"pattern": loose(pattern), "config_ids": json.dumps(list(config_ids or ()))}
     names = device_names(path, device)
-    return [
-        StoredRule(
-            parse_device(row),
-            row["config_id"],
-            parse_config(entry),
-            entry["time_us"],
-            row["default_time_us"],
-            entry["rule"],
-            bool(row["superseded"]),
-            bool(row["mode"]),
-            row["checks"],
-            Counts.from_json(row["counts"]),
-        )
-        for row in rows
-        if row["device"] in names and row["rules_version"] == RULES_VERSION
-        for entry in json.loads(row["evidence"])
-        if entry["rule"]
-    ]
+    with reading(path) as connection:
+        if connection is None:
+            return []
+        source_of = source_reader(connection)
+        return [
+            StoredRule(
+                parse_rule(rule, source_of),
+                entry["time_us"],
+                row["default_time_us"],
+                bool(row["mode"]),
+                row["checks"],
+                Counts.from_json(row["counts"]),
+            )
+            for row in rows_of(connection, statement, values)
+            if row["device"] in names
+            for entry in json.loads(row["evidence"])
+            for rule in entry["rules"]
+        ]
 
 
 def has_captured_results(path: Path) -> bool:

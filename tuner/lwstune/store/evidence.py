@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from lwstune.model.identity import Scalar
-from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import Evidence
+from lwstune.model.rule import RULES_VERSION
 from lwstune.model.source import Source
 from lwstune.store import codec
 from lwstune.store.file import reading, rows_of
@@ -75,7 +75,6 @@ def evidence_columns(evidence: Iterable[Evidence]) -> dict[str, str | None]:
             "time_us": each.time_us,
             "fixed_scalars": sorted(each.fixed_scalars),
             "launches": list(map(plain_step, each.launches)),
-            "rule": each.rule,
             "rules": list(map(plain_rule, each.rules)),
         }
         for each in evidence
@@ -97,7 +96,6 @@ def _parse_evidence(row: Mapping[str, Any], source_of: SourceReader) -> tuple[Ev
             entry["time_us"],
             tuple(parse_launch(launch, source_of) for launch in entry["launches"]),
             frozenset(entry["fixed_scalars"]),
-            entry["rule"],
             tuple(parse_rule(rule, source_of) for rule in entry["rules"]) if is_current else (),
         )
         for entry in json.loads(row["evidence"])

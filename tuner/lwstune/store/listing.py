@@ -10,7 +10,7 @@ from lwstune.errors import InputError
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.identity import Origin
-from lwstune.model.new_rule import RULES_VERSION
+from lwstune.model.rule import RULES_VERSION
 from lwstune.store.codec import parse_device
 from lwstune.store.file import Row, query
 from lwstune.store.labels import scalars_label

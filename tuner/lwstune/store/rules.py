@@ -9,7 +9,7 @@ from lwstune.model.device import DeviceKey
 from lwstune.model.guard import Extents, Guard, Remainders
 from lwstune.model.identity import Scalar
 from lwstune.model.launch import Launch, Local, Memory, Sampler, Scratch, Variant
-from lwstune.model.new_rule import Declaration, Rule
+from lwstune.model.rule import Declaration, Rule
 from lwstune.model.source import Source
 from lwstune.model.step import Computed, Given, Step
 from lwstune.store import codec

@@ -17,9 +17,9 @@ from lwstune.errors import InputError, StoreError
 from lwstune.model.config import Config, size_text
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.identity import Identity
-from lwstune.model.new_rule import RULES_VERSION
 from lwstune.model.record import Conclusion, History, ProgramRun, Record
 from lwstune.model.result import Trial
+from lwstune.model.rule import RULES_VERSION
 from lwstune.model.size_range import SizeRange
 from lwstune.resources import MIGRATIONS
 from lwstune.store import codec, evidence, file, schema

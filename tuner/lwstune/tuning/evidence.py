@@ -11,7 +11,6 @@ from statistics import median
 from lwstune.model.config import Config
 from lwstune.model.record import Conclusion, Evidence
 from lwstune.model.result import Finalist
-from lwstune.model.rule import old_rule
 from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.coverage import still_checked
 from lwstune.tuning.finalists import Finals
@@ -30,8 +29,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
         config = finalist.config
         rules = runner.problem.rules(config, runner.device, Scope(fixed, any_size=True))
-        text = old_rule(rules[0]).to_json() if rules and not rules[0].declaration else ""
-        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, text, rules)
+        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, rules)
 
     found = [evidence_of(winner, probes.fixed(winner.config))]
     if winner.config == runner.default:

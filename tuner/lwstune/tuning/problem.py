@@ -14,7 +14,7 @@ from lwstune.model.launch import Launch
 if TYPE_CHECKING:
     from lwstune.clsource.rewriter import Rewrite
     from lwstune.model.data import Data
-    from lwstune.model.new_rule import Rule
+    from lwstune.model.rule import Rule
     from lwstune.search.space import Space
 
 
