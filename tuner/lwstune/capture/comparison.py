@@ -25,13 +25,14 @@ from lwstune.capture.child import run_child
 from lwstune.capture.command import own_environment
 from lwstune.capture.outcome import NOT_TUNED
 from lwstune.capture.private_folder import private_folder
+from lwstune.capture.winners import stored_winners
 from lwstune.errors import DeviceError, StoreError
 from lwstune.model.device import DeviceKey
 from lwstune.model.record import KernelRun, ProgramRun
 
 _FEWEST_RUNS = 3  # of each kind, from which noise can be told
 _CLEAR_SHARE = 0.9  # of all pairs of a plain and a tuned run that one kind must win
-_SMALLEST_CHANGE, _SMALLEST_LOSS = 0.02, 0.05
+_SMALLEST_CHANGE, _SMALLEST_LOSS, _SMALLEST_LOSS_IN_FEW_RUNS = 0.02, 0.05, 0.3
 _INPUT_SECONDS = 1.0
 _LAST_WORDS_BYTES = 500
 
@@ -76,11 +77,12 @@ class KernelTimes(NamedTuple):
     served: int  # launches that a rule served
     served_seconds: float  # that those took
     times: Times
-    config_ids: tuple[str, ...]
+    config_ids: tuple[str, ...]  # of the rules that served and changed a launch
 
     @property
     def loses(self) -> bool:
-        return bool(self.config_ids) and not self.times.within_noise and self.times.speedup < 1 - _SMALLEST_LOSS
+        least = _SMALLEST_LOSS if len(self.times.plain) >= _FEWEST_RUNS else _SMALLEST_LOSS_IN_FEW_RUNS
+        return bool(self.config_ids) and not self.times.within_noise and self.times.speedup < 1 - least
 
 
 class _Output(NamedTuple):
@@ -136,7 +138,7 @@ def save_comparison(found: Comparison, program: str, db: Path) -> None:
             each.launches,
             median(each.times.plain) * 1e6,
             median(each.times.tuned) * 1e6,
-            outcome="as `lwstune compare` measured it" if each.config_ids else NOT_TUNED,
+            outcome="as `lwstune compare` measured it" if each.served else NOT_TUNED,
             config_ids=each.config_ids,
         )
         for each in found.kernels
@@ -167,7 +169,7 @@ def compare_program(command: Sequence[str], db: Path, runs: int, say: Callable[[
 
 class _Runner:
     def __init__(self, command: Sequence[str], db: Path, folder: Path) -> None:
-        self._command, self._folder = command, folder
+        self._command, self._db, self._folder = command, db, folder
         self._winners = ready.winners_in(db, folder)
         # A Runtime in the program must find no winners either in a plain run.
         self._plain = layer.without_layer(own_environment()) | {"LWSTUNE_DB": str(folder / "none.db")}
@@ -213,6 +215,10 @@ class _Runner:
 
     def _kernels(self) -> list[KernelTimes]:
         by_kernel = {tuned: list(map(_by_kernel, runs)) for tuned, runs in self._launches.items()}
+        used = {launch.served_by for launch in self._launches[True][-1]}
+        changing = {
+            each.rule.config_id for each in stored_winners(self._db, config_ids=used) if not each.changes_nothing
+        }
         kernels = []
         for key in dict.fromkeys(key for runs in by_kernel.values() for run in runs for key in run):
             plain, tuned = ([sum(map(total_seconds, run.get(key, []))) for run in by_kernel[t]] for t in (False, True))
@@ -225,7 +231,7 @@ class _Runner:
                     served=sum(launch.count for launch in served[-1]),
                     served_seconds=median(sum(map(total_seconds, run)) for run in served),
                     times=Times(plain, tuned),
-                    config_ids=tuple(dict.fromkeys(launch.served_by for launch in served[-1])),
+                    config_ids=tuple(sorted(changing.intersection(launch.served_by for launch in served[-1]))),
                 )
             )
         return sorted(kernels, key=lambda each: -median(each.times.plain))

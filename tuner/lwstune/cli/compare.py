@@ -75,9 +75,9 @@ def _verdicts(found: Comparison, program: str, option: str) -> Iterator[str]:
     from lwstune.capture.summary import prospect
 
     speedup, undo = found.wall.speedup, f"lwstune forget{option} --program {shlex.quote(program)}"
-    if found.kernels and not any(each.served for each in found.kernels):
+    if found.kernels and not any(each.config_ids for each in found.kernels):
         seconds = (times.medians()["plain"] for times in (found.device, found.wall))
-        yield f"No winner serves this program. Its {prospect(*seconds)}."
+        yield f"No winner changes this program. Its {prospect(*seconds)}."
     elif not found.kernels:
         yield "No kernel launch was seen."
     elif not found.has_enough_runs:
