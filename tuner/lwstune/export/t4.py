@@ -20,6 +20,7 @@ _INVALIDITY = {
     Status.PRUNED: "correct",
     Status.WRONG: "correctness",
     Status.OUT_OF_BOUNDS: "correctness",
+    Status.UNREACHED: "correctness",
     Status.BUILD_ERROR: "compile",
     Status.LAUNCH_ERROR: "runtime",
     Status.CRASH: "runtime",

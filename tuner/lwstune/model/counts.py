@@ -24,6 +24,7 @@ class Counts(Mapping[str, int]):
     not_sampled: Mapping[str, str] = field(default_factory=dict)
     # Maps each output that the default mostly leaves alone, such as "argument 1", to that share of its elements.
     unwritten: Mapping[str, float] = field(default_factory=dict)
+    refusal: str = ""  # why the fastest rewrite may not serve, if it may not
 
     def __getitem__(self, key: str) -> int:
         is_reason = isinstance(key, str) and key.startswith(_EXCLUDED)
@@ -49,6 +50,7 @@ class Counts(Mapping[str, int]):
             "unless you mean that, check the size and per_item, which counts the elements of one work-item"
             for output, share in self.unwritten.items()
         ]
+        lines += [f"the fastest rewrite may not serve: {self.refusal}"] if self.refusal else []
         lines += [f"{self._amount(count)} excluded because {reason}" for reason, count in self.excluded.items()]
         lines += [f"{values} never ran: {reason}" for reason, values in _by_reason(self.never_ran, "values")]
         chosen = _by_reason(self.not_sampled, "configs")

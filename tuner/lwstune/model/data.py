@@ -71,6 +71,7 @@ class Data:
     complete: bool = False
     rtol: float | None = None  # None: suited to the type. Zero for both: bit for bit.
     atol: float | None = None
+    exact_rewrites: bool = False  # whatever the tolerance, a rewrite must give the very bits of its original
     cold: bool = False  # the device's cache is emptied before each timing
     # In place of the tolerance: takes a region's number and its expected and actual contents. It runs in the parent.
     verify: Callable[[int, Bytes, Bytes], bool] | None = None

@@ -17,6 +17,7 @@ class Status(StrEnum):
     PRUNED = "pruned"  # right, but so slow that one sample was enough
     WRONG = "wrong"
     OUT_OF_BOUNDS = "out_of_bounds"
+    UNREACHED = "unreached"  # a rewrite, some of whose float operations no check could reach
     BUILD_ERROR = "build_error"
     LAUNCH_ERROR = "launch_error"
     CRASH = "crash"

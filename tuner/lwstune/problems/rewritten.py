@@ -86,7 +86,10 @@ class Rewritten:
         return tuple(each and (region in outputs or not parsed) for region, each in enumerate(self.inner.written))
 
     def data(self) -> Data:
-        return self.inner.data()
+        data = self.inner.data()
+        # A program's launch has a tolerance only if its user allows rounding.
+        is_strict = not self.regroups and (data.rtol, data.atol, data.verify) == (None, None, None)
+        return replace(data, exact_rewrites=is_strict)
 
     def with_scalars(self, scalars: Sequence[Scalar]) -> Rewritten:
         inner: Any = self.inner.with_scalars(scalars)
@@ -141,12 +144,13 @@ class Rewritten:
         return adapted and Config(adapted.local_size, {**found.config.params, **adapted.params})
 
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        rewrite = self.rewrite(config, device)
+        rewrite = self.rewrite(config, device) if config["rewritten"] else None
         return (rewrite.launch,) if rewrite else self.inner.launches(split(config)[0], device)
 
     def rewrite(self, config: Config, device: Device) -> Rewrite | None:
         own, rewriters = split(config)
-        return self._required(own, device).rewriter.rewrite(rewriters) if rewriters["rewritten"] else None
+        replaces = rewriters["rewritten"] or (self.regroups and config != self.default(device))
+        return self._required(own, device).rewriter.rewrite(rewriters) if replaces else None
 
     def fallbacks(self, config: Config) -> list[Config]:
         return fallbacks(config)

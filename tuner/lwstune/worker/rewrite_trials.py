@@ -1,0 +1,110 @@
+"""Runs a rewrite beside its original on made-up data. tuning/rewrite_checks.py chooses the runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from lwstune.model.launch import Launch, Memory
+from lwstune.model.result import Status
+from lwstune.model.uses import Use
+from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.input_values import PERIOD, bounded
+from lwstune.worker.messages import Floats, TrialFailed
+from lwstune.worker.mixtures import Mixture, mixed, with_fractions
+from lwstune.worker.output import Output
+from lwstune.worker.output_checker import OutputChecker
+
+
+def fill(checker: OutputChecker, mixture: Mixture | None, records: Mapping[int, np.dtype[Any]]) -> None:
+    """Gives the kernel's inputs the mixture, or else the caller's data. `records[n]` is the struct in `Memory(n)`."""
+    bindings = checker.data.bindings
+    structs = {bindings[n].region: dtype for n, dtype in records.items() if bindings[n].origin % dtype.itemsize == 0}
+    for number, buffer in enumerate(checker.buffers):
+        output = checker.outputs.get(buffer)
+        is_read = buffer.count and (output is None or (output.reread and not output.ignored))
+        values = _values(buffer, mixture, number, structs.get(number)) if mixture and is_read else None
+        if values is None:
+            checker.restore(buffer)
+        else:
+            checker.start_with(buffer, values)
+        if buffer.painted is not None:
+            buffer.paint(None)
+
+
+def entered_branches(checker: OutputChecker, launch: Launch, count: int) -> list[int]:
+    """Runs an instrumented kernel with `count` branches, and gives the numbers of those that it entered."""
+    queue, marks = checker.instruments.queue, np.zeros(count, np.int32)
+    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=marks)
+    checker.memories.append(buffer)
+    try:
+        checker.adopt([launch._replace(arguments=(*launch.arguments, Memory(len(checker.memories) - 1)))])
+        cl.enqueue_copy(queue, marks, buffer)
+    finally:
+        checker.memories.pop()
+    return list(np.flatnonzero(marks).tolist())
+
+
+def agrees(checker: OutputChecker, original: Launch, rewrite: Launch, floats: Floats) -> bool:
+    """Raises TrialFailed if the rewrite does not give the answer, which is the original's.
+
+    False means that it differs on data that proves nothing: on which the original has a race, or gives infinities.
+    """
+    if not (fault := _fault(checker, rewrite, floats)):
+        return True
+    answers = [each.sample() for each in checker.outputs.values() if not each.ignored]
+    # A NaN's bits are the compiler's choice, and under fast math so is all that follows from one.
+    if not all(np.isfinite(each).all() for each in answers) or _fault(checker, original, floats):
+        return False
+    raise TrialFailed(Status.WRONG, fault)
+
+
+def writes_integers(checker: OutputChecker) -> bool:
+    """Whether the kernel may write anything but floats."""
+    return any(not each.read_only and each.dtype.kind != "f" for each in checker.buffers)
+
+
+def _fault(checker: OutputChecker, launch: Launch, floats: Floats) -> str | None:
+    checker.run([launch])
+    checksums = checker.checksums(thorough=False)
+    for buffer, output in checker.outputs.items():
+        is_exact = floats == Floats.EQUAL or _holds_integers(output)
+        if output.ignored or checksums[buffer] == output.answer_state or (floats == Floats.ANY and not is_exact):
+            continue
+        if found := output.differs(launch, None) if is_exact else output.fault(checksums[buffer], launch):
+            return f"in {buffer.name}, {found}"
+    return None
+
+
+def _holds_integers(output: Output) -> bool:
+    return output.buffer.dtype.kind != "f" and not (output.buffer.region.dtype and output.buffer.region.dtype.names)
+
+
+def _values(buffer: CanaryBuffer, mixture: Mixture, number: int, struct: np.dtype[Any] | None) -> NDArray[Any] | None:
+    """What to fill the buffer with, over and over; None to leave it as it is."""
+    dtype = struct if struct is not None and buffer.nbytes % struct.itemsize == 0 else np.dtype([("", buffer.dtype)])
+    given, names = buffer.region.initial.view(dtype), dtype.names or ()
+    start = len(given) // 2 // PERIOD * PERIOD
+    sample = given[start : start + PERIOD]
+    if not buffer.use & (Use.ADDRESS | Use.LOOP):
+        records = _copy(sample)
+        for field, name in enumerate(names):
+            values = mixed(sample[name], mixture, number + field * PERIOD, Use.DIVISOR in buffer.use)
+            records[name] = bounded(buffer, values, sample[name])
+        return records.view(np.uint8)
+    whole = [name for name in names if dtype[name].kind == "f" and (sample[name] == np.rint(sample[name])).all()]
+    if not whole:
+        return None
+    records = _copy(given)
+    for field, name in enumerate(whole):
+        records[name] = bounded(buffer, with_fractions(given[name], mixture.seed + field * PERIOD), given[name])
+    return records.view(np.uint8)
+
+
+def _copy(records: NDArray[Any]) -> NDArray[Any]:
+    """NumPy's own copy leaves out the gaps between fields."""
+    return records.view(np.uint8).copy().view(records.dtype)
