@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from lwstune.capture.hot_launches import Sample, choose_samples
 from lwstune.capture.outcome import Entry
 from lwstune.capture.summary import duration
-from lwstune.capture.winners import Winners, checks_of
+from lwstune.capture.winners import Winners, checks_of, stored_winners
 from lwstune.errors import DeviceError, Error, KernelError
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import Mode, TuneOptions
@@ -82,6 +82,7 @@ class LaunchTuner:
             raise KernelError(refusal)
         options = TuneOptions(mode, force=bool(sample.launch.failure))
         warm_up(device, problem, options)
+        from lwstune.capture.precompile import precompile
         from lwstune.tuning.tuner import Tuner
 
         tuner = Tuner(device, self.store)
@@ -99,6 +100,8 @@ class LaunchTuner:
                 watch = progress.trials.append
                 result = tuner.tune(problem, options, checks, watch, step=progress.begin, cutoff=self._cutoff)
         self._tuned.add(result.config_id)
+        winners = stored_winners(self._db, config_ids=[result.config_id])
+        precompile(device, sample.launch, winners, self._cutoff or math.inf)
 
     def _tune_each(
         self, samples: Sequence[Sample], entries: Sequence[Entry], known: Winners, deadline: float
@@ -166,7 +169,10 @@ def _opened(key: DeviceKey) -> cl.Device:
 
     Worker.shared(Address(key)).start()
     if (device := all_devices().get(Address(key))) is None:
-        raise DeviceError(f"lwstune cannot see {key.name} with this driver; give it the program's OCL_ICD_VENDORS too")
+        raise DeviceError(
+            f"lwstune cannot see {key.name} with the driver {key.driver}; "
+            "give it the program's OCL_ICD_VENDORS too, and any variable that is named there"
+        )
     return device
 
 
