@@ -67,7 +67,7 @@ def _folder(variables: Mapping[str, str]) -> Path:
 
 def _generation(folder: Path) -> int:
     """A number that changes when notes may have been lost. The layer removes the oldest files first."""
-    marker = folder / "generation"
+    marker = folder / "generation-2"  # Its number changes with the format of the notes.
     if not marker.exists():
         folder.mkdir(0o700, parents=True, exist_ok=True)
         shutil.rmtree(folder / "opencv", ignore_errors=True)
