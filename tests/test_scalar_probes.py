@@ -5,10 +5,11 @@ import pyopencl.array as cla
 import pytest
 
 import lwstune
-from lwstune.clsource.scalar_uses import Use, scalar_uses
+from lwstune.compiler.analysis.scalar_uses import scalar_uses
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
-from lwstune.opencl.front_end import parse
+from lwstune.model.uses import Use
+from lwstune.opencl.front_end import program_of
 from slow_code import slowly
 
 N = 32
@@ -48,8 +49,8 @@ __kernel void k(__global const float *a, __global float *b, %s s)
     ],
 )
 def test_what_a_kernel_does_with_a_scalar(queue, body, use):
-    program = parse(queue, Variant(Source.of(SOURCE % ("int", body)), "k", (("FAST", 0),)))
-    assert scalar_uses(program, "k").uses[2] == use
+    program = program_of(queue, Variant(Source.of(SOURCE % ("int", body)), "k", (("FAST", 0),)))
+    assert scalar_uses(program).uses[2] == use
 
 
 def tuned(queue, db, body, value):

@@ -18,12 +18,12 @@ from lwstune.capture.hooks import raw_enqueue
 from lwstune.capture.kernel_state import KernelState, set_arguments
 from lwstune.capture.winners import Winner, Winners, launch_of
 from lwstune.capture.winners_file import rewrite_source
-from lwstune.clsource.combine import OWN_PROGRAM
 from lwstune.model.config import Size
 from lwstune.model.data import Data
 from lwstune.model.device import DeviceKey
 from lwstune.model.launch import Argument, Variant
 from lwstune.model.rule import Rule
+from lwstune.opencl.combine import OWN_PROGRAM
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.opencl.waiting import settle
 from lwstune.tuning.ambient import cause_of

@@ -17,7 +17,7 @@ from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
 from lwstune.model.rule import Rule
 from lwstune.model.source import Source, digest_of, read_source
-from lwstune.opencl.front_end import parse
+from lwstune.opencl.front_end import program_of
 from lwstune.problems.rewritten import Rewritten
 from lwstune.search.space import Space
 from lwstune.tuning.problem import Scope
@@ -102,7 +102,9 @@ class CapturedLaunch:
     def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
         variant = self.variant
         if not _headers_unchanged(variant.source):
-            variant = parse(device, variant).variant(variant.entry)
+            from lwstune.compiler.frontend.printer import variant_of
+
+            variant = variant_of(program_of(device, variant))
         return (Launch(variant, self.size, config.local_size, self.arguments, self.offset),)
 
     def data(self) -> Data:

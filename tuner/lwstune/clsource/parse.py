@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from lwstune.clsource.preprocess import DeviceMacros, preprocess
 from lwstune.clsource.program import Program, items_of
-from lwstune.clsource.scan import split_options
 from lwstune.clsource.tokens import Untouched
 from lwstune.model.launch import Variant
 
@@ -13,7 +12,7 @@ _HIDDEN_INPUT = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-
 
 def parse(variant: Variant, device_macros: DeviceMacros) -> Program:
     """Raises Untouched, with the reason, for a source that it cannot follow."""
-    options = split_options(variant.source.flags)[1]
+    options = variant.source.other_flags
     for option in options:
         if option.startswith(_HIDDEN_INPUT):
             raise Untouched(f"its build option {option} brings in code that cannot be checked")

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import pcpp
 
 from lwstune.clsource.constant_expressions import Number, evaluate
-from lwstune.clsource.scan import split_options, tested_names
+from lwstune.clsource.scan import tested_names
 from lwstune.clsource.syntax import Unsupported
 from lwstune.clsource.tokens import Tokens, Untouched
 from lwstune.model.config import define_lines
@@ -31,7 +31,7 @@ _LINE, _OUTPUT = "line", "output"
 def preprocess(variant: Variant, device_macros: DeviceMacros) -> Tokens:
     """The device's own macros decide the conditionals, but in the code they stay as names."""
     preprocessor = _Preprocessor(variant, device_macros)
-    text = f"{split_options(variant.source.flags)[0]}{define_lines(variant.defines)}{variant.source.text}\n"
+    text = f"{variant.source.macro_lines}{define_lines(variant.defines)}{variant.source.text}\n"
     tokens: list[str] = []
     try:
         for token in preprocessor.parsegen(text):

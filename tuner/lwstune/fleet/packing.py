@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from lwstune.clsource.scan import absolute_includes
+from lwstune.compiler.frontend.scan import absolute_includes
 from lwstune.errors import InputError
 from lwstune.model.data import Data
 from lwstune.model.source import Source

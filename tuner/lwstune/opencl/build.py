@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, cast
 
 import pyopencl as cl
 
-from lwstune.clsource.combine import text_of as text_of
 from lwstune.errors import KernelError
 from lwstune.model.config import Size
 from lwstune.model.device import build_variables
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
+from lwstune.opencl.combine import text_of as text_of
 
 ARGUMENT_INFO = ("-cl-kernel-arg-info",)
 

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.combine import OWN_PROGRAM
 from lwstune.clsource.program import Program
-from lwstune.clsource.scan import split_options
-from lwstune.clsource.tokens import Untouched
-from lwstune.compiler.frontend import tree
+from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
 from lwstune.model.config import define_lines
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
 from lwstune.opencl.build import compile_text, kernel_of
+from lwstune.opencl.combine import OWN_PROGRAM
 from lwstune.opencl.devices import Address, device_at
+
+if TYPE_CHECKING:
+    from lwstune.compiler.frontend import tree
 
 _LONGEST_VALUES = 1 << 16
 _PROBE = """\
@@ -31,6 +33,11 @@ __kernel void lwstune_probe(__global char *lwstune_out) {{
     for (int lwstune_n = 0; lwstune_n < sizeof(lwstune_text) && lwstune_n < {limit}; lwstune_n++)
         lwstune_out[lwstune_n] = lwstune_text[lwstune_n];
 }}
+"""
+_OVERLOAD = """\
+struct own { int value; };
+__attribute__((overloadable)) int abs(struct own given) { return given.value; }
+__kernel void lwstune_probe(__global int *out) { *out = abs(*out); }
 """
 # These are operators, and an error without their operands.
 _OPERATORS = ("__has_", "__is_", "__building_module", "_Pragma")
@@ -61,9 +68,9 @@ def _program_of(key: DeviceKey, variant: Variant, _defines_as_text: str) -> tree
     from lwstune.compiler.frontend.parse import Target, parse  # clang loads only where a source is parsed
 
     device = _contexts[key][1] if key in _contexts else device_at(Address(key))
-    target = Target(device.address_bits, "_fp64" in device.extensions)
+    target = Target(device.address_bits, "_fp64" in device.extensions, partial(_overloads_builtins, key))
     try:
-        return parse(variant, partial(_macros, key, split_options(variant.source.flags)[1]), target)
+        return parse(variant, partial(_macros, key, variant.source.other_flags), target)
     except Untouched as reason:
         return str(reason)
 
@@ -89,18 +96,31 @@ def _parse(key: DeviceKey, variant: Variant) -> Program | str:
     from lwstune.clsource import parse  # pcpp loads only where a source is parsed
 
     try:
-        return parse.parse(variant, partial(_macros, key, split_options(variant.source.flags)[1]))
+        return parse.parse(variant, partial(_macros, key, variant.source.other_flags))
     except Untouched as reason:
         return str(reason)
+
+
+def _queue_on(key: DeviceKey) -> cl.CommandQueue:
+    if key not in _contexts:
+        device = device_at(Address(key))
+        _contexts[key] = cl.Context([device]), device
+    return cl.CommandQueue(*_contexts[key])
+
+
+@cache
+def _overloads_builtins(key: DeviceKey) -> bool:
+    try:
+        compile_text(_queue_on(key), f"{OWN_PROGRAM}\n{_OVERLOAD}", Source.of(""))
+    except KernelError:
+        return False
+    return True
 
 
 def _macros(key: DeviceKey, options: tuple[str, ...], names: frozenset[str]) -> Mapping[str, str | None]:
     known = _known.setdefault((key, options), {})
     if missing := sorted(names - known.keys()):
-        if key not in _contexts:
-            device = device_at(Address(key))
-            _contexts[key] = cl.Context([device]), device
-        known.update(zip(missing, _probe(cl.CommandQueue(*_contexts[key]), options, missing), strict=True))
+        known.update(zip(missing, _probe(_queue_on(key), options, missing), strict=True))
     return known
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.scan import mentions
+from lwstune.compiler.frontend.scan import mentions
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, on_three_axes
 from lwstune.model.device import Device

@@ -6,11 +6,11 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from lwstune.clsource.scalar_uses import ScalarUses
 from lwstune.model.config import Config
 from lwstune.model.identity import Origin
 from lwstune.model.launch import Launch
 from lwstune.model.result import Trial
+from lwstune.model.uses import ScalarUses
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
 from lwstune.worker.messages import Canary, Case, Change, Kind
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lwstune.clsource.scalar_uses import Use
 from lwstune.model.identity import Scalar
+from lwstune.model.uses import Use
 
 _MOST_LITERALS, _SMALLEST_TO_LOWER = 32, 3
 

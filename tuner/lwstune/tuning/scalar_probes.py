@@ -11,11 +11,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from lwstune.clsource.scalar_uses import ScalarUses, Use
 from lwstune.errors import Error
 from lwstune.model.config import Config
 from lwstune.model.identity import Scalar
 from lwstune.model.launch import Launch
+from lwstune.model.uses import ScalarUses, Use
 from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.examiner import Examiner
 from lwstune.tuning.probe_values import Setting, any_values, as_scalars, flipped, series_of, value_of

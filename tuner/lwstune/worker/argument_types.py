@@ -8,41 +8,40 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.declarations import SCALARS
-from lwstune.clsource.parameters import Parameter, parameters_of
-from lwstune.clsource.scan import mentions
-from lwstune.clsource.tokens import Untouched
+from lwstune.compiler.analysis.parameters import Parameter, parameters_of
+from lwstune.compiler.frontend.tree import Builtin, Member, Program
+from lwstune.compiler.frontend.types import Number, Pointer, Struct
+from lwstune.compiler.frontend.walk import find
+from lwstune.compiler.untouched import Untouched
 from lwstune.errors import InputError
 from lwstune.model.data import GivenTypes
-from lwstune.model.source import Source
-from lwstune.opencl.front_end import parse
+from lwstune.opencl.front_end import program_of
 from lwstune.worker.tolerance import scalar_type
-
-_LANES = ("", 2, 3, 4, 8, 16)
 
 
 def require_types(queue: cl.CommandQueue, given: GivenTypes) -> None:
     """Raises InputError for the first argument that the kernel would misread."""
     variant = given.variant
     with suppress(Untouched):
-        parameters = parameters_of(parse(queue, variant), variant.entry)
+        program = program_of(queue, variant)
+        parameters = parameters_of(program)
         # The driver reports a wrong number of arguments, which is the better message.
         for index, parameter in enumerate(parameters if len(parameters) == len(given.dtypes) else ()):
             dtype = given.dtypes[index]
-            if dtype is not None and (fault := _fault(parameter, dtype, index in given.arrays, variant.source)):
+            if dtype is not None and (fault := _fault(parameter, dtype, index in given.arrays, program)):
                 raise InputError(f"argument {index} of {variant.entry} is {fault}")
 
 
-def _fault(parameter: Parameter, dtype: np.dtype[Any], is_array: bool, source: Source) -> str | None:
+def _fault(parameter: Parameter, dtype: np.dtype[Any], is_array: bool, program: Program) -> str | None:
     """Says what the argument is, what is declared and how to mend it. None if they agree, or if it cannot be told."""
-    declared = parameter.type
-    if not declared.dtype:
+    declared, is_pointer = parameter.number, isinstance(parameter.type, Pointer)
+    if not declared:
         return None
     wanted, found = np.dtype(declared.dtype), scalar_type(dtype)
-    spelled = f"{declared.name}{declared.lanes if declared.lanes > 1 else ''} {'*' if declared.pointer else ''}"
+    spelled = f"{declared.name}{declared.lanes if declared.lanes > 1 else ''} {'*' if is_pointer else ''}"
     cause = f"{'an array' if is_array else 'a scalar'} of {dtype}, but the kernel declares `{spelled}{parameter.name}`"
-    if is_array != declared.pointer:
-        return f"{cause}; pass {'an array' if declared.pointer else 'a scalar'} of {wanted}"
+    if is_array != is_pointer:
+        return f"{cause}; pass {'an array' if is_pointer else 'a scalar'} of {wanted}"
     if found is None or _are_alike(found, wanted):
         return None
     if not is_array:
@@ -50,7 +49,7 @@ def _fault(parameter: Parameter, dtype: np.dtype[Any], is_array: bool, source: S
             return None  # integers that are packed into a wider one, or into a vector
         maker = f"np.{wanted}" if declared.lanes == 1 else f"pyopencl.cltypes.make_{declared.name}{declared.lanes}"
         return f"{cause}; pass {maker}(...)"
-    if _is_reinterpreted(parameter, found, wanted, source):
+    if _is_reinterpreted(parameter, found, wanted, program):
         return None
     return f"{cause}; convert it with astype(np.{wanted}), or pass view(np.{wanted}) if the kernel is to read its bits"
 
@@ -60,11 +59,12 @@ def _are_alike(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     return found.itemsize == wanted.itemsize and ((found.kind == "f") == (wanted.kind == "f") or found.itemsize == 2)
 
 
-def _is_reinterpreted(parameter: Parameter, found: np.dtype[Any], wanted: np.dtype[Any], source: Source) -> bool:
+def _is_reinterpreted(parameter: Parameter, found: np.dtype[Any], wanted: np.dtype[Any], program: Program) -> bool:
     """Whether the kernel may mean to reach an array of one type through a pointer to another."""
     packs_bytes = found.itemsize == 1 and wanted.kind != "f"
     if wanted.itemsize == 1 or packs_bytes or any(_are_alike(found, np.dtype(each)) for each in parameter.cast_to):
         return True
-    names = [name for name, code in SCALARS.items() if _are_alike(found, np.dtype(code))]
-    conversions = [f"as_{name}{lanes}" for name in names for lanes in _LANES]
-    return (found.kind == "f") != (wanted.kind == "f") and mentions(source, "union", *conversions)
+    results = [each.type for each in find(program, Builtin) if each.name.startswith("as_")]
+    converts = any(isinstance(each, Number) and _are_alike(found, np.dtype(each.dtype)) for each in results)
+    has_union = any(isinstance(each.base.type, Struct) and each.base.type.is_union for each in find(program, Member))
+    return (found.kind == "f") != (wanted.kind == "f") and (converts or has_union)

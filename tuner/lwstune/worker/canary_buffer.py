@@ -8,8 +8,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from lwstune.clsource.scalar_uses import Use
 from lwstune.model.data import Binding, Bytes, ImageLayout, Region
+from lwstune.model.uses import Use
 from lwstune.opencl.images import copy_image, create_image
 from lwstune.worker.instruments import Instruments
 from lwstune.worker.messages import CANARY_BYTES

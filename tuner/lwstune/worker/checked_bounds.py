@@ -13,19 +13,18 @@ from contextlib import suppress
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.bounds import bounds_checked
-from lwstune.clsource.declarations import parameter, typedefs_of, variables
-from lwstune.clsource.program import Program
-from lwstune.clsource.scalar_uses import Use
-from lwstune.clsource.scan import mentions
-from lwstune.clsource.tokens import Tokens, Untouched, closing
-from lwstune.errors import InputError, KernelError
+from lwstune.compiler.frontend.printer import variant_of
+from lwstune.compiler.frontend.scan import mentions
+from lwstune.compiler.frontend.tree import Declare, Program
+from lwstune.compiler.frontend.types import Array, Pointer, Space, Struct, innermost, size_of
+from lwstune.compiler.frontend.walk import find
+from lwstune.compiler.untouched import Untouched
+from lwstune.errors import KernelError
 from lwstune.model.config import Size
 from lwstune.model.launch import Launch, Local, Memory, Scratch
 from lwstune.model.result import Status
-from lwstune.opencl.front_end import parse
-from lwstune.search.expression import Expression
-from lwstune.worker.expected_output import declared_parameters
+from lwstune.model.uses import Use
+from lwstune.opencl.front_end import program_of
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
@@ -71,47 +70,40 @@ def _items(launch: Launch) -> int:
 
 
 def _shapes(checker: OutputChecker, launch: Launch) -> dict[str, Size]:
-    """In elements. A struct, or an extent that is not plain arithmetic, counts as 0."""
-    program = _parsed(checker, launch)
-    kernel, typedefs = program.kernel(launch.variant.entry), typedefs_of(program)
-    body, shapes = kernel.body or (), dict[str, Size]()
-    for tokens, argument in zip(kernel.parameters, launch.arguments, strict=False):
+    """The extents of each local array, in elements. A struct counts as 0."""
+    kernel, shapes = _parsed(checker, launch).kernel, dict[str, Size]()
+    for symbol, argument in zip(kernel.parameters, launch.arguments, strict=False):
         if isinstance(argument, Local):
-            name, type_, *_ = parameter(tokens, typedefs)
-            shapes[name] = (argument.nbytes // np.dtype(type_.dtype or "u8").itemsize // type_.lanes,)
-    for name, type_, index, _ in variables(body, typedefs):
-        if type_.space == "local" and (type_.array or not type_.dtype) and not type_.pointer:
+            shapes[symbol.name] = (argument.nbytes // max(size_of(innermost(symbol.type)), 1),)
+    for symbol in (each.symbol for each in find(kernel, Declare)):
+        if symbol.space == "local" and isinstance(type_ := symbol.type, Array | Struct):
             extents = []
-            while body[index + 1] == "[":
-                start, index = index + 2, closing(body, index + 1)
-                extents.append(_value(body[start:index]))
-            shapes[name] = tuple(extents) or (0,)
+            while isinstance(type_, Array):
+                extents.append(type_.length)
+                type_ = type_.element
+            shapes[symbol.name] = tuple(extents) or (0,)
     return shapes
-
-
-def _value(tokens: Tokens) -> int:
-    words = ["//" if token == "/" else token.rstrip("uUlL") if token[0].isdigit() else token for token in tokens]
-    try:
-        return int(Expression(" ".join(words))({}))
-    except (InputError, TypeError):
-        return 0
 
 
 def _parsed(checker: OutputChecker, launch: Launch) -> Program:
     with deadline(BUILD_SECONDS):
-        return parse(checker.instruments.queue, launch.variant)
+        return program_of(checker.instruments.queue, launch.variant)
 
 
-def _overruns(checker: OutputChecker, launches: Launches, number: int, space: str) -> bool | None:
+def _overruns(checker: OutputChecker, launches: Launches, number: int, space: Space) -> bool | None:
     """None if the check cannot be made."""
+    from lwstune.compiler.transforms.bounds_check import bounds_checked  # it loads clang
+
     launch, queue = launches[number], checker.instruments.queue
     program, nbytes = _parsed(checker, launch), dict[int, int]()
-    for index, (declared, each) in enumerate(zip(declared_parameters(checker, launch), launch.arguments, strict=False)):
-        if declared.type.pointer and declared.type.space == space and isinstance(each, Local | Scratch | Memory):
+    for index, (declared, each) in enumerate(zip(program.kernel.parameters, launch.arguments, strict=False)):
+        is_in_space = isinstance(declared.type, Pointer) and declared.type.space == space
+        if is_in_space and isinstance(each, Local | Scratch | Memory):
             nbytes[index] = checker.data.bindings[each.number].nbytes if isinstance(each, Memory) else each.nbytes
-    variant = bounds_checked(program, launch.variant.entry, nbytes, space)
-    if variant is None:
+    with_checks = bounds_checked(program, nbytes, space)
+    if with_checks is None:
         return False
+    variant = variant_of(with_checks)
     try:
         with deadline(BUILD_SECONDS):
             checker.programs.kernel(variant)

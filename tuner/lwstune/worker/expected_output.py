@@ -11,12 +11,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from lwstune.clsource.parameters import Parameter, parameters_of
-from lwstune.clsource.scalar_uses import ScalarUses, Use, scalar_uses
-from lwstune.clsource.tokens import Untouched
+from lwstune.compiler.analysis.parameters import Parameter, parameters_of
+from lwstune.compiler.analysis.scalar_uses import scalar_uses
+from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Launch, Memory
 from lwstune.model.result import Status
-from lwstune.opencl.front_end import parse
+from lwstune.model.uses import ScalarUses, Use
+from lwstune.opencl.front_end import program_of
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.instruments import Writes
 from lwstune.worker.messages import TrialFailed
@@ -59,14 +60,14 @@ def describe_buffers(checker: OutputChecker) -> None:
 def declared_parameters(checker: OutputChecker, launch: Launch) -> tuple[Parameter, ...]:
     """Empty if the source cannot be followed."""
     with suppress(Untouched):
-        return parameters_of(parse(checker.instruments.queue, launch.variant), launch.variant.entry)
+        return parameters_of(program_of(checker.instruments.queue, launch.variant))
     return ()
 
 
 def uses_in(checker: OutputChecker, launch: Launch) -> ScalarUses | None:
     """None if the source cannot be followed."""
     with suppress(Untouched):
-        return scalar_uses(parse(checker.instruments.queue, launch.variant), launch.variant.entry)
+        return scalar_uses(program_of(checker.instruments.queue, launch.variant))
     return None
 
 

@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.clsource.scalar_uses import Use
-from lwstune.clsource.scan import mentions
+from lwstune.compiler.frontend.scan import mentions
+from lwstune.compiler.frontend.types import Number
 from lwstune.model.result import Status
+from lwstune.model.uses import Use
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.checked_bounds import require_bounds
 from lwstune.worker.expected_output import declared_parameters, uses_in
@@ -365,8 +366,8 @@ class FurtherInputs:
         found = []
         for launch in self._checker.default:
             for parameter, value in zip(declared_parameters(self._checker, launch), launch.arguments, strict=False):
-                if isinstance(value, bytes) and parameter.type.dtype and parameter.type.lanes == 1:
-                    found += list(np.frombuffer(value, parameter.type.dtype)[:1])
+                if isinstance(value, bytes) and (number := parameter.number) and parameter.type == Number(number.name):
+                    found += list(np.frombuffer(value, number.dtype)[:1])
         return found
 
     def _sought_values(self) -> list[int | float]:

@@ -8,10 +8,10 @@ from functools import lru_cache, partial
 
 import pyopencl as cl
 
-from lwstune.clsource.combine import combine
 from lwstune.errors import KernelError
 from lwstune.model.launch import Variant
 from lwstune.opencl.build import ARGUMENT_INFO, build, compile_text, kernel_of
+from lwstune.opencl.combine import combine
 
 _MOST_KERNELS, _MOST_PROGRAMS = 256, 32
 

@@ -13,10 +13,10 @@ from importlib import import_module
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.scalar_uses import ScalarUses
 from lwstune.errors import KernelError
 from lwstune.model.data import Bytes, Data
 from lwstune.model.launch import Variant
+from lwstune.model.uses import ScalarUses
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
 from lwstune.worker import expected_output
@@ -60,7 +60,7 @@ class Service:
             if not builds_only:
                 # The first problem will need these, and the build leaves Python idle.
                 with ThreadPoolExecutor(1) as meanwhile:
-                    meanwhile.map(import_module, ["lwstune.clsource.parse", "numpy.ma", "numpy.random"])
+                    meanwhile.map(import_module, ["lwstune.compiler.frontend.parse", "numpy.ma", "numpy.random"])
                     self._instruments = Instruments(profiled)
 
     def lacking(self, variants: Sequence[Variant]) -> list[Variant]:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from lwstune.compiler.frontend import libclang
-from lwstune.compiler.frontend.options import split_options
 from lwstune.compiler.frontend.preprocess import DeviceMacros, Line, preprocess
-from lwstune.compiler.frontend.printer import text_of
 from lwstune.compiler.frontend.read_program import read_program
 from lwstune.compiler.frontend.tree import Program
 from lwstune.compiler.frontend.unit import Unit
@@ -19,7 +17,8 @@ from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
 
 _HIDDEN_INPUT = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-Wp,", "-Xclang", "@", "-x")
-# Clang makes up the declaration of a built-in function when it is called, which is far quicker than reading them all.
+# Clang makes up the declaration of a built-in function when it is called, unless the source has one of that name.
+# That is far quicker than reading them all.
 _SOME_BUILTINS = ("-Xclang", "-fdeclare-opencl-builtins", "-include", str(libclang.HEADERS / "opencl-c-base.h"))
 _ALL_BUILTINS = ("-include", str(libclang.HEADERS / "opencl-c.h"))
 
@@ -32,6 +31,8 @@ class Target(NamedTuple):
 
     address_bits: int = 64
     has_doubles: bool = True
+    # Whether a function with a built-in's name overloads that. For some drivers it hides it.
+    overloads_builtins: Callable[[], bool] = lambda: True
 
 
 def _no_macros(names: frozenset[str]) -> dict[str, str | None]:
@@ -41,7 +42,7 @@ def _no_macros(names: frozenset[str]) -> dict[str, str | None]:
 
 def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Target | None = None) -> Program:
     """The kernel `variant.entry` and all that it reaches. Raises Untouched, with the reason, if it cannot be typed."""
-    options = split_options(variant.source.flags)[1]
+    options = variant.source.other_flags
     for option in options:
         if option.startswith(_HIDDEN_INPUT):
             raise Untouched(f"its build option {option} brings in code that cannot be checked")
@@ -50,11 +51,11 @@ def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Ta
     lines = tuple(preprocess(variant, device_macros))
     if any("may_alias" in line.text for line in lines):
         raise Untouched("lwstune does not follow its attribute may_alias")
-    reasons = []
+    reasons, target = [], target or Target()
     for standard in _standards(options):
         try:
             with _reading:
-                return _typed(lines, _arguments(standard, options, target or Target()), variant.entry, options)
+                return _typed(lines, _arguments(standard, options, target), target, variant.entry, options)
         except Untouched as reason:
             reasons.append(reason)
         except RecursionError:
@@ -81,25 +82,21 @@ def _unit(lines: tuple[Line, ...], arguments: tuple[str, ...]) -> Unit:
     return Unit(lines, arguments)
 
 
-def _typed(lines: tuple[Line, ...], arguments: tuple[str, ...], entry: str, options: tuple[str, ...]) -> Program:
-    units = [_unit(lines, (*arguments, *_SOME_BUILTINS))]
-    # A function with a built-in's name overloads it for some drivers, and hides it for others.
-    if clashing := _builtin_names().intersection(each.spelling for each in units[0].functions):
-        units.insert(0, _unit(lines, (*arguments, *_ALL_BUILTINS)))
-    programs, reasons = [], []
-    for unit in units:
-        try:
-            programs.append(read_program(unit, entry, options))
-        except Untouched as reason:
-            reasons.append(reason)
-    if not programs:
-        raise reasons[0]
-    if len(programs) > 1 and text_of(programs[0]) != text_of(programs[1]):
-        raise Untouched(f"drivers disagree on whether it calls its own {min(clashing)} or the built-in one")
-    return programs[0]
+def _typed(
+    lines: tuple[Line, ...], arguments: tuple[str, ...], target: Target, entry: str, options: tuple[str, ...]
+) -> Program:
+    unit = _unit(lines, (*arguments, *_SOME_BUILTINS))
+    if any(_is_builtin(each.spelling) for each in unit.functions) and target.overloads_builtins():
+        with suppress(Untouched):
+            return read_program(_unit(lines, (*arguments, *_ALL_BUILTINS)), entry, options)
+    return read_program(unit, entry, options)
 
 
 @cache
-def _builtin_names() -> frozenset[str]:
-    header = (libclang.HEADERS / "opencl-c.h").read_text()
-    return frozenset(re.findall(r"__ovld(?: __\w+)* (\w+)\(", header))
+def _is_builtin(name: str) -> bool:
+    return f" {name}(" in _declarations()
+
+
+@cache
+def _declarations() -> str:
+    return (libclang.HEADERS / "opencl-c.h").read_text()

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lwstune.compiler.frontend import libclang, quoting
-from lwstune.compiler.frontend.options import split_options
 from lwstune.compiler.frontend.scan import scan, tested_names
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.config import define_lines
@@ -46,7 +45,10 @@ class Line(NamedTuple):
 def preprocess(variant: Variant, device_macros: DeviceMacros) -> list[Line]:
     """Raises Untouched, with clang's message, for a source that cannot be preprocessed."""
     source = variant.source
-    given = split_options(source.flags)[0] + define_lines(variant.defines)
+    try:
+        given = source.macro_lines + define_lines(variant.defines)
+    except ValueError as error:
+        raise Untouched(str(error)) from None
     definitions = _definitions(source, given)
     certain = {tokenize(operand)[0] for _, operand in directives(given) if operand}
     # One question covers every name that the source may test, since each question costs a build.

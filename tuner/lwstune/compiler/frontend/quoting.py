@@ -6,6 +6,7 @@ a string of it. The strings join into one, with a line for each piece that start
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Set
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from lwstune.model.tokens import as_directive, numbered_lines, tokenize
 MACROS = "#define lwstune_quote(...) #__VA_ARGS__\n#define lwstune_expand(...) lwstune_quote(__VA_ARGS__)\n"
 
 _FOR_THE_PREPROCESSOR = ("once", "push_macro", "pop_macro")
+_TRIGRAPH = re.compile(r"\?\?([=/'()!<>-])")
+_TRIGRAPHS = dict(zip("=/'()!<>-", "#\\^[]|{}~", strict=True))
 
 
 class _Line(NamedTuple):
@@ -25,7 +28,7 @@ class _Line(NamedTuple):
 def quoted(text: str, macros: Set[str], include: Callable[[str], str]) -> str:
     """`macros` has the names that may be macros, and `include` gives the directive for an #include's operand."""
     lines = []
-    for number, line in numbered_lines(text):
+    for number, line in numbered_lines(_TRIGRAPH.sub(lambda found: _TRIGRAPHS[found[1]], text)):
         directive = as_directive(line)
         if directive or line.strip():
             lines.append(_Line(number, directive, [] if directive else tokenize(line)))

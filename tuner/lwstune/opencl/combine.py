@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from lwstune.clsource.scan import scan, split_options, tested_names
-from lwstune.clsource.tokens import CLOSING, OPENING
+from lwstune.compiler.frontend.scan import scan, tested_names
 from lwstune.model.config import define_lines
+from lwstune.model.flags import split_macros
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
-from lwstune.model.tokens import directives, tokenize
+from lwstune.model.tokens import tokenize
 
 # How each of our programs begins. The layer leaves those alone.
 OWN_PROGRAM = "// lwstune "
@@ -42,7 +42,7 @@ def combine(variants: Sequence[Variant]) -> tuple[str, list[str]] | None:
         source = variant.source
         macros = {tokenize(text)[0] for name, text in scan(source).directives if name in ("define", "undef") and text}
         macros |= {name for name, _ in variant.defines}
-        given = {tokenize(text)[0] for _, text in directives(split_options(source.flags)[0]) if text}
+        given = {name for each in split_macros(source.flags)[0] for name in tokenize(each.text.replace('"', ""))[:1]}
         names = sorted(_file_scope_names(source) - macros - given)
         if _outlasts_a_copy(source) or not tested_names(source).isdisjoint(names):
             return None
@@ -63,7 +63,7 @@ def _file_scope_names(source: Source) -> set[str]:
     code = scan(source).code
     names, depth, in_initializer, in_enum = set(), 0, False, False
     for index, (token, following) in enumerate(pairwise(code)):
-        depth += (token in OPENING) - (token in CLOSING)
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
         if depth:
             if in_enum and depth == 1 and token in ("{", ",") and following.isidentifier():
                 names.add(following)
