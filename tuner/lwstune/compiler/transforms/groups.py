@@ -14,12 +14,12 @@ from dataclasses import replace
 
 from lwstune.compiler.analysis.ranges import Geometry
 from lwstune.compiler.choices import Tile
-from lwstune.compiler.frontend.tree import Block, Cast, Declare, Expression, Index, Program, Statement, Symbol
+from lwstune.compiler.frontend.tree import Block, Builtin, Cast, Declare, Expression, Index, Program, Statement, Symbol
 from lwstune.compiler.frontend.types import INT, Array, Number, Pointer, Type, size_of
 from lwstune.compiler.frontend.walk import with_symbols
 from lwstune.compiler.transforms.ids import AxisIds, with_ids
 from lwstune.compiler.transforms.interior import Interior
-from lwstune.compiler.transforms.lockstep import Position, each_position, lockstep
+from lwstune.compiler.transforms.lockstep import Position, lockstep
 from lwstune.compiler.transforms.nodes import (
     UNROLL,
     Operand,
@@ -27,6 +27,7 @@ from lwstune.compiler.transforms.nodes import (
     branch,
     cast,
     copied,
+    counted,
     declared,
     expression,
     joined,
@@ -61,7 +62,7 @@ def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interi
         Symbol(f"size_{name}", INT) for name, _ in zip("xyz", positions, strict=False) if tile.merged and not interior
     ]
     code: list[Statement] = []
-    axes, inside, offsets = [], [], (*geometry.offset, 0, 0, 0)
+    axes, inside, groups_left, offsets = [], [], [], (*geometry.offset, 0, 0, 0)
     for n, (local, (counter, count)) in enumerate(zip(geometry.local_size, positions, strict=True)):
         position: Operand = counter if count > 1 else 0
         local_id: Operand = declared("local_id", cast(work_item("get_local_id", n, size_t), INT), code)
@@ -83,6 +84,7 @@ def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interi
             inside += [binary(last, "<", groups)] if count > 1 else []
         else:
             groups = cast(work_item("get_num_groups", n, size_t), INT)
+        groups_left.append(binary(groups, "-", first))
         axes.append(AxisIds.in_group(group, groups, offsets[n], local_id, local))
 
     own_memory: dict[Symbol, Expression] = {}
@@ -99,8 +101,11 @@ def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interi
     if not inside:
         code.append(usual)
     elif tile.merged:
-        exists = joined("&&", (binary(axis.group_id, "<", axis.groups) for axis in axes))
-        apart = each_position(positions, [branch(exists, [at_positions(copied(work))])], f"{UNROLL} 1")
+        # PoCL mistakes a barrier under a branch in a loop, so the loops count only the groups that exist.
+        apart: list[Statement] = [at_positions(copied(work))]
+        for (counter, count), left in zip(positions, groups_left, strict=True):
+            if count > 1:
+                apart = [counted(counter, Builtin(INT, "min", (left, expression(count))), apart, f"{UNROLL} 1")]
         code.append(branch(joined("&&", inside), [usual], apart))
     else:
         code.append(branch(joined("&&", inside), [usual], [together(copied(work))]))
