@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from lwstune.clsource.rewriter import describe
+from lwstune.compiler.choices import describe
 from lwstune.model.config import Config
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
@@ -39,7 +39,9 @@ def rule_of(problem, config, device):
 
 def config_of(local_size, *items, constants=1):
     named = dict(zip(("items_x", "items_y"), items, strict=False))
-    return Config(local_size, {"rewritten": 1, "constants": constants, "strided": 0, **named})
+    return Config(
+        local_size, {"rewritten": 1, "constants": constants, "strided": 0, "merged": 0, "unrolled": 1, **named}
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))

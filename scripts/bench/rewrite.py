@@ -29,7 +29,8 @@ from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.hot_launches import Sample
 from lwstune.capture.winners import checks_of
-from lwstune.clsource.rewriter import describe
+from lwstune.compiler.analysis.effects import effects_of
+from lwstune.compiler.choices import describe
 from lwstune.errors import Error
 from lwstune.model.data import Data
 from lwstune.model.launch import Launch
@@ -37,7 +38,7 @@ from lwstune.model.options import TuneOptions
 from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of
 from lwstune.opencl.devices import Address, device_at
-from lwstune.opencl.front_end import parse
+from lwstune.opencl.front_end import program_of
 from lwstune.opencl.images import copy_image, create_image
 from lwstune.store.store import Store
 from lwstune.tuning.tuner import Tuner
@@ -115,8 +116,7 @@ def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: Recor
     before, after = np.median([[replay.time_us(*pair, count) for pair in pairs] for _ in range(rounds)], axis=0)
     times = f"{before:9.1f}{after:9.1f} us{before / after:7.2f}x{seconds:5.1f} s"
     print(f"  {function:22}{recorded.kernel:28.27}{times}  {note}", flush=True)
-    functions = parse(device, problem.inner.variant).reachable(recorded.kernel).functions
-    local_memory = any(each.words & {"local", "__local"} for each in functions)
+    local_memory = effects_of(program_of(device, problem.inner.variant)).local_memory
     return Row(function, before * recorded.count, after * recorded.count, seconds, local_memory)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.winners import Winner, Winners
-from lwstune.clsource.rewriter import describe
+from lwstune.compiler.choices import describe
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
 from lwstune.model.record import KernelRun

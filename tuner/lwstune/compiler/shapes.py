@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from operator import floordiv, le, mod, mul
 
 from lwstune.compiler.choices import Tile
 from lwstune.compiler.transforms.tiles import STRIDE, tiles_along
@@ -23,16 +24,19 @@ _CONTIGUOUS: _Table = {
 }
 _STRIDED: _Table = {1: [(4,)], 2: [(2, 4)], 3: [(4, 1, 1)]}
 # Larger tiles pay only where a loop's loads are shared.
-_CONTIGUOUS_IN_LOOPS: _Table = {2: [(2, 2), (2, 8), (4, 8), (8, 8)], 3: [(4, 4, 1), (4, 8, 1)]}
-_STRIDED_IN_LOOPS: _Table = {2: [(1, 16), (2, 8), (2, 16), (4, 8), (8, 8)]}
+_CONTIGUOUS_IN_LOOPS: _Table = {2: [(2, 2), (4, 8)], 3: [(4, 4, 1), (4, 8, 1)]}
+_STRIDED_IN_LOOPS: _Table = {2: [(2, 8), (2, 16)]}
 # A CPU's driver makes vectors of neighbouring work-items, and its compiler makes them of a long loop.
 _FOR_CPU: _Table = {1: [(16,), (256,)], 2: [(1, 4), (8, 1), (64, 1)], 3: [(1, 4, 1), (8, 1, 1), (64, 1, 1)]}
 _FOR_CPU_IN_LOOPS: _Table = {1: [(4,), (8,), (64,)], 2: [(4, 4), (8, 8), (16, 4)], 3: [(8, 4, 1), (16, 4, 1)]}
 
 _IN_GROUPS = (2, 4, 8, 16)
+_UNROLLED = (64, 16, 4)
+_LIGHTEST, _MOST_UNROLLED = 24, 6144  # operations: of one work-item, and of all the rounds of a tile
 _MOST_WASTE = 1.5
-# The work-items of a GPU's compute unit that keep it busy.
-FULL_UNIT = 1024
+# In work-items for each compute unit of a GPU: too few for a larger tile to pay, and few enough for tiny groups to.
+_TOO_FEW, _FEW = 128, 256
+_HALF_WARP = 16
 
 
 def tiles_for(size: Size, device: Device, *, has_long_loop: bool) -> list[Tile]:
@@ -49,25 +53,36 @@ def tiles_for(size: Size, device: Device, *, has_long_loop: bool) -> list[Tile]:
             items = tuple(dict(zip(axes, counts, strict=True)).get(axis, 1) for axis in range(len(size)))
             tile = Tile(items, strided and items[0] > 1)
             span = (items[0] * STRIDE if tile.strided else items[0], *items[1:])
-            if all(reach <= extent for reach, extent in zip(span, size, strict=True)):
+            is_too_few = device.kind != "cpu" and math.prod(size) < tile.size * device.compute_units * _TOO_FEW
+            if all(map(le, span, size)) and not (is_too_few and has_long_loop and tile.size > 2):
                 tiles.append(tile)
     return tiles
 
 
-def group_tiles_for(size: Size, local_size: Size) -> Iterator[Tile]:
+def group_tiles_for(size: Size, local_size: Size, device: Device) -> Iterator[Tile]:
     """For a kernel that keeps its work-groups, short of the tile with one element."""
     for items in itertools.product((1, *_IN_GROUPS), repeat=len(size)):
         count, axes = math.prod(items), sum(each > 1 for each in items)
-        if not 1 < count <= max(_IN_GROUPS) or axes > 2 or (axes == 2 and max(items) > 4):
+        if not 1 < count <= max(_IN_GROUPS) or (axes > 1 and count > 4):
             continue
-        if not any(local % each for local, each in zip(local_size, items, strict=True)):
-            yield Tile(items)
-            if any(1 < each < local for local, each in zip(local_size, items, strict=True)):
-                yield Tile(items, strided=True)
-        if count <= 8 and all(
-            each * local <= extent for each, local, extent in zip(items, local_size, size, strict=True)
-        ):
+        if count <= 4 and all(map(le, map(mul, items, local_size), size)):
             yield Tile(items, merged=True)
+        if any(map(mod, local_size, items)):
+            continue
+        left = tuple(map(floordiv, local_size, items))
+        if device.kind == "cpu":
+            yield Tile(items)
+        elif math.prod(left) >= min(2 * _HALF_WARP, math.prod(local_size) // 2):
+            # A GPU wants neighbours along x to touch neighbouring memory, unless one wide load serves a whole tile.
+            if count <= 4:
+                yield Tile(items)
+            if left[0] >= min(_HALF_WARP, local_size[0]) and any(n > 1 < m for n, m in zip(items, left, strict=True)):
+                yield Tile(items, strided=True)
+
+
+def unroll_factor(tile: Tile, weight: int) -> int:
+    """How many rounds of a GPU's long loop become one: enough for many loads to be under way, if the code allows."""
+    return next((each for each in _UNROLLED if each * tile.size * max(weight, _LIGHTEST) <= _MOST_UNROLLED), 1)
 
 
 def local_sizes_for(size: Size, tile: Tile, device: Device, *, along_x: bool = True) -> list[Size]:
@@ -76,8 +91,8 @@ def local_sizes_for(size: Size, tile: Tile, device: Device, *, along_x: bool = T
         return []
     needed = tiles_along(size, tile)
     totals: Size = (16, 128, 1024) if device.kind == "cpu" else (64, 128, 256)
-    if device.kind != "cpu" and math.prod(needed) < device.compute_units * FULL_UNIT // 4:
-        totals = (8, 16, 32, *totals)  # so that every compute unit gets a group
+    if device.kind != "cpu" and math.prod(needed) < device.compute_units * _FEW:
+        totals = (4, 8, 16, 32, *totals)  # so that every compute unit gets a group
     totals = tuple(min(total, device.max_group_size, 2 ** math.prod(needed).bit_length() // 2) for total in totals)
     narrowest = min(64 if device.kind == "cpu" else 16, needed[0] // 2, max(totals)) if along_x else 1
     axes = [[2**power for power in range(min(2 * extent - 1, max(totals)).bit_length())] for extent in needed]

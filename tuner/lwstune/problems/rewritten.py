@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from lwstune.clsource.rewriter import PARAMETERS, Rewrite, Rewriter, fallbacks, unchanged
-from lwstune.clsource.tokens import Untouched
+from lwstune.compiler.choices import PARAMETERS, fallbacks, unchanged
+from lwstune.compiler.untouched import Untouched
 from lwstune.errors import InputError, TuningError
 from lwstune.model.config import Config, Value, params_text
 from lwstune.model.device import Device
@@ -15,11 +16,13 @@ from lwstune.model.identity import Identity, Scalar
 from lwstune.model.launch import Launch, Memory
 from lwstune.model.local_sizes import fits
 from lwstune.model.rule import Rule
-from lwstune.opencl.front_end import parse
+from lwstune.opencl.front_end import program_of
 from lwstune.search.space import Space
 from lwstune.tuning.problem import Problem, Scope
 
 if TYPE_CHECKING:
+    from lwstune.compiler.rewrite import Rewrite
+    from lwstune.compiler.rewriter import Rewriter
     from lwstune.model.data import Binding, Data
 
 MOST_COMBINATIONS = 64  # each is parsed, and has some dozens of rewrites
@@ -55,9 +58,10 @@ class Rewritten:
 
     inner: Rewritable
     bindings: tuple[Binding, ...]  # `bindings[n]` is what `Memory(n)` means
-    constants: bool = True  # whether a rewrite may have the size compiled in
+    constants: bool = True  # whether a rewrite may have the size or scalars compiled in
     # Whether the rewriter chooses local sizes for the kernel as it is too. A program's launch has none of its own.
     regroups: bool = False
+    size_varies: bool = False  # so a rewrite may have only scalars compiled in
     _originals: dict[tuple[Device, str], Original | str] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -108,7 +112,7 @@ class Rewritten:
             if refusal := self.refusal(device):
                 raise TuningError(refusal)
             rewriter = self._required(self.inner.default(device), device).rewriter
-            return Space.of(rewriter.configs(), rewriter.waste, rewriter.excluded())
+            return Space.of(rewriter.configs(), rewriter.waste, rewriter.excluded(), rewriter.estimate)
         own = self.inner.space(device)
         if (combinations := own.variants(MOST_COMBINATIONS)) is None:
             raise InputError(
@@ -130,7 +134,11 @@ class Rewritten:
                 return own.waste(kernels) if own.waste else 1.0
             return self._required(kernels, device).rewriter.waste(rewriters)
 
-        return Space.of(configs, waste, excluded)
+        def estimate(config: Config) -> float:
+            kernels, rewriters = split(config)
+            return self._required(kernels, device).rewriter.estimate(rewriters) if rewriters["rewritten"] else math.nan
+
+        return Space.of(configs, waste, excluded, estimate)
 
     def adapt(self, config: Config, device: Device) -> Config | None:
         own, rewriters = split(config)
@@ -184,17 +192,20 @@ class Rewritten:
     def _original(self, params: Mapping[str, Value], device: Device) -> Original | str:
         """What is rewritten for these values of the problem's own parameters, or why nothing is."""
         if (key := (device, params_text(params))) not in self._originals:
+            from lwstune.compiler.rewriter import Rewriter  # a launch that is not tuned needs no compiler
+
             try:
                 if (found := self.inner.original(params, device)) is None:
                     raise Untouched("these values do not suit the default's local size")
                 config, launch = found
                 rewriter = Rewriter(
-                    parse(device, launch.variant),
+                    program_of(device, launch.variant),
                     launch,
                     self.bindings,
                     device,
                     self.inner.varying,
                     constants=self.constants,
+                    size_varies=self.size_varies,
                     regroup=self.regroups,
                 )
                 self._originals[key] = Original(config, launch, rewriter)

@@ -29,6 +29,8 @@ _WORK_EFFECT = 0.8
 # Expected handicaps, relative to each other.
 _ODD_SIDE, _NARROW, _ALL_IDLE, _ALL_WASTED, _GROUP_MISFIT = 0.35, 0.5, 0.6, 0.8, 0.18
 _EXTREME, _LITTLE_WORK = 0.16, 0.1
+# For the logarithm of a problem's own estimate of a config's time; for a config without one; how far off it may be.
+_ESTIMATED, _UNESTIMATED, _ESTIMATE_EFFECT = 1.0, 0.3, 1.0
 # Most GPUs run at least 32 work-items in step, and fill up with groups of this range.
 _LANES, _GOOD_GROUPS = 32, (64, 256)
 _GROUP_LIMITS = (256, 512, 1024)
@@ -77,6 +79,7 @@ class Features:
         sizes = [axis for axis in axes if _are_sizes(axis.numbers)]
         if len(sample) > _SAMPLE:
             sample = sample[np.random.default_rng(0).integers(len(sample), size=_SAMPLE)]
+        self._best_estimate = np.fmin.reduce(space.estimates_of(sample), initial=math.inf)
         # The axes of each work-group. A pipeline has one for each step.
         steps, groups = ["", *map(step_of, space.params)], defaultdict(list)
         for axis in sizes:
@@ -117,6 +120,11 @@ class Features:
             wasted = 1 - 1 / np.maximum(waste, 1)
             place.append(wasted)
             expected += _ALL_WASTED * wasted
+        if self._best_estimate < math.inf:
+            # A problem that has read the code knows better than these rules of thumb.
+            slower = np.log(self._space.estimates_of(codes) / self._best_estimate)
+            expected = np.where(np.isnan(slower), expected + _UNESTIMATED, _ESTIMATED * slower)
+            effects.append(_ESTIMATE_EFFECT * expected)
         # A space with nothing to choose has no features.
         return Description(
             np.vstack(place or [0 * expected], dtype=np.float32), np.vstack(effects, dtype=np.float32), expected

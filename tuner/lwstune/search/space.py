@@ -48,6 +48,8 @@ class Space:
     # A space that was given as a list has these configs and no constraints. Its author may say what was left out.
     listed: Codes | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
+    # A guess at a valid config's time, in any one unit, where the problem knows its code. NaN stands for no guess.
+    estimate: Callable[[Config], float] | None = None
 
     @classmethod
     def of(
@@ -55,6 +57,7 @@ class Space:
         configs: Iterable[Config],
         waste: Callable[[Config], float] | None = None,
         excluded: Mapping[str, int] | None = None,
+        estimate: Callable[[Config], float] | None = None,
     ) -> Space:
         """The space of these configs, which all have the same parameter names."""
         unique = list(dict.fromkeys(configs))
@@ -62,7 +65,7 @@ class Space:
         params = {name: in_order(config[name] for config in unique) for each in unique[:1] for name in each.params}
         grid = Grid(sizes, params)
         rows = np.array(list(map(grid.codes, unique)), np.int32).reshape(-1, len(grid.shape))
-        return cls(sizes, params, (), waste, rows, excluded or {})
+        return cls(sizes, params, (), waste, rows, excluded or {}, estimate)
 
     @cached_property
     def grid(self) -> Grid:
@@ -150,6 +153,9 @@ class Space:
     def waste_of(self, codes: Codes) -> NDArray[np.float64] | None:
         return self._waste(codes) if self._waste else None
 
+    def estimates_of(self, codes: Codes) -> NDArray[np.float64]:
+        return self._estimates(codes) if self._estimates else np.full(len(codes), np.nan)
+
     @cached_property
     def census(self) -> Census:
         if self.listed is not None:
@@ -199,6 +205,10 @@ class Space:
     @cached_property
     def _waste(self) -> Memo | None:
         return Memo(self.grid, self.waste, float) if self.waste else None
+
+    @cached_property
+    def _estimates(self) -> Memo | None:
+        return Memo(self.grid, self.estimate, float) if self.estimate else None
 
 
 def in_order(values: Iterable[Any]) -> list[Any]:

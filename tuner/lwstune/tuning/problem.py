@@ -12,7 +12,7 @@ from lwstune.model.identity import Identity, Scalar
 from lwstune.model.launch import Launch
 
 if TYPE_CHECKING:
-    from lwstune.clsource.rewriter import Rewrite
+    from lwstune.compiler.rewrite import Rewrite
     from lwstune.model.data import Data
     from lwstune.model.rule import Rule
     from lwstune.search.space import Space

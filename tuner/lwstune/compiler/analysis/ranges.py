@@ -42,7 +42,7 @@ from lwstune.compiler.frontend.tree import (
     Variable,
 )
 from lwstune.compiler.frontend.types import INT, Number, Pointer, is_integer, size_of
-from lwstune.compiler.frontend.walk import children
+from lwstune.compiler.frontend.walk import children, walk
 from lwstune.model.config import Size, on_three_axes
 
 EXTREMES = ("min", "max", "clamp")
@@ -92,6 +92,7 @@ class Access(NamedTuple):
 
     nbytes: int
     slopes: tuple[int, ...]  # the bytes to the same access of the next work-item, on each axis of the box
+    in_long_loop: bool = False
 
 
 class Ranges:
@@ -157,6 +158,9 @@ class Ranges:
             self._breaks.append(dict(self._state))
             self._round(loop)
         if holds is not False or self.operations - before > _MOST_UNROLLED_OPERATIONS:
+            if loop not in self.long_loops:
+                inside = self.accesses.keys() & set(walk(loop))
+                self.accesses.update({each: self.accesses[each]._replace(in_long_loop=True) for each in inside})
             self.long_loops.add(loop)
             self.operations = before + (self.operations - before) // (rounds + 1)
         self._state, self._breaks = self._join([self._state, *self._breaks]), outer
