@@ -14,7 +14,7 @@ from lwstune.model.result import Finalist
 from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.coverage import still_checked
 from lwstune.tuning.finalists import Finals
-from lwstune.tuning.problem import Problem, Scope
+from lwstune.tuning.problem import Problem
 from lwstune.tuning.scalar_probes import GRACE_SECONDS, ScalarProbes
 from lwstune.tuning.trial_runner import TrialRunner
 
@@ -28,7 +28,10 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
 
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
         config = finalist.config
-        rules = runner.problem.rules(config, runner.device, Scope(fixed, any_size=True))
+        scope = finals.rewrites.check(config)
+        assert scope, "only a config that has passed the checks of a rewrite is evidence"
+        fixed |= scope.fixed_scalars
+        rules = runner.problem.rules(config, runner.device, scope._replace(fixed_scalars=fixed))
         return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, rules)
 
     found = [evidence_of(winner, probes.fixed(winner.config))]
@@ -52,7 +55,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
             fixed = probes.fixed(config)
             if is_general or not any(each.fixed_scalars <= fixed for each in found):
                 first = finals.race([config])[0]
-                if first.config == config and finals.examine([config]):
+                if first.config == config and finals.examine([config]) and finals.rewrites.check(config):
                     found.append(evidence_of(first, fixed))
     return (found[0], *sorted(found[1:], key=lambda each: each.time_us))
 

@@ -16,6 +16,7 @@ from lwstune.model.result import Finalist, Trial
 from lwstune.tuning.examiner import Examiner, runs_of_an_exam
 from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.part_timing import UNCHECKED
+from lwstune.tuning.rewrite_checks import RewriteChecks
 from lwstune.tuning.trial_runner import TrialRunner
 from lwstune.worker.messages import Kind
 
@@ -58,6 +59,7 @@ class Finals:
     ) -> None:
         self.runner, self.trials, self._keep = runner, dict(trials), keep
         self.examiner, self._hurried = Examiner(runner), hurried
+        self.rewrites = RewriteChecks(runner, self._replace)
         self._default, self._examined = runner.default, {runner.default}
 
     def finalists(
@@ -85,6 +87,8 @@ class Finals:
                     break
                 self._sweep()
             finalists = self.race(challengers)
+        if not self.rewrites.check(finalists[0].config):
+            finalists = self.race(self._successor(finalists[0].config))
         return [each for each in finalists if self.trials[each.config].passed]
 
     def examine(self, configs: Iterable[Config]) -> bool:
@@ -150,6 +154,21 @@ class Finals:
         if 2 * FEWEST_ROUNDS * sum(times) / 1e6 > self.runner.budget.left:
             return challengers[:1]
         return list(dict.fromkeys([*challengers, *([stored] if stored and stored in self.ranked() else [])]))
+
+    def _successor(self, fallen: Config) -> list[Config]:
+        """The fastest config that passes all checks, if any, once the winner has failed those of a rewrite."""
+        fallbacks = [
+            each for each in self.runner.problem.fallbacks(fallen) if self.rewrites.is_worth_checking(each, True)
+        ]
+        for config in (each for each in fallbacks if each not in self.trials):
+            self._replace(self.runner.measure([config], math.inf)[0])
+        for config in self.ranked():
+            if (self.trials[config].time_us or 0) >= (self.trials[self._default].time_us or 0):
+                break
+            is_open = self.rewrites.is_worth_checking(config, config in fallbacks) and self._is_right(config)
+            if is_open and self.rewrites.check(config) and self.examine([config]):
+                return [config]
+        return []
 
     def _is_right(self, config: Config) -> bool:
         """Whether a config is right on the caller's data. One that was ruled out unchecked is measured now."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from lwstune.tuning.float_coverage import FloatCoverage
 from lwstune.tuning.problem import Scope
 from lwstune.tuning.rewrite_inputs import RewriteInputs, other_sizes
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
+from lwstune.worker import rewrite_trials
 from lwstune.worker.messages import Floats, TrialFailed
 from lwstune.worker.mixtures import Mixture
 
@@ -54,6 +56,12 @@ class RewriteChecks:
             self._checked[config] = self._check(config)
         return self._checked[config]
 
+    def check_rewrite(self, rewrite: Rewrite) -> Scope | None:
+        """As `check`, for a rewrite that is no config's and has had no trial."""
+        with suppress(TrialFailed):
+            return _Check(self._runner, rewrite).run(has_had_a_trial=False)
+        return None
+
     def is_worth_checking(self, config: Config, assumes_less: bool) -> bool:
         """Whether the config may pass, in view of those that have not."""
         if config in self._checked or not self._runner.problem.rewrite(config, self._runner.device):
@@ -68,7 +76,7 @@ class RewriteChecks:
         if (rewrite := self._runner.problem.rewrite(config, self._runner.device)) is None:
             return Scope(any_size=True)
         try:
-            return _Check(self._runner, rewrite).run()
+            return _Check(self._runner, rewrite).run(has_had_a_trial=True)
         except TrialFailed as failure:
             if isinstance(failure, Unreached):
                 self._unreached += 1
@@ -81,7 +89,8 @@ class _Check:
     def __init__(self, runner: TrialRunner, rewrite: Rewrite) -> None:
         self._runner, self._rewrite, self._original = runner, rewrite, rewrite.original
         data = runner.read_data()
-        self._is_exact = data.exact_rewrites or (data.rtol, data.atol) == (0, 0)
+        self._trials_are_exact = (data.rtol, data.atol) == (0, 0)
+        self._is_exact = data.exact_rewrites or self._trials_are_exact
         arguments = self._original.arguments
         self._free = {index for index, each in enumerate(arguments) if isinstance(each, bytes)} - rewrite.pinned
         self._size = self._original.global_size  # at which the next inputs run
@@ -89,13 +98,15 @@ class _Check:
         self._spare = _SPARE_SECONDS_ON_CPU if runner.device.kind == "cpu" else _SPARE_SECONDS
         self._has_lost_a_worker = False  # so the kernel is not meant for made-up values, and gets no more
 
-    def run(self) -> Scope:
+    def run(self, *, has_had_a_trial: bool) -> Scope:
         """Raises TrialFailed, with the reason, if the rewrite may not serve."""
+        if not (has_had_a_trial and self._trials_are_exact) and not self._compare(None, {}):
+            raise TrialFailed(Status.WRONG, "on your data the rewrite's original disagrees with itself")
         # Only a CPU's driver compiles a kernel anew for another local size.
         is_other_code = self._runner.device.kind == "cpu" or self._rewrite.launch.variant != self._original.variant
         has_floats = is_other_code and bool(self._coverage.copies)
         # Where floats may round otherwise, only the integers that are made from them need coverage.
-        has_floats = has_floats and (self._is_exact or self._runner.call_on_data("writes_integers"))
+        has_floats = has_floats and (self._is_exact or self._call(rewrite_trials.writes_integers))
         if has_floats and not self._compare(Mixture(0), self._inputs.near(0)):
             # Whatever the reason, it would be the same for the original beside another rewrite.
             raise _unreached([copy.operation.line for copy in self._coverage.copies], in_any_rewrite=True)
@@ -174,15 +185,14 @@ class _Check:
         return self._original._replace(global_size=self._size, arguments=arguments)
 
     def _fill(self, mixture: Mixture | None) -> bool:
-        return self._call("fill", mixture, self._inputs.records if mixture else {}) is not None
+        return self._call(rewrite_trials.fill, mixture, self._inputs.records if mixture else {}) is not False
 
     def _agrees(self, original: Launch, mixture: Mixture | None) -> bool:
-        if self._call("adopt", original) is None:
+        if self._call(rewrite_trials.adopt, original) is False:
             return False
         # The tolerance suits the caller's data alone.
         floats = Floats.EQUAL if self._is_exact else Floats.ANY if mixture else Floats.CLOSE
-        arguments = original, self._rewrite.launch_for(original), floats, self._runner.seconds
-        (answer,) = self._runner.calls_on_data("compare_rewrite", [arguments])
+        answer = self._step(rewrite_trials.agrees, original, self._rewrite.launch_for(original), floats)
         if isinstance(answer, TrialFailed):
             where = "on varied input" if mixture else "on your data"
             where += f" at the size {size_text(self._size)}" if self._size != self._original.global_size else ""
@@ -191,20 +201,21 @@ class _Check:
 
     def _entered(self, original: Launch) -> list[int] | None:
         variant, count = self._instrumented
-        entered: list[int] | None = self._call(
-            "entered_branches", self._rewrite.launch_for(original)._replace(variant=variant), count
-        )
-        return entered
+        launch = self._rewrite.launch_for(original)._replace(variant=variant)
+        entered = self._call(rewrite_trials.entered_branches, launch, count)
+        return None if entered is False else list(entered)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        """Makes a step whose failure is no fault of the rewrite's, and then gives None."""
+    def _call(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Makes a step whose failure is no fault of the rewrite's, and then gives False."""
         if self._has_lost_a_worker:
-            return None
-        (answer,) = self._runner.calls_on_data(method, [(*arguments, self._runner.seconds)])
-        if isinstance(answer, TrialFailed):
-            self._has_lost_a_worker = not self._runner.worker.running
-            return None
-        if isinstance(answer, Exception):
+            return False
+        answer = self._step(step, *arguments)
+        self._has_lost_a_worker = not self._runner.worker.running
+        return False if isinstance(answer, TrialFailed) else answer
+
+    def _step(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        (answer,) = self._runner.calls_on_data("rewrite_step", [(step, arguments, self._runner.seconds)])
+        if isinstance(answer, Exception) and not isinstance(answer, TrialFailed):
             raise answer
         return answer
 

@@ -36,6 +36,11 @@ def fill(checker: OutputChecker, mixture: Mixture | None, records: Mapping[int, 
             buffer.paint(None)
 
 
+def adopt(checker: OutputChecker, original: Launch) -> float:
+    """Makes what the original gives the answer, and gives the time that it took."""
+    return checker.adopt([original])
+
+
 def entered_branches(checker: OutputChecker, launch: Launch, count: int) -> list[int]:
     """Runs an instrumented kernel with `count` branches, and gives the numbers of those that it entered."""
     queue, marks = checker.instruments.queue, np.zeros(count, np.int32)

@@ -9,13 +9,14 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import KernelError
 from lwstune.model.data import Bytes, Data
-from lwstune.model.launch import Variant
+from lwstune.model.launch import Launch, Variant
 from lwstune.model.uses import ScalarUses
 from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
@@ -146,6 +147,13 @@ class Service:
                 return self._further.default_us if self._further.prepare(case) else None
             self._further.examine(case, launches)
         return None
+
+    def rewrite_step(self, step: Callable[..., Any], arguments: Sequence[Any], seconds: float) -> Any:
+        """Calls one of the functions of `rewrite_trials`."""
+        self._build_missing([*self._checker.default, *(each for each in arguments if isinstance(each, Launch))])
+        self._further.forget()
+        with self._runs(_RUNS_OF_A_STEP, seconds):
+            return step(self._checker, *arguments)
 
     def scalar_uses(self, launches: Launches) -> list[ScalarUses | None]:
         """For each launch; None where its source cannot be followed."""
