@@ -108,6 +108,7 @@ class Comparison(NamedTuple):
             "wall": self.wall.medians(),
             "device": self.device.medians(),
             "same_output": self.same_output,
+            "same_steady_output": self.same_steady_output,
             "output_varies": self.output_varies,
             "within_noise": self.wall.within_noise or not self.has_enough_runs,
             "runs": len(self.wall.plain),

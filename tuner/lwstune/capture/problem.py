@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING
 
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
+from lwstune.model.formula import AXES
 from lwstune.model.guard import Guard, nearby_sizes
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
 from lwstune.model.rule import Rule
 from lwstune.model.source import Source, digest_of, read_source
+from lwstune.model.step import Step, all_given
 from lwstune.opencl.front_end import program_of
 from lwstune.problems.rewritten import Rewritten
 from lwstune.search.space import Space
 from lwstune.tuning.problem import Scope
 
 if TYPE_CHECKING:
-    from lwstune.clsource.rewriter import Rewrite
+    from lwstune.compiler.rewrite import Rewrite
     from lwstune.model.data import Binding, Data
 
 
@@ -73,9 +75,7 @@ class CapturedLaunch:
 
     def rewritten(self, *, size_varies: bool = False) -> Rewritten:
         """Gives the problem to tune."""
-        return Rewritten(
-            replace(self, size_varies=size_varies), self.bindings, constants=not size_varies, regroups=True
-        )
+        return Rewritten(replace(self, size_varies=size_varies), self.bindings, regroups=True, size_varies=size_varies)
 
     def with_scalars(self, scalars: Sequence[Scalar]) -> CapturedLaunch:
         return self
@@ -122,7 +122,9 @@ class CapturedLaunch:
             guard = rewrite.guard.within(low, high)
         values = [(number, self.arguments[number]) for number in scope.fixed_scalars]
         guard = guard.with_scalars((number, value) for number, value in values if isinstance(value, bytes))
-        return (Rule(self.identity.config_id, config, guard, (rewrite.step,) if rewrite else ()),)
+        rule = Rule(self.identity.config_id, config, guard)
+        original = Step(self.variant, AXES[: self.axes], self.local_size, all_given(len(self.arguments)), self.offset)
+        return (rule._replace(steps=(rewrite.step,), replaced=(original,)) if rewrite else rule,)
 
 
 def _headers_unchanged(source: Source) -> bool:

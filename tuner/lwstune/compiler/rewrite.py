@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from lwstune.compiler.frontend.tree import Program
@@ -29,6 +30,14 @@ class Rewrite(NamedTuple):
     def pinned(self) -> frozenset[int]:
         """The arguments that must keep their values."""
         return frozenset(index for index, _ in self.guard.scalars)
+
+    @property
+    def unit(self) -> Size:
+        """The sizes that it is made for are multiples of this."""
+        ones = (1,) * len(self.span)
+        given = self.original.local_size or ones
+        # The program's own kernel has no bounds check for a rounded size.
+        return given if self.step.variant else tuple(map(math.lcm, given, self.step.local_size or ones))
 
     def launch_for(self, original: Launch) -> Launch:
         """What takes the place of any launch that the guard allows."""
