@@ -38,6 +38,7 @@ def elementwise(queue, db, c_type, usual, other, low=1, high=9, **tuning):
         ("float", "trunc(x)", "convert_int_sat(x)", "huge"),
         ("float", "log1p(fabs(x))", "log(1 + fabs(x))", "much smaller"),
         ("float", "2 * x", "fabs(x) < 1e-12f ? 0 : 2 * x", "tiny"),
+        ("float", "1 / (1 + exp(x))", "exp(-x) / (1 + exp(-x))", "huge and negative"),
         ("int", "x / 4", "x >> 2", "both signs"),
         ("int", "x + y", "(short)x + y", "huge"),
         ("int", "x / 3", "(int)(x / 3.f)", "huge"),
@@ -83,6 +84,17 @@ def test_a_sum_may_run_in_another_order(queue, db, rows, low, tuning):
     }}"""
     a, b = (np.random.default_rng(count).uniform(low, 1, count).astype("f4") for count in (rows * N, N))
     assert not verdict(queue, db, source, rows, a, b, np.zeros(rows, "f4"), **tuning)
+
+
+def test_a_sum_may_overflow_unseen_in_another_order(queue, db):
+    source = """__kernel void k(__global const float *a, __global const float *b, __global float *out)
+    {
+        float sum = 0;
+        for (int n = 0; n < 8; n++) sum = fma(a[8 * get_global_id(0) + (OTHER ? 7 - n : n)], b[OTHER ? 7 - n : n], sum);
+        out[get_global_id(0)] = clamp(sum, 0.f, 6.f);
+    }"""
+    a, b = np.random.default_rng(0).standard_normal((2, N), "f4")
+    assert not verdict(queue, db, source, N // 8, a, b, np.zeros(N // 8, "f4"))
 
 
 def test_a_softmax_that_does_not_subtract_the_maximum_falls(queue, db):

@@ -31,6 +31,11 @@ class Budget:
         """The seconds until the deadline."""
         return self.deadline - time.monotonic()
 
+    @property
+    def overrun(self) -> float:
+        """The seconds from the deadline to the cutoff."""
+        return self.cutoff - self.deadline if self.deadline < math.inf else 0
+
     def extend(self, seconds: float) -> None:
         """Makes up for time that was spent waiting for another tuner."""
         self.deadline += seconds

@@ -18,12 +18,12 @@ from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.part_timing import UNCHECKED
 from lwstune.tuning.rewrite_checks import RewriteChecks
 from lwstune.tuning.trial_runner import TrialRunner
-from lwstune.worker.messages import Kind
+from lwstune.worker.messages import STEADY_US, Kind
 
 _CHALLENGERS, _HURRIED_CHALLENGERS, _CONTENDS = 4, 2, 1.25
 # A default that is this far behind, and not short, is not timed in every round.
 _OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
-_SCALAR_TRIALS = 4
+_SCALAR_TRIALS, _HOPED_GAIN = 4, 8
 # A launch that takes this long is measured well enough in the search to tell a contender.
 _COSTLY_US, _WORTHWHILE = 4_000.0, 0.97
 _GRACE_SECONDS = 0.3  # that they may run beyond a budget
@@ -34,20 +34,25 @@ _SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.006, 0.2
 
 def is_late(runner: TrialRunner, best_us: float) -> bool:
     """Whether a search must stop now to leave time for one challenger's final round and further inputs."""
-    default_us, best_us = runner.default_us, min(best_us, runner.default_us)
+    default_us = runner.default_us
+    if best_us > _WORTHWHILE * default_us:
+        best_us = default_us / _HOPED_GAIN  # without a gain, there will be no final round
     rounds_us = sum(map(mul, _turns(default_us, best_us, FEWEST_ROUNDS), (default_us, best_us)))
     scalars = _SCALAR_TRIALS if runner.problem.identity.scalars else 0
     own_runs, default_runs = runs_of_an_exam(runner)
-    exam = (own_runs + scalars) * runner.run_seconds(best_us) + (default_runs + scalars) * runner.run_seconds(
-        default_us
-    )
-    return max(rounds_us / 1e6 + exam + runner.build_seconds - _GRACE_SECONDS, 0) > runner.budget.left
+    exam = (own_runs + scalars) * runner.run_seconds(best_us)
+    exam += (default_runs + scalars) * runner.run_seconds(default_us)
+    # A long launch is too coarse a step to end on the deadline, and may use the time up to the cutoff.
+    grace = max(_GRACE_SECONDS, min(2 * default_us / 1e6, runner.budget.overrun))
+    return max(rounds_us / 1e6 + exam + runner.build_seconds - grace, 0) > runner.budget.left
 
 
 def _turns(default_us: float, fastest_us: float, otherwise: float) -> tuple[float, float]:
     """How often the final round times the default and a challenger. A clear gain on a long launch needs few turns."""
     if default_us <= max(_NOT_SHORT_US, _OUTCLASSED * fastest_us):
         return otherwise, otherwise
+    if default_us > STEADY_US:
+        return 0, _FEW_ROUNDS
     return 1 if default_us > _LONG_US else _FEW_ROUNDS, _FEW_ROUNDS if fastest_us > _LONG_US else otherwise
 
 
@@ -109,7 +114,7 @@ class Finals:
             return [Finalist(default, usual.samples_us)]
         fastest_us = min((self.trials[config].time_us or math.inf for config in challengers), default=math.inf)
         default_turns, turns = _turns(default_us, fastest_us, math.inf)
-        fresh: dict[Config, list[float]] = defaultdict(list)
+        fresh: dict[Config, list[float]] = defaultdict(list, {} if default_turns else {default: [default_us]})
 
         def timer(configs: Sequence[Config], _round_number: int, hold: bool = True) -> list[float | None]:
             """A config that has had its turns answers with its usual time."""

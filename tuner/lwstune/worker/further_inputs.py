@@ -25,7 +25,7 @@ from lwstune.worker.checked_bounds import require_bounds
 from lwstune.worker.expected_output import declared_parameters, uses_in
 from lwstune.worker.input_values import PERIOD, bounded, canary_values, middle, noise_like
 from lwstune.worker.messages import Canary, Case, Change, Kind, TrialFailed
-from lwstune.worker.other_values import Values, changed, changes_for, span_of
+from lwstune.worker.other_values import SCALINGS, Values, changed, changes_for, span_of
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.rounding import fault_beyond_rounding
@@ -265,7 +265,7 @@ class FurtherInputs:
             self._changed[change] = values
             self._start_with(self._noise | dict(values))
             self.default_us = checker.adopt(checker.default)
-            if change not in (Change.LARGER, Change.LARGEST, Change.SMALLER, Change.SMALLEST):
+            if change not in SCALINGS:
                 break
             if self._is_answer_finite():
                 break

@@ -10,6 +10,7 @@ from lwstune.model.launch import Launch
 from lwstune.model.result import Status
 
 CANARY_BYTES = 65_536  # on each side of a buffer's content
+STEADY_US = 500_000.0  # a launch this long evens out the noise, so that one run tells its time
 
 
 class TrialFailed(Exception):
@@ -84,6 +85,7 @@ class Change(StrEnum):
     ZEROS = "is all zeros"
     LARGER = "is much larger"
     LARGEST = "is huge"
+    LOWEST = "is huge and negative"
     SMALLER = "is much smaller"
     SMALLEST = "is tiny"
 

@@ -20,12 +20,14 @@ from lwstune.worker.messages import Change
 Values = Mapping[CanaryBuffer, NDArray[Any]]
 
 # The powers of two by which single floats are scaled: the first that leaves the default's output finite.
-_POWERS = {
+SCALINGS = {
     Change.LARGER: (10, 5, 2),
     Change.LARGEST: (80, 40, 20),
+    Change.LOWEST: (80, 40, 10),
     Change.SMALLER: (-20, -10, -4),
     Change.SMALLEST: (-90, -45),
 }
+_MILD_POWER = 20  # beyond it, a power grows with the range of the type
 _HEADROOM_BITS = 5  # so that adding a few integers does not overflow, which is undefined
 _ZERO_SHARE = 1 / 8
 
@@ -38,7 +40,7 @@ def changes_for(values: Values) -> list[Change]:
 def changed(values: Values, change: Change) -> Iterator[dict[CanaryBuffer, NDArray[Any]]]:
     """The values with the change made, the most extreme form first."""
     integers = [each for each in values.values() if each.dtype.kind != "f"]
-    for power in _POWERS.get(change, (0,)):
+    for power in SCALINGS.get(change, (0,)):
         made = dict(values)
         for number, (buffer, own) in enumerate(values.items()):
             if _suits(change, buffer, own):
@@ -67,6 +69,8 @@ def _suits(change: Change, buffer: CanaryBuffer, values: NDArray[Any]) -> bool:
             return high > 0 and bool((values <= 0).any())
         case Change.ZEROS:
             return low <= 0 <= high and (kind == "f" or not buffer.divides)
+        case Change.LOWEST:
+            return kind != "u" and low < 0
         case Change.SMALLEST:
             return kind == "f"
         case Change.SMALLER:
@@ -88,8 +92,11 @@ def _floats(values: NDArray[Any], change: Change, power: int, seed: int) -> NDAr
             return np.asarray(np.abs(values))
         case Change.ZEROS:
             return np.zeros_like(values)
+        case Change.LARGEST | Change.LOWEST:
+            # Terms of one sign overflow alike in any order. With both, one order gives infinity and another NaN.
+            values = np.abs(values) if change == Change.LARGEST else -np.abs(values)
     limits = np.finfo(values.dtype)
-    if change in (Change.LARGEST, Change.SMALLEST) or values.itemsize == 2:
+    if abs(power) > _MILD_POWER or values.itemsize == 2:
         power = round(power * limits.maxexp / np.finfo(np.float32).maxexp)
     return np.asarray(np.clip(np.ldexp(values, power), limits.min, limits.max))
 
@@ -108,6 +115,10 @@ def _integers(values: NDArray[Any], change: Change, power: int, together: list[N
             wide[:] = 0
         case Change.SMALLER:
             wide = np.floor(wide * 3.99 / _largest(together))
+        case Change.LOWEST:
+            highest = max(int(each.max()) for each in together) + 1
+            span = highest - min(int(each.min()) for each in together)
+            wide = np.floor((wide - highest) * max(_ceiling(values.dtype) / span, 1))
         case _:
             most = _ceiling(values.dtype) / _largest(together)
             wide = np.floor(wide * max(min(most, 2.0**power - 1), 1))
