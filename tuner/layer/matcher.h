@@ -114,16 +114,23 @@ static inline lwstune_fields lwstune_read_bytes(lwstune_fields *fields) {
     return lwstune_fields_in(start, size);
 }
 
+/* A formula's codes. Those below are the axes, and those above stand for 0, -1, 1, -2 and so on. */
+enum { LWSTUNE_ADD = 3, LWSTUNE_MULTIPLY, LWSTUNE_DIVIDE, LWSTUNE_FIRST_NUMBER };
+
+static inline long long lwstune_read_operation(lwstune_fields *fields, const size_t *size, int code, int depth);
+
 /* Works out the next formula at this size. It fails where a result might not fit in 63 bits. */
 static inline long long lwstune_read_formula(lwstune_fields *fields, const size_t *size, int depth) {
-    enum { LWSTUNE_ADD = 3, LWSTUNE_MULTIPLY, LWSTUNE_DIVIDE, LWSTUNE_FIRST_NUMBER, LWSTUNE_DEEPEST = 100 };
     unsigned long long code = lwstune_read_number(fields);
-    if (code >= LWSTUNE_FIRST_NUMBER) {
-        long long half = (long long)((code - LWSTUNE_FIRST_NUMBER) / 2);
-        return code % 2 ? -half - 1 : half;
-    }
-    if (fields->failed || depth > LWSTUNE_DEEPEST) return lwstune_fail(fields);
     if (code < LWSTUNE_ADD) return (unsigned long long)size[code] >> 63 ? lwstune_fail(fields) : (long long)size[code];
+    if (code < LWSTUNE_FIRST_NUMBER) return lwstune_read_operation(fields, size, (int)code, depth);
+    long long half = (long long)((code - LWSTUNE_FIRST_NUMBER) / 2);
+    return code % 2 ? -half - 1 : half;
+}
+
+static inline long long lwstune_read_operation(lwstune_fields *fields, const size_t *size, int code, int depth) {
+    enum { LWSTUNE_DEEPEST = 100 };
+    if (depth > LWSTUNE_DEEPEST) return lwstune_fail(fields);
     long long left = lwstune_read_formula(fields, size, depth + 1);
     long long right = lwstune_read_formula(fields, size, depth + 1);
     if (code == LWSTUNE_DIVIDE) return left >= 0 && right > 0 ? left / right : lwstune_fail(fields);

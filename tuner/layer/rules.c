@@ -44,7 +44,8 @@ static bool read_step(const Rule *rule, const Launch *launch, lwstune_launch *st
     return !steps.failed && !lwstune_has_more(&steps) && step->build <= launch->entry->winners.rewrite_count;
 }
 
-Rule *find_rule(const Launch *launch, lwstune_launch *step) {
+/* With the matcher's functions inlined, its fields stay in registers. */
+__attribute__((flatten)) Rule *find_rule(const Launch *launch, lwstune_launch *step) {
     const Kernel *kernel = launch->kernel;
     const KernelRules *winners = &launch->entry->winners;
     if (!winners->rule_count) return NULL;
