@@ -3,6 +3,7 @@
  * If the search ever misses a header, the tuner lacks it too, and then makes no winner. */
 #include "source.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -83,6 +84,16 @@ static size_t size_without_random_end(const Text *text) {
     size_t length = strlen(start) + 32 + strlen(" = 0;");
     bool found = text->size >= length && memcmp(text->data + text->size - length, start, strlen(start)) == 0;
     return text->size - (found ? length : 0);
+}
+
+/* The first 20 hex digits, as `digest_of` gives them. */
+static DigestName sha256_name(const void *bytes, size_t size) {
+    lwstune_sha256 hash = lwstune_sha256_start();
+    lwstune_sha256_add(&hash, bytes, size);
+    lwstune_sha256_finish(&hash);
+    DigestName name = {0};
+    snprintf(name.digits, sizeof name.digits, "%08x%08x%04x", hash.state[0], hash.state[1], hash.state[2] >> 16);
+    return name;
 }
 
 Source source_of_text(const Text *given, const char *options) {
