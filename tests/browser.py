@@ -1,24 +1,44 @@
-"""Headless Chromium, kept off the network."""
+"""The system's own Chromium and Firefox, headless and kept off the network."""
 
 import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+EXECUTABLES = {
+    "chromium": shutil.which("chromium") or shutil.which("chromium-browser"),
+    "firefox": shutil.which("firefox-esr") or shutil.which("firefox"),
+}
+_OPTIONS = {
+    "chromium": {
+        "args": [
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+        ]
+    },
+    "firefox": {
+        "channel": "moz-firefox",  # an unpatched Firefox, driven through WebDriver BiDi
+        "firefox_user_prefs": {
+            "network.dns.disabled": True,
+            "network.proxy.type": 0,
+            "network.trr.mode": 5,  # no DNS over HTTPS
+            "network.captive-portal-service.enabled": False,
+            "dom.push.connection.enabled": False,
+        },
+    },
+}
 
 
 @contextmanager
-def chromium():
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS) as browser:
+def launched(name):
+    with (
+        sync_playwright() as playwright,
+        playwright[name].launch(executable_path=EXECUTABLES[name], **_OPTIONS[name]) as browser,
+    ):
         yield browser
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from browser import CHROMIUM, chromium
+from browser import EXECUTABLES, launched
 from lwstune.cli.report import report
 from lwstune.model.identity import Origin
 from lwstune.model.result import Status, Trial
@@ -13,11 +13,11 @@ from lwstune.store.store import Store
 from records import record
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as browser:
+@pytest.fixture(scope="module", params=EXECUTABLES)
+def browser(request):
+    if not EXECUTABLES[request.param]:
+        pytest.skip(f"there is no {request.param} on PATH")
+    with launched(request.param) as browser:
         yield browser
 
 

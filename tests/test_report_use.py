@@ -4,6 +4,8 @@
 import itertools
 from dataclasses import replace
 
+import pytest
+
 from browser import visit
 from lwstune.cli.report import report
 from lwstune.model.config import Config
@@ -16,6 +18,11 @@ from reports import browser, listed, open_row, searched, traces, written
 def state(page):
     controls = [page.input_value(name) for name in ("#filter", "#filter-device", "#filter-mark")]
     return controls, listed(page), page.is_visible("dialog") and page.inner_text("#detail-title")
+
+
+def travel(page, steps):
+    """Presses Back or Forward. In Firefox, Playwright's own methods wait for a load that never comes."""
+    page.evaluate("steps => new Promise(done => { onpopstate = () => done(); history.go(steps); })", steps)
 
 
 def test_the_address_keeps_every_choice_through_reload_back_and_forward(browser, db):
@@ -37,10 +44,10 @@ def test_the_address_keeps_every_choice_through_reload_back_and_forward(browser,
         page.reload()
         for expected in states[:0:-1]:
             assert state(page) == expected
-            page.go_back()
+            travel(page, -1)
         assert state(page) == states[0]
         for expected in states[1:]:
-            page.go_forward()
+            travel(page, 1)
             assert state(page) == expected
         page.keyboard.press("Escape")
         assert "problem" not in page.url
@@ -119,12 +126,15 @@ def test_a_phone_names_devices_and_turning_a_page_keeps_the_table_and_the_focus(
         assert len(listed(page)) == 2
 
 
-def test_keyboard_selection_and_dark_mode(browser, db):
+def test_keyboard_and_selection(browser, db):
     made = searched("plane", [Config(size) for size in itertools.product((2, 16), (1, 4))])
     with visit(browser, written(db, made)) as page:
         cell = page.locator("#results td.config")
-        box = cell.bounding_box()
-        cell.dblclick(position={"x": 14, "y": box["height"] / 2})
+        start, end = ({"x": x, "y": cell.bounding_box()["height"] / 2} for x in (4, 60))
+        if browser.browser_type.name == "firefox":  # Playwright can send it only single clicks
+            cell.drag_to(cell, source_position=start, target_position=end)
+        else:
+            cell.dblclick(position={**start, "x": 14})
         page.wait_for_timeout(400)
         assert page.evaluate("String(getSelection())") == "16x4"
         assert page.is_hidden("dialog")
@@ -149,12 +159,18 @@ def test_keyboard_selection_and_dark_mode(browser, db):
         page.mouse.up()
         assert page.is_visible("dialog")
 
-        page.emulate_media(color_scheme="dark")
-        for chart in ("#speedup", ".finalists"):
-            page.wait_for_selector(f"{chart} .annotation-text[style*='rgb(230, 235, 242)']")
         page.mouse.click(3, 3)
         assert page.is_hidden("dialog")
         assert page.evaluate("document.activeElement.textContent") == "plane"
+
+
+def test_charts_follow_a_change_to_dark_mode(browser, db):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Firefox cannot be told to change its colour scheme")
+    with visit(browser, written(db, record()), fragment="#problem=blur_64") as page:
+        page.emulate_media(color_scheme="dark")
+        for chart in ("#speedup", ".progress"):
+            page.wait_for_selector(f"{chart} .xtitle[style*='rgb(154, 167, 185)']")
 
 
 def test_programs_ranges_and_pipelines(browser, db):
@@ -176,7 +192,7 @@ def test_programs_ranges_and_pipelines(browser, db):
         open_row(page, "total")
         assert page.inner_text(".verdict code >> nth=0") == "G=256 first.local_x=32"
         assert page.locator(".steps td").all_inner_texts() == ["blur", "64x64", "8x4", "VEC=4"] * 2
-        assert page.locator(".importances td.config").all_inner_texts() == ["G", "first.local_x"]
+        assert page.locator(".importances td.config").all_inner_texts() == ["G", "first.local_x", "unexplained"]
         assert page.text_content(".heat .g-xtitle") == "first.local_x"
 
         page.keyboard.press("Escape")

@@ -84,13 +84,13 @@ def timed(what: str) -> Iterator[None]:
 
 
 def measure(db: Path, folder: Path) -> None:
-    from browser import chromium, visit
+    from browser import launched, visit
 
     html = folder / "report.html"
     with timed("lwstune report"):
         commands.lwstune("report", "--db", db, "-o", html)
     print(f"{'size of the page':28}{html.stat().st_size / 1e6:7.1f} MB")
-    with chromium() as browser, visit(browser, html) as page:
+    with launched("chromium") as browser, visit(browser, html) as page:
         page.wait_for_selector("#speedup .point")
         print(f"{'open the page':28}{page.evaluate('performance.now()') / 1e3:7.2f} s")
         with timed("open a row"):
