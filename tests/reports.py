@@ -6,9 +6,9 @@ import pytest
 
 from browser import EXECUTABLES, launched
 from lwstune.cli.report import report
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.identity import Origin
 from lwstune.model.result import Status, Trial
-from lwstune.model.source import shipped_source
 from lwstune.store.store import Store
 from records import record
 

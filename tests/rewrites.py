@@ -12,11 +12,11 @@ import numpy as np
 import pyopencl as cl
 
 from lwstune.capture.problem import CapturedLaunch
+from lwstune.compiler.sources import with_headers
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.guard import Call
 from lwstune.model.launch import Memory, Variant
-from lwstune.model.source import Source
 from lwstune.opencl.arguments import set_arguments
 from lwstune.tuning.problem import Scope
 from lwstune.worker.program_cache import ProgramCache
@@ -53,7 +53,7 @@ def integer(value):
 def captured(text, size, arguments, local_size=None, offset=None, options=(), size_varies=False, **more):
     """Each Memory is a buffer of its own, short of number 9, which is an image."""
     bindings = tuple(Binding(number, 0, 4 * ELEMENTS) for number in range(10))
-    variant = Variant(Source.of(text, options), "k")
+    variant = Variant(with_headers(text, options), "k")
     launch = CapturedLaunch(variant, size, local_size, offset, arguments, bindings, **more)
     return launch.rewritten(size_varies=size_varies)
 

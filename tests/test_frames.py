@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 
 import lwstune
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.identity import Origin
 from lwstune.model.result import Status, Trial
-from lwstune.model.source import shipped_source
 from lwstune.store.store import Store
 from records import device, program_run, record, size_range
 

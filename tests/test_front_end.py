@@ -13,6 +13,7 @@ from lwstune.compiler.frontend.scan import absolute_includes, mentions, required
 from lwstune.compiler.frontend.tree import Binary, Builtin, Call, Cast, Return
 from lwstune.compiler.frontend.types import FLOAT, INT
 from lwstune.compiler.frontend.walk import find
+from lwstune.compiler.sources import with_headers
 from lwstune.compiler.transforms.bounds_check import bounds_checked
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
@@ -28,7 +29,7 @@ def preprocessed(variant):
 
 
 def source(text, *options):
-    return Variant(Source.of(text, options), "k")
+    return Variant(with_headers(text, options), "k")
 
 
 def run(queue, variant, size, local_size, count, *leading):

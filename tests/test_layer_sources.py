@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from layer_runs import BUILD
 from lwstune.capture import layer
+from lwstune.compiler.sources import source_of_build
 from lwstune.model.device import BUILD_VARIABLES
 from lwstune.model.source import Source, digest_of
 
@@ -67,7 +68,7 @@ def test_the_layer_and_python_find_the_same_headers_and_digest(text, files, opti
     for name in FILES:
         Path(name).unlink(missing_ok=True)
     write(files)
-    source, record = Source.of_build(text, " ".join(options)), layers_record(text, " ".join(options))
+    source, record = source_of_build(text, " ".join(options)), layers_record(text, " ".join(options))
     assert (record["flags"], tuple(map(tuple, record["headers"]))) == (source.flags, source.headers)
     assert record["digest"] == source.digest
 
@@ -82,7 +83,7 @@ def test_the_order_of_include_folders_counts_only_where_it_chooses_a_header():
     write({"lib/api.h": "#include <config.h>", "lib/config.h": "#define ADD 0", "own/other.h": ""})
 
     def digests():
-        return {Source.of_build('#include "api.h"', order).digest for order in ("-Ilib -Iown", "-Iown -Ilib")}
+        return {source_of_build('#include "api.h"', order).digest for order in ("-Ilib -Iown", "-Iown -Ilib")}
 
     assert digests() == {digest_of('#include "api.h"', "#include <config.h>", "#define ADD 0")}
     write({"own/config.h": "#define ADD 5"})
@@ -92,23 +93,23 @@ def test_the_order_of_include_folders_counts_only_where_it_chooses_a_header():
 def test_it_counts_which_of_two_headers_exists():
     text = '#if __has_include("a.h")\n#elif __has_include("b.h")\n#endif'
     write({"a.h": ""})
-    first = Source.of(text)
+    first = source_of_build(text, "")
     shutil.move("a.h", "b.h")
-    assert Source.of(text) != first
+    assert source_of_build(text, "") != first
 
 
 def test_a_header_is_found_through_macros_and_beside_a_link():
     write({"store/real.h": '#include "next.h"', "lib/next.h": "found"})
     Path("lib/link.h").symlink_to("../store/real.h")
-    source = Source.of_build("#include TEXT(FOLDER/link.h)", f"-D FOLDER={os.path.realpath('lib')}")
+    source = source_of_build("#include TEXT(FOLDER/link.h)", f"-D FOLDER={os.path.realpath('lib')}")
     assert [text for _, text in source.headers] == ['#include "next.h"', "found"]
 
 
 def test_double_quotes_in_a_macro_are_dropped_as_drivers_drop_them():
-    source = Source.of_build("", """-DA="255" -D "B=1 + 2" -DC='c' -UD -w""")
+    source = source_of_build("", """-DA="255" -D "B=1 + 2" -DC='c' -UD -w""")
     assert source.macro_lines == "#define A 255\n#define B 1 + 2\n#define C 'c'\n#undef D\n"
     with pytest.raises(ValueError, match="drivers differ"):
-        _ = Source.of_build("", '-DA=\\"text\\"').macro_lines
+        _ = source_of_build("", '-DA=\\"text\\"').macro_lines
 
 
 def test_the_layer_and_python_know_the_same_variables():

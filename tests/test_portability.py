@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.device import Device
 from lwstune.model.launch import Variant
-from lwstune.model.source import shipped_source
 from lwstune.opencl.build import text_of
 from operator_cases import LAYOUTS, random_case, random_config
 

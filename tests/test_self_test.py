@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 import lwstune
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.device import Device
-from lwstune.model.source import Source, shipped_source
+from lwstune.model.source import Source
 from lwstune.operators import schedule, self_test
 from operator_cases import LAYOUTS, long_rows, random_case, random_config
 from operator_runs import check

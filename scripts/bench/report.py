@@ -18,12 +18,12 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 import commands
 import records
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.identity import Identity, Origin
 from lwstune.model.record import Conclusion, Record
 from lwstune.model.result import Finalist, Result, Status, Trial
-from lwstune.model.source import shipped_source
 from lwstune.store import schema
 from lwstune.store.store import Store
 

@@ -1,4 +1,4 @@
-/* Finds the headers that a text may include. model/headers.py does the same, step for step, and says why. */
+/* Finds the headers that a text may include. compiler/headers.py does the same, step for step, and says why. */
 #pragma once
 
 #include "text.h"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from lwstune.compiler.sources import source_of_build
 from lwstune.model.data import Binding
 from lwstune.model.device import build_variables
 from lwstune.model.launch import Argument, Local, Memory, Sampler
@@ -108,7 +109,7 @@ def note_build(program: Any, _self: Any, options: Any = None, *_: Any, **__: Any
         program._source = noted = _BuiltText(text if isinstance(text, str) else text.decode())
         noted.variables = build_variables()
         # Some drivers report no options for a program from pyopencl's cache of binaries.
-        noted.source = Source.of_build(str(noted), program._process_build_options(program.context, options)[0].decode())
+        noted.source = source_of_build(str(noted), program._process_build_options(program.context, options)[0].decode())
 
 
 def note_compile(program: Any, _self: Any, options: Any = None, devices: Any = None, headers: Any = None) -> None:
@@ -150,7 +151,7 @@ def _source_of(kernel: Any) -> Source | None:
 def _read(program: Any, text: str) -> Source | None:
     options = max((program.get_build_info(each, cl.program_build_info.OPTIONS) for each in program.devices), key=len)
     # pyopencl adds its own include folder to every build, so without one the driver has not told us all.
-    return Source.of_build(text, options) if "-I" in options else None
+    return source_of_build(text, options) if "-I" in options else None
 
 
 def _memory_of(memory: Any) -> _Memory:

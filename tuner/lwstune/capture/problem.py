@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lwstune.compiler.sources import read_source
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
 from lwstune.model.formula import AXES
@@ -17,7 +18,7 @@ from lwstune.model.guard import Guard, nearby_sizes
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
 from lwstune.model.rule import Rule
-from lwstune.model.source import Source, digest_of, read_source
+from lwstune.model.source import Source, digest_of
 from lwstune.model.step import Step, all_given
 from lwstune.opencl.front_end import program_of
 from lwstune.problems.rewritten import Rewritten

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import distributed
 import pyopencl as cl
 
+from lwstune.compiler.sources import read_source
 from lwstune.errors import DeviceError, Error, TuningError
 from lwstune.fleet.device_choice import candidates, working
 from lwstune.fleet.job import Job
@@ -23,7 +24,7 @@ from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result
-from lwstune.model.source import digest_of, read_source
+from lwstune.model.source import digest_of
 from lwstune.opencl.devices import Address, address_of, device_at
 from lwstune.opencl.programs import Programs
 from lwstune.resources import KERNELS

@@ -5,15 +5,9 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import pairwise
 from pathlib import Path
 
-from lwstune.model.flags import directives_of, split_macros, split_words
-from lwstune.model.headers import HeaderSearch
-from lwstune.model.headers import read_source as read_source
-from lwstune.model.tokens import as_directive, header_name
-from lwstune.resources import KERNELS
+from lwstune.model.flags import directives_of, split_macros
 
 
 @dataclass(frozen=True)
@@ -27,29 +21,10 @@ class Source:
 
     @classmethod
     def of(cls, text: str, options: Sequence[str] = ()) -> Source:
-        """Reads the headers that `text` includes. Each of `options` is one word of the compiler's command line."""
+        """Makes the source of a text that includes no file. `compiler.sources.with_headers` takes any text."""
         text = text.removeprefix("\ufeff").replace("\r\n", "\n")
         folders, flags = _split_include_folders(options)
-        search = HeaderSearch(text, [Path.cwd(), *folders], split_macros(flags)[0]) if "include" in text else None
-        if search is None or not search.was_needed:
-            return cls(text, _joined(flags, map(str, folders)), (), digest_of(text, *flags))
-        return cls(
-            text,
-            # Compilers look in the current folder, and the worker's is not the caller's.
-            _joined(flags, map(str, [Path.cwd(), *folders])),
-            tuple((str(path), header) for path, header in search.files.items()),
-            digest_of(text, *flags, *search.parts()),
-        )
-
-    @classmethod
-    def of_build(cls, text: str, options: str) -> Source:
-        """Does the same for what a program gives its driver. The layer arrives at the same digest."""
-        words = split_words(options)
-        names_folder = [word.startswith("-I") or before == "-I" for before, word in pairwise(["", *words])]
-        plain = [
-            word.replace('"', "") if is_folder else word for word, is_folder in zip(words, names_folder, strict=True)
-        ]
-        return cls.of(text, plain)
+        return cls(text, _joined(flags, map(str, folders)), (), digest_of(text, *flags))
 
     @property
     def macro_lines(self) -> str:
@@ -79,25 +54,6 @@ class Source:
 
 def digest_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-
-
-@cache
-def shipped_source(name: str) -> Source:
-    """kernels/<name>.cl with its headers pasted in, since drivers disagree on include paths that hold spaces."""
-    pasted: set[str] = set()
-
-    def paste(filename: str) -> str:
-        if filename in pasted:
-            return ""
-        pasted.add(filename)
-        return "\n".join(map(paste_line, read_source(KERNELS / filename).split("\n")))
-
-    def paste_line(line: str) -> str:
-        directive, operand = as_directive(line) or ("", "")
-        header = header_name(operand) if directive == "include" else None
-        return paste(header) if header else line
-
-    return Source.of(paste(f"{name}.cl"))
 
 
 def _split_include_folders(options: Iterable[str]) -> tuple[list[Path], list[str]]:

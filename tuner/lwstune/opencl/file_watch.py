@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from lwstune.model.source import read_source
+from lwstune.compiler.sources import read_source
 
 _SECOND = 10**9
 # An edit within one tick of the file system's clock may leave a file's times as they were.

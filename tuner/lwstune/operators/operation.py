@@ -13,13 +13,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lwstune.compiler.sources import shipped_source
 from lwstune.errors import DeviceError
 from lwstune.model.config import Config
 from lwstune.model.data import Binding, Data, Region
 from lwstune.model.device import Device
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Launch
-from lwstune.model.source import shipped_source
 from lwstune.opencl.shared_memory import shared_bytes
 from lwstune.operators import configs
 from lwstune.operators.grid import MAX_UNIT, Bytes

@@ -7,10 +7,10 @@ import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.config import Size, Value
 from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Local, Memory, Variant, round_up
-from lwstune.model.source import shipped_source
 from lwstune.operators.grid import MAX_UNIT, Axis, Grid
 
 # These are the values of LAYOUT in stored and pinned configs.

@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from lwstune.compiler.sources import read_source, with_headers
 from lwstune.errors import InputError
-from lwstune.model.source import Source, read_source
+from lwstune.model.source import Source
 from lwstune.opencl.file_watch import FileWatch
 from lwstune.opencl.programs import remember
 
@@ -23,7 +24,7 @@ def source_of(origin: str | Path, options: Sequence[str], *, afresh: bool = Fals
     key = origin, folder, *options
     if afresh or (known := _read.get(key)) is None or known[1].changed():
         try:
-            source = Source.of(read_source(origin) if isinstance(origin, Path) else origin, options)
+            source = with_headers(read_source(origin) if isinstance(origin, Path) else origin, options)
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}; check the path") from None
         if isinstance(origin, Path):

@@ -14,11 +14,12 @@ import numpy as np
 import pyopencl as cl
 
 from lwstune.compiler.frontend.scan import mentions
+from lwstune.compiler.sources import read_source, with_headers
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, Value, on_three_axes
 from lwstune.model.device import Device
 from lwstune.model.local_sizes import fits
-from lwstune.model.source import Source, read_source
+from lwstune.model.source import Source
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
 from lwstune.problems.declarations import params_of
@@ -109,7 +110,7 @@ def _problem(root: Field, folder: Path, queue: cl.CommandQueue) -> T1Problem:
     ]
     source = file_named(spec.get("KernelFile"), folder)
     options = " ".join(each.text() for each in spec.get("CompilerOptions").items())
-    geometry = _geometry(spec, params, constants, Source.of(read_source(source), ["-I", str(source.parent)]))
+    geometry = _geometry(spec, params, constants, with_headers(read_source(source), ["-I", str(source.parent)]))
     name = spec.get("KernelName").text()
     default = _default(name, params, stated, constraints_of(where, params), geometry, device)
     kernel = Kernel(

@@ -9,13 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.config import Config, size_text
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.record import Evidence
 from lwstune.model.result import Result
 from lwstune.model.rule import RULES_VERSION
-from lwstune.model.source import shipped_source
 from lwstune.resources import KERNELS
 from lwstune.store.codec import ON_DEVICE, parse_config, parse_result, parse_scalars, scalars_text
 from lwstune.store.evidence import current_evidence, source_reader

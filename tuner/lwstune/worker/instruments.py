@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from lwstune.compiler.sources import shipped_source
 from lwstune.model.device import Device
 from lwstune.model.launch import Memory, Variant, round_up
-from lwstune.model.source import shipped_source
 from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
 from lwstune.worker.messages import CANARY_BYTES
