@@ -187,22 +187,64 @@ def deciding_conditions(guard, call):
     return [] if guard.holds(call) else list(deciding)
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_python_and_c_take_the_same_rule_and_make_the_same_launches(tmp_path):
-    generator, cases, fields = Generator(24), [], []
+@pytest.fixture(scope="module")
+def c_answers(tmp_path_factory):
+    """Puts cases to the matcher in C. Each is a call, and a list of guards with their steps."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    folder = tmp_path_factory.mktemp("matcher")
+    program = compile_c("match.c", folder / "match", "-O0", "-fsanitize=undefined", "-fno-sanitize-recover=all")
+
+    def ask(cases):
+        fields = []
+        for call, rules in cases:
+            encoded = [field for guard, steps in rules for field in rule_fields(guard, steps, VARIANTS.index)]
+            fields += [*call_fields(call), packed(encoded)]
+        (folder / "cases").write_bytes(packed(fields))
+        return subprocess.check_output([program, folder / "cases"], text=True).splitlines()
+
+    return ask
+
+
+def test_python_and_c_take_the_same_rule_and_make_the_same_launches(c_answers):
+    generator, cases = Generator(24), []
     for _ in range(2500):
         call = generator.call()
         rules = [(generator.guard(call), [generator.step(call) for _ in range(generator.randint(0, 2))]) for _ in "ab"]
-        encoded = [field for guard, steps in rules for field in rule_fields(guard, steps, VARIANTS.index)]
-        fields += [*call_fields(call), packed(encoded)]
         cases.append((call, rules))
-    (tmp_path / "cases").write_bytes(packed(fields))
-    program = compile_c("match.c", tmp_path / "match", "-O0", "-fsanitize=undefined", "-fno-sanitize-recover=all")
-    answers = subprocess.check_output([program, tmp_path / "cases"], text=True).splitlines()
+    answers = c_answers(cases)
 
     for (call, rules), answer in zip(cases, answers, strict=True):
         assert answer == python_answer(call, rules), (call, rules)
     taken = Counter(answer.split()[0] for answer in answers)
     assert min(taken[number] for number in ("-1", "0", "1")) > 300
+    assert sum(answer.count("|") > 1 for answer in answers) > 300
     decided = Counter(name for call, rules in cases for name in deciding_conditions(rules[0][0], call))
     assert min(decided[name] for name in CONDITIONS) > 10
+
+
+def overflows(formula, size):
+    parts = formula[1:] if isinstance(formula, tuple) else ()
+    return abs(evaluate(formula, size)) > 9e18 or any(overflows(part, size) for part in parts)
+
+
+@pytest.mark.parametrize("place", ["remainders", "scalars", "global_size", "argument"])
+def test_c_agrees_on_huge_numbers_and_gives_up_rather_than_wrap_around(c_answers, place):
+    generator, cases, too_large = Generator(28), [], []
+    for _ in range(400):
+        size = tuple(generator.randint(1, 2 ** generator.choice([4, 30, 31, 32, 33, 62])) for _ in AXES)
+        formula = generator.formula(3, signed=place != "global_size")
+        integer = Computed(formula, bytes(generator.choice([4, 8])))
+        call = Call(DEVICE, "program", "own", size, [integer.at(size)], extents=[None])
+        conditions = {
+            "remainders": (Remainders((formula,), (7,), frozenset([(evaluate(formula, size) % 7,)])),),
+            "scalars": ((0, integer),),
+        }
+        guard = Guard(DEVICE, "program", "own", size, size, **{place: conditions[place]} if place in conditions else {})
+        step = Step(None, (formula if place == "global_size" else 1,), None, (integer,) if place == "argument" else ())
+        cases.append((call, [(guard, [step])]))
+        too_large.append(overflows(formula, size))
+
+    for case, answer, gives_up in zip(cases, c_answers(cases), too_large, strict=True):
+        assert (answer == "-1" or answer.endswith("failed")) if gives_up else answer == python_answer(*case), case
+    assert 50 < sum(too_large) < 350
