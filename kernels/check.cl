@@ -44,18 +44,19 @@ real number(__global const uchar *data, ulong i, uint size, uint kind)
     return size == 4 ? ((__global const float *)data)[i] : ((__global const real *)data)[i];
 }
 
-// Counts in totals[0] the elements that differ by more than the limits: relative, absolute, and a cap on both.
-// totals[1] gets the first one's number. With a `kind` of 0, bits are compared.
+// Counts in totals[0] the elements that differ by more than the limits: x relative, y * 2^w absolute, and z as a cap
+// on both. totals[1] gets the first one's number. With a `kind` of 0, bits are compared.
 __kernel void compare(__global const uchar *found, __global const uchar *expected, ulong begin, ulong count,
                       uint size, uint kind, float4 limits, __global uint *totals)
 {
+    const real absolute = ldexp((real)limits.y, (int)limits.w);
     uint differing = 0, earliest = UINT_MAX;
     EACH(i, count) {
         if (element(found, begin + i, size) == element(expected, begin + i, size))
             continue;
         if (kind && size <= sizeof(real)) {
             const real a = number(found, begin + i, size, kind), b = number(expected, begin + i, size, kind);
-            const real allowed = fmin(limits.y + limits.x * fabs(b), (real)limits.z);
+            const real allowed = fmin(absolute + limits.x * fabs(b), (real)limits.z);
             if ((isnan(a) && isnan(b)) || (isfinite(a) && isfinite(b) && fabs(a - b) <= allowed))
                 continue;
         }

@@ -23,7 +23,7 @@ def elementwise(queue, db, c_type, usual, other, low=1, high=9, **tuning):
         const {c_type} x = a[get_global_id(0)], y = b[get_global_id(0)];
         out[get_global_id(0)] = OTHER ? ({other}) : ({usual});
     }}"""
-    dtype = {"float": "f4", "int": "i4", "uchar": "u1", "short": "i2"}[c_type]
+    dtype = {"float": "f4", "int": "i4", "uint": "u4", "uchar": "u1", "double": "f8"}[c_type]
     a, b = np.random.default_rng(0).uniform(low, high, (2, N)).astype(dtype)
     return verdict(queue, db, source, N, a, b, np.zeros_like(a), **tuning)
 
@@ -42,6 +42,8 @@ def elementwise(queue, db, c_type, usual, other, low=1, high=9, **tuning):
         ("int", "x / 4", "x >> 2", "both signs"),
         ("int", "x + y", "(short)x + y", "huge"),
         ("int", "x / 3", "(int)(x / 3.f)", "huge"),
+        ("int", "x ? y / x : 0", "x ? y / x : 1", "some zeros"),
+        ("uint", "hadd(x, y)", "(x + y) / 2", "huge"),
         ("uchar", "(x + y) / 2", "(uchar)(x + y) / 2", "huge"),
     ],
 )
@@ -49,6 +51,24 @@ def test_a_shortcut_that_suits_only_the_callers_values_falls(queue, db, c_type, 
     message = elementwise(queue, db, c_type, usual, other)
     assert exposed_by in message
     assert "data_range" in message
+
+
+def test_doubles_are_compared_beyond_the_range_of_floats(queue, db):
+    if not queue.device.double_fp_config:
+        pytest.skip("the device has no doubles")
+    assert "huge" in elementwise(queue, db, "double", "x + y", "fabs(x) > 1e100 ? x : x + y")
+
+
+def test_values_that_look_like_flags_may_be_larger_next_time(queue, db):
+    assert "data_range" in elementwise(queue, db, "int", "x ? 5 : 0", "5 * x", low=0, high=2)
+    assert not elementwise(queue, db, "int", "x ? 5 : 0", "5 * x", low=0, high=2, data_range=(0, 1))
+
+
+def test_a_few_weights_change_their_sign_too(queue, db):
+    source = """__kernel void k(__global const float *a, __constant float *weight, __global float *out)
+    { out[get_global_id(0)] = a[get_global_id(0)] * (OTHER ? *weight : fabs(*weight)); }"""
+    args = np.linspace(1, 2, N, dtype="f4"), np.ones(1, "f4"), np.zeros(N, "f4")
+    assert "both signs" in verdict(queue, db, source, N, *args)
 
 
 def test_a_shortcut_for_negative_values_falls(queue, db):

@@ -11,7 +11,8 @@ N = 256
 
 
 def tune(queue, db, parameters, body, *args):
-    source = f"typedef float real; __kernel void k({parameters}) {{ const int i = get_global_id(0); {body}; }}"
+    source = "typedef float real; typedef struct { float weight; int count; } Pair;"
+    source += f"__kernel void k({parameters}) {{ const int i = get_global_id(0); {body}; }}"
     return lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", local_sizes=[8]), N, *args, trials=1)
 
 
@@ -23,6 +24,8 @@ def tune(queue, db, parameters, body, *args):
         ("__global int *x, int a", "i8", np.int32(2), r"argument 0 .* int64, .* `int \*x`"),
         ("__global int *x, int a", "f4", np.int32(2), "argument 0 .* float32"),
         ("__global float *x, float a", "u1", np.float32(2), "argument 0 .* uint8"),
+        ("__global uchar *x, uchar a", "f4", np.uint8(2), r"argument 0 .* float32, .* `uchar \*x`"),
+        ("__global float *x, float a", ">f4", np.float32(2), "argument 0 .* other byte order"),
         ("__global int *x, int a", "i4", np.float32(2), "argument 1 .* pass np.int32"),
         ("__global int *x, int a", "i4", lambda c: np.float32(2), "argument 1 .* pass np.int32"),
         ("__global long *x, long a", "i8", np.ones(4, "i8"), "argument 1 .* an array .* pass a scalar"),
@@ -32,6 +35,12 @@ def test_an_argument_of_the_wrong_type_is_refused(queue, db, declared, array, sc
     with pytest.raises(lwstune.InputError, match=message):
         tune(queue, db, declared, "x[i] *= a", np.ones(4 * N, array), scalar)
     assert not db.exists() or lwstune.results(db).empty
+
+
+def test_records_of_another_size_than_the_kernels_struct_are_refused(queue, db):
+    with pytest.raises(lwstune.InputError, match=r"argument 0 .* 12 bytes, .* has 8"):
+        tune(queue, db, "__global Pair *x", "x[i].weight *= 2", np.ones(N, "f8,i4"))
+    assert tune(queue, db, "__global Pair *x", "x[i].weight *= 2", np.ones(N, "f4,i4")).counts["ok"] == 1
 
 
 def test_a_step_of_a_pipeline_is_refused_too(queue, db):
@@ -46,6 +55,8 @@ def test_a_step_of_a_pipeline_is_refused_too(queue, db):
     [
         ("__global uchar *x, int a", "((__global float *)x)[i] += a", "f4", np.uint32(2)),
         ("__global uchar *x, int a", "((__global float *)x)[i] += a", "u1", np.int32(2)),
+        ("__global uchar *x, int a", "x[i] = x[i + a]", "f4", np.int32(N)),
+        ("__global uint4 *x, int a", "x[i / a + 128] = x[i / a]", "f4", np.int32(2)),
         ("__global float4 *x, float4 a", "x[i] *= a", "f4", cltypes.make_float4(1, 2, 3, 4)),
         ("__global float2 *x, float2 a", "x[i] *= a", "c8", np.complex64(2)),
         ("__global float *x, float a", "x[i] *= a", cltypes.float4, np.float32(2)),

@@ -76,7 +76,7 @@ class TrialRunner:
         # Runners on other workers build the same programs, so that the driver's cache serves them all.
         self._programs: dict[Variant, list[Variant]] = {}
         self._build_times: dict[Variant, float] = {}
-        self._deadly_probes: set[int] = set()
+        self._deadly_regions: set[int] = set()  # at other start values, they have killed a worker
         self._loaded = False
         self._data: Data | None = None
         self.started, self.budget, self._step = time.monotonic(), budget or Budget(), step
@@ -283,7 +283,7 @@ class TrialRunner:
                 raise TrialFailed(built.status, built.message)
 
     def _load(self, meanwhile: Callable[[], object] | None) -> None:
-        """Leaves `_loaded` unset if it is worth another try, as when a probe kills the worker."""
+        """Gives the worker the data. Leaves `_loaded` unset if it is worth another try, as when the worker has died."""
         default, was_used = self.launches(self.default), self._shares_memory_with_earlier_kernels()
         try:
             self._require_built(self.default)
@@ -302,12 +302,12 @@ class TrialRunner:
         self.budget.enforce(self._interrupt, _FEWEST_FURTHER_RUNS * baseline.time_us / 1e6)
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
         self.seconds = allowed + 1 + min(2 * baseline.overhead_seconds, _FIRST_LAUNCH_SECONDS)
-        for region in [probe for probe in baseline.probes if probe not in self._deadly_probes]:
+        for region in [each for each in baseline.writable if each not in self._deadly_regions]:
             try:
-                self._call("probe", region, self.seconds)
+                self._call("find_writes", region, self.seconds)
             except TrialFailed:
                 # The buffer may be left in any state.
-                self._deadly_probes.add(region)
+                self._deadly_regions.add(region)
                 self._loaded = False
                 return
         try:

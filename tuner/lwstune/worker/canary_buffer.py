@@ -28,6 +28,8 @@ class CanaryBuffer:
         self.read_only = False  # by the kernel's declarations
         self.use = Use.NONE  # what kernels do with its values
         self.holds_numbers = False  # the kernels' code shows that they take its elements for numbers of `dtype`
+        # The start values that show writes which the caller's data hides, each with its share of the elements.
+        self.revealing: dict[np.generic, float] = {}
         # A modest negative number in any float type, which sums, clamps and ReLUs all change. It is not the same
         # in two buffers, so that copying a canary is seen too.
         self._usual = np.array([0x11 + number % 0xE0, 0xC0 + number % 4, 0x50 + number % 32, 0xC1], np.uint8)
@@ -46,8 +48,9 @@ class CanaryBuffer:
         return self.nbytes // self.dtype.itemsize
 
     @property
-    def divides(self) -> bool:
-        return Use.DIVISOR in self.use
+    def steers(self) -> bool:
+        """Whether its values become addresses or counts of loops, so that others could run wild."""
+        return bool(self.use & (Use.ADDRESS | Use.LOOP))
 
     @property
     def given(self) -> NDArray[Any]:
@@ -77,7 +80,7 @@ class CanaryBuffer:
         cl.enqueue_copy(self._queue, target, values, dst_offset=CANARY_BYTES + position * values.itemsize)
 
     def fill(self, target: cl.Buffer, values: NDArray[Any]) -> None:
-        """With these values over and over."""
+        """Fills the content of `target` with these values over and over."""
         if not self.nbytes:
             return
         if len(values) == 1:

@@ -11,7 +11,6 @@ import math
 from contextlib import suppress
 
 import numpy as np
-import pyopencl as cl
 
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.scan import mentions
@@ -91,10 +90,10 @@ def _parsed(checker: OutputChecker, launch: Launch) -> Program:
 
 
 def _overruns(checker: OutputChecker, launches: Launches, number: int, space: Space) -> bool | None:
-    """None if the check cannot be made."""
+    """Whether a launch goes beyond an array in that address space; None if the check cannot be made."""
     from lwstune.compiler.transforms.bounds_check import bounds_checked  # it loads clang
 
-    launch, queue = launches[number], checker.instruments.queue
+    launch = launches[number]
     program, nbytes = _parsed(checker, launch), dict[int, int]()
     for index, (declared, each) in enumerate(zip(program.kernel.parameters, launch.arguments, strict=False)):
         is_in_space = isinstance(declared.type, Pointer) and declared.type.space == space
@@ -110,17 +109,12 @@ def _overruns(checker: OutputChecker, launches: Launches, number: int, space: Sp
     except KernelError:
         return None
     found = np.array([0, *(half for size in nbytes.values() for half in (size % 2**32, size >> 32))], np.uint32)
-    flag = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
-    checked = launch._replace(variant=variant, arguments=(*launch.arguments, Memory(len(checker.memories))))
-    checker.memories.append(flag)
     try:
-        checker.run([*launches[:number], checked])
-        cl.enqueue_copy(queue, found, flag)
+        with checker.reporting(launch._replace(variant=variant), found) as checked:
+            checker.run([*launches[:number], checked])
     except TrialFailed as failure:
         # With its checks, the kernel may need more registers than a large group can have.
         if failure.fatal:
             raise
         return None
-    finally:
-        checker.memories.pop()
     return bool(found[0])

@@ -1,7 +1,7 @@
 """Learns from the default config which memory a kernel writes and what the right answer is.
 
-The caller's output may hold the answer already, and then a config that does nothing would pass. So each region
-that might be an output is probed: the default runs with it set to two constants, and what comes out shows which
+The caller's output may hold the answer already, and then a config that does nothing would pass. So the default runs
+with each region that might be an output set to two constants in turn, and what comes out shows which
 elements the kernel overwrites. Trials start with those elements unlike the answer.
 """
 
@@ -58,27 +58,27 @@ def describe_buffers(checker: OutputChecker) -> None:
 
 
 def declared_parameters(checker: OutputChecker, launch: Launch) -> tuple[Parameter, ...]:
-    """Empty if the source cannot be followed."""
+    """The parameters of the launch's kernel; none if the source cannot be followed."""
     with suppress(Untouched):
         return parameters_of(program_of(checker.instruments.queue, launch.variant))
     return ()
 
 
 def uses_in(checker: OutputChecker, launch: Launch) -> ScalarUses | None:
-    """None if the source cannot be followed."""
+    """What the launch's kernel does with each argument; None if the source cannot be followed."""
     with suppress(Untouched):
         return scalar_uses(program_of(checker.instruments.queue, launch.variant))
     return None
 
 
-def probe(checker: OutputChecker, buffer: CanaryBuffer) -> dict[np.generic, float]:
-    """Gives the constants that show a write which the caller's data hides, each with its share of the elements."""
+def find_writes(checker: OutputChecker, buffer: CanaryBuffer) -> None:
+    """Finds out whether the buffer is an output, whether its old content matters, and which writes the data hides."""
     # Small values, in case the kernel reads them as indexes or counts.
     fills = [buffer.dtype.type(value) for value in ((-1.5, 2.5) if buffer.dtype.kind == "f" else (0, 2))]
     try:
         if buffer not in checker.outputs and not any(_is_written(checker, buffer, fill) for fill in fills):
             checker.reset()
-            return {}
+            return
         output = checker.outputs[buffer]
         findings = [_findings(checker, output, fills[0])]
         # A second constant tells only of the elements that the first left in doubt.
@@ -90,23 +90,22 @@ def probe(checker: OutputChecker, buffer: CanaryBuffer) -> dict[np.generic, floa
             # Whatever the buffer holds, the whole answer stays the same: it is a pure output.
             checker.check(checker.default)
             output.reread = False
-            return {}
+            return
         hidden = {fill: each.hidden for fill, each in zip(fills, findings, strict=False)}
-        revealing = {fill: count / buffer.count for fill, count in hidden.items() if count}
+        buffer.revealing = {fill: count / buffer.count for fill, count in hidden.items() if count}
     except TrialFailed as failure:
         if failure.fatal:
             raise
-        revealing, overwrites = {}, True
+        overwrites = True
     checker.reset()
     if buffer in checker.outputs:
         if overwrites:
             buffer.upload(checker.outputs[buffer].initial, buffer.region.initial)
         _tighten(checker.outputs[buffer])
-    return revealing
 
 
 def require_reference(checker: OutputChecker) -> None:
-    """Judges the default's first run. Its own output stays the answer for the probes: a reference rounds otherwise."""
+    """Judges the default's first run. Its own output stays the answer for now: a reference rounds otherwise."""
     launch, outputs = checker.default[-1], checker.outputs
     for output in outputs.values():
         output.reread = not output.partials
@@ -122,8 +121,9 @@ def require_reference(checker: OutputChecker) -> None:
 
 
 def require_repeatable(checker: OutputChecker) -> None:
-    """The default must agree with itself; the probe of a pure output has shown that. Then references are the answer."""
+    """Raises TrialFailed unless the default agrees with itself. From then on, references are the answer."""
     try:
+        # For a pure output, `find_writes` has shown that.
         if any(output.reread or output.partials for output in checker.outputs.values()):
             checker.check(checker.default)
     except TrialFailed as failure:
@@ -137,8 +137,7 @@ def require_repeatable(checker: OutputChecker) -> None:
 def _is_written(checker: OutputChecker, buffer: CanaryBuffer, fill: np.generic) -> bool:
     """Whether the default changes a buffer that starts as `fill`. All that it then changes become outputs."""
     checker.start_with(buffer, np.array([fill]))
-    checker.run(checker.default)
-    written = checker.changed_inputs(checker.checksums(thorough=False))
+    written = checker.changed_inputs(checker.run_and_sum(checker.default))
     for each in written:
         checker.add_output(each).reread = True
     if written:
@@ -150,8 +149,7 @@ def _is_written(checker: OutputChecker, buffer: CanaryBuffer, fill: np.generic) 
 def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> Writes:
     """Runs the default on an output that starts as `fill`. A change in any other buffer counts as dependent."""
     buffer, launch = output.buffer, checker.default[-1]
-    checker.run(checker.default, {output: fill})
-    checksums = checker.checksums(thorough=False)
+    checksums = checker.run_and_sum(checker.default, {output: fill})
     others = [each for each in checker.outputs.values() if each is not output]
     spreads = checker.changed_inputs(checksums) or any(each.fault(checksums[each.buffer], launch) for each in others)
     writes = checker.instruments.spoil_answer((output.initial, output.expected, buffer.live), fill, buffer.count)
@@ -159,7 +157,7 @@ def _findings(checker: OutputChecker, output: Output, fill: np.generic) -> Write
 
 
 def _tighten(output: Output) -> None:
-    """An update so small that skipping parts of it is within tolerance has to be matched bit for bit."""
+    """Asks for the very bits of an update so small that skipping parts of it would be within the tolerance."""
     if output.buffer.dtype.kind == "f" and output.tolerance == Tolerance() and not output.verify:
         after = output.sample()
         before = sample_of(output.buffer.given)[: len(after)].copy()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,23 +14,27 @@ from lwstune.worker.messages import Canary
 from lwstune.worker.tolerance import magnitudes
 
 PERIOD = 12 * 5471  # of made-up values: it keeps the lanes of vectors apart, and is no image's width
+FEW_ELEMENTS = 16  # an array that has fewer most often holds parameters
+
+Values = Mapping[CanaryBuffer, NDArray[Any]]
 
 
-def canary_values(buffer: CanaryBuffer, wanted: Any) -> Iterator[NDArray[Any]]:
-    """`wanted` is a Canary or a number. Gives its values, or nothing if the buffer's type has no such values."""
+def canary_values(buffer: CanaryBuffer, wanted: Any) -> NDArray[Any] | None:
+    """The values for a Canary or a number; None if the buffer's type has no such values."""
     dtype, is_float = buffer.dtype, buffer.dtype.kind == "f"
     limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
-    if wanted == Canary.OWN:
-        yield middle(buffer)
-    elif wanted == Canary.COUNT:
-        yield from () if is_float else [np.arange(1, PERIOD).astype(dtype)]
-    elif wanted == Canary.INVALID:
-        yield np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
-    elif isinstance(wanted, Canary):
-        high, low = (np.inf, -np.inf) if is_float else (limits.max, limits.min)
-        yield np.array([{Canary.LARGEST: high, Canary.SMALLEST: low, Canary.ZEROS: 0}[wanted]], dtype)
-    elif isinstance(wanted, float) == is_float and abs(wanted) < math.inf and limits.min <= wanted <= limits.max:
-        yield np.array([wanted], dtype)
+    match wanted:
+        case Canary.OWN:
+            return middle(buffer.given)
+        case Canary.COUNT:
+            return None if is_float else np.arange(1, PERIOD).astype(dtype)
+        case Canary.INVALID:
+            return np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
+        case Canary():
+            high, low = (np.inf, -np.inf) if is_float else (limits.max, limits.min)
+            return np.array([{Canary.LARGEST: high, Canary.SMALLEST: low, Canary.ZEROS: 0}[wanted]], dtype)
+    fits = isinstance(wanted, float) == is_float and abs(wanted) < math.inf and limits.min <= wanted <= limits.max
+    return np.array([wanted], dtype) if fits else None
 
 
 def bounded(buffer: CanaryBuffer, values: NDArray[Any], otherwise: NDArray[Any] | None = None) -> NDArray[Any]:
@@ -52,17 +56,22 @@ def bounded(buffer: CanaryBuffer, values: NDArray[Any], otherwise: NDArray[Any] 
     return np.asarray(np.clip(wide, low, high).astype(values.dtype))
 
 
-def middle(buffer: CanaryBuffer) -> NDArray[Any]:
-    """Some of the caller's values, away from any border."""
-    start = buffer.count // 2 // PERIOD * PERIOD
-    return buffer.given[start : start + PERIOD]
+def middle(values: NDArray[Any]) -> NDArray[Any]:
+    """One period of the values, away from any border."""
+    start = len(values) // 2 // PERIOD * PERIOD
+    return values[start : start + PERIOD]
+
+
+def typical_size(values: NDArray[Any]) -> float:
+    """The median size of a few of the values that are finite and not zero; 1 if there are none."""
+    return float(np.median(sizes)) if len(sizes := magnitudes(values[:: len(values) // 256 | 1])) else 1.0
 
 
 def noise_like(values: NDArray[Any], seed: int) -> NDArray[Any]:
-    """Near the given values, in case the kernel relies on their range. Floats get every bit of their mantissa."""
+    """Values near those given, in case the kernel relies on their range. Floats get every bit of their mantissa."""
     random = np.random.default_rng(seed)
     if values.dtype.kind != "f":
         return random.choice(np.array([values[0], values[0] - 1 if values[0] > 0 else values[0] + 1]), len(values))
-    typical = np.median(sizes) if len(sizes := magnitudes(values[:: len(values) // 256 | 1])) else 1
     with np.errstate(all="ignore"):
-        return np.asarray((np.where(values == 0, typical, values) * random.uniform(0.5, 1, len(values))), values.dtype)
+        factors = random.uniform(0.5, 1, len(values))
+        return np.asarray(np.where(values == 0, typical_size(values), values) * factors, values.dtype)

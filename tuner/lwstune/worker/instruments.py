@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 import time
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from lwstune.model.launch import Memory, Variant, round_up
 from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of, limits_of
 from lwstune.worker.messages import CANARY_BYTES
-from lwstune.worker.tolerance import Limits
+from lwstune.worker.tolerance import Allowance
 from lwstune.worker.uploader import Uploader
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
 
@@ -72,7 +73,7 @@ class Instruments:
         return max(ticks * self._us_per_tick, self._shortest_us)
 
     def span_us(self, events: Sequence[Any]) -> float:
-        """From the first start to the last end, with the gaps between launches."""
+        """The time from the first start to the last end, with the gaps between launches."""
         ticks: int = events[-1].get_profiling_info(_END) - events[0].get_profiling_info(_START)
         return max(ticks * self._us_per_tick, self._shortest_us)
 
@@ -92,7 +93,7 @@ class Instruments:
         vars(self).pop("_cache_filler", None)
 
     def await_start(self, event: cl.Event) -> None:
-        """PoCL compiles for each local size just before its first launch, which must not count as running."""
+        """Waits while PoCL compiles for a new local size, which must not count as running."""
         if self._compiles_at_launch:
             self.queue.flush()
             with deadline(BUILD_SECONDS):
@@ -100,7 +101,7 @@ class Instruments:
                     time.sleep(2e-4)
 
     def checksums(self, buffers: Sequence[tuple[cl.Buffer, int, bool]]) -> list[Checksums]:
-        """Takes buffers with the size of their content, and whether to read that. Waits for the queue."""
+        """Sums buffers, each given with the size of its content and whether to read that. Waits for the queue."""
         if 2 * len(buffers) > _TOTALS:
             return self.checksums(buffers[: _TOTALS // 2]) + self.checksums(buffers[_TOTALS // 2 :])
         self._clear_totals()
@@ -110,7 +111,7 @@ class Instruments:
         return list(map(Checksums, totals[::2], totals[1::2]))
 
     def compare(
-        self, found: cl.Buffer, expected: cl.Buffer, dtype: np.dtype[Any], count: int, limits: Limits | None
+        self, found: cl.Buffer, expected: cl.Buffer, dtype: np.dtype[Any], count: int, limits: Allowance | None
     ) -> tuple[int, int]:
         """How many elements differ by more than the limits, and the number of the first."""
         if "compare" not in self._kernels:
@@ -119,8 +120,10 @@ class Instruments:
                 program = self._build(COMPARE=1)
             self._kernels["compare"] = kernel_of(program, "compare")
         self._clear_totals(second=0xFFFFFFFF)
-        with np.errstate(over="ignore"):
-            kind, numbers = np.uint32(ord(dtype.kind) if limits else 0), np.array([*(limits or (0, 0, 0)), 0], "f4")
+        relative, absolute, cap = limits or (0, 0, 0)
+        # The absolute limit of doubles may lie beyond the range of a float.
+        fraction, exponent = math.frexp(absolute)
+        kind, numbers = np.uint32(ord(dtype.kind) if limits else 0), np.array([relative, fraction, cap, exponent], "f4")
         self._launch("compare", count, found, expected, *self._extent(dtype, count), kind, numbers, self._totals)
         differing, first = self._read_totals(2)
         return differing, first
@@ -133,7 +136,7 @@ class Instruments:
         return Writes(*self._read_totals(len(Writes._fields)))
 
     def copy_gbps(self) -> float:
-        """Bytes read and written by a copy that is larger than the caches."""
+        """Measures the bytes read and written by a copy that is larger than the caches."""
         device = self.device
         nbytes = min(2**26 if device.kind == "cpu" else 2**30, device.max_allocation, device.global_memory // 16)
         source, target = self.allocate(nbytes), self.allocate(nbytes)

@@ -26,7 +26,7 @@ class Baseline(NamedTuple):
 
     time_us: float
     overhead_seconds: float  # of a first launch, in which some drivers compile
-    probes: tuple[int, ...]  # the regions that might be outputs
+    writable: tuple[int, ...]  # the regions that might be outputs
 
 
 class Findings(NamedTuple):
@@ -99,7 +99,7 @@ class Floats(StrEnum):
 
 
 class Case(NamedTuple):
-    """One further input. See further_inputs.py."""
+    """One further input. further_cases.py lists them, and further_inputs.py makes them."""
 
     kind: Kind
     value: Any = None

@@ -7,20 +7,19 @@ their order, since a kernel may search or merge them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lwstune.model.uses import Use
 from lwstune.worker.canary_buffer import CanaryBuffer
-from lwstune.worker.input_values import bounded
+from lwstune.worker.input_values import FEW_ELEMENTS, Values, bounded
 from lwstune.worker.messages import Change
 
-Values = Mapping[CanaryBuffer, NDArray[Any]]
-
 # The powers of two by which single floats are scaled: the first that leaves the default's output finite.
-SCALINGS = {
+_POWERS = {
     Change.LARGER: (10, 5, 2),
     Change.LARGEST: (80, 40, 20),
     Change.LOWEST: (80, 40, 10),
@@ -28,22 +27,22 @@ SCALINGS = {
     Change.SMALLEST: (-90, -45),
 }
 _MILD_POWER = 20  # beyond it, a power grows with the range of the type
-_HEADROOM_BITS = 5  # so that adding a few integers does not overflow, which is undefined
+_HEADROOM_BITS = 5  # so that adding a few signed integers does not overflow, which is undefined
 _ZERO_SHARE = 1 / 8
 
 
 def changes_for(values: Values) -> list[Change]:
     """The changes that would give these values something new, and that their bounds allow."""
-    return [change for change in Change if any(_suits(change, buffer, each) for buffer, each in values.items())]
+    return [change for change in Change if any(_suits(change, buffer, values) for buffer in values)]
 
 
 def changed(values: Values, change: Change) -> Iterator[dict[CanaryBuffer, NDArray[Any]]]:
     """The values with the change made, the most extreme form first."""
     integers = [each for each in values.values() if each.dtype.kind != "f"]
-    for power in SCALINGS.get(change, (0,)):
+    for power in _POWERS.get(change, (0,)):
         made = dict(values)
         for number, (buffer, own) in enumerate(values.items()):
-            if _suits(change, buffer, own):
+            if _suits(change, buffer, values):
                 with np.errstate(all="ignore"):
                     is_float = own.dtype.kind == "f"
                     new = _floats(own, change, power, number) if is_float else _integers(own, change, power, integers)
@@ -52,29 +51,34 @@ def changed(values: Values, change: Change) -> Iterator[dict[CanaryBuffer, NDArr
 
 
 def span_of(values: Values) -> str:
-    """The lowest and the highest, for a message."""
+    """Words the lowest and the highest of the values."""
     ends = [float(end.reduce(each)) for each in values.values() for end in (np.fmin, np.fmax)]
     return f"from {min(ends):.3g} to {max(ends):.3g}"
 
 
-def _suits(change: Change, buffer: CanaryBuffer, values: NDArray[Any]) -> bool:
-    low, high = buffer.region.bounds
+def _suits(change: Change, buffer: CanaryBuffer, inputs: Values) -> bool:
+    (low, high), values = buffer.region.bounds, inputs[buffer]
     kind = values.dtype.kind
+    # An integer division by zero gives anything, but a kernel that tests its divisor has thought of that.
+    allows_zero = low <= 0 <= high and (kind == "f" or Use.DIVISOR not in buffer.use or Use.BRANCH in buffer.use)
+    if buffer.count < FEW_ELEMENTS <= max(each.count for each in inputs):
+        # Weights that changed along with the data would undo its change of sign.
+        return change == Change.MIXED and allows_zero
     match change:
         case Change.MIXED:
-            return kind != "u" and low <= 0 <= high and (kind == "f" or not buffer.divides)
+            return kind != "u" and allows_zero
         case Change.NEGATIVE:
             return kind != "u" and low < 0 and bool((values >= 0).any())
         case Change.POSITIVE:
             return high > 0 and bool((values <= 0).any())
         case Change.ZEROS:
-            return low <= 0 <= high and (kind == "f" or not buffer.divides)
+            return allows_zero
         case Change.LOWEST:
             return kind != "u" and low < 0
         case Change.SMALLEST:
             return kind == "f"
         case Change.SMALLER:
-            return kind == "f" or (not buffer.divides and int(values.max()) > 3)
+            return kind == "f" or (allows_zero and int(values.max()) > 3)
         case Change.LARGER:
             return kind == "f" or values.itemsize > 2
     return kind == "f" or 2 * _largest([values]) < _ceiling(values.dtype)
@@ -85,6 +89,7 @@ def _floats(values: NDArray[Any], change: Change, power: int, seed: int) -> NDAr
     match change:
         case Change.MIXED:
             draws = random.random(len(values), np.float32)
+            draws[0] = _ZERO_SHARE  # so that even a single value changes its sign
             return np.where(draws < _ZERO_SHARE, 0, np.where(draws < (1 + _ZERO_SHARE) / 2, -values, values))
         case Change.NEGATIVE:
             return np.asarray(-np.abs(values))
@@ -102,7 +107,7 @@ def _floats(values: NDArray[Any], change: Change, power: int, seed: int) -> NDAr
 
 
 def _integers(values: NDArray[Any], change: Change, power: int, together: list[NDArray[Any]]) -> NDArray[Any]:
-    """All of `together` move alike, so that what was less stays less."""
+    """Makes the change alike for all of `together`, so that what was less stays less."""
     wide = values.astype(np.float64)
     match change:
         case Change.MIXED:
@@ -131,5 +136,5 @@ def _largest(arrays: list[NDArray[Any]]) -> int:
 
 
 def _ceiling(dtype: np.dtype[Any]) -> int:
-    """C computes with narrow integers in 32 bits, so they may take their whole range."""
-    return int(np.iinfo(dtype).max) >> (_HEADROOM_BITS if dtype.itemsize > 2 else 0)
+    """The largest value to try. C computes with narrow integers in 32 bits, and unsigned ones may wrap around."""
+    return int(np.iinfo(dtype).max) >> (_HEADROOM_BITS if dtype.itemsize > 2 and dtype.kind == "i" else 0)

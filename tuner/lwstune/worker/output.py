@@ -16,7 +16,7 @@ from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.instruments import Instruments
 from lwstune.worker.tolerance import (
     EXACT,
-    Limits,
+    Allowance,
     Tolerance,
     described,
     difference,
@@ -34,9 +34,10 @@ _FEW_ELEMENTS, _STRUCTS_AT_ONCE = 16, 2**18
 
 
 class Output:
-    """`verify` takes the expected and the actual content, and replaces the tolerance.
+    """Keeps a region's start values and its answer, and compares what a launch has left with that.
 
-    `initial` is the caller's content, if that is on the device already.
+    `verify` takes the expected and the actual content, and replaces the tolerance. `initial` is the caller's content,
+    if that is on the device already.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Output:
         self._slack, self._scale = 1.0, 0.0
         self.usual_error = 0.0  # that an element near zero may have on the caller's data
         self.unwritten = 0.0  # the share of the elements that the default leaves alone
-        self._limits: list[Limits | None] = []  # empty until they are needed
+        self._limits: list[Allowance | None] = []  # empty until they are needed
         if self.partials:
             buffer.fill(self.initial, UNWRITTEN)
         elif not initial:
@@ -90,17 +91,17 @@ class Output:
                     self._right = {self._instruments.checksums([(self.expected, self.buffer.nbytes, True)])[0].content}
 
     def tighten(self) -> None:
-        """From now on the default's bits are the answer. A reference, which is rounded otherwise, cannot be."""
+        """Makes the default's bits the answer. A reference, which is rounded otherwise, cannot be."""
         self.tolerance, self.reference, self._limits = EXACT, None, []
         self._right = {self._answer_checksum}
 
     @property
     def answer_state(self) -> object:
-        """Equal for equal answers."""
+        """A value that is equal for equal answers."""
         return self._answer.tobytes() if self.partials else self._answer_checksum
 
     def sample(self) -> NDArray[Any]:
-        """Of the answer."""
+        """Some elements of the answer, spread evenly."""
         return self._answer if self.partials else self.buffer.sample(self.expected)
 
     def note_usual_error(self) -> None:
@@ -144,19 +145,19 @@ class Output:
         return found
 
     def accepts_its_answer(self) -> bool:
-        """A caller's own test may hold for the caller's data alone."""
+        """Whether the caller's own test passes the answer. It may hold for the caller's data alone."""
         if not self.verify or self.ignored:
             return True
         answer = self._answer.view(np.uint8) if self.partials else self.buffer.read(self.expected)
         return self.verify(answer, answer)
 
-    def differs(self, launch: Launch, limits: Limits | None) -> str | None:
+    def differs(self, launch: Launch, limits: Allowance | None) -> str | None:
         """Says how the content is further from the answer than these limits."""
         if self.partials:
             return difference(self.combined(launch), self._answer, limits)
         return self._compare(limits)
 
-    def _compare(self, limits: Limits | None) -> str | None:
+    def _compare(self, limits: Allowance | None) -> str | None:
         buffer, dtype = self.buffer, self.buffer.dtype
         differing, first = self._instruments.compare(buffer.live, self.expected, dtype, buffer.count, limits)
         if not differing:
@@ -169,7 +170,7 @@ class Output:
         return buffer.read(source, start * size, min(count, buffer.count - start) * size).view(buffer.dtype)
 
     @property
-    def limits(self) -> Limits | None:
+    def limits(self) -> Allowance | None:
         """How far an element may be from the present answer. None means not at all."""
         if not self._limits:
             adds = self.partials and self.partials.combine is np.add
@@ -210,5 +211,5 @@ class Output:
 
 
 def _is_plain_vector(struct: np.dtype[Any]) -> bool:
-    """pyopencl's float4 and its like, whose lanes can be compared as one array."""
+    """Whether it is pyopencl's float4 or its like, whose lanes can be compared as one array."""
     return struct.names == tuple(f"s{n}" for n in range(len(struct.names or ())))

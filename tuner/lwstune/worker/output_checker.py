@@ -6,7 +6,8 @@ kernel to work on, as it is before a run, and as it must be afterwards.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ from lwstune.worker.program_cache import ProgramCache
 from lwstune.worker.tolerance import Tolerance
 
 Launches = Sequence[Launch]
+Sums = dict[CanaryBuffer, int]  # the checksums of buffers' contents
 
 # A read-only input of this size is summed for finalists and after a failure, and not in every trial.
 _LARGE_INPUT = 2**23
@@ -74,6 +76,27 @@ class OutputChecker:
         self._altered.add(buffer)
         buffer.publish()
 
+    def start_only_with(self, values: Mapping[CanaryBuffer, NDArray[Any]], left: Sequence[CanaryBuffer] = ()) -> None:
+        """Gives some buffers these values, and the others the caller's unless they are `left` for the next step."""
+        for buffer in self.buffers:
+            if buffer in values:
+                self.start_with(buffer, values[buffer])
+            elif buffer not in left:
+                self.restore(buffer)
+            if buffer.painted is not None:
+                buffer.paint(None)
+
+    def read_buffers(self) -> list[CanaryBuffer]:
+        """The buffers whose content before a run may matter."""
+        pure = [buffer for buffer, output in self.outputs.items() if output.ignored or not output.reread]
+        return [each for each in self.buffers if each.count and each not in pure]
+
+    def judged_outputs(self) -> list[Output]:
+        return [each for each in self.outputs.values() if not each.ignored]
+
+    def is_answer_finite(self) -> bool:
+        return all(np.isfinite(each.sample()).all() for each in self.judged_outputs())
+
     def restore(self, buffer: CanaryBuffer) -> None:
         if buffer in self._altered:
             self._upload(buffer)
@@ -83,17 +106,14 @@ class OutputChecker:
         if verifies and self._ran_unchecked:
             self._ran_unchecked = False
             self.changed_inputs(self.checksums(thorough=True))
-        for buffer in self.buffers:
-            self.restore(buffer)
-            if buffer.painted is not None:
-                buffer.paint(None)
+        self.start_only_with({})
         if self._other_answer:
             self.adopt(self.default, given_data=True)
             for output in self.outputs.values():
                 output.expect_reference()
 
     def adopt_first(self) -> float:
-        """The default's first run. What it may change is copied beforehand, which is quicker than a second upload."""
+        """Makes the default's first run. What it may change is copied first, as that is quicker than an upload."""
         writable = [each for each in self.buffers if not each.read_only and each not in self.outputs]
         for buffer in writable if sum(each.nbytes for each in writable) <= _MOST_COPIED else ():
             self._copies[buffer] = buffer.allocate()
@@ -125,7 +145,7 @@ class OutputChecker:
         return self.instruments.elapsed_us(events)
 
     def trial(self, launches: Launches) -> float:
-        """`check` on the caller's data, where an earlier trial may have spoilt a large input unnoticed."""
+        """Checks the launches on the caller's data, where an earlier trial may have spoilt a large input unnoticed."""
         self.reset()
         try:
             return self.check(launches)
@@ -138,14 +158,14 @@ class OutputChecker:
     def inputs_are_intact(self) -> bool:
         return not any(map(self._is_large_input, self.buffers)) or not self.changed_inputs(self.checksums(True))
 
-    def judge(self, launches: Launches, checksums: dict[CanaryBuffer, int]) -> None:
+    def judge(self, launches: Launches, checksums: Sums) -> None:
         self.require_inputs(checksums)
         for buffer, output in self.outputs.items():
             if found := output.fault(checksums[buffer], launches[-1]):
                 raise TrialFailed(Status.WRONG, f"in {buffer.name}, {found}")
 
     def time(self, launches: Launches, count: int, hold: bool) -> list[float]:
-        """Samples taken back to back. With `hold`, all are queued before the first runs."""
+        """Takes samples back to back. With `hold`, all are queued before the first runs."""
         enqueue = self._prepare(launches)
         reread = [output for output in self.outputs.values() if output.reread]
         if hold:
@@ -161,7 +181,7 @@ class OutputChecker:
         return [self.instruments.span_us(events) for events in samples]
 
     def time_unchecked(self, launches: Launches) -> float:
-        """The better time of two runs, or the first if that is long. Only the canaries are checked."""
+        """Gives the better time of two runs, or the first if that is long. Only the canaries are checked."""
         self.reset(verifies=False)
         enqueue = self._prepare(launches)
         self.note_checksums()
@@ -178,7 +198,7 @@ class OutputChecker:
         return min(times_us)
 
     def run(self, launches: Launches, fills: Mapping[Output, np.generic] | None = None) -> list[cl.Event]:
-        """An output in `fills` starts as that constant."""
+        """Enqueues the launches. An output in `fills` starts as that constant."""
         enqueue = self._prepare(launches)
         self.note_checksums()
         for output in self.outputs.values():
@@ -192,11 +212,28 @@ class OutputChecker:
             self.instruments.await_start(event)
         return events
 
-    def checksums(self, thorough: bool) -> dict[CanaryBuffer, int]:
-        """Of the contents, large inputs only if `thorough`. Raises TrialFailed if a canary has changed."""
+    def run_and_sum(self, launches: Launches, fills: Mapping[Output, np.generic] | None = None) -> Sums:
+        """Runs the launches, and gives the checksums of all but the large inputs."""
+        self.run(launches, fills)
+        return self.checksums(thorough=False)
+
+    @contextmanager
+    def reporting(self, launch: Launch, report: NDArray[Any]) -> Iterator[Launch]:
+        """Gives an instrumented launch a last argument with the content of `report`, and reads that back afterwards."""
+        queue = self.instruments.queue
+        buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=report)
+        self.memories.append(buffer)
+        try:
+            yield launch._replace(arguments=(*launch.arguments, Memory(len(self.memories) - 1)))
+            cl.enqueue_copy(queue, report, buffer)
+        finally:
+            self.memories.pop()
+
+    def checksums(self, thorough: bool) -> Sums:
+        """Sums the contents, large inputs only if `thorough`. Raises TrialFailed if a canary has changed."""
         return self._sums({each: thorough or not self._is_large_input(each) for each in self.buffers})
 
-    def _sums(self, reads: dict[CanaryBuffer, bool]) -> dict[CanaryBuffer, int]:
+    def _sums(self, reads: dict[CanaryBuffer, bool]) -> Sums:
         """Checks all canaries, and gives the checksums of the contents that `reads` asks for."""
         reads = reads | dict.fromkeys(self._scratch.values(), False)
         sums = dict(zip(reads, self.instruments.checksums([(b.live, b.nbytes, reads[b]) for b in reads]), strict=True))
@@ -217,18 +254,18 @@ class OutputChecker:
     def _is_large_input(self, buffer: CanaryBuffer) -> bool:
         return buffer.read_only and buffer.nbytes >= _LARGE_INPUT and buffer not in self.outputs
 
-    def changed_inputs(self, checksums: dict[CanaryBuffer, int]) -> list[CanaryBuffer]:
+    def changed_inputs(self, checksums: Sums) -> list[CanaryBuffer]:
         """The buffers that a run has changed although they are no outputs. `reset` will restore them."""
         changed = [each for each in checksums if each not in self.outputs and checksums[each] != each.checksum]
         self._altered.update(changed)
         return changed
 
-    def require_inputs(self, checksums: dict[CanaryBuffer, int]) -> None:
+    def require_inputs(self, checksums: Sums) -> None:
         for buffer in self.changed_inputs(checksums):
             raise TrialFailed(Status.OUT_OF_BOUNDS, f"it writes into {buffer.name}, which the default leaves as it is")
 
     def note_checksums(self) -> None:
-        """Reads those that are not known."""
+        """Reads the checksums of the inputs and canaries that have changed."""
         reads = {each: each.checksum is None and each not in self.outputs for each in self.buffers}
         unknown = [
             each for each in (*reads, *self._scratch.values()) if reads.get(each) or each.canary_checksum is None

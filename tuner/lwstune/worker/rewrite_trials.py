@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
-from lwstune.model.launch import Launch, Memory
+from lwstune.model.launch import Launch
 from lwstune.model.result import Status
 from lwstune.model.uses import Use
 from lwstune.worker.canary_buffer import CanaryBuffer
-from lwstune.worker.input_values import PERIOD, bounded
+from lwstune.worker.input_values import PERIOD, bounded, middle
 from lwstune.worker.messages import Floats, TrialFailed
 from lwstune.worker.mixtures import Mixture, mixed, with_fractions
 from lwstune.worker.output import Output
@@ -24,16 +23,12 @@ def fill(checker: OutputChecker, mixture: Mixture | None, records: Mapping[int, 
     """Gives the kernel's inputs the mixture, or else the caller's data. `records[n]` is the struct in `Memory(n)`."""
     bindings = checker.data.bindings
     structs = {bindings[n].region: dtype for n, dtype in records.items() if bindings[n].origin % dtype.itemsize == 0}
-    for number, buffer in enumerate(checker.buffers):
-        output = checker.outputs.get(buffer)
-        is_read = buffer.count and (output is None or (output.reread and not output.ignored))
-        values = _values(buffer, mixture, number, structs.get(number)) if mixture and is_read else None
-        if values is None:
-            checker.restore(buffer)
-        else:
-            checker.start_with(buffer, values)
-        if buffer.painted is not None:
-            buffer.paint(None)
+    values = {}
+    for buffer in checker.read_buffers():
+        number = checker.buffers.index(buffer)
+        if mixture and (made := _values(buffer, mixture, number, structs.get(number))) is not None:
+            values[buffer] = made
+    checker.start_only_with(values)
 
 
 def adopt(checker: OutputChecker, original: Launch) -> float:
@@ -43,14 +38,9 @@ def adopt(checker: OutputChecker, original: Launch) -> float:
 
 def entered_branches(checker: OutputChecker, launch: Launch, count: int) -> list[int]:
     """Runs an instrumented kernel with `count` branches, and gives the numbers of those that it entered."""
-    queue, marks = checker.instruments.queue, np.zeros(count, np.int32)
-    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=marks)
-    checker.memories.append(buffer)
-    try:
-        checker.adopt([launch._replace(arguments=(*launch.arguments, Memory(len(checker.memories) - 1)))])
-        cl.enqueue_copy(queue, marks, buffer)
-    finally:
-        checker.memories.pop()
+    marks = np.zeros(count, np.int32)
+    with checker.reporting(launch, marks) as marking:
+        checker.adopt([marking])
     return list(np.flatnonzero(marks).tolist())
 
 
@@ -61,9 +51,8 @@ def agrees(checker: OutputChecker, original: Launch, rewrite: Launch, floats: Fl
     """
     if not (fault := _fault(checker, rewrite, floats)):
         return True
-    answers = [each.sample() for each in checker.outputs.values() if not each.ignored]
     # A NaN's bits are the compiler's choice, and under fast math so is all that follows from one.
-    if not all(np.isfinite(each).all() for each in answers) or _fault(checker, original, floats):
+    if not checker.is_answer_finite() or _fault(checker, original, floats):
         return False
     raise TrialFailed(Status.WRONG, fault)
 
@@ -74,8 +63,7 @@ def writes_integers(checker: OutputChecker) -> bool:
 
 
 def _fault(checker: OutputChecker, launch: Launch, floats: Floats) -> str | None:
-    checker.run([launch])
-    checksums = checker.checksums(thorough=False)
+    checksums = checker.run_and_sum([launch])
     for buffer, output in checker.outputs.items():
         is_exact = floats == Floats.EQUAL or _holds_integers(output)
         if output.ignored or checksums[buffer] == output.answer_state or (floats == Floats.ANY and not is_exact):
@@ -93,9 +81,8 @@ def _values(buffer: CanaryBuffer, mixture: Mixture, number: int, struct: np.dtyp
     """What to fill the buffer with, over and over; None to leave it as it is."""
     dtype = struct if struct is not None and buffer.nbytes % struct.itemsize == 0 else np.dtype([("", buffer.dtype)])
     given, names = buffer.region.initial.view(dtype), dtype.names or ()
-    start = len(given) // 2 // PERIOD * PERIOD
-    sample = given[start : start + PERIOD]
-    if not buffer.use & (Use.ADDRESS | Use.LOOP):
+    sample = middle(given)
+    if not buffer.steers:
         records = _copy(sample)
         for field, name in enumerate(names):
             values = mixed(sample[name], mixture, number + field * PERIOD, Use.DIVISOR in buffer.use)

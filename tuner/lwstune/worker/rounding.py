@@ -7,13 +7,13 @@ how far a right config can be off there. Elements at which the default is not fi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.input_values import Values
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.tolerance import EXACT, RELATIVE, described, mismatches
@@ -22,9 +22,7 @@ _RESPONSES = 8  # how many times the default's response a config may be off
 _JUDGED_ELEMENTS = 2**18  # from the first that differs
 
 
-def fault_beyond_rounding(
-    checker: OutputChecker, output: Output, launches: Launches, inputs: Mapping[CanaryBuffer, NDArray[Any]]
-) -> str | None:
+def fault_beyond_rounding(checker: OutputChecker, output: Output, launches: Launches, inputs: Values) -> str | None:
     """Says how the output, which the launches have just made from `inputs`, is wrong. It leaves the inputs changed."""
     start = output.first_difference(launches[-1])
     answer = output.answer(start, _JUDGED_ELEMENTS)
@@ -33,8 +31,7 @@ def fault_beyond_rounding(
     def disturbed(seed: int) -> NDArray[Any]:
         for number, (buffer, values) in enumerate(inputs.items()):
             checker.start_with(buffer, _disturbed(values, np.random.default_rng((seed, number))))
-        checker.run(checker.default)
-        checker.checksums(thorough=False)
+        checker.run_and_sum(checker.default)
         return output.content(checker.default[-1], start, _JUDGED_ELEMENTS)
 
     wrong = mismatches(found, answer, output.limits)

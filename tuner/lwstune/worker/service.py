@@ -11,7 +11,6 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import KernelError
@@ -22,10 +21,10 @@ from lwstune.opencl.build import Limits, limits_of
 from lwstune.opencl.devices import Address, device_at
 from lwstune.worker import expected_output
 from lwstune.worker.argument_types import require_types
-from lwstune.worker.canary_buffer import CanaryBuffer
+from lwstune.worker.further_cases import further_cases
 from lwstune.worker.further_inputs import FurtherInputs
 from lwstune.worker.instruments import Instruments
-from lwstune.worker.messages import Baseline, Case, Findings, Timing
+from lwstune.worker.messages import STEADY_US, Baseline, Case, Findings, Timing
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.program_cache import ProgramCache
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
@@ -34,10 +33,9 @@ _START_SECONDS = 60.0
 _MOST_LIMITS = 1024
 # A first sample is cold, so it prunes only what is both long and far behind.
 _LONG_US, _FAR_BEHIND, _BEHIND = 2_000.0, 3.0, 1.5
-# A launch this long warms the device up by itself, and a yet longer one evens out the noise.
-_WARM_US, _STEADY_US = 20_000.0, 500_000.0
+_WARM_US = 20_000.0  # a launch this long warms the device up by itself
 _BURST_US, _MOST_SAMPLES, _HELD_SAMPLES = 300.0, 7, 3
-_MOSTLY = 0.5
+_MOSTLY, _MUCH_HIDDEN = 0.5, 0.1
 _RUNS_OF_A_STEP = 3  # a step has more, but a right config takes a small part of the time that it is allowed
 
 
@@ -71,13 +69,16 @@ class Service:
         return self._instruments.copy_gbps()
 
     def build(self, variants: Sequence[Variant]) -> list[Limits | str]:
-        """A string is a build log."""
+        """Builds the variants, and gives the limits of each, or its build log if it fails."""
         with deadline(BUILD_SECONDS):
             self._programs.build(variants)
             return [self._first_limits(variant) for variant in variants]
 
     def load(self, data: Data, verifies: bool, default: Launches, short_us: float, seconds: float) -> Baseline:
-        """Launches under `short_us` would run faster than the host enqueues them. `probe` and `settle` come next."""
+        """Copies the data to the device and runs the default. `find_writes` and `settle` come next.
+
+        Launches under `short_us` would run faster than the host enqueues them.
+        """
         self.unload()
         self._short_us = short_us
         self._build_missing(default)
@@ -88,7 +89,6 @@ class Service:
             self._checker = checker = OutputChecker(self._instruments, self._programs, data, default)
             expected_output.describe_buffers(checker)
             checker.note_checksums()
-        self._revealing: dict[CanaryBuffer, dict[np.generic, float]] = {}
         start = time.perf_counter()
         with deadline(seconds + self._judging_seconds()):
             if data.complete:
@@ -99,34 +99,29 @@ class Service:
                 time_us = checker.adopt_first()
                 expected_output.require_reference(checker)
         overhead = max(time.perf_counter() - start - time_us / 1e6, 0)
-        outputs = checker.outputs
-        probes = [
-            number
-            for number, each in enumerate(checker.buffers)
-            if (outputs[each].reread and not outputs[each].ignored if each in outputs else not each.read_only)
-        ]
-        return Baseline(time_us, overhead, () if data.complete else tuple(probes))
+        writable = [each for each in checker.read_buffers() if each in checker.outputs or not each.read_only]
+        return Baseline(time_us, overhead, () if data.complete else tuple(map(checker.buffers.index, writable)))
 
-    def probe(self, region: int, seconds: float) -> None:
-        buffer = self._checker.buffers[region]
+    def find_writes(self, region: int, seconds: float) -> None:
         with self._runs(_RUNS_OF_A_STEP, seconds):
-            self._revealing[buffer] = expected_output.probe(self._checker, buffer)
+            expected_output.find_writes(self._checker, self._checker.buffers[region])
 
     def settle(self, seconds: float) -> Findings:
         """Ends the loading, once the default has agreed with itself."""
         checker = self._checker
         with self._runs(1, seconds):
             expected_output.require_repeatable(checker)
-        self._further = FurtherInputs(checker, self._revealing)
+        self._further = FurtherInputs(checker)
         if checker.data.complete:
             return Findings()
-        outputs = [each for each in checker.outputs.values() if not each.ignored]
+        outputs = checker.judged_outputs()
         unwritten = tuple((each.buffer.name, each.unwritten) for each in outputs if each.unwritten >= _MOSTLY)
-        return Findings(self._further.data_hides_faults, unwritten)
+        hides_writes = any(share > _MUCH_HIDDEN for each in checker.buffers for share in each.revealing.values())
+        return Findings(hides_writes or bool(self._further.roles.constant), unwritten)
 
     def unload(self) -> None:
         self._instruments.release_cache_filler()
-        for name in ("_checker", "_further", "_revealing"):
+        for name in ("_checker", "_further"):
             vars(self).pop(name, None)
 
     def check(self, launches: Launches, seconds: float) -> Timing:
@@ -137,10 +132,10 @@ class Service:
 
     def cases(self, finalists: Sequence[Launches]) -> list[Case]:
         with deadline(BUILD_SECONDS):
-            return self._further.cases(finalists)
+            return list(further_cases(self._checker, self._further.roles, finalists))
 
     def examine(self, case: Case, launches: Launches | None, seconds: float) -> float | None:
-        """Without launches, it runs the default on the case: the answer is its time, or None if it is of no use."""
+        """Checks the launches on the case. Without any, gives the default's time on it, or None if it is of no use."""
         self._build_missing([*(launches or ()), *self._checker.default])
         with self._runs(_RUNS_OF_A_STEP, seconds):
             if launches is None:
@@ -156,7 +151,7 @@ class Service:
             return step(self._checker, *arguments)
 
     def scalar_uses(self, launches: Launches) -> list[ScalarUses | None]:
-        """For each launch; None where its source cannot be followed."""
+        """What each launch does with its arguments; None where its source cannot be followed."""
         with deadline(BUILD_SECONDS):
             return [expected_output.uses_in(self._checker, launch) for launch in launches]
 
@@ -167,7 +162,7 @@ class Service:
             (first,) = self._time(launches, 1, seconds)
         if first > max(_LONG_US, _FAR_BEHIND * best_us) or first > max(_WARM_US, _BEHIND * best_us):
             return Timing((first,), pruned=True)
-        if first > _STEADY_US:
+        if first > STEADY_US:
             return Timing((first,))
         samples = self._samples(launches, first, True, seconds)
         if min(first, *samples) > _BEHIND * best_us:
@@ -184,7 +179,7 @@ class Service:
             return self._checker.time_unchecked(launches)
 
     def sample(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> Timing:
-        """One turn in the final round."""
+        """Times one turn in the final round."""
         self._build_missing(launches)
         self._further.forget()
         with self._runs(1, seconds):
@@ -192,7 +187,7 @@ class Service:
         return Timing(tuple(self._samples(launches, expected_us, hold, seconds)))
 
     def _samples(self, launches: Launches, expected_us: float, hold: bool, seconds: float) -> list[float]:
-        """A short launch is repeated, and its first time dropped: that finds the device idle and the caches cold."""
+        """Times a long launch once. A short one is repeated, less its first time, which finds the caches cold."""
         if expected_us > _LONG_US or self._checker.data.cold:
             return self._time(launches, 1, seconds)
         if hold and expected_us < self._short_us:
@@ -200,7 +195,7 @@ class Service:
         return self._time(launches, 1 + min(max(int(_BURST_US / expected_us), 1), _MOST_SAMPLES), seconds)[1:]
 
     def _build_missing(self, launches: Launches) -> None:
-        """A worker that replaces a dead one must build again, and not on the trial's clock."""
+        """Builds what a dead worker had built, and not on the trial's clock."""
         if missing := self.lacking([launch.variant for launch in launches]):
             with deadline(BUILD_SECONDS):
                 self._programs.build(missing)

@@ -20,11 +20,11 @@ from lwstune.worker.input_values import bounded
 from lwstune.worker.messages import TrialFailed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
-from lwstune.worker.tolerance import EXACT, Limits, magnitudes
+from lwstune.worker.tolerance import EXACT, Allowance, magnitudes
 
 _FLOAT_SPIKE = 1024.0  # times the caller's values, so that it stands out from a sum of many terms
 _FAR_OFF = 0.25
-_RESPONSE = Limits(0.01, 0.0)  # less could be rounding, which another order of summation may swallow
+_RESPONSE = Allowance(0.01, 0.0)  # less could be rounding, which another order of summation may swallow
 
 # For each output, a value that is equal for equal answers.
 _State = dict[Output, object]
@@ -33,8 +33,9 @@ Spike = int | str
 
 
 class Spikes:
-    """`values` has some of the caller's for each buffer, all floats or all integers. Only `far` spikes exceed them.
+    """Places spikes in some buffers, and checks configs' responses to them.
 
+    `values` has some of the caller's for each buffer, all floats or all integers. Only `far` spikes exceed them.
     `responsive` keeps, for each spike, the outputs that it has changed.
     """
 
@@ -56,7 +57,7 @@ class Spikes:
         self._without_spike: dict[tuple[Launch, ...], _State] = {}
 
     def place(self, spike: Spike, place: int, only: CanaryBuffer | None, hurried: bool) -> bool:
-        """A spike at this element of one buffer or all. Says whether the default's answer shows it.
+        """Puts a spike at this element of one buffer or all. Says whether the default's answer shows it.
 
         If `hurried`, earlier spikes of its kind stand in for the default, which runs only if a config is suspect.
         """
@@ -97,14 +98,14 @@ class Spikes:
                 self._require_likeness(output, launches)
 
     def _require_likeness(self, output: Output, launches: Launches) -> None:
-        """For a reduction that only feeds a large output, as a row's maximum does when the row is scaled by it."""
+        """Raises TrialFailed if a large output is far off, as a row is when it is scaled by a wrong maximum."""
         checker = self._checker
         self._state(launches, spiked=False)
         breaks_ties_otherwise = self._differs(output, launches)
         checker.adopt(checker.default)
         self._state(launches)
         largest = float(magnitudes(output.sample()).max(initial=1))
-        found = output.differs(launches[-1], Limits(_FAR_OFF, _FAR_OFF * largest))
+        found = output.differs(launches[-1], Allowance(_FAR_OFF, _FAR_OFF * largest))
         self._show(False)
         checker.adopt(checker.default)
         self._show(True)
@@ -112,7 +113,7 @@ class Spikes:
             raise TrialFailed(Status.WRONG, f"in {output.buffer.name}, {found}")
 
     def _is_skipped(self, output: Output, launches: Launches) -> bool:
-        """Not if the default's response is mere rounding, or if the config only breaks ties another way."""
+        """Whether a missing response is a fault, and not mere rounding or another way to break ties."""
         if not np.isfinite(output.sample()).any():
             return False  # the kernel is not meant for this constant
         self._state(self._checker.default)
@@ -122,7 +123,7 @@ class Spikes:
         return output.tolerance == EXACT or not self._differs(output, launches)
 
     def _differs(self, output: Output, launches: Launches) -> bool:
-        """From the default's answer without a spike."""
+        """Whether the output differs from the default's answer without a spike."""
         return bool(output.differs(launches[-1], _RESPONSE if output.buffer.dtype.kind == "f" else None))
 
     def _show(self, shown: bool) -> None:
@@ -134,8 +135,7 @@ class Spikes:
     def _state(self, launches: Launches, spiked: bool = True) -> _State:
         if not spiked:
             self._show(False)
-        self._checker.run(launches)
-        checksums = self._checker.checksums(thorough=False)
+        checksums = self._checker.run_and_sum(launches)
         if not spiked:
             self._show(True)
         return {

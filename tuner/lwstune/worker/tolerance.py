@@ -15,13 +15,13 @@ _ENOUGH_WHOLE_NUMBERS = 16
 
 
 class Tolerance(NamedTuple):
-    """None suits the type and the data. Zero for both means bit for bit."""
+    """The caller's tolerance. None suits the type and the data. Zero for both means bit for bit."""
 
     rtol: float | None = None
     atol: float | None = None
 
 
-class Limits(NamedTuple):
+class Allowance(NamedTuple):
     """An element may be off by `relative` times its value plus `absolute`, and never by more than `cap`."""
 
     relative: float
@@ -30,7 +30,7 @@ class Limits(NamedTuple):
 
 
 EXACT = Tolerance(0.0, 0.0)
-WHOLE_NUMBERS = Limits(0.0, 0.49)
+WHOLE_NUMBERS = Allowance(0.0, 0.49)
 
 
 def scalar_type(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
@@ -45,14 +45,14 @@ def scalar_type(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     return dtype if dtype.kind in "iuf" and dtype.itemsize <= 8 else None
 
 
-def limits_for(sample: NDArray[Any], tolerance: Tolerance, slack: float = 1, scale: float = 0) -> Limits | None:
-    """For an answer with this sample of values. None means bit for bit.
+def limits_for(sample: NDArray[Any], tolerance: Tolerance, slack: float = 1, scale: float = 0) -> Allowance | None:
+    """The limits for an answer with this sample of values. None means bit for bit.
 
     `slack` widens the limits of floats, and `scale` is the size of a typical element where the sample cannot tell.
     """
     if tolerance == EXACT or sample.dtype.kind != "f":
         # A tolerance is meant for the floats: beside them, an index or a count stays exact unless atol reaches 1.
-        return Limits(0, tolerance.atol) if tolerance.atol and tolerance.atol >= 1 else None
+        return Allowance(0, tolerance.atol) if tolerance.atol and tolerance.atol >= 1 else None
     relative = RELATIVE[sample.itemsize]
     rtol = relative if tolerance.rtol is None else tolerance.rtol
     sizes = magnitudes(sample)
@@ -65,11 +65,11 @@ def limits_for(sample: NDArray[Any], tolerance: Tolerance, slack: float = 1, sca
     counting = tolerance == Tolerance() and len(sizes) >= _ENOUGH_WHOLE_NUMBERS and are_small_whole_numbers(sample)
     # On other data than the caller's a result may underflow, to zero or not quite.
     least = float(np.finfo(sample.dtype).tiny) * (slack > 1)
-    return Limits(slack * rtol, max(slack * atol, least), WHOLE_NUMBERS.absolute if counting else math.inf)
+    return Allowance(slack * rtol, max(slack * atol, least), WHOLE_NUMBERS.absolute if counting else math.inf)
 
 
 def magnitudes(values: NDArray[Any]) -> NDArray[np.float64]:
-    """Of those that are finite and not zero."""
+    """The sizes of the values that are finite and not zero."""
     with np.errstate(invalid="ignore"):
         sizes = np.abs(values.astype(float))
     return np.asarray(sizes[np.isfinite(sizes) & (sizes > 0)])
@@ -84,8 +84,8 @@ def sample_of(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: len(values) // SAMPLED_VALUES | 1]
 
 
-def mismatches(found: NDArray[Any], expected: NDArray[Any], limits: Limits | None) -> NDArray[np.intp]:
-    """The host's form of the kernel `compare`."""
+def mismatches(found: NDArray[Any], expected: NDArray[Any], limits: Allowance | None) -> NDArray[np.intp]:
+    """The places of the elements that are beyond the limits, as the kernel `compare` finds them on the device."""
     bits = f"u{expected.itemsize}"
     places = np.flatnonzero(found.view(bits) != expected.view(bits))
     if not limits:
@@ -96,7 +96,7 @@ def mismatches(found: NDArray[Any], expected: NDArray[Any], limits: Limits | Non
     return np.asarray(places[~close])
 
 
-def difference(found: NDArray[Any], expected: NDArray[Any], limits: Limits | None, first: int = 0) -> str | None:
+def difference(found: NDArray[Any], expected: NDArray[Any], limits: Allowance | None, first: int = 0) -> str | None:
     """Describes the first element that is out of the limits, if there is one. The arrays begin at element `first`."""
     places = mismatches(found, expected, limits)
     if not len(places):
@@ -121,7 +121,7 @@ def struct_difference(
 
 
 def for_sum_of(rows: NDArray[Any], tolerance: Tolerance) -> Tolerance:
-    """Where partial sums cancel, the rounding error is theirs and not the small total's."""
+    """The tolerance for a total. Where partial sums cancel, the rounding error is theirs and not the small total's."""
     if rows.dtype.kind != "f" or tolerance != Tolerance():
         return tolerance
     spread = np.linalg.norm(np.nan_to_num(rows.astype(float), posinf=0, neginf=0), axis=0)
