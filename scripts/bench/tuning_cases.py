@@ -116,6 +116,11 @@ TONE = _each_pixel(
         const float light = 0.01f + dot(pixel, (float4)(0.3f, 0.59f, 0.11f, 0));
         dst[at] = convert_uchar4_sat(255 * pixel * native_powr(light, gamma) / light);""",
 )
+SWAP = _each_pixel(
+    "swap(__global const float *src, __global float *dst, int w, int h, float gain)",
+    """
+        dst[x * h + y] = gain * src[at];""",
+)
 
 
 @dataclass(frozen=True)
@@ -170,6 +175,10 @@ def _fields(w, h):
 
 def _rotation(w, h):
     return [*_plane(w, h), np.float32(math.cos(0.5)), np.float32(math.sin(0.5))]
+
+
+def _scaled(w, h):
+    return [*_plane(w, h), np.float32(0.5)]
 
 
 def _labels(w, h):
@@ -229,4 +238,5 @@ NEW_CASES = [
     Case("turn", ROTATE, _WIDE, _FITS, _BLOCKS, _rotation, _EIGHT),
     Case("dilate", DILATE, _WIDE, _FITS, _BLOCKS, _labels, _EIGHT),
     Case("tone", TONE, _WIDE, _FITS, _BLOCKS, _picture, _EIGHT),
+    Case("swap", SWAP, _WIDE, _FITS, _BLOCKS, _scaled, _EIGHT),
 ]
