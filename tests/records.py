@@ -11,7 +11,7 @@ from lwstune.model.identity import Identity, Origin, Scalar
 from lwstune.model.launch import Launch, Local, Memory, Sampler, Variant
 from lwstune.model.record import Conclusion, Evidence, KernelRun, ProgramRun, Record
 from lwstune.model.result import Finalist, Result, Status, Trial
-from lwstune.model.rule import Rule
+from lwstune.model.rule import Declaration, Rule
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import Source
 from lwstune.model.step import Step, all_given
@@ -51,13 +51,14 @@ def checked(*, radius=3, step=0.5, variant="", family="", origin=Origin.USER, **
         launch = Launch(Variant(SOURCE, "blur", tuple(config.params.items())), (64, 64), config.local_size, arguments)
         guard = Guard(plain.device.key, SOURCE.digest, "blur", (64, 64), (64, 64))
         guard = guard.with_scalars((each.number, each.value) for each in values if each.number in fixed)
-        rule = Rule(result.config_id, config, guard, (Step(*launch[:3], (*all_given(4), *arguments[4:])),))
+        declaration = None if origin == Origin.CAPTURED else Declaration(config, values)
+        rule = Rule(result.config_id, config, guard, (Step(*launch[:3], all_given(len(arguments))),), declaration)
         return Evidence(config, time_us, (launch,), frozenset(fixed), (rule,))
 
     both = (evidence(result.config, result.time_us, {2}), evidence(Config((4, 4), {"VEC": 2}), 15.0, ()))
     return replace(
         plain,
-        identity=replace(plain.identity, variant=variant, scalars=values, family=family, origin=origin),
+        identity=replace(plain.identity, variant=variant, scalars=values, family=family, origin=origin, size=(64, 64)),
         conclusion=plain.conclusion._replace(evidence=both, default_digest="default"),
     )
 

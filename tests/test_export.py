@@ -106,18 +106,33 @@ def test_t4_is_valid_under_kernel_tuners_schema(store):
     schemas = Path(find_spec("kernel_tuner").origin).parent / "schema" / "T4" / document["schema_version"]
     jsonschema.validate(document, json.loads((schemas / "results-schema.json").read_text()))
     first, *_ = entries = document["results"]
-    expected = "correct correct correctness correctness compile runtime runtime timeout"
-    assert [entry["invalidity"] for entry in entries[:8]] == expected.split()
+    expected = "correct correct correctness correctness correctness compile runtime runtime timeout"
+    assert [entry["invalidity"] for entry in entries[:9]] == expected.split()
     assert first["configuration"] == {"local_size.x": 1, "local_size.y": 1, "VEC": 4, "HOW": "rows"}
     assert first["times"] == {"runtimes": [1.5, 2.5]}
     assert first["measurements"] == [{"name": "time", "value": 1.5, "unit": "ms"}]
-    assert entries[8]["configuration"] == {"local_size.x": 0, "local_size.y": 0, "VEC": 1}
-    assert entries[8]["problem"]["config_id"] == "blur_64"
+    assert entries[9]["configuration"] == {"local_size.x": 0, "local_size.y": 0, "VEC": 1}
+    assert entries[9]["problem"]["config_id"] == "blur_64"
+
+
+def test_t4_and_optuna_keep_one_config_id_at_two_sizes_apart(store, capsys):
+    larger = checked(variant="larger", time_us=40)
+    store.save(replace(larger, identity=replace(larger.identity, size=(128, 128))))
+
+    def times(**options):
+        entries = json.loads(exported(store, "t4", **options).read_text())["results"]
+        return {each["problem"]["size"]: each["times"]["runtimes"][0] for each in entries[1::3]}
+
+    assert times() == {"64x64": 0.01, "128x128": 0.04}
+    assert "holds 2 problems" in capsys.readouterr().err
+    assert times(size="128x128") == {"128x128": 0.04}
+    names = optuna.get_all_study_names(f"sqlite:///{exported(store, 'optuna')}")
+    assert sorted(names) == ["blur_64 on Test GPU (128x128)", "blur_64 on Test GPU (64x64)"]
 
 
 def test_optuna_reads_one_study_for_each_problem(store):
     store.save(with_every_status())
-    store.save(record(digest="d2", time_us=7))
+    store.save(checked(digest="d2", time_us=7))
     storage = optuna.storages.RDBStorage(f"sqlite:///{exported(store, 'optuna')}")
     studies = {
         name: optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)
@@ -129,10 +144,10 @@ def test_optuna_reads_one_study_for_each_problem(store):
     }
     every, blur = studies["all on Test GPU"], studies["blur_64 on Test GPU (Test, 1.0, d1)"]
     assert blur.best_params == {"local_x": 8, "local_y": 4, "VEC": 4}
-    assert [trial.state.name for trial in every.trials] == ["COMPLETE", "PRUNED", *["FAIL"] * 6]
-    assert every.trials[7].user_attrs == {"status": "timeout", "message": "why 7"}
-    assert every.trials_dataframe().params_HOW.tolist() == ["rows"] * 8
-    assert every.ask().number == 8
+    assert [trial.state.name for trial in every.trials] == ["COMPLETE", "PRUNED", *["FAIL"] * 7]
+    assert every.trials[8].user_attrs == {"status": "timeout", "message": "why 8"}
+    assert every.trials_dataframe().params_HOW.tolist() == ["rows"] * 9
+    assert every.ask().number == 9
 
 
 def test_the_shipped_database_has_winners_alone(store):

@@ -57,9 +57,9 @@ def _study_names(problems: list[dict[Any, Any]]) -> list[str]:
     """Each name grows until no other study has it."""
     names = ["{config_id} on {device}".format_map(problem) for problem in problems]
     for columns in _TELLING_APART:
-        uses = Counter(names)
-        details = (", ".join(str(problem[name]) for name in columns if problem[name]) for problem in problems)
+        details = [", ".join(str(problem[name]) for name in columns if problem[name]) for problem in problems]
+        kinds = Counter(name for name, _ in set(zip(names, details, strict=True)))
         names = [
-            f"{name} ({more})" if uses[name] > 1 and more else name for name, more in zip(names, details, strict=True)
+            f"{name} ({more})" if kinds[name] > 1 and more else name for name, more in zip(names, details, strict=True)
         ]
     return names
