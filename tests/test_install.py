@@ -106,7 +106,7 @@ def test_the_rule_for_a_very_size_goes_before_one_for_a_range(queue, db, program
             kernel(queue, (size,), None, buffer, ONE)
     assert download(queue, buffer).tolist() == [1003] * 2 + [1002] * 5 + [1]
     assert rows_of(installation.summary())["add"][:3] == (3, "-", "-")
-    assert "not tuned yet (1 of 3)" in installation.summary()
+    assert "not tuned yet (33% of its launches)" in installation.summary()
 
 
 def test_threads_and_queues_may_share_a_kernel(queue, db, program):

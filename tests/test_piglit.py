@@ -10,7 +10,7 @@ import pytest
 
 from layer_runs import driver_of, pyopencl_loader
 from lwstune.capture import capture_file, layer, winners_file
-from lwstune.capture.hot_launches import Sample
+from lwstune.capture.representatives import Representative
 from lwstune.model.device import Device
 from lwstune.tuning.problem import Scope
 
@@ -61,7 +61,7 @@ def under_layer(command, environment, folder, rules=()):
 
 def boldest_rules(launch, device):
     """Those of the rewrite that runs the most work-items together; none if the launch may not be rewritten."""
-    problem = Sample(launch).problem() if launch.source and launch.snapshot else None
+    problem = Representative(launch).problem() if launch.source and launch.snapshot else None
     if problem is None or problem.refusal(device):
         return ()
     rewrites = [config for config in problem.space(device) if config["rewritten"]]

@@ -14,7 +14,7 @@ import lwstune as library
 from captures import regrouping_step, rewrite_step, rows_of, store_rule
 from commands import lwstune, python
 from lwstune.capture import capture_file
-from lwstune.capture.program import run_program
+from lwstune.capture.program import Tuning, run_program
 from lwstune.model.device import Device
 from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.store.store import Store
@@ -91,7 +91,7 @@ def test_a_c_program_is_tuned_and_the_next_run_writes_nothing(db, brighten, nati
     assert "tuning brighten 251x97 (1 of 1)" in tuning.stderr
     assert rows_of(later.stderr) == rows_of(tuning.stderr)
     assert rows_of(later.stderr)["brighten"][:2] == (10, "100.0%")
-    assert "all kernels take" in later.stderr
+    assert later.stderr.startswith("lwstune: kernels take")
     assert db.read_bytes() == stored
 
 
@@ -109,14 +109,14 @@ cl.Kernel(cl.Program(context, source).build(), "beyond")(cl.CommandQueue(context
 def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, queue, monkeypatch):
     allowed, create = [], capture_file.create
     monkeypatch.setattr(capture_file, "create", lambda *given: allowed.append(given[2]) or create(*given))
-    uncopied = KernelRun("k", Device.of(queue.device).key, 3, 1.0, 1.0, capture_file.NO_TIME, ())
+    uncopied = KernelRun("k", Device.of(queue.device).key, 3, 1.0, 1.0, "", (), (("its key", capture_file.NO_TIME),))
     for lacking in ("false", "true"):
         Store(db).save_run(ProgramRun(lacking, 0, 1, (uncopied,)))
-        run_program(["true"], db, True, None, print)
-    run_program(["true"], db, True, 5, print)
+        run_program(["true"], db, Tuning(), print)
+    run_program(["true"], db, Tuning(budget=5), print)
     with Store(db).transaction() as connection:
         connection.exec_driver_sql("UPDATE program_runs SET kernels = 'damaged'")
-    assert run_program(["true"], db, True, None, print) == 0
+    assert run_program(["true"], db, Tuning(), print) == 0
     usual = capture_file.MAX_SECONDS
     assert allowed == [usual, capture_file.UNLIMITED_SECONDS, usual + 5, usual]
 
@@ -158,7 +158,7 @@ def test_pyclesperanto_gives_the_same_bits_on_other_input(db, native):
     tuning = lwstune("run", "--tune", "--budget", 4, "--db", db, *program, env=native)
     later = lwstune("run", "--summary", "--db", db, *program, "--seed", 1, env=native)
     assert later.stdout == python(*program, "--seed", 1, env=native).stdout != tuning.stdout
-    assert "with the winners" in later.stderr
+    assert any(speedup != "-" for _, _, speedup, _ in rows_of(later.stderr).values())
 
 
 def test_stored_winners_are_applied_as_soon_as_they_change(either, script, queue, db):

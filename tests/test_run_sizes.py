@@ -9,7 +9,7 @@ from captures import rows_of
 from commands import lwstune, python
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.hot_launches import TOO_LIGHT, choose_samples, light_launches
+from lwstune.capture.representatives import TOO_LIGHT, choose_representatives, too_light
 from lwstune.model.data import Binding
 from lwstune.model.device import DeviceKey
 from lwstune.model.launch import Memory
@@ -59,7 +59,7 @@ def launches_at(*sizes, saved=2):
 
 def test_a_few_samples_stand_for_a_shrinking_range():
     sizes = range(4096, 0, -16)
-    samples, reasons = choose_samples(launches_at(*sizes), [size**2 for size in sizes])
+    samples, reasons = choose_representatives(launches_at(*sizes), [size**2 for size in sizes])
     assert [(sample.size_varies, sample.launch.varying) for sample in samples] == [(True, {1})] * 2
     assert sum(sample.weight for sample in samples) > 0.98 * sum(size**2 for size in sizes)
     assert all(0.5 <= sizes[index] / each.launch.size[0] <= 2 for each in samples for index in each.members)
@@ -76,13 +76,13 @@ def test_a_few_samples_stand_for_a_shrinking_range():
     ids=["few", "many", "dominant"],
 )
 def test_a_size_that_stands_out_gets_its_own_build(times, expected):
-    samples, _ = choose_samples(launches_at(*times), list(times.values()))
+    samples, _ = choose_representatives(launches_at(*times), list(times.values()))
     assert {sample.launch.size[0]: sample.size_varies for sample in samples} == expected
 
 
 def test_only_a_snapshot_of_equally_long_buffers_is_lent():
     saved, other = launches_at(1000, 100, saved=1)
-    samples, reasons = choose_samples([saved, replace(other, bindings=(Binding(0, 0, 32),))], [1, 1])
+    samples, reasons = choose_representatives([saved, replace(other, bindings=(Binding(0, 0, 32),))], [1, 1])
     assert (len(samples), reasons) == (1, {1: capture_file.NO_TIME})
 
 
@@ -90,7 +90,7 @@ def test_only_a_snapshot_of_equally_long_buffers_is_lent():
     ("seconds", "light"), [([100, 1, 5, 0.5], {1, 3}), ([1e-6], set()), ([1] * 120, set(range(9))), ([0, 0], set())]
 )
 def test_the_launches_that_are_skipped_add_up_to_little(seconds, light):
-    assert light_launches(seconds) == light
+    assert too_light(seconds, sum(seconds)) == light
 
 
 @needs_layer

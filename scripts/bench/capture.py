@@ -22,8 +22,8 @@ import pyopencl as cl
 from capture_programs import PROGRAMS
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch, total_seconds
-from lwstune.capture.hot_launches import Sample
 from lwstune.capture.ready import winners_path
+from lwstune.capture.representatives import Representative
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.guard import Guard
@@ -79,7 +79,7 @@ def recorded(command: list[str], db: Path) -> tuple[float, str, tuple[RecordedLa
 def refusal_of(launch: RecordedLaunch) -> str | None:
     if launch.source is None or not launch.size:
         return launch.unsaved
-    return Sample(launch).problem().refusal(Device.of(device_at(Address(launch.device))))
+    return Representative(launch).problem().refusal(Device.of(device_at(Address(launch.device))))
 
 
 def measure(name: str, size: str, options: argparse.Namespace) -> float:

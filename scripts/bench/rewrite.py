@@ -27,7 +27,7 @@ import pyopencl as cl
 import rewrite_programs
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.hot_launches import Sample
+from lwstune.capture.representatives import Representative
 from lwstune.capture.winners import checks_of
 from lwstune.compiler.analysis.effects import effects_of
 from lwstune.compiler.choices import describe
@@ -100,7 +100,7 @@ def capture(folder: Path, library: str, function: str, size: str) -> Sequence[Re
 
 
 def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: RecordedLaunch) -> Row:
-    problem, device, start = Sample(recorded).problem(), tuner.device, time.perf_counter()
+    problem, device, start = Representative(recorded).problem(), tuner.device, time.perf_counter()
     try:
         config = tuner.tune(problem, TuneOptions(), checks_of(allow_rounding=False)).config
         note = "unchanged" if config == problem.default(device) else describe(config)

@@ -26,7 +26,7 @@ from lwstune.capture.command import own_environment
 from lwstune.capture.outcome import NOT_TUNED
 from lwstune.capture.private_folder import private_folder
 from lwstune.capture.winners import stored_winners
-from lwstune.errors import DeviceError, StoreError
+from lwstune.errors import StoreError
 from lwstune.model.device import DeviceKey
 from lwstune.model.record import KernelRun, ProgramRun
 
@@ -153,8 +153,7 @@ def save_comparison(found: Comparison, program: str, db: Path) -> None:
 
 def compare_program(command: Sequence[str], db: Path, runs: int, say: Callable[[str], None]) -> Comparison:
     """Timing kernels slows a program a little, so further runs do that. The first of those also warm the caches."""
-    if layer.library() is None:
-        raise DeviceError(layer.why_not_started())
+    layer.require_library()
     with private_folder() as folder:
         runner = _Runner(command, db, folder)
         for turn in range(runs):

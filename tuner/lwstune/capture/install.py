@@ -8,11 +8,12 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from lwstune.capture import ready
-from lwstune.capture.outcome import NOT_TUNED, Entry
+from lwstune.capture.outcome import NOT_TUNED, Outcome
 from lwstune.capture.summary import summary_text
 from lwstune.capture.watch import after_pyopencl
 from lwstune.errors import StoreError
@@ -47,7 +48,7 @@ class Installation:
         self._interceptor: Interceptor | None = None
         self._tuner: LaunchTuner | None = None
         self._runtimes: MissTuner | None = None
-        self._final: list[Entry] | None = None
+        self._final: list[Outcome] | None = None
         self._notes: list[str] = []
         self._undo = ExitStack()
         self._undo.callback(after_pyopencl(self._start))
@@ -64,7 +65,7 @@ class Installation:
 
     def summary(self) -> str:
         """Each kernel, its launches, and its gain or the reason for none."""
-        return summary_text(self._entries() if self._final is None else self._final, self._all_notes())
+        return summary_text(self._outcomes() if self._final is None else self._final, self._all_notes())
 
     def uninstall(self) -> None:
         """Gives pyopencl back as it was, and tunes what a budget has put off."""
@@ -75,7 +76,7 @@ class Installation:
         spent = self._runtimes.seconds_spent() if self._runtimes else 0
         self._notes = self._all_notes()
         self._undo.close()
-        self._final, self._interceptor, self._runtimes = self._entries(), None, None
+        self._final, self._interceptor, self._runtimes = self._outcomes(), None, None
         if self._tuner and self._budget:
             try:
                 with warnings.catch_warnings(action="ignore"):
@@ -84,8 +85,8 @@ class Installation:
                 self._notes.append(cause_of(error))
         if self._tunes:
             ready.refresh(self._db)
-        for entry in self._final:
-            entry.drop_snapshot()
+        for outcome in self._final:  # to free the copies of the buffers
+            outcome.launch = replace(outcome.launch, snapshot=None)
 
     def _start(self) -> None:
         try:
@@ -122,13 +123,13 @@ class Installation:
         ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
 
     def _tune_now(self, launch: RecordedLaunch, size_varies: bool) -> str:
-        from lwstune.capture.hot_launches import Sample
+        from lwstune.capture.representatives import Representative
         from lwstune.capture.tuning import reason_of
 
         assert self._tuner
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._tuner.tune(Sample(launch, size_varies))
+                self._tuner.tune(Representative(launch, size_varies))
         except Exception as error:
             return reason_of(error)
         return ""
@@ -137,6 +138,6 @@ class Installation:
         faults = self._interceptor.faults if self._interceptor else ()
         return [*self._notes, *faults, *(self._runtimes.notes() if self._runtimes else ())]
 
-    def _entries(self) -> list[Entry]:
+    def _outcomes(self) -> list[Outcome]:
         launches = self._interceptor.with_winners() if self._interceptor else []
-        return [Entry(launch, winner, launch.unsaved or NOT_TUNED) for launch, winner in launches]
+        return [Outcome(launch, winner, launch.unsaved or NOT_TUNED) for launch, winner in launches]

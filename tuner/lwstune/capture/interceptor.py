@@ -16,7 +16,7 @@ import pyopencl as cl
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.hooks import raw_enqueue
 from lwstune.capture.kernel_state import KernelState, set_arguments
-from lwstune.capture.winners import Winner, Winners, launch_of
+from lwstune.capture.winners import WinnerLookup, launch_of
 from lwstune.capture.winners_file import rewrite_source
 from lwstune.model.config import Size
 from lwstune.model.data import Data
@@ -26,6 +26,7 @@ from lwstune.model.rule import Rule
 from lwstune.opencl.combine import OWN_PROGRAM
 from lwstune.opencl.snapshot import Snapshot
 from lwstune.opencl.waiting import settle
+from lwstune.store.captured import Winner
 from lwstune.tuning.ambient import cause_of
 
 _MOST_ROUTES, _MOST_SAVED_SIZES = 4096, 12
@@ -58,7 +59,7 @@ class Interceptor:
         tune: Callable[[RecordedLaunch, bool], str] | None = None,
     ) -> None:
         self._db, self._saves, self._only_finished, self._tune = db, saves, only_finished, tune
-        self._winners = Winners(db)
+        self._winners = WinnerLookup(db)
         self._rewrites: dict[tuple[cl.Context, cl.Device, Variant], cl.Kernel] = {}
         self.faults: set[str] = set()  # of our own, after each of which the original ran
         self.forget()
@@ -183,7 +184,7 @@ class Interceptor:
             return False
         size_varies = self._saved_sizes[kernel] > _MOST_SAVED_SIZES // 2
         reason = self._tune(replace(saved, varying=self._winners.changing_scalars(saved)), size_varies)
-        self._winners = Winners(self._db)
+        self._winners = WinnerLookup(self._db)
         self._routes.clear()
         winner = self._winners.serving(launch)
         if winner is None or winner == tally.winner:

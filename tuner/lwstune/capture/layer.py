@@ -31,7 +31,7 @@ def environment(base: Mapping[str, str], winners: Path | None = None, folder: Pa
     """`base`, with the layer applying `winners` and recording in `folder`, which `capture_file.create` has prepared."""
     variables = without_layer(base)
     variables |= layer_cache.variables(variables)
-    path = str(_require_library())
+    path = str(require_library())
     # A loader without layers takes the same library for a driver. One with layers then finds no platform in it.
     # It goes last, since the CUDA toolkit's loader leaves only the first name for the program's children.
     for name in _SEARCH_PATHS:
@@ -57,7 +57,7 @@ def export(folder: Path, rules: Iterable[Rule]) -> Path:
 
     from lwstune.capture import winners_file
 
-    built = _require_library()
+    built = require_library()
     folder.mkdir(parents=True, exist_ok=True)
     # An export is for shipping, and often to another user, so only the umask limits who may read it.
     winners_file.write(folder / winners_file.NAME, rules, layer_cache.binaries(), mode=0o666)
@@ -78,7 +78,8 @@ def why_not_started() -> str:
     return "lwstune was installed without its OpenCL layer; install a C compiler, then install lwstune again"
 
 
-def _require_library() -> Path:
+def require_library() -> Path:
+    """Gives the layer, or raises DeviceError with the remedy."""
     path = library()
     if path is None:
         raise DeviceError(why_not_started())

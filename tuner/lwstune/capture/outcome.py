@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.winners import Winner, Winners
+from lwstune.capture.capture_file import RecordedLaunch, total_seconds
+from lwstune.capture.winners import WinnerLookup, checks_of
 from lwstune.compiler.choices import describe
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
 from lwstune.model.record import KernelRun
 from lwstune.model.result import Status
+from lwstune.store.captured import Winner
 
 NOT_TUNED = "not tuned yet"
 
-_MOST_OUTCOMES = 3
+# A kernel's line tells of this many outcomes at most, and of none that has less than this part of its time.
+_MOST_OUTCOMES, _LEAST_SHARE = 3, 0.05
 
 
 @dataclass
-class Entry:
-    """A recorded launch, with its winner or the reason why it has none."""
+class Outcome:
+    """A recorded launch, with its winner or the reason why it has none. The times are sums, and zero if unknown."""
 
     launch: RecordedLaunch
     winner: Winner | None = None
     reason: str = NOT_TUNED
-    default_us: float = field(init=False, default=0)  # of all its launches, untuned; zero if that is not known
-    measured_us: float = field(init=False, default=0)  # of all its launches, as they ran
+    is_refused: bool = False  # the reason lies in the kernel's source, and so holds at any size
+    measured_seconds: float = field(init=False)  # as the launches ran
+    default_seconds: float = field(init=False)  # without the winner
 
     def __post_init__(self) -> None:
         launch = self.launch
@@ -35,86 +38,100 @@ class Entry:
             self.winner, self.reason = None, f"its winner cannot run here ({launch.failure}); run with --tune"
         elif launch.source is None:
             self.reason = launch.unsaved
-        if launch.seconds:
-            self.measured_us = launch.count * launch.seconds * 1e6
-        elif self.winner:
-            self.measured_us = launch.count * self.winner.time_us
-        self.default_us = self.measured_us * self.speedup
+        # The pyopencl hooks time no launch that a winner serves.
+        stored_us = self.winner.time_us if self.winner else 0
+        self.measured_seconds = total_seconds(launch) or launch.count * stored_us / 1e6
+        self.default_seconds = self.measured_seconds * self._speedup
 
-    def take_winner(self, winners: Winners) -> None:
+    def take_winner(self, winners: WinnerLookup) -> None:
         """Looks for one, unless it has one already, or the one that it would get has failed."""
         if self.winner is None and not self.launch.failure:
             self.winner = winners.serving(self.launch)
 
-    def drop_snapshot(self) -> None:
-        self.launch = replace(self.launch, snapshot=None)
+    @property
+    def source_key(self) -> str:
+        return self.launch.source.digest[:8] if self.launch.source else ""
 
     @property
     def key(self) -> str:
-        """Names the launch from one run to the next."""
-        launch = self.launch
-        return f"{launch.source.digest[:8] if launch.source else ''} {size_text(launch.size)}"
+        """Names, from one run to the next, the launches of its kernel for which its reason holds."""
+        return self.source_key if self.is_refused else f"{self.source_key} {size_text(self.launch.size)}"
 
     @property
-    def speedup(self) -> float:
-        return self.winner.speedup if self.winner else 1
+    def tuned_seconds(self) -> float:
+        return self.default_seconds / self._speedup
 
     @property
-    def outcome(self) -> str:
+    def gains(self) -> bool:
+        return self.winner is not None and not self.winner.changes_nothing
+
+    @property
+    def text(self) -> str:
+        """Says how the launch runs, or why it gains nothing."""
         winner = self.winner
         if winner is None:
             return self.reason
         if winner.changes_nothing:
             return _why_no_gain(winner)
         size = f"{size_text(self.launch.size)}: " if winner.is_specialised else ""
-        rounding = ", floats within tolerance" if winner.may_round else ""
-        return f"{size}{describe(winner.config)}{rounding}{_limits(winner)}"
+        rounding = ", floats within tolerance" if winner.checks == checks_of(allow_rounding=True) else ""
+        return f"{size}{describe(winner.rule.config)}{rounding}{_limits(winner)}"
+
+    @property
+    def _speedup(self) -> float:
+        return self.winner.default_time_us / self.winner.time_us if self.winner else 1
 
 
-def kernel_runs(entries: Iterable[Entry]) -> list[KernelRun]:
-    """Sums up each kernel's entries. The heaviest kernel comes first."""
-    kernels: dict[tuple[str, DeviceKey], list[Entry]] = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: -entry.default_us):
-        kernels[entry.launch.kernel, entry.launch.device].append(entry)
-    runs = [
-        KernelRun(
-            *kernel,
-            sum(entry.launch.count for entry in own),
-            sum(entry.default_us for entry in own),
-            sum(entry.default_us / entry.speedup for entry in own),
-            _outcomes(own),
-            tuple(dict.fromkeys(entry.winner.rule.config_id for entry in own if entry.winner)),
-            tuple({entry.key: entry.reason for entry in own if entry.winner is None}.items()),
-        )
-        for kernel, own in kernels.items()
-    ]
-    return sorted(runs, key=lambda run: -run.default_time_us)
+def by_kernel(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
+    """Groups the outcomes by kernel and device. The heaviest group comes first, and so does the heaviest in each."""
+    kernels: dict[tuple[str, DeviceKey], list[Outcome]] = defaultdict(list)
+    for each in sorted(outcomes, key=lambda each: -each.default_seconds):
+        kernels[each.launch.kernel, each.launch.device].append(each)
+    return sorted(kernels.values(), key=lambda own: -sum(each.default_seconds for each in own))
 
 
-def _outcomes(entries: Sequence[Entry]) -> str:
-    counts: Counter[str] = Counter()
-    for entry in entries:
-        counts[entry.outcome] += entry.launch.count
-    if len(counts) == 1:
-        return next(iter(counts))
-    outcomes = [f"{text} ({count} of {counts.total()})" for text, count in counts.items()]
-    more = [f"and {len(outcomes) - _MOST_OUTCOMES} more"] if len(outcomes) > _MOST_OUTCOMES else []
-    return "; ".join([*outcomes[:_MOST_OUTCOMES], *more])
+def kernel_run(outcomes: Sequence[Outcome]) -> KernelRun:
+    """Sums up one kernel's outcomes for the store."""
+    return KernelRun(
+        outcomes[0].launch.kernel,
+        outcomes[0].launch.device,
+        sum(each.launch.count for each in outcomes),
+        sum(each.default_seconds for each in outcomes) * 1e6,
+        sum(each.tuned_seconds for each in outcomes) * 1e6,
+        kernel_text(outcomes),
+        tuple(dict.fromkeys(each.winner.rule.config_id for each in outcomes if each.winner)),
+        tuple({each.key: each.reason for each in outcomes if each.winner is None}.items()),
+    )
+
+
+def kernel_text(outcomes: Sequence[Outcome]) -> str:
+    """Says how one kernel's launches run, as far as they matter to its time."""
+    is_timed = all(each.default_seconds for each in outcomes)
+    weights: dict[str, float] = defaultdict(float)
+    for each in outcomes:
+        weights[each.text] += each.default_seconds if is_timed else each.launch.count
+    total = sum(weights.values()) or 1
+    first, *others = sorted(weights, key=lambda text: -weights[text])
+    told = [first, *(text for text in others if weights[text] >= _LEAST_SHARE * total)][:_MOST_OUTCOMES]
+    if weights[first] > (1 - _LEAST_SHARE) * total:
+        return first
+    whole = "time" if is_timed else "launches"
+    return "; ".join(f"{text} ({weights[text] / total:.0%} of its {whole})" for text in told)
 
 
 def _why_no_gain(winner: Winner) -> str:
-    statuses = winner.counts.statuses
-    unbuilt, others = statuses.get(Status.BUILD_ERROR, 0), sum(statuses.values()) - 1
-    refused = others - unbuilt - (statuses.get(Status.OK, 0) + statuses.get(Status.PRUNED, 0) - 1)
-    if unbuilt:
-        reason = f"{unbuilt} of {others} rewrites did not build, which is lwstune's fault (see `lwstune report`)"
-    elif statuses and refused:
-        reason = f"{refused} of {others} configs did not give the original's output, and no other is faster"
-    elif statuses and not others and not winner.finished:
+    counts = winner.counts
+    if sum(counts.statuses.values()) == 1 and not winner.finished:
         return "the budget ran out before anything was tried; run with --tune again to go on"
+    if counts.refusal:
+        reason = f"the fastest rewrite may not serve: {counts.refusal}"
+    elif Status.BUILD_ERROR in counts.statuses:
+        reason = "some rewrites did not build, which is lwstune's fault (see `lwstune report`), and no other is faster"
+    elif counts.statuses.keys() - {Status.OK, Status.PRUNED}:
+        reason = "some configs did not give the original's output, and no other is faster"
     else:
         reason = "nothing that was tried is faster"
-    return reason + _limits(winner) + ("" if winner.finished else ", but the budget cut it short")
+    return reason + _limits(winner) + ("" if winner.finished else ", but the budget cut the search short")
 
 
 def _limits(winner: Winner) -> str:

@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from lwstune.capture import layer
 from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.capture.winners import Winner, launch_of
+from lwstune.capture.winners import launch_of
 from lwstune.capture.winners_file import rewrite_source
 from lwstune.errors import Error
 from lwstune.model.data import Data
@@ -22,6 +22,7 @@ from lwstune.model.guard import Call
 from lwstune.model.launch import Launch, Variant
 from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.images import copy_image, create_image
+from lwstune.store.captured import Winner
 
 # These drivers finish compiling a kernel at its first launch with a local size, and cache that by themselves.
 _COMPILING_AT_LAUNCH = ("Portable Computing Language", "rusticl")

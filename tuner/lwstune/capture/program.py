@@ -7,18 +7,19 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from lwstune.capture import capture_file, layer, ready, startup
 from lwstune.capture.capture_file import Recording
 from lwstune.capture.child import interrupt_on_requests_to_end, run_child
 from lwstune.capture.command import own_environment, program_name
-from lwstune.capture.hot_launches import TOO_LIGHT, light_launches
-from lwstune.capture.outcome import NOT_TUNED, Entry, kernel_runs
+from lwstune.capture.outcome import NOT_TUNED, Outcome, by_kernel, kernel_run
 from lwstune.capture.private_folder import private_folder
-from lwstune.capture.summary import prospect, summary_text, whole_run
-from lwstune.capture.winners import Winners, checks_of
-from lwstune.errors import DeviceError, InputError, StoreError
-from lwstune.model.record import ProgramRun
+from lwstune.capture.representatives import TOO_LIGHT, too_light
+from lwstune.capture.summary import advice, prospect, summary_text
+from lwstune.capture.winners import WinnerLookup, checks_of
+from lwstune.errors import InputError, StoreError
+from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
 from lwstune.tuning.ambient import MissTuner, cause_of
@@ -28,54 +29,57 @@ Say = Callable[[str], None]
 _LEAST_OWN_SHARE = 0.1  # of a recorded run; snapshots that are taken side by side can add up to more than all of it
 
 
-def run_program(
-    command: Sequence[str], db: Path, tune: bool, budget: float | None, say: Say, allow_rounding: bool = False
-) -> int:
-    """Gives the program's exit status. No fault of ours, or of the database, stops the program or changes that."""
+class Tuning(NamedTuple):
+    """What `--tune` and its options ask for."""
+
+    budget: float | None = None
+    allow_rounding: bool = False
+
+
+def run_program(command: Sequence[str], db: Path, tuning: Tuning | None, say: Say) -> int:
+    """Runs the program and gives its exit status. No fault of ours, or of the database, stops it or changes that."""
+    program, notes = program_name(command), []
     with ExitStack() as cleanup:
         try:
             folder = cleanup.enter_context(private_folder())
-            runtimes, notes = MissTuner(folder / "runtimes.log", budget), []
+            runtimes = MissTuner(folder / "runtimes.log", tuning.budget if tuning else None)
             try:
-                variables = _prepare(folder, db, runtimes if tune else None, program_name(command), allow_rounding)
+                variables = _prepare(folder, db, tuning, program) | (runtimes.variables() if tuning else {})
             except (StoreError, InputError) as error:
-                variables, notes, tune = _prepare(folder, None, None), [cause_of(error)], False
+                variables, notes, tuning = _prepare(folder, None, None, program), [cause_of(error)], None
         except OSError as error:
             say(f"lwstune: the program runs untouched, since no temporary files can be written: {error}")
             return run_child(command, own_environment()).status
 
         started_at = time.time()
         status, seconds, _, told_to_end = run_child(command, variables)
-        run = ProgramRun(program_name(command), started_at, seconds, ())
+        ended_at = time.monotonic()
 
-        entries: list[Entry] = []
+        outcomes: list[Outcome] = []
         try:
-            deadline = time.monotonic() + (budget or math.inf) - runtimes.seconds_spent()
             recording = capture_file.read(folder) if layer.library() else startup.read(folder)
-            run = run._replace(wall_seconds=max(seconds - recording.saving_seconds, _LEAST_OWN_SHARE * seconds))
+            seconds = max(seconds - recording.saving_seconds, _LEAST_OWN_SHARE * seconds)
             notes += [*_notes_on(recording), *runtimes.notes()]
-            entries = _entries(recording, db)
-            if tune and entries and not told_to_end:
-                _tune(entries, db, deadline, run, say, allow_rounding)
-            elif entries:
-                _recall_reasons(entries, db, run.program)
-                if not any(entry.winner for entry in entries):
-                    notes += _prospect(entries, seconds)
-                if any(each.outcome.startswith(NOT_TUNED) for each in entries):
-                    notes.append("run with --tune to tune the rest")
+            winners = WinnerLookup(db, {launch.served_by for launch in recording.launches})
+            outcomes = [Outcome(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
+            if tuning and outcomes and not told_to_end:
+                deadline = ended_at + (tuning.budget or math.inf) - runtimes.seconds_spent()
+                _tune(outcomes, db, ProgramRun(program, started_at, seconds, ()), deadline, tuning, say)
+            elif outcomes:
+                _recall_reasons(outcomes, db, program)
+                notes += advice(outcomes, seconds)
         except KeyboardInterrupt:
             notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
         except Exception as error:
             if cause_of(error) not in notes:
                 notes.append(cause_of(error))
-        say(summary_text(entries, notes, run.wall_seconds))
+        say(summary_text(outcomes, notes, seconds))
     return status
 
 
 def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: Say) -> int:
     """Records the program as it is, with no winner applied, and gives its exit status."""
-    if layer.library() is None:
-        raise DeviceError(layer.why_not_started())
+    layer.require_library()
     try:
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; name a new folder")
@@ -85,87 +89,67 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
         raise InputError(f"cannot write in {folder}: {error.strerror}; mend that, or name another folder") from None
     status = run_child(command, layer.environment(own_environment(), None, folder)).status
     recording = capture_file.read(folder)
-    entries = [Entry(launch, reason="saved" if launch.snapshot else launch.unsaved) for launch in recording.launches]
-    saved = any(each.launch.snapshot for each in entries)
-    advice = [f"to tune what was saved, run: lwstune tune {folder}"] if saved else []
-    say(summary_text(entries, [*_notes_on(recording), *advice]))
+    outcomes = [Outcome(each, reason="saved" if each.snapshot else each.unsaved) for each in recording.launches]
+    next_step = [f"to tune what was saved, run: lwstune tune {folder}"]
+    has_saved = any(each.snapshot for each in recording.launches)
+    say(summary_text(outcomes, [*_notes_on(recording), *(next_step if has_saved else [])]))
     return status
 
 
-def _prepare(
-    folder: Path, db: Path | None, tuner: MissTuner | None, program: str = "", allow_rounding: bool = False
-) -> dict[str, str]:
-    """Gives the program's environment. With a tuner for its runtimes, its other launches are saved for tuning."""
-    variables, saves = own_environment(), tuner is not None
+def _prepare(folder: Path, db: Path | None, tuning: Tuning | None, program: str) -> dict[str, str]:
+    """Makes the folder ready for a recording, which has snapshots only for a tuning. Gives the program's variables."""
+    variables, winners = own_environment(), None
     if db:
         with reading(db):
-            variables |= {"LWSTUNE_DB": str(db)} | (tuner.variables() if tuner else {})
+            variables["LWSTUNE_DB"] = str(db)
     if layer.library() is None:
-        return startup.environment(variables, folder, db, saves)
-    winners = ready.winners_in(db, folder, checks_of(allow_rounding) if saves else None) if db else None
+        return startup.environment(variables, folder, db, saves=tuning is not None)
     seconds = capture_file.MAX_SECONDS
-    # A short program with large buffers could otherwise never be tuned.
-    if db and tuner and _lacked_time(db, program):
-        seconds = min(seconds + (tuner.budget or math.inf), capture_file.UNLIMITED_SECONDS)
-    capture_file.create(folder, capture_file.MAX_BYTES if saves else 0, seconds)
+    if db:
+        winners = ready.winners_in(db, folder, checks_of(tuning.allow_rounding) if tuning else None)
+        # A short program with large buffers could otherwise never be tuned.
+        if tuning and any(capture_file.NO_TIME in dict(each.reasons).values() for each in _last_tuning(db, program)):
+            seconds = min(seconds + (tuning.budget or math.inf), capture_file.UNLIMITED_SECONDS)
+    capture_file.create(folder, capture_file.MAX_BYTES if tuning else 0, seconds)
     return layer.environment(variables, winners, folder)
 
 
-def _lacked_time(db: Path, program: str) -> bool:
+def _last_tuning(db: Path, program: str) -> list[KernelRun]:
+    """Gives the kernels of the program's last tuning on each device."""
     with suppress(Exception):  # a damaged row is no reason to stop the program
-        runs = _runs_of(db, program)
-        latest = (run for run in runs if run.started_at == runs[0].started_at)
-        return any(capture_file.NO_TIME in kernel.outcome for run in latest for kernel in run.kernels)
-    return False
+        return [kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels]
+    return []
 
 
-def _runs_of(db: Path, program: str) -> list[ProgramRun]:
-    """Its last tuning on each device, the newest first."""
-    return [run for run in stored_runs(db) if run.program == program]
-
-
-def _entries(recording: Recording, db: Path) -> list[Entry]:
-    served = {launch.served_by for launch in recording.launches if launch.served_by}
-    winners = Winners(db, served)
-    return [Entry(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
-
-
-def _recall_reasons(entries: Sequence[Entry], db: Path, program: str) -> None:
+def _recall_reasons(outcomes: Sequence[Outcome], db: Path, program: str) -> None:
     """Says why launches have no winner, wherever tuning again would give them none either."""
-    winners, light = Winners(db), light_launches([entry.measured_us for entry in entries])
-    kernels = (kernel for run in _runs_of(db, program) for kernel in run.kernels)
-    reasons = {(each.device, each.kernel, key): reason for each in kernels for key, reason in each.reasons}
-    reasons = {key: reason for key, reason in reasons.items() if reason != NOT_TUNED}
-    for index, entry in enumerate(entries):
-        if entry.outcome != NOT_TUNED:
-            continue
-        if reason := reasons.get((entry.launch.device, entry.launch.kernel, entry.key)):
-            entry.reason = f"at the last tuning, {reason}"
-        elif index in light and entry.default_us:
-            entry.reason = TOO_LIGHT
-        elif winners.know_kernel(entry.launch):
-            entry.reason = f"{NOT_TUNED} for this size or these arguments"
+    winners, earlier = WinnerLookup(db), {(each.device, each.kernel): each for each in _last_tuning(db, program)}
+    untuned = by_kernel(each for each in outcomes if each.text == NOT_TUNED)
+    total = sum(each.measured_seconds for each in outcomes)
+    light = too_light([sum(each.measured_seconds for each in own) for own in untuned], total)
+    for number, own in enumerate(untuned):
+        kernel = earlier.get((own[0].launch.device, own[0].launch.kernel))
+        reasons = {key: reason for key, reason in (kernel.reasons if kernel else ()) if reason != NOT_TUNED}
+        for outcome in own:
+            if reason := reasons.get(outcome.key) or reasons.get(outcome.source_key):
+                outcome.reason = f"at the last tuning, {reason}"
+            elif number in light:
+                outcome.reason = TOO_LIGHT
+            elif winners.know_kernel(outcome.launch):
+                outcome.reason = f"{NOT_TUNED} for this size or these arguments"
 
 
-def _tune(entries: Sequence[Entry], db: Path, deadline: float, run: ProgramRun, say: Say, allow_rounding: bool) -> None:
+def _tune(outcomes: Sequence[Outcome], db: Path, run: ProgramRun, deadline: float, tuning: Tuning, say: Say) -> None:
     from lwstune.capture.tuning import LaunchTuner
 
     interrupt_on_requests_to_end()  # so that the copies of the program's buffers are still deleted
-    for note in _prospect(entries, run.wall_seconds):
-        say(f"lwstune: {note}")
-    tuner = LaunchTuner(db, say, allow_rounding)
-    try:
-        tuner.tune_heaviest(entries, deadline)
-    finally:
-        try:
-            tuner.store.save_run(run._replace(kernels=tuple(kernel_runs(entries))))
-        finally:
-            ready.refresh(db)
-
-
-def _prospect(entries: Sequence[Entry], wall_seconds: float) -> list[str]:
-    kernel_seconds = sum(entry.default_us for entry in entries) / 1e6
-    return [prospect(kernel_seconds, whole_run(entries, wall_seconds)[0])] if kernel_seconds else []
+    if kernel_seconds := sum(each.measured_seconds for each in outcomes):
+        say(f"lwstune: {prospect(kernel_seconds, run.wall_seconds)}")
+    tuner = LaunchTuner(db, say, tuning.allow_rounding)
+    with ExitStack() as finish:
+        finish.callback(ready.refresh, db)
+        finish.callback(lambda: tuner.store.save_run(run._replace(kernels=tuple(map(kernel_run, by_kernel(outcomes))))))
+        tuner.tune_heaviest(outcomes, deadline)
 
 
 def _notes_on(recording: Recording) -> list[str]:

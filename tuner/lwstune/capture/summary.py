@@ -3,35 +3,64 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from lwstune.capture.outcome import Entry, kernel_runs
-from lwstune.model.record import KernelRun
+from lwstune.capture.outcome import NOT_TUNED, Outcome, by_kernel, kernel_text
 
-MOST_KERNELS = 12  # that a table lists; the lighter ones share a line
+T = TypeVar("T")
 
+_MOST_ROWS = 12
 _ENOUGH_TIMED = 0.9  # of a kernel's launches, for its figures to be shown
 _MOST_SHARE = 0.99  # of a run, above which the host's part is too small to divide by
+_WORTH_TUNING = 0.005  # of a run
 
 
-def summary_text(entries: Sequence[Entry], notes: Iterable[str], wall_seconds: float | None = None) -> str:
-    """`wall_seconds` is the time of the run that the entries are from."""
-    runs = kernel_runs(entries)
-    lines = _table(entries, runs) if runs else ["lwstune: no kernel launch was captured"]
-    for note, count in Counter([*_gain(entries, wall_seconds), *notes]).items():
+def summary_text(outcomes: Sequence[Outcome], notes: Iterable[str], wall_seconds: float | None = None) -> str:
+    """Gives the kernels' share of a run that took `wall_seconds`, a table of them, the gain, and the notes."""
+    measured = sum(each.measured_seconds for each in outcomes)
+    lines = []
+    if wall_seconds and measured:
+        is_tuned = any(each.winner for each in outcomes)
+        lines.append(f"lwstune: {(share_of_run if is_tuned else prospect)(measured, wall_seconds)}")
+    lines += _table(outcomes) if outcomes else ["lwstune: no kernel launch was captured"]
+    for note, count in Counter([*_gain(outcomes, wall_seconds), *notes]).items():
         lines.append(f"lwstune: {note}" + (f" ({count} times)" if count > 1 else ""))
     return "\n".join(lines)
+
+
+def share_of_run(kernel_seconds: float, wall_seconds: float) -> str:
+    share = kernel_seconds / wall_seconds
+    if share > _MOST_SHARE:
+        return f"kernels take all of this {duration(wall_seconds)} run"
+    return f"kernels take {duration(kernel_seconds)} of this {duration(wall_seconds)} run ({share:.0%})"
 
 
 def prospect(kernel_seconds: float, wall_seconds: float) -> str:
     """Says what share of a run the kernels take, and so the most that tuning can gain."""
     share = kernel_seconds / wall_seconds
-    if share > _MOST_SHARE:
-        return f"kernels take all of this {duration(wall_seconds)} run, so it gains what they gain"
-    return (
-        f"kernels take {duration(kernel_seconds)} of this {duration(wall_seconds)} run ({share:.0%}), "
-        f"so tuning can make it at most {1 / (1 - share):.2f}x as fast"
-    )
+    most = "it gains what they gain"
+    if share <= _MOST_SHARE:
+        most = f"tuning can make it at most {1 / (1 - share):.2f}x as fast"
+    return f"{share_of_run(kernel_seconds, wall_seconds)}, so {most}"
+
+
+def advice(outcomes: Sequence[Outcome], wall_seconds: float) -> list[str]:
+    """Asks for a tuning if launches that matter to the run have never had one."""
+    untuned = [each for each in outcomes if each.text.startswith(NOT_TUNED)]
+    is_partly_tuned = any(each.winner for each in outcomes)
+    if 0 < sum(each.measured_seconds for each in untuned) < _WORTH_TUNING * wall_seconds:
+        return [] if is_partly_tuned else ["the kernels are too small a part of this run for --tune to speed it up"]
+    return [f"run with --tune to tune {'the rest' if is_partly_tuned else 'these kernels'}"] if untuned else []
+
+
+def folded(kernels: Iterable[tuple[str, list[T]]]) -> list[tuple[str, list[T]]]:
+    """Joins the last of a long list of named rows into one."""
+    rows = list(kernels)
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    lighter = rows[_MOST_ROWS - 1 :]
+    return [*rows[: _MOST_ROWS - 1], (f"{len(lighter)} lighter kernels", [each for _, own in lighter for each in own])]
 
 
 def duration(seconds: float) -> str:
@@ -40,55 +69,48 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:,.2f} s"
 
 
-def _table(entries: Sequence[Entry], runs: Sequence[KernelRun]) -> list[str]:
-    timed: Counter[object] = Counter()
-    for entry in entries:
-        timed[entry.launch.kernel, entry.launch.device] += entry.launch.count if entry.default_us else 0
-    total_us, one_device = sum(run.default_time_us for run in runs), len({run.device for run in runs}) == 1
+def _table(outcomes: Sequence[Outcome]) -> list[str]:
+    total = sum(each.default_seconds for each in outcomes)
+    has_one_device = len({each.launch.device for each in outcomes}) == 1
 
-    def figures(own: Sequence[KernelRun]) -> str:
-        share = speedup = "-"
-        if sum(timed[run.kernel, run.device] for run in own) >= _ENOUGH_TIMED * sum(run.launches for run in own):
-            before, after = sum(run.default_time_us for run in own), sum(run.time_us for run in own)
-            share = f"{before / total_us:.1%}"
-            speedup = f"{before / after:.2f}x" if any(run.config_ids for run in own) else "-"
-        return f"{sum(run.launches for run in own):8}  {share:>6}  {speedup:>8}"
+    def name_of(outcome: Outcome) -> str:
+        return outcome.launch.kernel + ("" if has_one_device else f" on {outcome.launch.device.name}")
 
-    listed = runs if len(runs) <= MOST_KERNELS else runs[: MOST_KERNELS - 1]
     rows = [("kernel", "launches   share  speed-up  how it runs")]
-    for run in listed:
-        name = run.kernel if one_device else f"{run.kernel} on {run.device.name}"
-        rows.append((name, f"{figures([run])}  {run.outcome}"))
-    if lighter := runs[len(listed) :]:
-        rows.append((f"{len(lighter)} lighter kernels", figures(lighter)))
+    for name, own in folded((name_of(own[0]), own) for own in by_kernel(outcomes)):
+        launches, share, speedup = sum(each.launch.count for each in own), "-", "-"
+        before, after = _seconds(own)
+        if before and sum(each.launch.count for each in own if each.default_seconds) >= _ENOUGH_TIMED * launches:
+            share = f"{before / total:.1%}"
+            speedup = f"{before / after:.2f}x" if any(each.winner for each in own) else "-"
+        how = kernel_text(own) if name == name_of(own[0]) else ""
+        rows.append((name, f"{launches:8}  {share:>6}  {speedup:>8}  {how}"))
     width = max(len(name) for name, _ in rows)
-    return [f"{name:{width}}  {rest}" for name, rest in rows]
+    return [f"{name:{width}}  {rest}".rstrip() for name, rest in rows]
 
 
-def _gain(entries: Sequence[Entry], wall_seconds: float | None) -> list[str]:
-    before = sum(entry.default_us for entry in entries) / 1e6
-    after = sum(entry.default_us / entry.speedup for entry in entries) / 1e6
-    if not after or not any(entry.winner for entry in entries):
-        return []
+def _gain(outcomes: Sequence[Outcome], wall_seconds: float | None) -> Iterator[str]:
+    if not any(each.gains for each in outcomes):
+        yield from ["no winner changes these kernels"] if any(each.winner for each in outcomes) else []
+        return
+    before, after = _seconds(outcomes)
+    if not after:
+        return
     # The pyopencl hooks time no launch unless they are tuning.
-    subject = "all kernels" if all(entry.default_us for entry in entries) else "the tuned launches"
+    subject = "all kernels" if all(each.default_seconds for each in outcomes) else "the tuned launches"
     times = f"{duration(after)} with the winners and {duration(before)} without"
-    lines = [f"{subject} take {times}, a speed-up of {before / after:.2f}x"]
+    yield f"{subject} take {times}, a speed-up of {before / after:.2f}x"
     if wall_seconds:
-        plain, tuned = whole_run(entries, wall_seconds)
-        lines.append(
+        measured = sum(each.measured_seconds for each in outcomes)
+        # Kernels that run side by side can take longer in all than the run does.
+        host, scale = max(wall_seconds - measured, 0), min(wall_seconds / measured, 1)
+        plain, tuned = host + scale * before, host + scale * after
+        yield (
             f"the whole run should take {duration(tuned)} in place of {duration(plain)}, "
             f"a speed-up of {plain / tuned:.2f}x; `lwstune compare` measures it"
         )
-    return lines
 
 
-def whole_run(entries: Sequence[Entry], wall_seconds: float) -> tuple[float, float]:
-    """Estimates the seconds of the run without any winner, and with the entries' own."""
-    measured = sum(entry.measured_us for entry in entries) / 1e6
-    host = max(wall_seconds - measured, 0)
-    # Kernels that run side by side can take longer in all than the run does.
-    scale = min(wall_seconds / measured, 1) / 1e6
-    plain = sum(entry.default_us for entry in entries)
-    tuned = sum(entry.default_us / entry.speedup for entry in entries)
-    return host + scale * plain, host + scale * tuned
+def _seconds(outcomes: Sequence[Outcome]) -> tuple[float, float]:
+    """Gives their time without the winners, and with them."""
+    return sum(each.default_seconds for each in outcomes), sum(each.tuned_seconds for each in outcomes)

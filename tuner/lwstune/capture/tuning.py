@@ -12,15 +12,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lwstune.capture.hot_launches import Sample, choose_samples
-from lwstune.capture.outcome import Entry
+from lwstune.capture.outcome import Outcome
+from lwstune.capture.representatives import Representative, choose_representatives
 from lwstune.capture.summary import duration
-from lwstune.capture.winners import Winners, checks_of, stored_winners
-from lwstune.errors import DeviceError, Error, KernelError
+from lwstune.capture.winners import WinnerLookup, checks_of, stored_winners
+from lwstune.compiler.untouched import Untouched
+from lwstune.errors import DeviceError, Error
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
 from lwstune.opencl.devices import Address, all_devices
+from lwstune.store.captured import Winner
 from lwstune.tuning.ambient import cause_of
 
 if TYPE_CHECKING:
@@ -33,18 +35,20 @@ _UNSERVED_SIZE = "the winner at a nearby size does not suit this one; run with -
 _UNSERVED_SCALAR = "its winner could be checked at only one value of an argument that keeps changing"
 
 # A launch gets this long if the budget has it, since a shorter search would end before it has tried anything.
-_USEFUL_SECONDS = {"cpu": 3.0}
-_USEFUL_SECONDS_ELSEWHERE, _SHORTEST_SECONDS = 1.5, 0.5
+_USEFUL_SECONDS, _USEFUL_SECONDS_ON_CPU, _SHORTEST_SECONDS = 1.5, 3.0, 0.5
 _MINOR_SHARE = 0.05  # of the device's time, below which a rapid search will do
 _OVERRUN_SHARE, _OVERRUN_SECONDS = 0.15, 1.0
 _PROGRESS_SECONDS = 4.0
 
 
 class LaunchTuner:
+    """Tunes captured launches into one database. With `say`, it tells how that is going."""
+
     def __init__(self, db: Path, say: Callable[[str], None] | None = None, allow_rounding: bool = False) -> None:
         self._db, self._say, self._allow_rounding = db, say, allow_rounding
         self._tuned: set[str] = set()  # config_ids
-        self._cutoff: float | None = None  # one for all launches, so that their overruns do not add up
+        # On the monotonic clock. All launches have one cutoff, so that their overruns do not add up.
+        self._deadline = self._cutoff = math.inf
 
     @cached_property
     def store(self) -> Store:
@@ -52,47 +56,44 @@ class LaunchTuner:
 
         return Store(self._db)
 
-    def tune_heaviest(self, entries: Sequence[Entry], deadline: float = math.inf) -> None:
-        """Gives each entry that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
-        if deadline < math.inf:
-            self._cutoff = deadline + _OVERRUN_SHARE * max(deadline - time.monotonic(), 0) + _OVERRUN_SECONDS
-        times, known = [entry.measured_us for entry in entries], Winners(self._db)
-        samples, reasons = choose_samples([each.launch for each in entries], times, lambda n: not entries[n].winner)
+    def tune_heaviest(self, outcomes: Sequence[Outcome], deadline: float = math.inf) -> None:
+        """Gives each launch that lacks a winner either one or a reason. `deadline` is on the monotonic clock."""
+        self._deadline = deadline
+        self._cutoff = deadline + _OVERRUN_SHARE * max(self._seconds_left, 0) + _OVERRUN_SECONDS
+        launches, times = [each.launch for each in outcomes], [each.measured_seconds for each in outcomes]
+        chosen, reasons = choose_representatives(launches, times, {n for n, each in enumerate(outcomes) if each.winner})
         for index, reason in reasons.items():
-            entries[index].reason = reason
-        lacking = [entry for entry in entries if not entry.winner]
+            outcomes[index].reason = reason
+        known = WinnerLookup(self._db)
+        chosen = [each.with_varying(known.changing_scalars(each.launch)) for each in chosen]
         # What has no winner at all goes before the searches that an earlier budget cut short.
-        samples.sort(key=lambda sample: known.serving(sample.launch) is not None)
+        chosen.sort(key=lambda each: known.serving(each.launch) is not None)
         try:
-            unfinished = self._tune_each(samples, entries, known, deadline)
+            unfinished = self._tune_each(chosen, outcomes)
             # The later launches may have needed less than their shares.
-            if unfinished and deadline - time.monotonic() > _SHORTEST_SECONDS:
-                self._tune_each(unfinished, entries, known, deadline)
+            if self._seconds_left > _SHORTEST_SECONDS:
+                self._tune_each(unfinished, outcomes)
         finally:
-            winners = Winners(self._db)
-            for entry in lacking:
-                entry.take_winner(winners)
+            winners = WinnerLookup(self._db)
+            for outcome in outcomes:
+                outcome.take_winner(winners)
 
-    def tune(self, sample: Sample, deadline: float = math.inf, share: float = 1, mode: Mode = Mode.NORMAL) -> None:
-        """Spends about that share of the time to the deadline."""
+    def tune(self, chosen: Representative, share: float = 1, mode: Mode = Mode.NORMAL) -> None:
+        """Tunes one launch in about that share of the time that is left, and leaves its winners compiled."""
         from lwstune.tuning.compile_pool import warm_up
 
-        device, problem = _opened(sample.launch.device), sample.problem(self._allow_rounding)
+        device, problem = _opened(chosen.launch.device), chosen.problem(self._allow_rounding)
         if refusal := problem.refusal(Device.of(device)):
-            raise KernelError(refusal)
-        options = TuneOptions(mode, force=bool(sample.launch.failure))
+            raise Untouched(refusal)
+        options = TuneOptions(mode, force=bool(chosen.launch.failure))
         warm_up(device, problem, options)
         from lwstune.capture.precompile import precompile
         from lwstune.tuning.tuner import Tuner
 
-        tuner = Tuner(device, self.store)
-        if deadline < math.inf:
-            left, useful = (
-                deadline - time.monotonic(),
-                _USEFUL_SECONDS.get(tuner.device.kind, _USEFUL_SECONDS_ELSEWHERE),
-            )
+        tuner, checks = Tuner(device, self.store), checks_of(self._allow_rounding)
+        if (left := self._seconds_left) < math.inf:
+            useful = _USEFUL_SECONDS_ON_CPU if tuner.device.kind == "cpu" else _USEFUL_SECONDS
             options = replace(options, budget=max(min(max(left * share, useful), left), _SHORTEST_SECONDS))
-        checks = checks_of(self._allow_rounding)
         if self._say is None:
             result = tuner.tune(problem, options, checks, cutoff=self._cutoff)
         else:
@@ -100,44 +101,44 @@ class LaunchTuner:
                 watch = progress.trials.append
                 result = tuner.tune(problem, options, checks, watch, step=progress.begin, cutoff=self._cutoff)
         self._tuned.add(result.config_id)
-        winners = stored_winners(self._db, config_ids=[result.config_id])
-        precompile(device, sample.launch, winners, self._cutoff or math.inf)
+        precompile(device, chosen.launch, stored_winners(self._db, config_ids=[result.config_id]), self._cutoff)
 
-    def _tune_each(
-        self, samples: Sequence[Sample], entries: Sequence[Entry], known: Winners, deadline: float
-    ) -> list[Sample]:
-        """Gives those whose search the budget cut short."""
-        total, unfinished, begun = sum(entry.measured_us for entry in entries), [], set[object]()
-        for number, sample in enumerate(samples):
-            launch, fresh = sample.launch, Winners(self._db, self._tuned)
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _tune_each(self, queue: Sequence[Representative], outcomes: Sequence[Outcome]) -> list[Representative]:
+        """Tunes them in order, notes why their members may lack a winner, and gives those that were cut short."""
+        total, unfinished = sum(each.measured_seconds for each in outcomes), []
+        for number, chosen in enumerate(queue):
             # Launches that differ only in a float, say, have one winner.
-            if (found := fresh.serving(launch)) and found.finished and found.is_specialised and not sample.size_varies:
+            found = self._new_winner(chosen)
+            if found and found.finished and found.is_specialised and not chosen.size_varies:
                 continue
+            reason, is_refused = OUT_OF_TIME, False
             # The first launch always gets its turn, so that even a small budget makes progress.
-            reason = OUT_OF_TIME
-            if not number or deadline - time.monotonic() > _SHORTEST_SECONDS:
+            if not number or self._seconds_left > _SHORTEST_SECONDS:
                 if self._say:
-                    self._say(f"lwstune: tuning {sample.name} ({number + 1} of {len(samples)})")
-                weights = sum(each.weight for each in samples[number:])
-                share = sample.weight / weights if sample.weight else 1 / (len(samples) - number)
+                    self._say(f"lwstune: tuning {chosen.name} ({number + 1} of {len(queue)})")
+                weights = sum(each.weight for each in queue[number:])
+                share = chosen.weight / weights if chosen.weight else 1 / (len(queue) - number)
                 # The winner at a kernel's other sizes is tried first, and is seldom beaten by much.
-                kernel = launch.source, launch.kernel, sample.size_varies
-                is_minor = 0 < sample.weight < _MINOR_SHARE * total or (sample.size_varies and kernel in begun)
-                begun.add(kernel)
-                varying = launch.varying | known.changing_scalars(launch)
-                changed = sample._replace(launch=replace(launch, varying=varying))
+                is_minor = 0 < chosen.weight < _MINOR_SHARE * total or any(map(chosen.shares_sizes, queue[:number]))
                 try:
-                    self.tune(changed, deadline, share, Mode.RAPID if is_minor else Mode.NORMAL)
+                    self.tune(chosen, share, Mode.RAPID if is_minor else Mode.NORMAL)
                 except Exception as error:  # whatever it is, the other launches and the program's status stand
-                    reason = reason_of(error)
+                    reason, is_refused = reason_of(error), isinstance(error, Untouched)
                 else:
-                    found = Winners(self._db, self._tuned).serving(launch)
+                    found = self._new_winner(chosen)
                     reason = _UNSERVED_SIZE if found else _UNSERVED_SCALAR
                     if found and not found.finished:
-                        unfinished.append(sample._replace(launch=replace(launch, failure="")))
-            for index in sample.members:
-                entries[index].reason = reason
+                        unfinished.append(chosen._replace(launch=replace(chosen.launch, failure="")))
+            for index in chosen.members:
+                outcomes[index].reason, outcomes[index].is_refused = reason, is_refused
         return unfinished
+
+    def _new_winner(self, chosen: Representative) -> Winner | None:
+        return WinnerLookup(self._db, self._tuned).serving(chosen.launch)
 
 
 class _Progress:

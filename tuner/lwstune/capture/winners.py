@@ -5,20 +5,16 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from lwstune.capture import layer, winners_file
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.errors import InputError
-from lwstune.model.config import Config
-from lwstune.model.counts import Counts
 from lwstune.model.guard import Call
 from lwstune.model.launch import Launch, Variant
-from lwstune.model.rule import Rule
-from lwstune.store.captured import captured_rules
+from lwstune.store.captured import Winner, captured_rules
 
-_MOST_VALUES = 2
+_MOST_VALUES = 2  # at which a scalar is compiled in before it counts as changing
 
 
 def checks_of(allow_rounding: bool) -> str:
@@ -26,49 +22,13 @@ def checks_of(allow_rounding: bool) -> str:
     return "" if allow_rounding else "rtol=0 atol=0"
 
 
-@dataclass(frozen=True)
-class Winner:
-    rule: Rule
-    config: Config
-    default_time_us: float
-    time_us: float
-    finished: bool  # no budget cut its search short
-    checks: str
-    counts: Counts = field(compare=False)
-
-    @property
-    def speedup(self) -> float:
-        return self.default_time_us / self.time_us
-
-    @property
-    def may_round(self) -> bool:
-        return self.checks == checks_of(allow_rounding=True)
-
-    def is_final_for(self, checks: str | None) -> bool:
-        """Whether a tuning with these checks would leave it alone. None stands for a run that does not tune."""
-        return checks is None or (self.finished and self.checks == checks)
-
-    @property
-    def changes_nothing(self) -> bool:
-        return not self.rule.steps
-
-    @property
-    def is_specialised(self) -> bool:
-        """Whether the size, and the scalars that can be, are compiled in."""
-        return self.rule.guard.has_one_size and any(step.variant for step in self.rule.steps)
-
-
 def stored_winners(
     db: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
 ) -> list[Winner]:
-    found = [
-        Winner(each.rule, each.rule.config, each.default_time_us, each.time_us, each.finished, each.checks, each.counts)
-        for each in captured_rules(db, device, pattern, config_ids)
-    ]
-    return sorted(found, key=_priority)
+    return sorted(captured_rules(db, device, pattern, config_ids), key=_priority)
 
 
-class Winners:
+class WinnerLookup:
     """Reads a kernel's winners when they are first needed: all of them, or those of these config_ids."""
 
     def __init__(self, db: Path | None, config_ids: Iterable[str] | None = None) -> None:
@@ -76,7 +36,7 @@ class Winners:
         self._read: dict[str | None, dict[tuple[str, str], list[Winner]]] = {}
 
     def serving(self, recorded: RecordedLaunch) -> Winner | None:
-        """The one that the layer would apply."""
+        """Finds the one that the layer would apply."""
         if recorded.source is None:
             return None
         winners = self._of_kernel(recorded)
@@ -93,7 +53,7 @@ class Winners:
         return any(winner.rule.guard.device == recorded.device for winner in self._of_kernel(recorded))
 
     def changing_scalars(self, recorded: RecordedLaunch) -> frozenset[int]:
-        """Those that have been compiled in at several other values already, as a seed would be on every run."""
+        """Finds those that have been compiled in at several other values already, as a seed would be on every run."""
         others = {
             (index, value)
             for winner in self._of_kernel(recorded)
@@ -134,7 +94,8 @@ def export_layer(db: Path, folder: Path, device: str | None = None, pattern: str
 
 def write_winners(db: Path, path: Path, checks: str | None = None) -> None:
     """Writes the layer's file. For a tuning with `checks` it leaves out what is to be tuned again, and so recorded."""
-    winners_file.write(path, [winner.rule for winner in stored_winners(db) if winner.is_final_for(checks)])
+    final = (each for each in stored_winners(db) if checks is None or (each.finished and each.checks == checks))
+    winners_file.write(path, [winner.rule for winner in final])
 
 
 def _priority(winner: Winner) -> tuple[bool, int, int]:

@@ -48,27 +48,25 @@ def compare(
 
 def _print_table(found: Comparison) -> None:
     from lwstune.capture.comparison import Times
-    from lwstune.capture.summary import MOST_KERNELS, duration
+    from lwstune.capture.summary import duration, folded
 
-    def row(name: str, times: Times, launches: int = 0, served: int = 0) -> list[str]:
-        counts = [f"{launches:,}", f"{served:,}"] if launches else ["", ""]
-        noise = "within the noise" if times.within_noise else ""
-        return [name, *counts, *map(duration, times.medians().values()), f"{times.speedup:.2f}x", noise]
+    def figures(times: Times) -> list[str]:
+        return [*map(duration, times.medians().values()), f"{times.speedup:.2f}x"]
 
-    kernels = found.kernels
-    listed = kernels if len(kernels) <= MOST_KERNELS else kernels[: MOST_KERNELS - 1]
-    groups = [(each.kernel, [each]) for each in listed]
-    if lighter := kernels[len(listed) :]:
-        groups.append((f"{len(lighter)} lighter kernels", lighter))
-    if kernels:
-        groups.append(("all kernels", kernels))
-    rows = [
-        row(name, Times.sum(each.times for each in own), sum(e.launches for e in own), sum(e.served for e in own))
-        for name, own in groups
-    ]
+    def noise(times: Times) -> str:
+        return "within the noise" if times.within_noise or not found.has_enough_runs else ""
+
+    groups = folded((each.kernel, [each]) for each in found.kernels)
+    rows = []
+    for name, own in [*groups, ("all kernels", found.kernels)] if len(groups) > 1 else groups:
+        times = Times.sum(each.times for each in own)
+        counts = sum(each.launches for each in own), sum(each.served for each in own)
+        remark = noise(times) if any(each.config_ids for each in own) else "no winner changes it"
+        rows.append([name, *(f"{count:,}" for count in counts), *figures(times), remark])
+    rows.append(["whole process", "", "", *figures(found.wall), noise(found.wall)])
     headings = ["", "launches", "with a rule", "plain", "tuned", "speed-up", ""]
     title = f"Medians of {output.counted(len(found.wall.plain), 'run')} each way"
-    output.print_table(title, headings, [*rows, row("whole process", found.wall)], range(1, 6))
+    output.print_table(title, headings, rows, range(1, 6))
 
 
 def _verdicts(found: Comparison, program: str, option: str) -> Iterator[str]:

@@ -36,11 +36,11 @@ def _resolve(target: str, device: str | None, allow_rounding: bool) -> Iterable[
         return [Job(parse(target))]
     except InputError as error:
         if os.path.isdir(target):  # noqa: PTH112 - Path's raises on a name that is too long
-            from lwstune.capture.hot_launches import samples_in
+            from lwstune.capture.representatives import representatives_in
             from lwstune.capture.winners import checks_of
 
-            samples = samples_in(Path(target), output.say)
-            return [Job(sample.problem(allow_rounding), checks_of(allow_rounding)) for sample in samples]
+            chosen = representatives_in(Path(target), output.say)
+            return [Job(each.problem(allow_rounding), checks_of(allow_rounding)) for each in chosen]
         if target.lower().endswith(".json"):
             from lwstune.problems.t1 import read_t1
 

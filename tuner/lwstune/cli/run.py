@@ -36,14 +36,15 @@ def run(
 ) -> None:
     """Run any OpenCL program with tuned kernels."""
     from lwstune.capture.child import exit_like
-    from lwstune.capture.program import run_program
+    from lwstune.capture.program import Tuning, run_program
     from lwstune.tuning.ambient import require_tune_for
 
     require_tune_for(budget, tune)
     if allow_rounding and not tune:
         raise InputError("--allow-rounding is about tuning, which is off; add --tune, or leave it out")
     say = _say if tune or summary or wants_summary(os.environ) else lambda _: None
-    exit_like(run_program(command_line(command, is_module), locate(db), tune, budget, say, allow_rounding))
+    tuning = Tuning(budget, allow_rounding) if tune else None
+    exit_like(run_program(command_line(command, is_module), locate(db), tuning, say))
 
 
 def capture(

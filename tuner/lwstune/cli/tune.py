@@ -88,7 +88,7 @@ def tune(
 
 @contextmanager
 def _local(name: str | None, path: Path, targets: Sequence[str]) -> Iterator[TargetPool]:
-    from lwstune.capture.hot_launches import devices_in
+    from lwstune.capture.representatives import devices_in
     from lwstune.fleet.device_choice import ALL, candidates, gpus_first, working
     from lwstune.tuning.worker_process import Worker
 

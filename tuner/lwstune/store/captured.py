@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from lwstune.model.counts import Counts
 from lwstune.model.device import DeviceKey
@@ -18,20 +19,30 @@ from lwstune.store.listing import MATCHES, device_names, loose
 from lwstune.store.rules import parse_rule
 
 
-class StoredRule(NamedTuple):
-    """How the layer applies one config to a captured launch."""
+@dataclass(frozen=True)
+class Winner:
+    """The rule by which the layer applies a config to a captured launch, and what its tuning found."""
 
     rule: Rule
     time_us: float
     default_time_us: float
     finished: bool  # no limit cut its search short
     checks: str
-    counts: Counts
+    counts: Counts = field(compare=False)
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.rule.steps
+
+    @property
+    def is_specialised(self) -> bool:
+        """Whether the size, and the scalars that can be, are compiled in."""
+        return self.rule.guard.has_one_size and any(step.variant for step in self.rule.steps)
 
 
 def captured_rules(
     path: Path, device: str | None = None, pattern: str | None = None, config_ids: Iterable[str] | None = None
-) -> list[StoredRule]:
+) -> list[Winner]:
     """The newest result's come first, and each result's winner before its slower configs."""
     listed = "true" if config_ids is None else "config_id IN (SELECT value FROM json_each(:config_ids))"
     statement = (
@@ -46,7 +57,7 @@ def captured_rules(
             return []
         source_of = source_reader(connection)
         return [
-            StoredRule(
+            Winner(
                 parse_rule(rule, source_of),
                 entry["time_us"],
                 row["default_time_us"],

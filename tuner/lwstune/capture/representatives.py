@@ -1,10 +1,10 @@
-"""Picks the recorded launches that are worth tuning, and makes problems of them."""
+"""Chooses the few recorded launches that are tuned, each of which stands for others of its kernel."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -30,7 +30,7 @@ _LIGHT_SHARE, _TINY_SHARE, _ALL_TINY_SHARE = 0.02, 0.01, 0.08
 _FEW_SIZES, _DOMINANT_SHARE = 2, 0.5
 
 
-class Sample(NamedTuple):
+class Representative(NamedTuple):
     """A launch to tune, which may stand for others of its kernel."""
 
     launch: RecordedLaunch
@@ -41,6 +41,14 @@ class Sample(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.launch.kernel} {size_text(self.launch.size)}{' and nearby sizes' if self.size_varies else ''}"
+
+    def with_varying(self, scalars: frozenset[int]) -> Representative:
+        """Gives the same launch, with these scalars kept free too."""
+        return self._replace(launch=replace(self.launch, varying=self.launch.varying | scalars))
+
+    def shares_sizes(self, other: Representative) -> bool:
+        """Whether both stand for parts of one kernel's changing sizes."""
+        return self.size_varies and other.size_varies and _family_of(self.launch) == _family_of(other.launch)
 
     def problem(self, allow_rounding: bool = False) -> Rewritten:
         # A run that only applies winners needs no OpenCL of its own.
@@ -61,54 +69,47 @@ class Sample(NamedTuple):
         ).rewritten(size_varies=self.size_varies)
 
 
-def choose_samples(
-    launches: Sequence[RecordedLaunch], times: Sequence[float], is_wanted: Callable[[int], bool] = lambda _: True
-) -> tuple[list[Sample], dict[int, str]]:
-    """Gives the samples for the wanted launches, heaviest first, and by index the reason for each that gets none."""
-    families: dict[object, list[int]] = defaultdict(list)
+def choose_representatives(
+    launches: Sequence[RecordedLaunch], times: Sequence[float], served: Container[int] = ()
+) -> tuple[list[Representative], dict[int, str]]:
+    """Gives those of the launches that are not `served`, heaviest first, and the reason for each that gets none."""
+    families: dict[object, dict[int, RecordedLaunch]] = defaultdict(dict)
     for index, launch in enumerate(launches):
         if launch.source and launch.size:
-            families[_family_of(launch)].append(index)
-    samples: list[Sample] = []
-    for family in families.values():
-        own = {index: _with_snapshot(launches[index], [launches[other] for other in family]) for index in family}
-        samples += _samples_of(own, times, list(filter(is_wanted, family)))
-    light = light_launches([sample.weight for sample in samples], sum(times))
-    reasons = {index: launch.unsaved for index, launch in enumerate(launches) if is_wanted(index)}
-    kept = []
-    for number, sample in enumerate(samples):
-        if number in light and sample.weight:
-            reasons |= dict.fromkeys(sample.members, TOO_LIGHT)
-        else:
-            kept.append(sample)
-            for index in sample.members:
-                del reasons[index]
-    return sorted(kept, key=lambda sample: -sample.weight), reasons
+            families[_family_of(launch)][index] = launch
+    found = [each for family in families.values() for each in _representatives_of(family, times, served)]
+    light = too_light([each.weight for each in found], sum(times))
+    reasons = {index: launch.unsaved for index, launch in enumerate(launches) if index not in served}
+    reasons |= {index: TOO_LIGHT for number in light for index in found[number].members}
+    kept = [each for number, each in enumerate(found) if number not in light]
+    for index in (index for each in kept for index in each.members):
+        del reasons[index]
+    return sorted(kept, key=lambda each: -each.weight), reasons
 
 
-def light_launches(times: Sequence[float], total: float | None = None) -> set[int]:
-    """Gives the indexes of the launches to skip. `total` is the device's whole time, if there were further ones."""
-    whole, so_far, light = sum(times) if total is None else total, 0.0, set()
+def too_light(times: Sequence[float], total: float) -> set[int]:
+    """Gives the indexes of the times that are too small a part of `total` to repay tuning. Zero is an unknown time."""
+    so_far, light = 0.0, set()
     for index in sorted(range(len(times)), key=times.__getitem__):
         so_far += times[index]
-        if so_far < whole * (_ALL_TINY_SHARE if times[index] < whole * _TINY_SHARE else _LIGHT_SHARE):
+        if 0 < so_far < total * (_ALL_TINY_SHARE if times[index] < total * _TINY_SHARE else _LIGHT_SHARE):
             light.add(index)
     return light
 
 
-def samples_in(folder: Path, say: Callable[[str], None]) -> list[Sample]:
+def representatives_in(folder: Path, say: Callable[[str], None]) -> list[Representative]:
     """Gives those of a folder from `lwstune capture`, heaviest first."""
     recording = capture_file.read(folder)
     launches = recording.launches
-    samples, reasons = choose_samples(launches, list(map(total_seconds, launches)))
+    found, reasons = choose_representatives(launches, list(map(total_seconds, launches)))
     for reason in dict.fromkeys(reasons.values()):
         kernels = dict.fromkeys(launches[index].kernel for index, why in reasons.items() if why == reason)
         say(f"{folder}: skipped launches of {', '.join(kernels):.200}: {reason}.")
     if recording.damaged:
         say(f"{folder}: ignored what is damaged: {', '.join(recording.damaged):.200}. Capture the program again.")
-    if not samples:
+    if not found:
         raise InputError(f"{folder} holds no launch that can be tuned; capture the program again")
-    return samples
+    return found
 
 
 def devices_in(folder: Path) -> set[DeviceKey]:
@@ -127,7 +128,7 @@ def _family_of(launch: RecordedLaunch) -> object:
     return launch.device, launch.source and launch.source.digest, launch.kernel, geometry, kinds, overlaps
 
 
-def _with_snapshot(launch: RecordedLaunch, family: Sequence[RecordedLaunch]) -> RecordedLaunch:
+def _with_snapshot(launch: RecordedLaunch, family: Iterable[RecordedLaunch]) -> RecordedLaunch:
     """Lends it the copy of a launch with equally long buffers, as all of a solver's steps have, if it needs one."""
     if launch.snapshot or launch.unsaved not in capture_file.MAY_BORROW:
         return launch
@@ -140,13 +141,12 @@ def _with_snapshot(launch: RecordedLaunch, family: Sequence[RecordedLaunch]) -> 
     return replace(launch, snapshot=nearest.snapshot) if nearest else launch
 
 
-def _samples_of(family: dict[int, RecordedLaunch], times: Sequence[float], wanted: list[int]) -> Iterator[Sample]:
+def _representatives_of(
+    family: dict[int, RecordedLaunch], times: Sequence[float], served: Container[int]
+) -> Iterator[Representative]:
     """Takes the launch in the middle of the time that is left, with those near its size, until none is left."""
-    first, *others = family.values()
-    varying = frozenset(index for each in family.values() for index in each.varying) | {
-        index for each in others for index, value in enumerate(each.arguments) if value != first.arguments[index]
-    }
-    left = sorted(wanted, key=lambda index: math.prod(family[index].size))
+    family = {index: _with_snapshot(launch, family.values()) for index, launch in family.items()}
+    left = sorted((index for index in family if index not in served), key=lambda index: math.prod(family[index].size))
     while saved := [index for index in left if family[index].snapshot]:
         so_far = dict(zip(left, accumulate(times[index] for index in left), strict=True))
         middle = next((index for index in saved if 2 * so_far[index] >= so_far[left[-1]]), saved[-1])
@@ -155,8 +155,17 @@ def _samples_of(family: dict[int, RecordedLaunch], times: Sequence[float], wante
         weight, launch = sum(times[index] for index in near), family[middle]
         is_few = len({family[n].size for n in near}) <= _FEW_SIZES and not any(family[n].has_similar for n in near)
         if is_few or (times[middle] > _DOMINANT_SHARE * weight and not launch.has_similar):
-            sample = Sample(launch, False, (middle,), times[middle])
+            chosen = Representative(launch, False, (middle,), times[middle])
         else:
-            sample = Sample(replace(launch, varying=varying), True, tuple(near), weight)
-        yield sample
-        left = [index for index in left if index not in sample.members]
+            chosen = Representative(replace(launch, varying=_varying(family.values())), True, tuple(near), weight)
+        yield chosen
+        left = [index for index in left if index not in chosen.members]
+
+
+def _varying(family: Iterable[RecordedLaunch]) -> frozenset[int]:
+    """Gives the scalar arguments whose values are not the same in all these launches."""
+    first, *others = family
+    differing = {
+        index for each in others for index, value in enumerate(each.arguments) if value != first.arguments[index]
+    }
+    return first.varying.union(differing, *(each.varying for each in others))
