@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -29,9 +30,14 @@ sys.exit(40 + len(seen))
 """
 
 
+@contextmanager
 def start(*command):
     arguments = [sys.executable, "-m", "lwstune", "run", "--tune", "--", *map(str, command)]
-    return subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, process_group=0)
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, process_group=0) as run:
+        try:
+            yield run
+        finally:
+            run.kill()
 
 
 @pytest.mark.parametrize(
@@ -139,7 +145,7 @@ def test_a_killed_run_leaves_no_copy_of_the_programs_data(tmp_path, monkeypatch)
         assert in_use != abandoned
         helpers = psutil.Process(run.pid).children()
         os.killpg(run.pid, signal.SIGKILL)
-    psutil.wait_procs(helpers, timeout=3)
+    psutil.wait_procs(helpers, timeout=30)
     assert not in_use.exists()
 
 

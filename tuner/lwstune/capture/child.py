@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -39,15 +40,18 @@ class Ending(NamedTuple):
 def run_child(command: Sequence[str], environment: Mapping[str, str], streams: Sequence[IO[bytes]] = ()) -> Ending:
     """Runs the command to its end. `streams` replace its standard input, output and error."""
     received: set[int] = set()
-    children: list[subprocess.Popen[bytes]] = []
+    child: subprocess.Popen[bytes] | None = None
+    too_early: list[int] = []
     with ExitStack() as undo:
         watcher = _GroupWatcher()
         undo.callback(watcher.close)
 
         def pass_on(number: int, _: object = None) -> None:
             received.add(number)
-            for child in children:
-                _send(child, number, to_group=number not in _HARMLESS and watcher.was_signalled())
+            if child is None:
+                too_early.append(number)
+                return
+            _send(child, number, to_group=number not in _HARMLESS and watcher.was_signalled())
             if number in _REQUESTS_TO_STOP:  # a shell takes back the terminal only when lwstune stops too
                 signal.signal(number, signal.SIG_DFL)
                 signal.raise_signal(number)
@@ -68,10 +72,8 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], streams: S
             )
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {error.strerror}; check that it is a program") from None
-        too_early = set(received)
-        children.append(child)
-        for number in too_early - _REQUESTS_TO_STOP:
-            child.send_signal(number)
+        for number in too_early:
+            pass_on(number)
         status, seconds = child.wait(), time.perf_counter() - start
     return Ending(status, seconds, signal.SIGINT in received, not received.isdisjoint(_REQUESTS_TO_END))
 
@@ -114,12 +116,21 @@ class _GroupWatcher:
     def was_signalled(self) -> bool:
         if sys.platform == "win32":
             return True  # a console sends Ctrl-C to all its processes
-        deadline = time.monotonic() + _GROUP_SIGNAL_SECONDS
-        while (process := self._process) and time.monotonic() < deadline:
+        process, deadline = self._process, time.monotonic() + _GROUP_SIGNAL_SECONDS
+        if not (process and process.stdin and process.stdout):
+            return False
+        # However busy the machine is, it cannot echo this once a signal is pending.
+        with suppress(OSError):
+            os.write(process.stdin.fileno(), b"?")
+        while self._process is process:  # the handler of another signal may replace it
             if os.waitpid(process.pid, os.WNOHANG | os.WUNTRACED)[0]:
                 self.close()
                 self._process = self._start()
                 return True
+            # A service manager signals the processes one after another.
+            is_late = time.monotonic() > deadline
+            if is_late and select.select([process.stdout], [], [], 0)[0] and os.read(process.stdout.fileno(), 1):
+                break
             time.sleep(_GROUP_SIGNAL_SECONDS / 20)
         return False
 
@@ -135,7 +146,7 @@ class _GroupWatcher:
             return subprocess.Popen(
                 ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
                 stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
             )
