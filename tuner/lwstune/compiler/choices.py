@@ -9,7 +9,18 @@ from typing import NamedTuple
 from lwstune.model.config import Config, Size, size_text
 
 _ITEMS = ("items_x", "items_y", "items_z")
-PARAMETERS = ("rewritten", "constants", "strided", "merged", "unrolled", *_ITEMS)
+# Each with its meaning, in the order of `Choice.at`.
+PARAMETERS = {
+    "rewritten": "whether the kernel is rewritten",
+    "constants": "whether the size and integer arguments are compiled in (2: only those that meet no float)",
+    "strided": "whether the work-items in lockstep lie apart, and not side by side",
+    "merged": "whether the work-items in lockstep come from different work-groups",
+    "unrolled": "how many rounds of a long loop become one (1: the driver decides)",
+    "all_registers": "whether the compiler's limit on registers is raised",
+    "grid_stride": "whether each round of a grid-stride loop gets a work-item",
+    "accumulators": "whether elements that a loop adds to are kept in registers",
+    **{name: f"how many of the original work-items along {name[-1]} run in lockstep" for name in _ITEMS},
+}
 
 
 class Constants(IntEnum):
@@ -32,30 +43,37 @@ class Tile(NamedTuple):
         return math.prod(self.items)
 
 
+class Always(NamedTuple):
+    """The transforms that all of a kernel's rewrites get. A config names them, so that it can be described."""
+
+    grid_stride: bool = False
+    accumulators: bool = False
+
+
 class Choice(NamedTuple):
     """All that decides a rewrite's code."""
 
     tile: Tile
     constants: Constants = Constants.NONE
-    unrolled: int = 1  # how many rounds of an innermost loop become one; at 1 the driver's compiler decides
+    unrolled: int = 1  # how many rounds of a long innermost loop become one; at 1 the driver's compiler decides
+    all_registers: bool = False  # the compiler may take as many as a work-item can have
 
     @classmethod
     def of(cls, config: Config) -> Choice:
-        # A stored config may be older than some parameters.
-        given = {"merged": 0, "unrolled": 1, **config.params}
-        items = tuple(config[name] for name in _ITEMS if name in given)
-        tile = Tile(items, bool(given["strided"]), bool(given["merged"]))
-        return cls(tile, Constants(config["constants"]), int(given["unrolled"]))
+        given = config.params.get  # a stored config may be older than some parameters
+        items = tuple(config[name] for name in _ITEMS if name in config.params)
+        tile = Tile(items, bool(given("strided")), bool(given("merged")))
+        return cls(tile, Constants(config["constants"]), int(given("unrolled", 1)), bool(given("all_registers")))
 
-    def at(self, local_size: Size | None) -> Config:
-        tile, constants, unrolled = self
-        params = {"rewritten": 1, "constants": int(constants), "strided": int(tile.strided), "merged": int(tile.merged)}
-        return Config(local_size, {**params, "unrolled": unrolled, **dict(zip(_ITEMS, tile.items, strict=False))})
+    def at(self, local_size: Size | None, always: Always) -> Config:
+        items, strided, merged = self.tile
+        values = (1, self.constants, strided, merged, self.unrolled, self.all_registers, *always, *items)
+        return Config(local_size, dict(zip(PARAMETERS, map(int, values), strict=False)))
 
 
 def unchanged(size: Size, local_size: Size | None) -> Config:
     """The config of the kernel as it is."""
-    return Config(local_size, {**Choice(Tile((1,) * len(size))).at(None).params, "rewritten": 0})
+    return Config(local_size, {**Choice(Tile((1,) * len(size))).at(None, Always()).params, "rewritten": 0})
 
 
 def fallbacks(config: Config) -> list[Config]:
@@ -65,14 +83,20 @@ def fallbacks(config: Config) -> list[Config]:
 
 def describe(config: Config) -> str:
     """Says in plain words which transforms a config uses."""
+    local_size = f"local size {size_text(config.local_size)}" if config.local_size else "the driver's local size"
     if not config.params.get("rewritten"):
-        return f"local size {size_text(config.local_size)}, not rewritten"
-    tile, constants, unrolled = Choice.of(config)
-    parts = [f"local size {size_text(config.local_size)}"] if config.local_size else []
-    if tile.size > 1:
-        what = "work-groups merged" if tile.merged else f"{'strided ' if tile.strided else ''}work-items in lockstep"
-        parts.append(f"{size_text(tile.items)} {what}")
-    if unrolled > 1:
-        parts.append(f"loops unrolled {unrolled} times")
-    words = {Constants.NONE: "for any size", Constants.ALL: "constants compiled in"}
-    return ", ".join([*parts, words.get(constants, "constants that meet no float compiled in")])
+        return f"{local_size}, not rewritten"
+    choice, tile = Choice.of(config), Choice.of(config).tile
+    together = "work-groups merged" if tile.merged else f"{'strided ' if tile.strided else ''}work-items in lockstep"
+    parts = {
+        local_size: config.local_size,
+        "a work-item for each round of its grid-stride loop": config.params.get("grid_stride"),
+        f"{size_text(tile.items)} {together}": tile.size > 1,
+        "sums kept in registers": config.params.get("accumulators"),
+        f"loops unrolled {choice.unrolled} times": choice.unrolled > 1,
+        "register limit raised": choice.all_registers,
+        "for any size": choice.constants == Constants.NONE,
+        "constants compiled in": choice.constants == Constants.ALL,
+        "constants that meet no float compiled in": choice.constants == Constants.AWAY_FROM_FLOATS,
+    }
+    return ", ".join(words for words, applies in parts.items() if applies)

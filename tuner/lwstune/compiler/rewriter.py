@@ -11,12 +11,10 @@ from lwstune.compiler import estimate, shapes
 from lwstune.compiler.analysed import STACK_BYTES, AnalysedLaunch
 from lwstune.compiler.choices import Choice, Constants, Tile, unchanged
 from lwstune.compiler.frontend.printer import variant_of
-from lwstune.compiler.frontend.tree import Declare, Program
-from lwstune.compiler.frontend.types import size_of
-from lwstune.compiler.frontend.walk import find
+from lwstune.compiler.frontend.tree import Program
 from lwstune.compiler.rewrite import Rewrite, any_size, size_arguments
 from lwstune.compiler.specialised import Specialised
-from lwstune.compiler.transforms.groups import new_local_size
+from lwstune.compiler.transforms.groups import local_bytes, new_local_size
 from lwstune.compiler.transforms.tiles import MOST_IN_LOCKSTEP, STRIDE
 from lwstune.compiler.transforms.unroll import loops_to_unroll
 from lwstune.compiler.untouched import Untouched
@@ -69,7 +67,7 @@ class Rewriter:
     def configs(self) -> list[Config]:
         if self._known.no_rewrite:
             return self._regroupings
-        return [choice.at(local_size) for choice in self._choices() for local_size in self._local_sizes(choice.tile)]
+        return [self._config(choice, size) for choice in self._choices() for size in self._local_sizes(choice.tile)]
 
     def excluded(self) -> dict[str, int]:
         """How many rewrites each reason rules out."""
@@ -84,7 +82,7 @@ class Rewriter:
 
     def estimate(self, config: Config) -> float:
         """A guess at a config's time, in a unit of its own; NaN if there is none."""
-        (tile, constants, _), local_size = Choice.of(config), config.local_size
+        (tile, constants, *_), local_size = Choice.of(config), config.local_size
         if not (config["rewritten"] and local_size):
             return math.nan
         if self._known.keeps_groups:
@@ -108,15 +106,16 @@ class Rewriter:
         choice, local_size = Choice.of(config), config.local_size
         if choice.constants not in self._levels:
             choice = choice._replace(constants=self._levels[0])
-        tile = choice.tile
+        tile, choice = choice.tile, choice._replace(all_registers=choice.all_registers and self._is_nvidia)
         if min(choice.unrolled, *tile.items) < 1:
             return None
         if self._known.keeps_groups:
-            return choice.at(self._local_sizes(tile)[0]) if tile in self._group_tiles else None
+            return self._config(choice, self._local_sizes(tile)[0]) if tile in self._group_tiles else None
         if not local_size or len(local_size) != len(self._size) or min(local_size) < 1 or tile.merged:
             return None
         is_valid = fits(local_size, self._limited_for(tile)) and not (tile.strided and local_size[0] % STRIDE)
-        return choice.at(local_size) if is_valid and tile.size * math.prod(local_size) <= LARGEST_EXTENT // 4 else None
+        is_valid &= tile.size * math.prod(local_size) <= LARGEST_EXTENT // 4
+        return self._config(choice, local_size) if is_valid else None
 
     def rewrite(self, config: Config) -> Rewrite:
         """`config` is a valid one other than the default."""
@@ -142,6 +141,13 @@ class Rewriter:
                 sizes = [substitute(each, self._size) for each in sizes]
             step = Step(variant, rounded_up(sizes, local_size), local_size, tuple(arguments))
         return Rewrite(launch, program, self._known.guard(kernel), step, span)
+
+    def _config(self, choice: Choice, local_size: Size | None) -> Config:
+        return choice.at(local_size, self._specialised(self._levels[0]).always)
+
+    @property
+    def _is_nvidia(self) -> bool:
+        return self._device.key.platform.startswith("NVIDIA")
 
     def _specialised(self, level: Constants) -> Specialised:
         return self._known.specialised(level, self._size_varies)
@@ -203,12 +209,9 @@ class Rewriter:
         if self._known.keeps_items or not local_size:
             return tiles
         kernel = self._specialised(self._levels[0])
-        nbytes = sum(
-            size_of(each.symbol.type) for each in find(kernel.program, Declare) if each.symbol.space == "local"
-        )
         spare = self._device.local_memory - _UNUSED_LOCAL.nbytes * len(kernel.local_bytes)
         for tile in shapes.group_tiles_for(self._size, local_size, self._device):
-            has_room = not tile.merged or tile.size * nbytes <= spare
+            has_room = not tile.merged or local_bytes(kernel.local_memory, tile) <= spare
             tiles += [tile] if has_room and fits(new_local_size(local_size, tile), self._limited_for(tile)) else []
         return tiles
 

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lwstune.compiler.analysis.ranges import Geometry, Ranges
-from lwstune.compiler.choices import Choice
-from lwstune.compiler.frontend.tree import Expression, Program
+from lwstune.compiler.analysis.variation import Axes
+from lwstune.compiler.choices import Always, Choice
+from lwstune.compiler.frontend.tree import Expression, Program, Symbol
 from lwstune.compiler.frontend.types import Type
+from lwstune.compiler.frontend.walk import same
 from lwstune.compiler.transforms.accumulators import with_accumulators
 from lwstune.compiler.transforms.constants import with_constants
-from lwstune.compiler.transforms.groups import in_groups, with_local_arrays
+from lwstune.compiler.transforms.groups import in_groups, local_variation, with_local_arrays
 from lwstune.compiler.transforms.interior import Interior, interior_of
 from lwstune.compiler.transforms.nodes import kernel_parts, with_body
 from lwstune.compiler.transforms.pointers import with_separate_buffers
 from lwstune.compiler.transforms.tiles import tiled_for_any_size, tiled_for_one_size, tiled_up_to
-from lwstune.compiler.transforms.unroll import unrolled
+from lwstune.compiler.transforms.unroll import unrolled, with_all_registers
 from lwstune.model.config import Size
 
 
@@ -40,10 +42,19 @@ class Specialised:
     @cached_property
     def program(self) -> Program:
         """After the transforms that leave the work-items as they are."""
+        return self._declared if self.buffers is None else with_accumulators(self._declared)
+
+    @cached_property
+    def _declared(self) -> Program:
+        """With all that is taken for granted stated in its code."""
         program = with_local_arrays(with_constants(self.inlined, self.values), self.local_bytes)
         if self.buffers is None:
             return program
-        return with_accumulators(with_separate_buffers(program, self.buffers, self.may_restrict, aligned=self.aligned))
+        return with_separate_buffers(program, self.buffers, self.may_restrict, aligned=self.aligned)
+
+    @cached_property
+    def always(self) -> Always:
+        return Always(grid_stride=self.limit is not None, accumulators=not same(self.program, self._declared))
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -53,15 +64,21 @@ class Specialised:
     def interior(self) -> Interior:
         return interior_of(kernel_parts(self.program)[1], self.ranges)
 
+    @cached_property
+    def local_memory(self) -> dict[Symbol, Axes]:
+        return local_variation(self.program, len(self.geometry.size))
+
     def written(self, choice: Choice) -> tuple[Program, Size | None]:
         """The rewrite. Where independent work-items have a fixed size, it also gives the global size that it needs."""
         shared, work = kernel_parts(self.program)
-        program, tile = with_body(self.program, [*shared, unrolled(work, choice.unrolled)]), choice.tile
-        interior = None
+        tile, interior = choice.tile, None
+        program = with_body(self.program, [*shared, unrolled(work, choice.unrolled, self.ranges)])
+        if choice.all_registers:
+            program = with_all_registers(program)
         if self.size_is_fixed:
-            interior = self.interior._replace(body=unrolled(self.interior.body, choice.unrolled))
+            interior = self.interior._replace(body=unrolled(self.interior.body, choice.unrolled, self.ranges))
         if self.geometry.by_group:
-            return in_groups(program, tile, self.geometry, interior, self.size_t), None
+            return in_groups(program, tile, self.geometry, interior, self.local_memory, self.size_t), None
         if interior:
             return tiled_for_one_size(program, tile, self.geometry, interior, self.size_t)
         if self.limit:

@@ -91,10 +91,15 @@ def space_of(program: Program, place: Place) -> Space:
     return type_.space if isinstance(type_, Pointer) else "global"
 
 
-def _accesses(program: Program) -> Iterator[tuple[Expression, bool]]:
+def written_by(program: Program, code: Node) -> set[Place]:
+    """The memory to which a piece of `program` may write, apart from what the functions that it calls do."""
+    return {place for pointer, is_write in _accesses(code) if is_write for place in places_behind(program, pointer)}
+
+
+def _accesses(code: Node) -> Iterator[tuple[Expression, bool]]:
     """Each pointer, image or shared variable through which memory is reached, with whether it is written."""
     unread = set[Node]()
-    for node in walk(program):
+    for node in walk(code):
         match node:
             case tree.Assign(_, _, target, _) | tree.Increment(_, _, target):
                 yield from ((each, True) for each in _reached(root(target)))

@@ -5,6 +5,7 @@ It runs the integer code for a whole box of work-items at once, and notes what c
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -42,7 +43,7 @@ from lwstune.compiler.frontend.tree import (
     Variable,
 )
 from lwstune.compiler.frontend.types import INT, Number, Pointer, is_integer, size_of
-from lwstune.compiler.frontend.walk import children, walk
+from lwstune.compiler.frontend.walk import children, find, walk
 from lwstune.model.config import Size, on_three_axes
 
 EXTREMES = ("min", "max", "clamp")
@@ -50,7 +51,8 @@ PRODUCTS = ("mul24", "mad24")
 
 # A loop is followed round by round up to these limits. After that, whatever it changes counts as unknown.
 _MOST_ROUNDS, _MOST_STEPS = 64, 30_000
-_MOST_UNROLLED_OPERATIONS = 800
+# Longer code takes too long to build. It still pays where work-items are so few that each mostly waits for its loads.
+_MOST_UNROLLED_OPERATIONS, _MOST_UNROLLED_FOR_FEW, _FEW_ITEMS = 800, 3000, 1 << 13
 # These become long code, which counts towards how far loops and tiles are unrolled.
 _COSTLY, _COSTLY_OPERATIONS = ("pow", "sin", "cos", "tan", "asin", "acos", "atan", "log", "erf", "cbrt", "fmod"), 50
 
@@ -104,7 +106,9 @@ class Ranges:
         # Zero for a mul24 or mad24 that is plain arithmetic, and for a sum of vectors that cannot overflow.
         self._outcomes: dict[Node, set[int | None]] = defaultdict(set)
         self.operations = 0  # whose results are unknown, and so remain for the device to do
-        self.long_loops: set[Loop] = set()  # those that are too long to unroll fully, and so count as one round
+        self._long_loops: set[Loop] = set()  # those that are too long to unroll fully, and so count as one round
+        is_few = math.prod(geometry.size) <= _FEW_ITEMS
+        self._most_unrolled = _MOST_UNROLLED_FOR_FEW if is_few else _MOST_UNROLLED_OPERATIONS
         self.accesses: dict[Node, Access] = {}
         self._geometry, self._escaping, self._steps = geometry, escaping(kernel), 0
         buffers = (each for each in kernel.parameters if isinstance(each.type, Pointer) and each.type.space != "local")
@@ -116,6 +120,10 @@ class Ranges:
         """What the node gave each time that it ran; None if that differed, or if it never ran."""
         found = self._outcomes.get(node, ())
         return next(iter(found)) if len(found) == 1 else None
+
+    def is_short(self, node: Node) -> bool:
+        """Whether it is a loop whose rounds are known, and few enough to be unrolled fully."""
+        return isinstance(node, Loop) and node in self._outcomes and node not in self._long_loops
 
     def final_value(self, symbol: Symbol) -> int | None:
         """What a variable holds at the kernel's end, if that is one number."""
@@ -157,11 +165,12 @@ class Ranges:
             self._forget(Block((loop.body, *([Evaluate(loop.step)] if loop.step else []))))
             self._breaks.append(dict(self._state))
             self._round(loop)
-        if holds is not False or self.operations - before > _MOST_UNROLLED_OPERATIONS:
-            if loop not in self.long_loops:
+        if holds is not False or self.operations - before > self._most_unrolled:
+            if loop not in self._long_loops:
                 inside = self.accesses.keys() & set(walk(loop))
                 self.accesses.update({each: self.accesses[each]._replace(in_long_loop=True) for each in inside})
-            self.long_loops.add(loop)
+            # A loop within whose count changes from round to round cannot be unrolled fully either.
+            self._long_loops.update([loop, *(each for each in find(loop, Loop) if self.outcome(each) is None)])
             self.operations = before + (self.operations - before) // (rounds + 1)
         self._state, self._breaks = self._join([self._state, *self._breaks]), outer
 

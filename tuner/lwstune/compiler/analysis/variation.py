@@ -8,11 +8,24 @@ also varies with the conditions around its declaration, since only the work-item
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from lwstune.compiler.analysis.places import assigned, escaping, has_unknown_effect, is_barrier
-from lwstune.compiler.frontend.tree import Binary, Block, Declare, Evaluate, If, Loop, Node, Statement, Symbol, Variable
+from lwstune.compiler.frontend.tree import (
+    Binary,
+    Block,
+    Break,
+    Declare,
+    Evaluate,
+    Expression,
+    If,
+    Loop,
+    Node,
+    Statement,
+    Symbol,
+    Variable,
+)
 from lwstune.compiler.frontend.types import VOID
 from lwstune.compiler.frontend.walk import walk
 
@@ -32,9 +45,15 @@ class _Flow(NamedTuple):
 
 
 class Variation:
-    """`seeds` has the variables that are known to vary, each with its axis."""
+    """`seeds` has the variables that are known to vary, each with its axis.
 
-    def __init__(self, body: Block, seeds: Mapping[Symbol, int]) -> None:
+    `changed_by` gives the variables that a statement may change.
+    """
+
+    def __init__(
+        self, body: Block, seeds: Mapping[Symbol, int], changed_by: Callable[[Node], set[Symbol]] = assigned
+    ) -> None:
+        self._changed_by = changed_by
         every = frozenset(seeds.values())
         self._axes: dict[Symbol, Axes] = defaultdict(frozenset, dict.fromkeys([_EFFECT, *escaping(body)], every))
         self._axes.update({symbol: frozenset([axis]) for symbol, axis in seeds.items()})
@@ -61,7 +80,8 @@ class Variation:
                 self._collect(then, inner)
                 self._collect(otherwise, inner)
             case Loop(start, condition, step, body):
-                inner = (*conditions, _sources(condition) if condition else frozenset())
+                tests = [*([condition] if condition else []), *break_conditions(body)]
+                inner = (*conditions, frozenset[Symbol]().union(*map(_sources, tests)))
                 for each in start:
                     self._collect(each, conditions)
                     # A work-item that has left the loop never reads its counter again, so the others may share it.
@@ -75,7 +95,7 @@ class Variation:
                 self._collect(Block((Evaluate(left), Evaluate(right))), conditions)
             case _:
                 # The statement runs as a whole, so all that it changes has to vary alike.
-                targets = assigned(statement)
+                targets = self._changed_by(statement)
                 if isinstance(statement, Declare):
                     self._depths[statement.symbol] = len(conditions)
                     targets.add(statement.symbol)
@@ -92,6 +112,18 @@ class Variation:
         changed = [each for each in flow.targets if self._axes[each] != axes]
         self._axes.update(dict.fromkeys(changed, axes))
         return bool(changed)
+
+
+def break_conditions(statement: Statement, around: tuple[Expression, ...] = ()) -> Iterator[Expression]:
+    """The conditions within a loop's body that decide whether a work-item leaves the loop."""
+    match statement:
+        case Break():
+            yield from around
+        case Block(statements):
+            for each in statements:
+                yield from break_conditions(each, around)
+        case If(condition, then, otherwise):
+            yield from break_conditions(Block((then, otherwise)), (*around, condition))
 
 
 def _sources(node: Node) -> _Sources:

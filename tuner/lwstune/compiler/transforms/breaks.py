@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from lwstune.compiler.analysis.places import assigned, loads, stores
-from lwstune.compiler.analysis.variation import Variation
+from lwstune.compiler.analysis.variation import Variation, break_conditions
 from lwstune.compiler.frontend.tree import (
     Assign,
     Binary,
@@ -15,15 +15,13 @@ from lwstune.compiler.frontend.tree import (
     Break,
     Declare,
     Evaluate,
-    If,
     Loop,
     Node,
-    Statement,
     Symbol,
 )
 from lwstune.compiler.frontend.types import INT
 from lwstune.compiler.frontend.walk import find, map_children, walk
-from lwstune.compiler.transforms.jumps import has_jump, without_jumps
+from lwstune.compiler.transforms.jumps import without_jumps
 from lwstune.compiler.transforms.nodes import binary, block, branch, expression, negated
 
 
@@ -31,19 +29,10 @@ def without_varying_breaks(body: Block, seeds: Mapping[Symbol, int]) -> tuple[Bl
     """Also gives the result's variation. Each loop that is changed may make another's break vary."""
     while True:
         variation = Variation(body, seeds)
-        loops = {each for each in find(body, Loop) if _break_varies(each.body, variation)}
+        loops = {each for each in find(body, Loop) if any(map(variation.of, break_conditions(each.body)))}
         if not loops:
             return body, variation
         body = map_children(body, partial(_changed, loops=loops))
-
-
-def _break_varies(statement: Statement, variation: Variation) -> bool:
-    if isinstance(statement, Block):
-        return any(_break_varies(each, variation) for each in statement.statements)
-    if isinstance(statement, If) and has_jump(statement, Break):
-        arms = (statement.then, statement.otherwise)
-        return bool(variation.of(statement.condition)) or any(_break_varies(arm, variation) for arm in arms)
-    return False
 
 
 def _changed(node: Node, loops: set[Loop]) -> Node:

@@ -1,7 +1,10 @@
 """Lockstep for a kernel that keeps its work-groups, because it has barriers or local memory.
 
 A tile's work-items come from one group, which makes the local size smaller. Or they have one place in neighbouring
-groups, each of which gets local memory of its own. Either way, all of an original group stay in one new group.
+groups. Either way, all of an original group stay in one new group.
+
+Merged groups get a local array each, unless they would fill it alike, as with a table or a row of a matrix's tiles.
+Then they share one, which is filled and read once for all.
 
 This is valid for an inlined kernel that can run in lockstep, in launches with the geometry's local size and offset.
 With one work-item in a tile it is valid for any inlined kernel.
@@ -9,13 +12,30 @@ With one work-item in a tile it is valid for any inlined kernel.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from lwstune.compiler.analysis.effects import written_by
+from lwstune.compiler.analysis.places import assigned
 from lwstune.compiler.analysis.ranges import Geometry
+from lwstune.compiler.analysis.variation import Axes, Variation
 from lwstune.compiler.choices import Tile
-from lwstune.compiler.frontend.tree import Block, Builtin, Cast, Declare, Expression, Index, Program, Statement, Symbol
-from lwstune.compiler.frontend.types import INT, Array, Number, Pointer, Type, size_of
+from lwstune.compiler.frontend.tree import (
+    Block,
+    Builtin,
+    Cast,
+    Declare,
+    DeviceConstant,
+    Evaluate,
+    Expression,
+    Index,
+    Node,
+    Program,
+    Statement,
+    Symbol,
+)
+from lwstune.compiler.frontend.types import INT, VOID, Array, Number, Pointer, Type, size_of
 from lwstune.compiler.frontend.walk import with_symbols
 from lwstune.compiler.transforms.ids import AxisIds, with_ids
 from lwstune.compiler.transforms.interior import Interior
@@ -24,6 +44,7 @@ from lwstune.compiler.transforms.nodes import (
     UNROLL,
     Operand,
     binary,
+    block,
     branch,
     cast,
     copied,
@@ -40,6 +61,7 @@ from lwstune.compiler.transforms.nodes import (
 from lwstune.model.config import Size
 
 _WIDEST_TYPE = 128  # bytes, of a double16
+_BARRIER = Evaluate(Builtin(VOID, "barrier", (DeviceConstant(INT, "CLK_LOCAL_MEM_FENCE"),)))
 
 
 def new_local_size(local_size: Size, tile: Tile) -> Size:
@@ -50,11 +72,39 @@ def new_local_size(local_size: Size, tile: Tile) -> Size:
     )
 
 
-def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interior | None, size_t: Type) -> Program:
+def local_variation(program: Program, axes: int) -> dict[Symbol, Axes]:
+    """Each local variable, with the axes along which groups may store different things in it."""
+    shared, work = kernel_parts(program)
+    groups = [Symbol("group", INT) for _ in range(axes)]
+    body = block([*shared, with_ids(work, [AxisIds.in_group(each, 1, 0, 0, 1) for each in groups])])
+    program = with_body(program, body.statements)
+    memory = [each.symbol for each in shared if isinstance(each, Declare) and each.symbol.space == "local"]
+
+    def changed_by(statement: Node) -> set[Symbol]:
+        return assigned(statement) | set(filter(written_by(program, statement).__contains__, memory))
+
+    variation = Variation(body, {each: axis for axis, each in enumerate(groups)}, changed_by)
+    return {each: variation.of(each) for each in memory}
+
+
+def local_bytes(memory: Mapping[Symbol, Axes], tile: Tile) -> int:
+    """How much local memory a new group needs, given the kernel's `local_variation`."""
+    counts = tile.items if tile.merged else (1,) * len(tile.items)
+    return sum(size_of(each.type) * math.prod(counts[n] for n in axes) for each, axes in memory.items())
+
+
+def in_groups(
+    program: Program,
+    tile: Tile,
+    geometry: Geometry,
+    interior: Interior | None,
+    memory: Mapping[Symbol, Axes],
+    size_t: Type,
+) -> Program:
     """With an `interior`, it serves the geometry's size alone, and whole groups take either that code or the kernel's.
 
     Without, it serves any size of whole groups. If it then merges them, it takes the original size after its
-    arguments, as an int for each axis.
+    arguments, as an int for each axis. `memory` is the kernel's `local_variation`.
     """
     shared, work = kernel_parts(program)
     positions = [Position(Symbol(f"item_{name}", INT), count) for name, count in zip("xyz", tile.items, strict=False)]
@@ -89,20 +139,22 @@ def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interi
 
     own_memory: dict[Symbol, Expression] = {}
     if tile.merged:
-        shared = [_for_each_group(each, positions, own_memory) for each in shared]
+        shared = [_for_each_group(each, positions, memory, own_memory) for each in shared]
+    merged = {n for n, count in enumerate(tile.items) if count > 1 and tile.merged}
+    shares = not all(merged <= each for each in memory.values())
 
     def at_positions(body: Block) -> Block:
         return with_ids(substituted(body, own_memory), axes)
 
     def together(body: Block) -> Block:
-        return lockstep(at_positions(body), positions) if tile.size > 1 else at_positions(body)
+        return lockstep(at_positions(body), positions, shares_stores=shares) if tile.size > 1 else at_positions(body)
 
     usual = together(interior.body if interior else work)
     if not inside:
         code.append(usual)
     elif tile.merged:
         # PoCL mistakes a barrier under a branch in a loop, so the loops count only the groups that exist.
-        apart: list[Statement] = [at_positions(copied(work))]
+        apart: list[Statement] = [at_positions(copied(work)), *([copied(_BARRIER)] if shares else [])]
         for (counter, count), left in zip(positions, groups_left, strict=True):
             if count > 1:
                 apart = [counted(counter, Builtin(INT, "min", (left, expression(count))), apart, f"{UNROLL} 1")]
@@ -112,11 +164,14 @@ def in_groups(program: Program, tile: Tile, geometry: Geometry, interior: Interi
     return with_required_size(with_body(program, [*shared, *code], sizes), new_local_size(geometry.local_size, tile))
 
 
-def _for_each_group(statement: Statement, positions: Sequence[Position], own: dict[Symbol, Expression]) -> Statement:
-    """A local variable becomes an array with an element for each group. `own` learns which is the current one."""
-    if not (isinstance(statement, Declare) and statement.symbol.space == "local"):
+def _for_each_group(
+    statement: Statement, positions: Sequence[Position], memory: Mapping[Symbol, Axes], own: dict[Symbol, Expression]
+) -> Statement:
+    """A local variable becomes an array over the groups in which it differs. `own` learns the current element."""
+    if not (isinstance(statement, Declare) and statement.symbol in memory):
         return statement
-    type_, merged = statement.symbol.type, [each for each in positions if each.items > 1]
+    type_ = statement.symbol.type
+    merged = [each for n, each in enumerate(positions) if each.items > 1 and n in memory[statement.symbol]]
     for each in merged:
         type_ = Array(type_, each.items)
     symbol = replace(statement.symbol, type=type_)

@@ -50,8 +50,8 @@ def interior_of(body: Block, ranges: Ranges) -> Interior:
             return result
         if isinstance(result, If):
             return result.then if outcome else result.otherwise
-        if isinstance(result, Loop) and isinstance(node, Loop):
-            return _with_rounds(result, outcome, node not in ranges.long_loops)
+        if isinstance(result, Loop):
+            return _with_rounds(result, outcome, ranges.is_short(node))
         if isinstance(result, Conditional) and is_pure(result.condition):
             return explicit(result.then if outcome else result.otherwise)
         return _settled(result, outcome) if isinstance(result, Binary | Builtin) and is_pure(result) else result

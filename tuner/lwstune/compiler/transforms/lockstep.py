@@ -100,16 +100,19 @@ def can_run_in_lockstep(body: Block) -> bool:
     return is_plain(body)
 
 
-def lockstep(body: Block, positions: Sequence[Position], give_up: Statement | None = None) -> Block:
+def lockstep(
+    body: Block, positions: Sequence[Position], give_up: Statement | None = None, *, shares_stores: bool = False
+) -> Block:
     """The code for a whole tile, from that for the work-item at `positions`.
 
     A kernel's opening bounds check would put all of it under a mask. So if there is a statement to `give_up` with,
-    a tile in which only some pass runs that instead, before it has changed anything.
+    a tile in which only some pass runs that instead, before it has changed anything. With `shares_stores`, one store
+    may stand for those of several work-items, and so must not be repeated for each.
     """
     positions = [each for each in positions if each.items > 1]
     seeds = {each.counter: axis for axis, each in enumerate(positions)}
     body, variation = without_varying_breaks(body, seeds)
-    return block(_Writer(positions, variation).sequence(body.statements, None, give_up))
+    return block(_Writer(positions, variation, shares_stores).sequence(body.statements, None, give_up))
 
 
 def each_position(positions: Iterable[Position], body: Iterable[Statement], *hints: str) -> list[Statement]:
@@ -121,8 +124,8 @@ def each_position(positions: Iterable[Position], body: Iterable[Statement], *hin
 
 
 class _Writer:
-    def __init__(self, positions: Sequence[Position], variation: Variation) -> None:
-        self._positions, self._variation = positions, variation
+    def __init__(self, positions: Sequence[Position], variation: Variation, shares_stores: bool) -> None:
+        self._positions, self._variation, self._shares_stores = positions, variation, shares_stores
         self._elements: dict[Symbol, Expression] = {}  # of the array that has taken a variable's place
 
     def sequence(
@@ -279,6 +282,8 @@ class _Writer:
         outer = assigned(statement) - {each.symbol for each in find(statement, Declare)}
         axes = self._axes(statement, mask)
         alike = all(self._variation.of(each) == axes for each in outer)
+        if self._shares_stores and stores(statement):
+            return False
         return alike and not has_barrier(statement) and not has_jump(statement, Break)
 
     def _mask(
