@@ -16,6 +16,7 @@ PARAMETERS = {
     "strided": "whether the work-items in lockstep lie apart, and not side by side",
     "merged": "whether the work-items in lockstep come from different work-groups",
     "unrolled": "how many rounds of a long loop become one (1: the driver decides)",
+    "early_loads": "whether loads are made before the branches that decide if they are needed",
     "all_registers": "whether the compiler's limit on registers is raised",
     "grid_stride": "whether each round of a grid-stride loop gets a work-item",
     "accumulators": "whether elements that a loop adds to are kept in registers",
@@ -56,6 +57,7 @@ class Choice(NamedTuple):
     tile: Tile
     constants: Constants = Constants.NONE
     unrolled: int = 1  # how many rounds of a long innermost loop become one; at 1 the driver's compiler decides
+    early_loads: bool = False
     all_registers: bool = False  # the compiler may take as many as a work-item can have
 
     @classmethod
@@ -63,11 +65,22 @@ class Choice(NamedTuple):
         given = config.params.get  # a stored config may be older than some parameters
         items = tuple(config[name] for name in _ITEMS if name in config.params)
         tile = Tile(items, bool(given("strided")), bool(given("merged")))
-        return cls(tile, Constants(config["constants"]), int(given("unrolled", 1)), bool(given("all_registers")))
+        flags = bool(given("early_loads")), bool(given("all_registers"))
+        return cls(tile, Constants(config["constants"]), int(given("unrolled", 1)), *flags)
 
     def at(self, local_size: Size | None, always: Always) -> Config:
         items, strided, merged = self.tile
-        values = (1, self.constants, strided, merged, self.unrolled, self.all_registers, *always, *items)
+        values = (
+            1,
+            self.constants,
+            strided,
+            merged,
+            self.unrolled,
+            self.early_loads,
+            self.all_registers,
+            *always,
+            *items,
+        )
         return Config(local_size, dict(zip(PARAMETERS, map(int, values), strict=False)))
 
 
@@ -78,7 +91,8 @@ def unchanged(size: Size, local_size: Size | None) -> Config:
 
 def fallbacks(config: Config) -> list[Config]:
     """The same rewrite for launches whose size or scalars differ."""
-    return [Config(config.local_size, {**config.params, "constants": 0})] if config["constants"] else []
+    general = Config(config.local_size, {**config.params, "constants": 0, "early_loads": 0})
+    return [general] if config["constants"] else []
 
 
 def describe(config: Config) -> str:
@@ -94,6 +108,7 @@ def describe(config: Config) -> str:
         f"{size_text(tile.items)} {together}": tile.size > 1,
         "sums kept in registers": config.params.get("accumulators"),
         f"loops unrolled {choice.unrolled} times": choice.unrolled > 1,
+        "loads made ahead of branches": choice.early_loads,
         "register limit raised": choice.all_registers,
         "for any size": choice.constants == Constants.NONE,
         "constants compiled in": choice.constants == Constants.ALL,

@@ -16,7 +16,6 @@ from lwstune.compiler.rewrite import Rewrite, any_size, size_arguments
 from lwstune.compiler.specialised import Specialised
 from lwstune.compiler.transforms.groups import local_bytes, new_local_size
 from lwstune.compiler.transforms.tiles import MOST_IN_LOCKSTEP, STRIDE
-from lwstune.compiler.transforms.unroll import loops_to_unroll
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.config import Config, Size
 from lwstune.model.data import Binding
@@ -29,6 +28,7 @@ from lwstune.model.step import Step, StepArgument, all_given
 
 _SMALLEST_GROUP = 16
 _HEAVIEST_TILE = 3000  # operations, which decide how long it takes to build
+_LONG_UNROLL = 64
 _UNUSED_LOCAL = Local(16)
 _WITHOUT_CONSTANTS = 1.3  # how much longer a rewrite tends to take
 
@@ -106,7 +106,8 @@ class Rewriter:
         choice, local_size = Choice.of(config), config.local_size
         if choice.constants not in self._levels:
             choice = choice._replace(constants=self._levels[0])
-        tile, choice = choice.tile, choice._replace(all_registers=choice.all_registers and self._is_nvidia)
+        tile, early_loads = choice.tile, choice.early_loads and self._specialised(choice.constants).has_early_loads
+        choice = choice._replace(early_loads=early_loads, all_registers=choice.all_registers and self._is_nvidia)
         if min(choice.unrolled, *tile.items) < 1:
             return None
         if self._known.keeps_groups:
@@ -167,12 +168,11 @@ class Rewriter:
 
     def _choices(self) -> Iterator[Choice]:
         kernel = self._specialised(self._levels[0])
-        weight = kernel.ranges.operations + 1
-        has_long_loop = bool(loops_to_unroll(kernel.interior.body)) and not self._keeps_its_launch
         if self._known.keeps_groups:
             tiles = self._group_tiles
         else:
-            tiles = shapes.tiles_for(self._size, self._device, has_long_loop=has_long_loop)
+            tiles = shapes.tiles_for(self._size, self._device, has_long_loop=kernel.has_long_loop)
+        weight = kernel.ranges.operations + 1
         tiles = [
             each for each in tiles if each.size == 1 or min(each.size, MOST_IN_LOCKSTEP) * weight <= _HEAVIEST_TILE
         ]
@@ -180,10 +180,25 @@ class Rewriter:
         is_needless = len(self._levels) > 2 or (len(self._levels) == 2 and not self._constants_meet_floats)
         for level in self._levels:
             for tile in tiles[:3:2] if is_needless and not level else tiles:
-                factor = shapes.unroll_factor(tile, weight) if has_long_loop and self._device.kind != "cpu" else 1
-                yield Choice(tile, level, factor)
-                if factor > 1 and level and tile.size in (1, 4):
+                choice = self._likeliest(Choice(tile, level), weight)
+                yield choice
+                # Unrolling and early loads can do harm, which a few small tiles are enough to show.
+                if level == self._levels[0] and tile.size in (1, 4) and not tile.strided:
                     yield Choice(tile, level)
+                    if choice.unrolled > _LONG_UNROLL:
+                        yield choice._replace(unrolled=choice.unrolled // 4)
+
+    def _likeliest(self, choice: Choice, weight: int) -> Choice:
+        """With the further transforms that tend to pay for this kernel and tile."""
+        kernel = self._specialised(choice.constants)
+        if self._keeps_its_launch:
+            return choice
+        choice = choice._replace(early_loads=kernel.has_early_loads)
+        if self._device.kind == "cpu" or not kernel.has_loop_to_unroll:
+            return choice
+        waits_for_loads = kernel.has_long_loop and not self._known.keeps_groups
+        factor = shapes.unroll_factor(choice.tile, weight)
+        return choice._replace(unrolled=factor, all_registers=waits_for_loads and self._is_nvidia)
 
     @property
     def _constants_meet_floats(self) -> bool:
@@ -210,7 +225,8 @@ class Rewriter:
             return tiles
         kernel = self._specialised(self._levels[0])
         spare = self._device.local_memory - _UNUSED_LOCAL.nbytes * len(kernel.local_bytes)
-        for tile in shapes.group_tiles_for(self._size, local_size, self._device):
+        shared_along = {n for n in range(len(local_size)) for axes in kernel.local_memory.values() if n not in axes}
+        for tile in shapes.group_tiles_for(self._size, local_size, self._device, shared_along):
             has_room = not tile.merged or local_bytes(kernel.local_memory, tile) <= spare
             tiles += [tile] if has_room and fits(new_local_size(local_size, tile), self._limited_for(tile)) else []
         return tiles

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from operator import floordiv, le, mod, mul
+from collections.abc import Iterator, Mapping, Sequence, Set
+from operator import floordiv, gt, le, mod, mul
 
 from lwstune.compiler.choices import Tile
 from lwstune.compiler.transforms.tiles import STRIDE, tiles_along
@@ -19,23 +19,23 @@ _Table = Mapping[int, Sequence[Size]]
 # Each costs a build, so there are few. They are listed by the number of axes that are longer than one.
 _CONTIGUOUS: _Table = {
     1: [(2,), (4,), (8,), (16,)],
-    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 4), (16, 1)],
+    2: [(1, 2), (1, 4), (1, 8), (2, 4), (4, 1), (4, 2), (4, 4), (4, 8), (16, 1)],
     3: [(1, 2, 1), (1, 4, 1), (1, 1, 4), (1, 4, 2), (4, 1, 1), (4, 2, 1), (4, 2, 2)],
 }
 _STRIDED: _Table = {1: [(4,)], 2: [(2, 4)], 3: [(4, 1, 1)]}
 # Larger tiles pay only where a loop's loads are shared.
-_CONTIGUOUS_IN_LOOPS: _Table = {2: [(2, 2), (4, 8)], 3: [(4, 4, 1), (4, 8, 1)]}
+_CONTIGUOUS_IN_LOOPS: _Table = {2: [(2, 2), (4, 16), (8, 8)], 3: [(4, 4, 1), (4, 8, 1)]}
 _STRIDED_IN_LOOPS: _Table = {2: [(2, 8), (2, 16)]}
 # A CPU's driver makes vectors of neighbouring work-items, and its compiler makes them of a long loop.
 _FOR_CPU: _Table = {1: [(16,), (256,)], 2: [(1, 4), (8, 1), (64, 1)], 3: [(1, 4, 1), (8, 1, 1), (64, 1, 1)]}
 _FOR_CPU_IN_LOOPS: _Table = {1: [(4,), (8,), (64,)], 2: [(4, 4), (8, 8), (16, 4)], 3: [(8, 4, 1), (16, 4, 1)]}
 
 _IN_GROUPS = (2, 4, 8, 16)
-_UNROLLED = (64, 16, 4)
-_LIGHTEST, _MOST_UNROLLED = 24, 6144  # operations: of one work-item, and of all the rounds of a tile
+_UNROLLED = (128, 64, 32, 16, 8, 4, 2)
+_MOST_UNROLLED = 3000  # operations of one work-item
 _MOST_WASTE = 1.5
 # In work-items for each compute unit of a GPU: too few for a larger tile to pay, and few enough for tiny groups to.
-_TOO_FEW, _FEW = 128, 256
+_TOO_FEW, _FEW = 64, 256
 _HALF_WARP = 16
 
 
@@ -59,22 +59,27 @@ def tiles_for(size: Size, device: Device, *, has_long_loop: bool) -> list[Tile]:
     return tiles
 
 
-def group_tiles_for(size: Size, local_size: Size, device: Device) -> Iterator[Tile]:
-    """For a kernel that keeps its work-groups, short of the tile with one element."""
+def group_tiles_for(size: Size, local_size: Size, device: Device, shared_along: Set[int]) -> Iterator[Tile]:
+    """For a kernel that keeps its work-groups, short of the tile with one element.
+
+    Groups that are merged along the axes `shared_along` share some local memory.
+    """
+    long_axes = sum(map(gt, size, local_size))
     for items in itertools.product((1, *_IN_GROUPS), repeat=len(size)):
-        count, axes = math.prod(items), sum(each > 1 for each in items)
-        if not 1 < count <= max(_IN_GROUPS) or (axes > 1 and count > 4):
+        count, axes = math.prod(items), {axis for axis, each in enumerate(items) if each > 1}
+        if not 1 < count <= max(_IN_GROUPS):
             continue
-        if count <= 4 and all(map(le, map(mul, items, local_size), size)):
+        most_merged = 16 if len(axes) > 1 and axes <= shared_along else 8 if long_axes == 1 else 4
+        if count <= most_merged and max(items) <= 8 // len(axes) and all(map(le, map(mul, items, local_size), size)):
             yield Tile(items, merged=True)
-        if any(map(mod, local_size, items)):
+        if any(map(mod, local_size, items)) or (len(axes) > 1 and count > 4):
             continue
         left = tuple(map(floordiv, local_size, items))
         if device.kind == "cpu":
             yield Tile(items)
-        elif math.prod(left) >= min(2 * _HALF_WARP, math.prod(local_size) // 2):
+        elif math.prod(left) >= min(2 * _HALF_WARP, math.prod(local_size) // 2) and count <= 8:
             # A GPU wants neighbours along x to touch neighbouring memory, unless one wide load serves a whole tile.
-            if count <= 4:
+            if items[0] <= 4:
                 yield Tile(items)
             if left[0] >= min(_HALF_WARP, local_size[0]) and any(n > 1 < m for n, m in zip(items, left, strict=True)):
                 yield Tile(items, strided=True)
@@ -82,7 +87,9 @@ def group_tiles_for(size: Size, local_size: Size, device: Device) -> Iterator[Ti
 
 def unroll_factor(tile: Tile, weight: int) -> int:
     """How many rounds of a GPU's long loop become one: enough for many loads to be under way, if the code allows."""
-    return next((each for each in _UNROLLED if each * tile.size * max(weight, _LIGHTEST) <= _MOST_UNROLLED), 1)
+    # A square tile's loads grow with its side.
+    most = min(_UNROLLED[0] / math.sqrt(tile.size), _MOST_UNROLLED / weight / math.sqrt(tile.size))
+    return next((each for each in _UNROLLED if each <= most), _UNROLLED[-1])
 
 
 def local_sizes_for(size: Size, tile: Tile, device: Device, *, along_x: bool = True) -> list[Size]:

@@ -9,17 +9,18 @@ from functools import cached_property
 from lwstune.compiler.analysis.ranges import Geometry, Ranges
 from lwstune.compiler.analysis.variation import Axes
 from lwstune.compiler.choices import Always, Choice
-from lwstune.compiler.frontend.tree import Expression, Program, Symbol
+from lwstune.compiler.frontend.tree import Block, Expression, Program, Symbol
 from lwstune.compiler.frontend.types import Type
 from lwstune.compiler.frontend.walk import same
 from lwstune.compiler.transforms.accumulators import with_accumulators
 from lwstune.compiler.transforms.constants import with_constants
+from lwstune.compiler.transforms.early_loads import with_early_loads
 from lwstune.compiler.transforms.groups import in_groups, local_variation, with_local_arrays
 from lwstune.compiler.transforms.interior import Interior, interior_of
 from lwstune.compiler.transforms.nodes import kernel_parts, with_body
 from lwstune.compiler.transforms.pointers import with_separate_buffers
 from lwstune.compiler.transforms.tiles import tiled_for_any_size, tiled_for_one_size, tiled_up_to
-from lwstune.compiler.transforms.unroll import unrolled, with_all_registers
+from lwstune.compiler.transforms.unroll import loops_to_unroll, unrolled, with_all_registers
 from lwstune.model.config import Size
 
 
@@ -65,6 +66,24 @@ class Specialised:
         return interior_of(kernel_parts(self.program)[1], self.ranges)
 
     @cached_property
+    def has_long_loop(self) -> bool:
+        return not all(map(self.ranges.is_short, loops_to_unroll(self.interior.body)))
+
+    @cached_property
+    def has_loop_to_unroll(self) -> bool:
+        """An interior's short loops are unrolled in any case."""
+        return self.has_long_loop if self.size_is_fixed else bool(loops_to_unroll(self.program.kernel.body))
+
+    @cached_property
+    def has_early_loads(self) -> bool:
+        """Whether that transform changes anything."""
+        return self.size_is_fixed and not same(self._with_early_loads, self.interior.body)
+
+    @cached_property
+    def _with_early_loads(self) -> Block:
+        return with_early_loads(self.interior.body, self.interior.harmless)
+
+    @cached_property
     def local_memory(self) -> dict[Symbol, Axes]:
         return local_variation(self.program, len(self.geometry.size))
 
@@ -76,7 +95,8 @@ class Specialised:
         if choice.all_registers:
             program = with_all_registers(program)
         if self.size_is_fixed:
-            interior = self.interior._replace(body=unrolled(self.interior.body, choice.unrolled, self.ranges))
+            body = self._with_early_loads if choice.early_loads else self.interior.body
+            interior = self.interior._replace(body=unrolled(body, choice.unrolled, self.ranges))
         if self.geometry.by_group:
             return in_groups(program, tile, self.geometry, interior, self.local_memory, self.size_t), None
         if interior:

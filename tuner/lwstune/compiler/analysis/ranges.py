@@ -112,8 +112,13 @@ class Ranges:
         self.accesses: dict[Node, Access] = {}
         self._geometry, self._escaping, self._steps = geometry, escaping(kernel), 0
         buffers = (each for each in kernel.parameters if isinstance(each.type, Pointer) and each.type.space != "local")
-        self._state: _State = dict.fromkeys(buffers, values.START)
+        self._state: _State = {each: Address(each) for each in buffers}
         self._breaks: list[_State] = []
+        # The addresses that each access may have. By buffer, the first and the last byte that some work-item is sure to
+        # touch. Whether all work-items get to the code at hand.
+        self._addresses: dict[Node, set[Address | None]] = defaultdict(set)
+        self._touched: dict[Symbol, tuple[int, int]] = {}
+        self._is_sure = True
         self._run(kernel.body)
 
     def outcome(self, node: Node) -> int | None:
@@ -124,6 +129,21 @@ class Ranges:
     def is_short(self, node: Node) -> bool:
         """Whether it is a loop whose rounds are known, and few enough to be unrolled fully."""
         return isinstance(node, Loop) and node in self._outcomes and node not in self._long_loops
+
+    def is_open(self, node: Node) -> bool:
+        """Whether it is an `if` of which both arms were followed each time."""
+        return isinstance(node, If) and self._outcomes.get(node) == {None}
+
+    def cannot_fail(self, node: Node) -> bool:
+        """Whether it is an access that stays between two that the launch makes for certain, and so in their buffer."""
+
+        def is_inside(address: Address | None) -> bool:
+            if address is None or address.buffer not in self._touched:
+                return False
+            (low, high), (first, last) = self.box.bounds(address.offset), self._touched[address.buffer]
+            return first <= low and high + self.accesses[node].nbytes - 1 <= last
+
+        return node in self._addresses and all(map(is_inside, self._addresses[node]))
 
     def final_value(self, symbol: Symbol) -> int | None:
         """What a variable holds at the kernel's end, if that is one number."""
@@ -155,7 +175,9 @@ class Ranges:
                 self._forget(statement)
 
     def _loop(self, loop: Loop) -> None:
-        outer, self._breaks, before = self._breaks, [], self.operations
+        outer, self._breaks, before, was_sure = self._breaks, [], self.operations, self._is_sure
+        # A work-item may leave at any time.
+        self._is_sure = False
         self._run(Block(loop.start))
         rounds, holds = 0, self._test(loop.condition)
         while holds and rounds < _MOST_ROUNDS and self._steps < _MOST_STEPS:
@@ -172,7 +194,7 @@ class Ranges:
             # A loop within whose count changes from round to round cannot be unrolled fully either.
             self._long_loops.update([loop, *(each for each in find(loop, Loop) if self.outcome(each) is None)])
             self.operations = before + (self.operations - before) // (rounds + 1)
-        self._state, self._breaks = self._join([self._state, *self._breaks]), outer
+        self._state, self._breaks, self._is_sure = self._join([self._state, *self._breaks]), outer, was_sure
 
     def _round(self, loop: Loop) -> bool | None:
         self._run(loop.body)
@@ -185,14 +207,15 @@ class Ranges:
 
     def _either(self, arms: Sequence[Node | None]) -> list[Value]:
         """Runs any one of the arms. Gives each one's value."""
-        before, results, after = self._state, [], []
+        before, results, after, was_sure = self._state, [], [], self._is_sure
+        self._is_sure &= len(arms) == 1
         for arm in arms:
             self._state = dict(before) if len(arms) > 1 and before is not None else before
             if isinstance(arm, Statement):
                 self._run(arm)
             results.append(self._value(arm) if isinstance(arm, Expression) else None)
             after.append(self._state)
-        self._state = self._join(after)
+        self._state, self._is_sure = self._join(after), was_sure
         return results
 
     def _value(self, node: Expression) -> Value:
@@ -219,12 +242,22 @@ class Ranges:
                 return self._assign(node)
             case Index() if is_dereference(node):
                 self.operations += 1
-                if address := self._address(node):
-                    self.accesses.setdefault(node, Access(size_of(node.type), address.slopes))
+                self._access(node, self._address(node))
                 return None
             case AddressOf(_, Index() as place) if is_dereference(place):
                 return self._address(place)
         return self._operate(node, [self._value(each) for each in children(node) if isinstance(each, Expression)])
+
+    def _access(self, node: Index, address: Address | None) -> None:
+        self._addresses[node].add(address)
+        if address is None:
+            return
+        self.accesses.setdefault(node, Access(size_of(node.type), address.offset.slopes))
+        # Of a struct or a vector, only one member may be touched.
+        if self._is_sure and address.offset.low == address.offset.high and getattr(node.type, "lanes", 0) == 1:
+            low, high = self.box.bounds(address.offset)
+            first, last = self._touched.get(address.buffer, (low, high))
+            self._touched[address.buffer] = min(first, low), max(last, high + size_of(node.type) - 1)
 
     def _address(self, place: Index) -> Address | None:
         return values.moved(self._value(place.base), self._value(place.index), place.type)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lwstune.compiler.analysis.linear import Box, Linear, constant
-from lwstune.compiler.frontend.tree import COMPARISONS
+from lwstune.compiler.frontend.tree import COMPARISONS, Symbol
 from lwstune.compiler.frontend.types import Number, Pointer, Type, size_of
 
 _LANES = {letter: lane for lane, letter in enumerate("xyzw")}
@@ -17,14 +17,13 @@ class Vector(NamedTuple):
 
 
 class Address(NamedTuple):
-    """A pointer, of which only the bytes between those of neighbouring work-items are of interest."""
+    """A pointer into one of the kernel's buffers."""
 
-    slopes: tuple[int, ...]
+    buffer: Symbol
+    offset: Linear = constant(0)  # in bytes
 
 
 Value = Linear | Vector | Address | None
-
-START = Address(constant(0).slopes)
 
 
 def converted(box: Box, value: Value, type_: Type) -> Value:
@@ -80,8 +79,7 @@ def moved(pointer: Value, elements: Value, type_: Type, direction: int = 1) -> A
     """The pointer some elements of `type_` further on."""
     if not (isinstance(pointer, Address) and isinstance(elements, Linear)):
         return None
-    step = direction * size_of(type_)
-    return Address(tuple(old + step * new for old, new in zip(pointer.slopes, elements.slopes, strict=True)))
+    return Address(pointer.buffer, pointer.offset.plus(elements.times(direction * size_of(type_))))
 
 
 def swizzled(value: Value, name: str) -> Value:

@@ -8,6 +8,7 @@ The copy is valid for the work-items in the box of `Ranges`, in a launch of the 
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from lwstune.compiler.analysis.places import is_pure
@@ -39,30 +40,38 @@ class Interior(NamedTuple):
     body: Block
     low: Size  # it serves the ids from `low` to `high` on each axis, offset aside
     high: Size
+    harmless: Set[Node]  # as `with_early_loads` takes it
 
 
 def interior_of(body: Block, ranges: Ranges) -> Interior:
     """`body` is the work-items' code in the kernel of `ranges`."""
 
+    harmless = set[Node]()
+
     def change(node: Node) -> Node:
         result, outcome = map_children(node, change), ranges.outcome(node)
+        if ranges.cannot_fail(node) or ranges.is_open(node):
+            harmless.add(result)
         if outcome is None:
             return result
         if isinstance(result, If):
             return result.then if outcome else result.otherwise
         if isinstance(result, Loop):
-            return _with_rounds(result, outcome, ranges.is_short(node))
+            loops = _with_rounds(result, outcome, ranges.is_short(node))
+            harmless.update(loops if ranges.is_short(node) else ())
+            return block([*result.start, *loops])
         if isinstance(result, Conditional) and is_pure(result.condition):
             return explicit(result.then if outcome else result.otherwise)
         return _settled(result, outcome) if isinstance(result, Binary | Builtin) and is_pure(result) else result
 
-    return Interior(map_children(body, change), tuple(ranges.box.low[:3]), tuple(ranges.box.high[:3]))
+    return Interior(map_children(body, change), tuple(ranges.box.low[:3]), tuple(ranges.box.high[:3]), harmless)
 
 
-def _with_rounds(loop: Loop, rounds: int, is_short: bool) -> Block:
+def _with_rounds(loop: Loop, rounds: int, is_short: bool) -> list[Loop]:
+    """What follows the loop's start: nothing, or a loop that counts its rounds."""
     hints = loop.hints or ((UNROLL,) if is_short else ())
     body = [loop.body, *([Evaluate(loop.step)] if loop.step else [])]
-    return block([*loop.start, *([counted(Symbol("round", INT), rounds, body, *hints)] if rounds else [])])
+    return [counted(Symbol("round", INT), rounds, body, *hints)] if rounds else []
 
 
 def _settled(node: Binary | Builtin, outcome: int) -> Expression:

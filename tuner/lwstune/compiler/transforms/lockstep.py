@@ -61,6 +61,7 @@ from lwstune.compiler.transforms.nodes import (
     copied,
     counted,
     expression,
+    flattened,
     negated,
     truth,
 )
@@ -133,7 +134,7 @@ class _Writer:
     ) -> list[Statement]:
         arrays: list[Statement] = []
         parts: list[_Part] = []
-        statements = list(_flattened(statements))
+        statements = list(flattened(statements))
         for statement in statements:
             if give_up and (stores(statement) or any(loads(statement))) and statement is not statements[-1]:
                 give_up = None
@@ -256,7 +257,7 @@ class _Writer:
             every = self._combined("&", mask, parts)
             return [*parts, _Part(branch(every, self.sequence([loop], None), self._loops([apart])))]
         parts = [part for each in loop.start for part in self._simple(each, mask, arrays)]
-        steps = list(_flattened([Evaluate(loop.step)] if loop.step else []))
+        steps = list(flattened([Evaluate(loop.step)] if loop.step else []))
         if loop.condition is None or not (axes := self._axes(loop.condition, mask)):
             step = None if loop.step is None or self._variation.of(loop.step) else loop.step
             body = self.sequence([loop.body, *([] if step else steps)], mask)
@@ -299,17 +300,6 @@ class _Writer:
         parts.append(_Part(Declare(result, expression(int(operator == "&")))))
         parts.append(_Part(assign(result, mask.flags, f"{operator}="), mask.axes))
         return result
-
-
-def _flattened(statements: Iterable[Statement]) -> Iterable[Statement]:
-    for each in statements:
-        match each:
-            case Block(inner):
-                yield from _flattened(inner)
-            case Evaluate(Binary(_, ",", left, right)):
-                yield from _flattened([Evaluate(left), Evaluate(right)])
-            case _:
-                yield each
 
 
 def _copy(target: Expression, source: Expression) -> Statement:

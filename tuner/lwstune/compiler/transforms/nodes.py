@@ -111,6 +111,18 @@ def counted(counter: Symbol, count: Operand, body: Iterable[Statement], *hints: 
     return Loop((start,), binary(counter, "<", count), step, block(body), hints=hints)
 
 
+def flattened(statements: Iterable[Statement]) -> Iterable[Statement]:
+    """The statements one by one, out of their blocks and from between commas."""
+    for each in statements:
+        match each:
+            case Block(inner):
+                yield from flattened(inner)
+            case Evaluate(Binary(_, ",", left, right)):
+                yield from flattened([Evaluate(left), Evaluate(right)])
+            case _:
+                yield each
+
+
 def substituted(node: N, values: Mapping[Symbol, Expression]) -> N:
     """The tree with expressions in place of some variables."""
     return rewrite(node, lambda each: values.get(each.symbol, each) if isinstance(each, Variable) else each)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from lwstune.compiler.analysis.places import has_barrier, loads
 from lwstune.compiler.analysis.ranges import Ranges
-from lwstune.compiler.frontend.tree import Block, Loop, Program
-from lwstune.compiler.frontend.walk import N, find, map_children
+from lwstune.compiler.frontend.tree import Block, Loop, Node, Program
+from lwstune.compiler.frontend.walk import find, map_children
 from lwstune.compiler.transforms.nodes import UNROLL
 
 # NVIDIA's compiler saves registers so that many work-items fit on the device, and so keeps few loads under way.
@@ -24,7 +24,7 @@ def unrolled(body: Block, factor: int, ranges: Ranges) -> Block:
     """Unrolls fully the loops that `ranges` knows to be short, and the other `loops_to_unroll` by `factor`."""
     loops = loops_to_unroll(body)
 
-    def change(node: N) -> N:
+    def change(node: Node) -> Node:
         result = map_children(node, change)
         if not isinstance(result, Loop) or result.hints:
             return result
@@ -33,7 +33,7 @@ def unrolled(body: Block, factor: int, ranges: Ranges) -> Block:
             return result if ranges.outcome(node) is None else replace(result, hints=(UNROLL,))
         return replace(result, hints=(f"{UNROLL} {factor}",)) if node in loops else result
 
-    return change(body) if factor > 1 else body
+    return map_children(body, change) if factor > 1 else body
 
 
 def with_all_registers(program: Program) -> Program:
