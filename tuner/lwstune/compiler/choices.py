@@ -70,17 +70,8 @@ class Choice(NamedTuple):
 
     def at(self, local_size: Size | None, always: Always) -> Config:
         items, strided, merged = self.tile
-        values = (
-            1,
-            self.constants,
-            strided,
-            merged,
-            self.unrolled,
-            self.early_loads,
-            self.all_registers,
-            *always,
-            *items,
-        )
+        flags = self.early_loads, self.all_registers, *always
+        values = (1, self.constants, strided, merged, self.unrolled, *flags, *items)
         return Config(local_size, dict(zip(PARAMETERS, map(int, values), strict=False)))
 
 
@@ -107,7 +98,7 @@ def describe(config: Config) -> str:
         "a work-item for each round of its grid-stride loop": config.params.get("grid_stride"),
         f"{size_text(tile.items)} {together}": tile.size > 1,
         "sums kept in registers": config.params.get("accumulators"),
-        f"loops unrolled {choice.unrolled} times": choice.unrolled > 1,
+        f"loops unrolled (long ones by {choice.unrolled})": choice.unrolled > 1,
         "loads made ahead of branches": choice.early_loads,
         "register limit raised": choice.all_registers,
         "for any size": choice.constants == Constants.NONE,

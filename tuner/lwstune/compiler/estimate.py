@@ -31,7 +31,7 @@ def in_tiles(size: Size, tile: Tile, local_size: Size, accesses: Sequence[Access
     idle = max(device.compute_units * _BUSY_UNIT / items, 1)
     best_group = min(_GOOD_GROUP, items / device.compute_units / 4)
     misfit = 1 + 0.03 * math.log2(group / best_group) ** 2 if best_group >= 1 else 1
-    return for_item * idle * misfit * max(tile.size / _MOST_IN_REGISTERS, 1) ** 0.3
+    return for_item * idle * misfit * math.pow(max(tile.size / _MOST_IN_REGISTERS, 1), 0.3)
 
 
 def in_groups(tile: Tile, local_size: Size, device: Device) -> float:

@@ -28,7 +28,7 @@ from lwstune.model.step import Step, StepArgument, all_given
 
 _SMALLEST_GROUP = 16
 _HEAVIEST_TILE = 3000  # operations, which decide how long it takes to build
-_LONG_UNROLL = 64
+_MOST_UNROLLED_IN_GROUPS = 16
 _UNUSED_LOCAL = Local(16)
 _WITHOUT_CONSTANTS = 1.3  # how much longer a rewrite tends to take
 
@@ -67,7 +67,8 @@ class Rewriter:
     def configs(self) -> list[Config]:
         if self._known.no_rewrite:
             return self._regroupings
-        return [self._config(choice, size) for choice in self._choices() for size in self._local_sizes(choice.tile)]
+        choices = dict.fromkeys(self._choices())
+        return [self._config(choice, size) for choice in choices for size in self._local_sizes(choice.tile)]
 
     def excluded(self) -> dict[str, int]:
         """How many rewrites each reason rules out."""
@@ -180,25 +181,24 @@ class Rewriter:
         is_needless = len(self._levels) > 2 or (len(self._levels) == 2 and not self._constants_meet_floats)
         for level in self._levels:
             for tile in tiles[:3:2] if is_needless and not level else tiles:
-                choice = self._likeliest(Choice(tile, level), weight)
-                yield choice
-                # Unrolling and early loads can do harm, which a few small tiles are enough to show.
-                if level == self._levels[0] and tile.size in (1, 4) and not tile.strided:
-                    yield Choice(tile, level)
-                    if choice.unrolled > _LONG_UNROLL:
-                        yield choice._replace(unrolled=choice.unrolled // 4)
+                yield self._likeliest(Choice(tile, level), weight)
+        # Unrolling and early loads can do harm, which a few small tiles are enough to show.
+        yield from (Choice(tile, self._levels[0]) for tile in tiles[:3:2])
+        if (alone := self._likeliest(Choice(tiles[0], self._levels[0]), weight)).all_registers:
+            yield alone._replace(unrolled=max(alone.unrolled // 4, 1))
 
     def _likeliest(self, choice: Choice, weight: int) -> Choice:
         """With the further transforms that tend to pay for this kernel and tile."""
-        kernel = self._specialised(choice.constants)
         if self._keeps_its_launch:
             return choice
-        choice = choice._replace(early_loads=kernel.has_early_loads)
+        kernel = self._specialised(self._levels[0])
+        choice = choice._replace(early_loads=self._specialised(choice.constants).has_early_loads)
         if self._device.kind == "cpu" or not kernel.has_loop_to_unroll:
             return choice
-        waits_for_loads = kernel.has_long_loop and not self._known.keeps_groups
         factor = shapes.unroll_factor(choice.tile, weight)
-        return choice._replace(unrolled=factor, all_registers=waits_for_loads and self._is_nvidia)
+        if self._known.keeps_groups or not kernel.has_long_loop:
+            return choice._replace(unrolled=min(factor, _MOST_UNROLLED_IN_GROUPS))
+        return choice._replace(unrolled=factor, all_registers=self._is_nvidia)
 
     @property
     def _constants_meet_floats(self) -> bool:

@@ -67,7 +67,7 @@ class Specialised:
 
     @cached_property
     def has_long_loop(self) -> bool:
-        return not all(map(self.ranges.is_short, loops_to_unroll(self.interior.body)))
+        return not all(map(self.ranges.is_short, loops_to_unroll(self.program.kernel.body)))
 
     @cached_property
     def has_loop_to_unroll(self) -> bool:
