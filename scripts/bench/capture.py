@@ -1,159 +1,113 @@
-"""Runs other people's programs, unmodified, under `lwstune run --tune`, and checks them on other input.
+"""Tunes whole programs from nothing, and measures each with `lwstune compare`.
 
-Install the programs that you name first. Each must find its device through the environment, as must lwstune.
-FFMPEG_DEVICE is the value of ffmpeg's -init_hw_device, such as opencl=device:,device_type=gpu.
-Kernel times come from OpenCL events, which the layer samples. `--start-up` times `lwstune run` with 10,000 winners.
+A PROGRAM is NAME:FOLDER:COMMAND, or a library of capture_programs.py, which is tuned on one input and measured on
+another. Each must find its device through the environment, as must lwstune. With no PROGRAM, this times the start of
+`lwstune run` against Python's own.
 """
 
 from __future__ import annotations
 
 import argparse
-import math
+import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
-
-import pyopencl as cl
+from typing import Any
 
 from capture_programs import PROGRAMS
-from lwstune.capture import capture_file, layer
-from lwstune.capture.capture_file import RecordedLaunch, total_seconds
-from lwstune.capture.ready import winners_path
-from lwstune.capture.representatives import Representative
-from lwstune.model.config import Config
-from lwstune.model.device import Device
-from lwstune.model.guard import Guard
-from lwstune.model.identity import Identity, Origin
-from lwstune.model.launch import Variant
-from lwstune.model.record import Conclusion, Evidence, Record
-from lwstune.model.result import Result
-from lwstune.model.rule import Rule
-from lwstune.model.source import Source
-from lwstune.model.step import Step
-from lwstune.opencl.devices import Address, device_at
-from lwstune.store.store import Store
 
-LWSTUNE = [sys.executable, "-m", "lwstune"]
-FILTERS = "avgblur_opencl=2,sobel_opencl,dilation_opencl,convolution_opencl=0m='0 -1 0 -1 5 -1 0 -1 0',transpose_opencl"
+# What the `lwstune` command does. `python -m` would add the time to import runpy.
+LWSTUNE = [sys.executable, "-c", "import re, sys; from lwstune.cli.main import main; main()"]
+COLUMNS = (
+    "program | process | first tuned run | with winners | speed-up | kernels | with winners | speed-up | "
+    "the summary said | saving that reaches the process | time that rules serve | tuning | output"
+)
 
 
-def command_of(name: str, size: str, seed: int) -> list[str]:
-    if name == "ffmpeg":
-        video = f"nullsrc=s={size}:d=0.4,format=yuv444p,noise=alls=100:allf=t:all_seed={seed}"
-        device = [
-            "-init_hw_device",
-            os.environ.get("FFMPEG_DEVICE", "opencl=device:0.0"),
-            "-filter_hw_device",
-            "device",
-        ]
-        filters = ["-vf", f"hwupload,{FILTERS},hwdownload,format=yuv444p"]
-        return ["ffmpeg", "-nostdin", "-v", "error", *device, "-f", "lavfi", "-i", video, *filters, "-f", "md5", "-"]
-    script = Path(__file__).with_name("capture_programs.py")
-    return [sys.executable, str(script), name, "--size", size, "--seed", str(seed)]
-
-
-def timed(command: list[str], variables: dict[str, str] | None = None) -> tuple[float, str, str]:
+def seconds_of(command: list[str], **options: Any) -> float:
     start = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
-    if done.returncode:
-        raise SystemExit(f"{command} ended with status {done.returncode}:\n{done.stderr}")
-    return time.perf_counter() - start, done.stdout, done.stderr
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **options)
+    return time.perf_counter() - start
 
 
-def recorded(command: list[str], db: Path) -> tuple[float, str, tuple[RecordedLaunch, ...]]:
-    """The wall time, output and launches of a run with the winners that `db` holds."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        capture_file.create(folder)
-        seconds, output, _ = timed(command, layer.environment(os.environ, winners_path(db), folder))
-        launches = capture_file.read(folder).launches
-    if not any(launch.seconds for launch in launches):
-        raise SystemExit(f"the layer saw {len(launches)} kinds of launch in {command}, and timed none")
-    return seconds, output, launches
-
-
-def refusal_of(launch: RecordedLaunch) -> str | None:
-    if launch.source is None or not launch.size:
-        return launch.unsaved
-    return Representative(launch).problem().refusal(Device.of(device_at(Address(launch.device))))
-
-
-def measure(name: str, size: str, options: argparse.Namespace) -> float:
-    """Prints a row, and gives the tuned kernel time for each element."""
+def start_up() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        db, other_input = Path(folder, "winners.db"), command_of(name, size, seed=1)
-        plain_seconds, expected, _ = timed(other_input)
-        recording_seconds, _, before = recorded(other_input, db)
-        budget = ["--budget", str(options.budget)] if options.budget else []
-        tuning = [*LWSTUNE, "run", "--tune", *budget, "--db", str(db), "--", *command_of(name, size, seed=0)]
-        tuning_seconds, _, summary = timed(tuning)
-        _, found, after = recorded(other_input, db)
-    refused = {launch.kernel: reason for launch in before if (reason := refusal_of(launch))}
-    untuned_ms, tuned_ms = (sum(map(total_seconds, launches)) * 1e3 for launches in (before, after))
-    print(
-        f"| {name} | {size} | {plain_seconds:.2f} | {recording_seconds:.2f} | {tuning_seconds - recording_seconds:.1f}",
-        f"| {untuned_ms:.2f} | {tuned_ms:.2f} | {untuned_ms / tuned_ms:.2f} | {len(refused)} of {len(before)}",
-        f"| {'equal' if found == expected else 'DIFFERENT'} |",
-        flush=True,
-    )
-    for kernel, reason in refused.items():
-        print(f"refused: {kernel}: {reason}")
+        variables = os.environ | {"XDG_DATA_HOME": folder, "XDG_CACHE_HOME": folder}
+        commands = [sys.executable, "-c", "pass"], [*LWSTUNE, "run", "--", "true"]
+        turns = [[seconds_of(command, env=variables) for command in commands] for _ in range(20)]
+    python, run = (min(times) * 1e3 for times in zip(*turns, strict=True))
+    print(f"Python starts in {python:.0f} ms, and `lwstune run -- true` takes {run - python:.0f} ms more")
+
+
+def tune(command: list[str], folder: str, options: list[str]) -> tuple[str, float]:
+    """Gives all that lwstune said, and the seconds from the program's end to lwstune's."""
+    words, lines, began = [*LWSTUNE, "run", "--tune", *options, "--", *command], [], None
+    with subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as tuning:
+        for line in tuning.stderr or ():
+            lines.append(line)
+            began = began or (time.perf_counter() if line.startswith("lwstune: kernels take") else None)
+    return "".join(lines), time.perf_counter() - began if began else 0
+
+
+def commands_of(program: str, options: argparse.Namespace) -> tuple[str, str, list[str], list[str]]:
+    """Gives its name, its folder, the command to tune and the one to measure."""
+    if program not in PROGRAMS:
+        name, folder, line = program.split(":", 2)
+        return name, folder, shlex.split(line), shlex.split(line)
+    script = [sys.executable, str(Path(__file__).with_name("capture_programs.py").absolute()), program]
+    script += ["--repeats", options.repeats, "--size"]
+    size = options.other_size or options.size
+    return f"{program}, {size}", ".", [*script, options.size], [*script, size, "--seed", "1"]
+
+
+def measure(program: str, options: argparse.Namespace) -> None:
+    name, folder, tuned_command, command = commands_of(program, options)
+    with tempfile.TemporaryDirectory() as temporary:
+        db = ["--db", str(Path(temporary, "winners.db"))]
+        said, seconds = tune(tuned_command, folder, [*db, *(["--budget", options.budget] if options.budget else [])])
+        first = seconds_of([*LWSTUNE, "run", *db, "--", *command], cwd=folder, stderr=subprocess.DEVNULL)
+        words = [*LWSTUNE, "compare", *db, "--json", "--runs", options.runs, "--", *command]
+        found = json.loads(subprocess.check_output(words, cwd=folder, stdin=subprocess.DEVNULL))
+    (plain, tuned), (before, after) = (found[part].values() for part in ("wall", "device"))
+    if not after:
+        raise SystemExit(f"{name} launched no kernel:\n{said}")
+    cells = [
+        name,
+        *(f"{plain:.2f} s", f"{first:.2f} s", f"{tuned:.2f} s"),
+        f"{plain / tuned:.2f}x{' (noise)' if found['within_noise'] else ''}",
+        *(f"{before:.2f} s", f"{after:.2f} s", f"{before / after:.2f}x"),
+        " and ".join(reversed(re.findall(r"a speed-up of ([\d.]+x)", said))),
+        f"{(plain - tuned) / (before - after):.0%}" if before - after > 0.05 * plain else "",
+        f"{sum(kernel['served_seconds'] for kernel in found['kernels']) / after:.0%}",
+        f"{seconds:.1f} s",
+        "same" if found["same_output"] else "same but for times" if found["same_steady_output"] else "DIFFERS",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
     if options.verbose:
-        print(summary[summary.rfind("\nkernel ") :], flush=True)
-    return tuned_ms / elements_of(size)
-
-
-def elements_of(size: str) -> int:
-    return math.prod(map(int, size.split("x")))
-
-
-def start_up(count: int = 10_000) -> None:
-    device = Device.of(cl.create_some_context(interactive=False).devices[0])
-    with tempfile.TemporaryDirectory() as folder:
-        db, default = Path(folder, "winners.db"), Config(None)
-        store, run = Store(db), [*LWSTUNE, "run", "--db", str(db), "--", "true"]
-        print(f"no winners: {min(timed(run)[0] for _ in range(5)):.3f} s")
-        for number in range(count):
-            name, config = f"k{number}", replace(default, local_size=(64,))
-            variant = Variant(Source.of(f"// {number}\n" + "int filler;\n" * 300), "k")
-            guard = Guard(device.key, f"{number // 10:020x}", name, (4096,), (4096,))
-            rule = Rule(name, config, guard, (Step(variant, (1024,), config.local_size, ()),))
-            evidence = Evidence(config, 1.0, (), frozenset(), (rule,))
-            conclusion = Conclusion(Result(name, config, 1.0, default, 2.0), (), "", "normal", (evidence,))
-            store.save(Record(device, Identity(name, name, name, Origin.CAPTURED), "", conclusion=conclusion))
-        first, *later = (timed(run)[0] for _ in range(6))
-        print(f"{count:,} winners: {first:.3f} s after the database has changed, then {min(later):.3f} s")
+        print(said, json.dumps(found["kernels"]), sep="", file=sys.stderr, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=f"ffmpeg, {', '.join(PROGRAMS)}")
-    parser.add_argument("--sizes", nargs="+", default=["1531x1021"])
-    parser.add_argument("--against", metavar="SIZE", help="a round size to compare with, such as 1536x1024")
-    parser.add_argument("--budget", type=float)
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=f"NAME:FOLDER:COMMAND, {', '.join(PROGRAMS)}")
+    parser.add_argument("--size", default="1531x1021", help="of a library's images")
+    parser.add_argument("--other-size", help="at which to measure a library, in place of the tuned one")
+    parser.add_argument("--repeats", default="10", help="of each call of a library")
+    parser.add_argument("--budget")
+    parser.add_argument("--runs", default="5")
     parser.add_argument("--verbose", action="store_true", help="print lwstune's summaries")
-    parser.add_argument("--start-up", action="store_true")
     options = parser.parse_args()
-    if options.start_up:
-        return start_up()
-    print(
-        "| program | size | plain s | recorded s | tuning s | kernels ms | tuned ms | speed-up | refused | output |",
-        flush=True,
-    )
-    for name in options.programs:
-        rates = {size: measure(name, size, options) for size in options.sizes}
-        if options.against:
-            launches = recorded(command_of(name, options.against, seed=1), Path("no database"))[2]
-            untuned = sum(map(total_seconds, launches)) * 1e3 / elements_of(options.against)
-            for size, rate in rates.items():
-                print(
-                    f"{name} at {size}: {rate / untuned:.2f}x the time for each element at {options.against}, untuned"
-                )
-    return None
+    if options.programs:
+        print(f"| {COLUMNS} |")
+    else:
+        start_up()
+    for program in options.programs:
+        measure(program, options)
 
 
 if __name__ == "__main__":
