@@ -72,7 +72,7 @@ def test_preprocessing(text, options, expected):
     ("text", "options", "reason"),
     [
         ("#include <missing.h>", (), "missing.h"),
-        ("#error stop", (), "preprocessed: stop"),
+        ("#error stop", (), "source: stop"),
         ("#if 1", (), "unterminated conditional"),
         ("void f() {", (), "expected '}'"),
         ("kernel void k() {\n\nint a = b; }", (), "line 3: use of undeclared identifier 'b'"),
@@ -157,6 +157,15 @@ def test_the_devices_macros_follow_the_options(queue):
     text = "kernel void k() {\n#if defined __FAST_RELAXED_MATH__ && __OPENCL_VERSION__ >= 110\nreturn;\n#endif\n}"
     assert any(find(program_of(queue, source(text, "-cl-fast-relaxed-math")), Return))
     assert not any(find(program_of(queue, source(text)), Return))
+
+
+def test_the_devices_macros_choose_the_branches(queue):
+    names = ["cl_khr_fp64", "cl_khr_fp16", "cl_intel_subgroups", "cl_amd_media_ops", "__NV_CL_C_VERSION", "__x86_64__"]
+    names += ["POCL_DEVICE_ADDRESS_BITS", "__SPIR__", "__clang__", "__IMAGE_SUPPORT__", "FP_FAST_FMAF", "__FILE__"]
+    lines = [f"#ifdef {name}\nout[{n}] = 1;\n#endif" for n, name in enumerate(names)]
+    values = "out[12] = __OPENCL_VERSION__; out[13] = __OPENCL_C_VERSION__; out[14] = CLK_FILTER_LINEAR;"
+    original = source("\n".join(["kernel void k(global int *out) {", *lines, values, "}"]))
+    assert run(queue, variant_of(program_of(queue, original)), (1,), None, 15) == run(queue, original, (1,), None, 15)
 
 
 def test_the_drivers_own_values_stay_names(queue):
@@ -244,6 +253,11 @@ def test_pragmas_and_attributes_are_kept():
 
 def test_an_error_in_another_kernel_is_no_obstacle():
     assert parse(source("kernel void other() { vendors_own(); } kernel void k() {}")).functions.keys() == {"k"}
+
+
+def test_a_vendors_functions_are_typed():
+    program = parse(source("kernel void k(global float *a) { *a = intel_sub_group_shuffle(*a, 1); }"))
+    assert next(find(program, Builtin)).type == FLOAT
 
 
 def test_a_function_with_a_builtins_name_takes_only_its_own_calls():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from lwstune.compiler.frontend.scan import scan, tested_names
+from lwstune.compiler.frontend.scan import mentions, scan, tested_names
 from lwstune.model.config import define_lines
 from lwstune.model.flags import split_macros
 from lwstune.model.launch import Variant
@@ -44,7 +44,8 @@ def combine(variants: Sequence[Variant]) -> tuple[str, list[str]] | None:
         macros |= {name for name, _ in variant.defines}
         given = {name for each in split_macros(source.flags)[0] for name in tokenize(each.text.replace('"', ""))[:1]}
         names = sorted(_file_scope_names(source) - macros - given)
-        if _outlasts_a_copy(source) or not tested_names(source).isdisjoint(names):
+        # A renamed overload would hide the built-in function of its name.
+        if _outlasts_a_copy(source) or mentions(source, "overloadable") or not tested_names(source).isdisjoint(names):
             return None
         saved = sorted({*macros, *names})
         lines += [f'#pragma push_macro("{name}")' for name in saved]

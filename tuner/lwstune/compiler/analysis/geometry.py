@@ -12,7 +12,7 @@ from lwstune.compiler.analysis.builtins import GROUP_GEOMETRY, WORK_ITEM
 from lwstune.compiler.analysis.places import escaping, literal, private_root
 from lwstune.compiler.frontend import tree
 from lwstune.compiler.frontend.tree import Expression, Function, Node, Program
-from lwstune.compiler.frontend.types import Number, Pointer, is_integer
+from lwstune.compiler.frontend.types import UINT, Number, Pointer, is_integer, size_of
 from lwstune.compiler.frontend.walk import children, find, walk
 
 # The coefficient of each product. A factor is a work-item function with its axis, a symbol, or any other expression.
@@ -94,7 +94,7 @@ class Sums:
             return {frozenset(): value.value} if value.value else {}
         match [self._of(each) for each in _operands(value)]:
             case [only]:
-                return only
+                return _factor(("get_local_size", value)) if _keeps_a_wrap(value, only) else only
             case [one, other, added]:
                 return _sum(_product(one, other), added)
             case [one, other] if isinstance(value, tree.Binary) and value.operator != "*":
@@ -122,6 +122,14 @@ def _operands(value: Expression) -> list[Expression]:
         case _:
             return []
     return operands if all(map(_is_exact, [value, *operands])) else []
+
+
+def _keeps_a_wrap(cast: Expression, operand: _Polynomial) -> bool:
+    """Whether it widens an unsigned integer that may have gone below zero in some places of a group."""
+    if not (isinstance(cast, tree.Cast) and cast.operand.type == UINT and size_of(cast.type) > size_of(UINT)):
+        return False
+    is_local_id = any(operand == _work_item("get_local_id", axis) for axis in range(3))
+    return _changes_with_groups(operand) and not (is_local_id or [*operand.values()] == [1])
 
 
 def _work_item(name: str, axis: Hashable) -> _Polynomial:

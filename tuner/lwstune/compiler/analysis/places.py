@@ -8,6 +8,7 @@ from lwstune.compiler.frontend.tree import (
     AddressOf,
     Assembly,
     Assign,
+    Binary,
     BlockValue,
     Builtin,
     Call,
@@ -20,6 +21,7 @@ from lwstune.compiler.frontend.tree import (
     Node,
     Swizzle,
     Symbol,
+    Unary,
     Variable,
 )
 from lwstune.compiler.frontend.types import VOID, Array, Number, Pointer, Struct, is_integer
@@ -37,11 +39,23 @@ def has_barrier(node: Node) -> bool:
 
 
 def literal(value: Expression) -> int | None:
-    """The value of an integer literal, if no conversion around it changes that."""
-    if isinstance(value, Cast) and (inner := literal(value.operand)) is not None:
-        low, high = value.type.limits if isinstance(value.type, Number) and is_integer(value.type) else (1, 0)
-        return inner if low <= inner <= high else None
-    return value.value if isinstance(value, Integer) else None
+    """The value of an integer that is made of literals alone, if no step of it leaves the range of its type."""
+    if not (isinstance(value.type, Number) and is_integer(value.type)):
+        return None
+    number: int | None = None
+    match value:
+        case Integer():
+            number = value.value
+        case Cast(_, operand):
+            number = literal(operand)
+        case Unary(_, "-", operand) if (positive := literal(operand)) is not None:
+            number = -positive
+        case Binary(_, "+" | "-" | "*" | "<<" as sign, left, right):
+            if (one := literal(left)) is not None and (other := literal(right)) is not None:
+                shifted = one << other % value.type.bits
+                number = {"+": one + other, "-": one - other, "*": one * other, "<<": shifted}[sign]
+    low, high = value.type.limits
+    return number if number is not None and low <= number <= high else None
 
 
 def root(place: Expression) -> Expression:

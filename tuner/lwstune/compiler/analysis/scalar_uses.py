@@ -9,10 +9,10 @@ from lwstune.compiler.analysis import builtins
 from lwstune.compiler.analysis.dependence import dependence_of
 from lwstune.compiler.analysis.idioms import is_step, uncast
 from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Strength
-from lwstune.compiler.analysis.places import is_dereference, symbols_in
+from lwstune.compiler.analysis.places import is_dereference, literal, symbols_in
 from lwstune.compiler.frontend import tree
 from lwstune.compiler.frontend.tree import Expression, Node, Program
-from lwstune.compiler.frontend.types import Pointer, is_integer
+from lwstune.compiler.frontend.types import Pointer
 from lwstune.compiler.frontend.walk import children, find, walk
 from lwstune.model.uses import ScalarUses, Use
 
@@ -60,17 +60,11 @@ def literal_steps(program: Program) -> Iterator[int]:
 
 def _number(value: Expression) -> int | float | None:
     match uncast(value):
-        case tree.Integer(_, number):
-            return number
         case tree.Float(_, real):
             return real
-        case tree.Unary(_, "-", operand) if (positive := _number(operand)) is not None:
-            return -positive
-        case tree.Binary(type_, "+" | "-" | "*" | "<<" as operator, left, right) if is_integer(type_):
-            one, other = _number(left), _number(right)
-            if isinstance(one, int) and isinstance(other, int):
-                return {"+": one + other, "-": one - other, "*": one * other, "<<": one << (other & 63)}[operator]
-    return None
+        case tree.Unary(_, "-", tree.Float(_, real)):
+            return -real
+    return literal(uncast(value))
 
 
 def _uses(program: Program) -> Iterator[tuple[Expression, Use]]:

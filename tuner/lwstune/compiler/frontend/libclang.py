@@ -16,6 +16,7 @@ from lwstune.compiler.untouched import Untouched
 HEADERS = Path(cindex.__file__).parent / "native" / "resource" / "include"
 MAIN = "/lwstune/source.cl"
 
+_REMEDY = "run `pip install --force-reinstall libclang-ng`"
 _INTEGER, _FLOAT, _STRING = 1, 2, 4  # CXEvalResultKind
 _FURTHER_CALLS = [
     ("clang_Location_isFromMainFile", [cindex.SourceLocation], ctypes.c_int),
@@ -38,10 +39,13 @@ _UNARY = {1: "x++", 2: "x--", 3: "++", 4: "--", 5: "&", 6: "*", 7: "+", 8: "-", 
 def _library() -> Any:
     try:
         library = cindex.conf.lib
+        for call in _FURTHER_CALLS:
+            cindex.register_function(library, call, False)
     except cindex.LibclangError as error:
-        raise Untouched(f"libclang does not load: {error}") from None
-    for call in _FURTHER_CALLS:
-        cindex.register_function(library, call, False)
+        raise Untouched(f"libclang does not load ({error}); {_REMEDY}") from None
+    # The packages `libclang` and `clang` install older bindings over the same files.
+    if not hasattr(Cursor, "is_function_inlined") or not HEADERS.is_dir():
+        raise Untouched(f"another package has replaced the files of libclang-ng; {_REMEDY}")
     return library
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,8 +18,9 @@ from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
 
 _HIDDEN_INPUT = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-Wp,", "-Xclang", "@", "-x")
+_UNDECLARED = re.compile(r"undeclared identifier '(\w+)'")
 # Clang makes up the declaration of a built-in function when it is called, unless the source has one of that name.
-# That is far quicker than reading them all.
+# That is far quicker than reading them all, but leaves out some vendors' own.
 _SOME_BUILTINS = ("-Xclang", "-fdeclare-opencl-builtins", "-include", str(libclang.HEADERS / "opencl-c-base.h"))
 _ALL_BUILTINS = ("-include", str(libclang.HEADERS / "opencl-c.h"))
 
@@ -48,14 +50,26 @@ def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Ta
             raise Untouched(f"its build option {option} brings in code that cannot be checked")
         if option.lower().startswith("-cl-std=clc++"):
             raise Untouched("it is written in C++ for OpenCL")
-    lines = tuple(preprocess(variant, device_macros))
+    numbers = frozenset[str]()
+    while True:
+        try:
+            return _read(tuple(preprocess(variant, device_macros, numbers)), variant.entry, options, target or Target())
+        except Untouched as reason:
+            # It may be a macro that only the driver has, such as __OPENCL_VERSION__.
+            missing = frozenset(_UNDECLARED.findall(str(reason))) - numbers
+            if not (missing and all(map(device_macros(missing).get, missing))):
+                raise
+            numbers |= missing
+
+
+def _read(lines: tuple[Line, ...], entry: str, options: tuple[str, ...], target: Target) -> Program:
     if any("may_alias" in line.text for line in lines):
         raise Untouched("lwstune does not follow its attribute may_alias")
-    reasons, target = [], target or Target()
+    reasons = []
     for standard in _standards(options):
         try:
             with _reading:
-                return _typed(lines, _arguments(standard, options, target), target, variant.entry, options)
+                return _typed(lines, _arguments(standard, options, target), target, entry, options)
         except Untouched as reason:
             reasons.append(reason)
         except RecursionError:
@@ -86,7 +100,8 @@ def _typed(
     lines: tuple[Line, ...], arguments: tuple[str, ...], target: Target, entry: str, options: tuple[str, ...]
 ) -> Program:
     unit = _unit(lines, (*arguments, *_SOME_BUILTINS))
-    if any(_is_builtin(each.spelling) for each in unit.functions) and target.overloads_builtins():
+    overloads = any(_is_builtin(each.spelling) for each in unit.functions) and target.overloads_builtins()
+    if overloads or any(map(_is_builtin, _UNDECLARED.findall(unit.messages))):
         with suppress(Untouched):
             return read_program(_unit(lines, (*arguments, *_ALL_BUILTINS)), entry, options)
     return read_program(unit, entry, options)

@@ -42,8 +42,8 @@ class Line(NamedTuple):
     text: str
 
 
-def preprocess(variant: Variant, device_macros: DeviceMacros) -> list[Line]:
-    """Raises Untouched, with clang's message, for a source that cannot be preprocessed."""
+def preprocess(variant: Variant, device_macros: DeviceMacros, numbers: frozenset[str] = frozenset()) -> list[Line]:
+    """`numbers` has further macros of the device that are to be expanded. Raises Untouched with clang's message."""
     source = variant.source
     try:
         given = source.macro_lines + define_lines(variant.defines)
@@ -53,7 +53,7 @@ def preprocess(variant: Variant, device_macros: DeviceMacros) -> list[Line]:
     certain = {tokenize(operand)[0] for _, operand in directives(given) if operand}
     # One question covers every name that the source may test, since each question costs a build.
     testable = _testable(source, definitions) - certain
-    asked = testable if _tested_for_existence(source) - certain else frozenset[str]()
+    asked = numbers | testable if _tested_for_existence(source) - certain else numbers
     main, *headers = _quoted(source, frozenset(definitions))
     given = quoting.quoted(given, set(), str)
     while True:
@@ -66,7 +66,7 @@ def preprocess(variant: Variant, device_macros: DeviceMacros) -> list[Line]:
             break
         asked |= testable | unknown
     if errors := libclang.errors_of(unit):
-        raise Untouched(f"its source cannot be preprocessed: {errors[0].spelling}")
+        raise Untouched(f"lwstune cannot preprocess its source: {errors[0].spelling}")
     result = libclang.evaluate([*unit.cursor.get_children()][-1])
     if not isinstance(result, str) or len(result) > _LONGEST_TEXT:
         raise Untouched("its macros expand to more code than lwstune reads")

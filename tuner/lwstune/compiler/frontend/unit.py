@@ -34,6 +34,7 @@ class Unit:
         self.functions = [each for each in ours if each.is_definition()]
         self.prototypes = {each for each in ours if not each.is_definition()}
         self._errors = [(each.location.offset, each.spelling) for each in libclang.errors_of(self._unit)]
+        self.messages = "\n".join(message for _, message in self._errors)
         # An error in a function's body matters only to the kernels that call it.
         bodies = [libclang.span([*each.get_children()][-1]) for each in self.functions] if self._errors else []
         self._shared_errors = [each for each in self._errors if not any(a <= each[0] < b for a, b in bodies)]

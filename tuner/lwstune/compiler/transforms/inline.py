@@ -25,6 +25,7 @@ from lwstune.compiler.frontend.tree import (
     Break,
     Builtin,
     Call,
+    Case,
     Cast,
     Conditional,
     Continue,
@@ -118,7 +119,7 @@ class _Inliner:
         if self._must_inline(name):
             return True
         body = self._functions[name].body
-        if any(find(without_gotos(body), Goto)) or any(find(body, Pragma)):
+        if _unstructured(without_gotos(body)) or any(find(body, Pragma)):
             return False
         return self._size(name) <= _SMALL_HELPER or self._size(self._entry) <= _SMALL_KERNEL
 
@@ -131,8 +132,8 @@ class _Inliner:
             return node
 
         body = without_gotos(function.body)
-        if jump := next((each for each in walk(body) if isinstance(each, Goto | Label)), None):
-            raise Untouched(f"its goto near line {jump.line} leads backwards, into a block or past an array")
+        if reason := _unstructured(body):
+            raise Untouched(reason)
         return _Body(without_jumps(self._block(rewrite(body, keep_result)), Return), result)
 
     def _block(self, body: Block) -> Block:
@@ -265,6 +266,17 @@ class _Inliner:
         out += [Declare(renamed[result])] if result else []
         out.append(copied(substituted(body, in_place), renamed))
         return expression(renamed[result]) if result else Integer(INT, 0)
+
+
+def _unstructured(body: Block) -> str:
+    """Names a jump that may enter a block or a loop in its middle, if there is one."""
+    plain = {each for switch in find(body, Switch) for each in switch.body.statements}
+    for node in walk(body):
+        if isinstance(node, Goto | Label):
+            return f"its goto near line {node.line} leads backwards, into a block or past an array"
+        if isinstance(node, Case) and node not in plain:
+            return f"its case label in line {node.line} lies inside a block or a loop"
+    return ""
 
 
 def _kept(value: Expression, out: list[Statement]) -> Expression:
