@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import pyopencl as cl
 import pytest
@@ -27,6 +28,18 @@ def queue():
         cl._PYOPENCL_NO_CACHE = True
     yield cl.CommandQueue(context)
     del context
+
+
+@pytest.fixture(scope="session")
+def native(tmp_path_factory, queue):
+    """The variables with which other loaders than pyopencl's find the tests' driver."""
+    folder = tmp_path_factory.mktemp("vendors")
+    maps = Path("/proc/self/maps").read_text().split()
+    name = {"Intel(R) OpenCL": "libintelocl", "rusticl": "libRusticl"}.get(queue.device.platform.name, "libpocl")
+    driver = next(path for path in maps if Path(path).name.startswith(name) and "devices" not in path)
+    (folder / "tested.icd").write_text(driver)
+    # Native programs ignore PYOPENCL_CTX, so it must not send `lwstune tune` to another device than theirs.
+    return {"OCL_ICD_VENDORS": str(folder), "PYOPENCL_CTX": ""}
 
 
 @pytest.fixture

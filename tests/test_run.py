@@ -61,18 +61,6 @@ def script(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def native(tmp_path_factory, queue):
-    """The variables with which other loaders than pyopencl's find the tests' driver."""
-    folder = tmp_path_factory.mktemp("vendors")
-    maps = Path("/proc/self/maps").read_text().split()
-    name = {"Intel(R) OpenCL": "libintelocl", "rusticl": "libRusticl"}.get(queue.device.platform.name, "libpocl")
-    driver = next(path for path in maps if Path(path).name.startswith(name) and "devices" not in path)
-    (folder / "tested.icd").write_text(driver)
-    # Native programs ignore PYOPENCL_CTX, so it must not send `lwstune tune` to another device than theirs.
-    return {"OCL_ICD_VENDORS": str(folder), "PYOPENCL_CTX": ""}
-
-
-@pytest.fixture(scope="module")
 def brighten(tmp_path_factory):
     program = tmp_path_factory.mktemp("c") / "brighten"
     subprocess.run(["cc", Path(__file__).with_name("brighten.c"), "-lOpenCL", "-o", program], check=True)

@@ -1,0 +1,148 @@
+"""Reads other projects' kernels, and builds the rewrites that are offered for them on a CPU and on a GPU.
+
+    python scripts/bench/real_kernels.py FOLDER [PROJECT...] [--rewrites N]
+
+The packages and the list of their kernels are kept in FOLDER. It fails if a rewrite does not build, or if fewer than
+98% of the kernels are typed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import pickle
+import random
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pyopencl as cl
+
+from lwstune.compiler.analysis.builtins import WORK_ITEM
+from lwstune.compiler.analysis.places import literal
+from lwstune.compiler.choices import describe
+from lwstune.compiler.frontend.tree import Builtin, Program, Symbol
+from lwstune.compiler.frontend.types import SAMPLER, Opaque, Pointer, is_integer, size_of
+from lwstune.compiler.frontend.walk import find
+from lwstune.compiler.rewriter import Rewriter
+from lwstune.compiler.untouched import Untouched
+from lwstune.errors import KernelError
+from lwstune.model.config import params_text
+from lwstune.model.data import Binding
+from lwstune.model.device import Device
+from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
+from lwstune.opencl.build import build
+from lwstune.opencl.front_end import program_of
+from real_sources import PROJECTS, Kernel
+
+LEAST_TYPED = 0.98
+
+
+@dataclass
+class Outcome:
+    kernels: int = 0
+    rewritten: int = 0
+    built: int = 0
+    untyped: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)  # the rewrites that do not build
+    refusals: Counter[str] = field(default_factory=Counter)  # why typed kernels have no rewrites, or no lockstep
+
+
+def check(queue: cl.CommandQueue, kernels: Iterable[Kernel], most_rewrites: int | None = None) -> Outcome:
+    """With `most_rewrites`, it builds only so many of each kernel's, chosen at random."""
+    outcome, device = Outcome(), Device.of(queue.device)
+    for kernel in kernels:
+        outcome.kernels += 1
+        variant = variant_of(kernel)
+        try:
+            program = program_of(queue, variant)
+        except Untouched as reason:
+            outcome.untyped.append(f"{variant.entry}: {reason}")
+            continue
+        launch, bindings = launch_of(kernel, program)
+        try:
+            rewriters = [Rewriter(program, launch, bindings, replace(device, kind=kind)) for kind in ("cpu", "gpu")]
+        except Untouched as reason:
+            outcome.refusals[str(reason)] += 1
+            continue
+        outcome.refusals.update(rewriters[0].excluded().keys())
+        # The local size changes no code.
+        offered = [*{params_text(c.params): (each, c) for each in rewriters for c in each.configs()}.values()]
+        outcome.rewritten += bool(offered)
+        random.Random(variant.entry).shuffle(offered)
+        for rewriter, config in offered[:most_rewrites]:
+            try:
+                build(queue, rewriter.rewrite(config).launch.variant)
+                outcome.built += 1
+            except KernelError as error:
+                outcome.broken.append(f"{variant.entry}, {describe(config)}: {error}")
+    return outcome
+
+
+def variant_of(kernel: Kernel) -> Variant:
+    return kernel if isinstance(kernel, Variant) else Variant(kernel.source, kernel.kernel)
+
+
+def launch_of(kernel: Kernel, program: Program) -> tuple[Launch, tuple[Binding, ...]]:
+    """The launch that was recorded, or else one that suits the kernel's parameters."""
+    if not isinstance(kernel, Variant):
+        launch = Launch(variant_of(kernel), kernel.size, kernel.local_size, kernel.arguments, kernel.offset)
+        return launch, kernel.bindings
+    axes = [literal(each.arguments[0]) for each in find(program, Builtin) if each.name in WORK_ITEM and each.arguments]
+    local_size = (8, 8, 2) if 2 in axes else (16, 8) if 1 in axes else (64,)
+    for attribute in program.kernel.attributes:
+        if attribute.startswith("reqd_work_group_size"):
+            local_size = tuple(map(int, attribute.partition("(")[2].rstrip(")").split(",")))
+    arguments = tuple(argument_for(number, each) for number, each in enumerate(program.kernel.parameters))
+    launch = Launch(kernel, tuple(32 * extent for extent in local_size), local_size, arguments)
+    return launch, tuple(Binding(number, 0, 1 << 24) for number in range(len(arguments)))
+
+
+def argument_for(number: int, parameter: Symbol) -> Argument:
+    match parameter.type:
+        case Pointer(space="local"):
+            return Local(1024)
+        case Opaque() if parameter.type == SAMPLER:
+            return Sampler(False, cl.addressing_mode.CLAMP, cl.filter_mode.NEAREST)
+        case Pointer() | Opaque():
+            return Memory(number)
+    is_extent = any(word in parameter.name.lower() for word in ("width", "height", "rows", "cols", "size"))
+    value = (250 if is_extent else 3) if is_integer(parameter.type) else 0
+    return value.to_bytes(size_of(parameter.type), sys.byteorder)
+
+
+def kernels_of(project: str, queue: cl.CommandQueue, folder: Path) -> list[Kernel]:
+    """A kernel counts once for each text that has it, whatever the macros."""
+    listed = folder / project / "kernels.pickle"
+    if not listed.exists():
+        listed.parent.mkdir(parents=True, exist_ok=True)
+        found = PROJECTS[project](queue, listed.parent)
+        distinct = {(variant_of(each).entry, variant_of(each).source.text): each for each in found}
+        listed.write_bytes(pickle.dumps(list(distinct.values())))
+    return pickle.loads(listed.read_bytes())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("projects", nargs="*", default=list(PROJECTS), help=", ".join(PROJECTS))
+    parser.add_argument("--rewrites", type=int, metavar="N", help="build only so many for each kernel")
+    options = parser.parse_args()
+    context = cl.create_some_context(interactive=False)
+    queue, outcomes = cl.CommandQueue(context), []
+    for project in options.projects:
+        found = check(queue, kernels_of(project, queue, options.folder.absolute()), options.rewrites)
+        print(
+            f"{project}: {found.kernels} kernels, {found.kernels - len(found.untyped)} typed, {found.rewritten} with "
+            f"rewrites; {found.built} of {found.built + len(found.broken)} rewrites build"
+        )
+        for line in (*found.untyped, *found.broken, *(f"{n} times: {why}" for why, n in found.refusals.most_common())):
+            print(f"  {line}", flush=True)
+        outcomes.append(found)
+    typed = 1 - sum(len(each.untyped) for each in outcomes) / sum(each.kernels for each in outcomes)
+    sys.exit(typed < LEAST_TYPED or any(each.broken for each in outcomes))
+
+
+if __name__ == "__main__":
+    main()
