@@ -171,7 +171,7 @@ class _Inliner:
         body = list(without_jumps(self._block(loop.body), Continue).statements)
         test: list[Statement] = []
         condition = loop.condition and self._condition(loop.condition, test)
-        if not loop.test_first and condition and literal(condition) == 0:
+        if not (loop.test_first or test) and condition and literal(condition) == 0:
             return without_jumps(block(body), Break)
         if condition and (test or not loop.test_first):
             test.append(branch(negated(condition), [Break()]))
