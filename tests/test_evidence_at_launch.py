@@ -7,7 +7,6 @@ import pytest
 
 import lwstune
 from lwstune.problems.config_view import may_change
-from lwstune.runtime.chooser import Chooser
 from slow_code import slowly
 
 N = 256
@@ -39,10 +38,9 @@ def launched(rt, kernel, *args):
 
 
 @pytest.fixture
-def searches(monkeypatch):
-    started, tune = [], Chooser.tune
-    monkeypatch.setattr(Chooser, "tune", lambda *args: started.append(args) or tune(*args))
-    return started
+def searches(caplog):
+    caplog.set_level("INFO", "lwstune")
+    return lambda: sum(message.startswith("tuned ") for message in caplog.messages)
 
 
 def test_a_winner_runs_only_at_the_scalars_that_it_needs(queue, db):
@@ -62,7 +60,7 @@ def test_a_seed_keeps_its_winner_and_starts_no_search(queue, db, searches):
     for seed in range(40):
         value, choice = launched(rt, kernel, *call(queue, seed=seed))
         assert (value, choice.source, choice.params) == (64 + seed, "exact", {"WIDE": 4})
-    assert len(searches) == 1
+    assert searches() == 1
     assert rt.tune(kernel, *call(queue, seed=99)).trials == 0
 
 
@@ -70,9 +68,9 @@ def test_a_fixed_scalar_earns_a_search_only_by_recurring(queue, db, searches):
     rt, kernel = lwstune.Runtime(queue, db, tune=True), unrolled()
     for steps in range(4, 128, 4):
         assert launched(rt, kernel, *call(queue, steps))[0] == steps
-    assert len(searches) == 2
+    assert searches() == 2
     sources = [launched(rt, kernel, *call(queue, 40))[1].source for _ in range(70)]
-    assert (sources[0], sources[-1], len(searches)) == ("default", "exact", 3)
+    assert (sources[0], sources[-1], searches()) == ("default", "exact", 3)
 
 
 def test_a_config_id_of_ones_own_carries_no_winner_to_another_shape(queue, db):

@@ -13,7 +13,8 @@ from lwstune.model.device import Device
 from lwstune.opencl.devices import address_of
 from lwstune.opencl.programs import Programs
 from lwstune.opencl.snapshot import Snapshot
-from lwstune.problems.describe import describe, with_data
+from lwstune.problems.describe import describe
+from lwstune.problems.tunable import tunable
 from lwstune.tuning import memory_limits
 from lwstune.tuning.tuner import _Journal
 from lwstune.tuning.worker_process import Worker
@@ -43,11 +44,11 @@ def test_the_worker_holds_an_input_once_and_an_output_three_times(queue, db, mon
 
 
 def test_only_outputs_count_three_times_against_the_devices_memory(queue, monkeypatch):
-    monkeypatch.setattr("lwstune.problems.describe._MUCH_MEMORY", 0)
+    monkeypatch.setattr("lwstune.problems.tunable._MUCH_MEMORY", 0)
 
     def require_room(*sizes):
         args = arrays(queue, *sizes)
-        problem, _ = with_data(queue, describe(queue, Programs(queue), PICK, 64, args), args, None, None, None)
+        problem, _ = tunable(queue, describe(queue, Programs(queue), PICK, 64, args), args)
         memory_limits.require_room(problem, replace(Device.of(queue.device), global_memory=24 * MIB))
 
     require_room(8, 1)

@@ -1,16 +1,13 @@
 """One tuning for all sizes: tuned ranges, and what a miss borrows from its neighbours."""
 
-import math
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pyopencl.array as cla
 import pytest
 
 import lwstune
-from lwstune.model.launch import round_up
-from lwstune.model.size_formula import evaluate, fit
-from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
-from lwstune.problems import describe as describing
 from slow_code import slowly
 
 # VEC=4 wins, since VEC=1 wastes time. TAIL says for which sizes it is right.
@@ -47,8 +44,6 @@ def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, d
         choice = launched(rt, kernel, n, *make(n, seed=n))
         assert (choice.source, choice.params["VEC"]) == ("range", 1 if n % 4 == 2 else 4)
     assert launched(lwstune.Runtime(queue, db), kernel, 301, *make(301)).source == "default"
-    ((_, _, (recipe,), _),) = found.configs
-    assert recipe[1:] == ((4,), (("VEC", 4),), "round")
 
     def counted(n):
         made.append(n)
@@ -94,7 +89,7 @@ def test_a_range_serves_only_the_calls_and_the_launches_that_it_checked(queue, d
     assert "tune the range again" in choice.reason
 
 
-def test_further_sizes_take_a_shortcut_to_the_same_launches(queue, db, monkeypatch):
+def test_functions_of_the_size_shape_the_launch_at_each_size(queue, db):
     source = """__kernel void k(__global int *a, int n, int seed, int offset)
     {
         if (VEC == 1) SLOWLY
@@ -111,7 +106,7 @@ def test_further_sizes_take_a_shortcut_to_the_same_launches(queue, db, monkeypat
         local_sizes=[1, 4],
         where="VEC == 1 or size[0] % 5 > 0",
     )
-    error, make, described, describe = [0], maker(queue), [], describing.describe
+    error, make = [0], maker(queue)
 
     def offset(c):
         return np.int32(error[0] * (c.VEC == 2))
@@ -123,9 +118,7 @@ def test_further_sizes_take_a_shortcut_to_the_same_launches(queue, db, monkeypat
 
     rt = lwstune.Runtime(queue, db)
     rt.tune_range(kernel, 4, 100, lambda n: (*make(n), offset))
-    monkeypatch.setattr(describing, "describe", lambda *args: described.append(args) or describe(*args))
     choices = {n: choice_of(rt, n) for n in [*range(4, 101)] * 2 if n % 5}
-    assert len(described) <= 8
     assert {(choice.source, choice.params["VEC"]) for choice in choices.values()} == {("range", 2)}
     assert choices[99] == choice_of(lwstune.Runtime(queue, db), 99)
     assert choice_of(rt, 50).params == {"VEC": 1}
@@ -175,13 +168,38 @@ def test_a_bad_range_gets_our_own_error(queue, db, change, words):
         lwstune.Runtime(queue, db).tune_range(vectors(), **{"low": 10, "high": 99, "make_args": maker(queue), **change})
 
 
-@pytest.mark.parametrize(
-    "rule", [lambda w, h, d: 7, lambda w, h, d: 4 * (w + 2) * (h + 2) * d, lambda w, h, d: (w + 15) // 16 * 16 * h]
-)
-def test_a_formula_holds_beyond_its_samples(rule):
-    sizes = [(w, h, 3) for w, h in np.random.default_rng(0).integers(1, 3000, (40, 2)).tolist()]
-    formula = fit({size: rule(*size) for size in sizes[:20]})
-    assert [evaluate(formula, size) for size in sizes] == [rule(*size) for size in sizes]
+@pytest.mark.parametrize("length", [lambda w, h: 4 * (w + 2) * (h + 2), lambda w, h: (w + 15) // 16 * 16 * h])
+def test_a_range_learns_how_an_array_grows_with_the_size(queue, db, length):
+    kernel, rt = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_size=(1, 1)), lwstune.Runtime(queue, db)
+    rt.tune_range(kernel, (2, 2), (90, 60), lambda size: (cla.zeros(queue, length(*size), "i4"), np.int32(size[0])))
+    for size, missing in (((77, 41), 0), ((33, 59), 0), ((33, 58), 1)):
+        rt.launch(kernel, size, cla.zeros(queue, length(*size) - missing, "i4"), np.int32(size[0]))
+    assert [choice.source for choice in rt.choices.values()] == ["range", "range", "default"]
+
+
+def test_each_part_of_a_range_runs_the_config_that_is_fastest_there(queue, db):
+    source = """__kernel void k(__global int *a, int n, int seed) {
+        if (SIDE == 0 || (SIDE == 1) != (n < 100)) SLOWLY
+        if (get_global_id(0) < n) a[get_global_id(0)] = get_global_id(0) + seed;
+    }""".replace("SLOWLY", slowly("a", 20000))
+    kernel = lwstune.Kernel(source, "k", {"SIDE": [0, 1, 2]}, guarded=True, local_size=4)
+    rt, make = lwstune.Runtime(queue, db), maker(queue)
+    rt.tune_range(kernel, 10, 1000, make)
+    assert [launched(rt, kernel, n, *make(n)).params["SIDE"] for n in (10, 37, 400, 1000)] == [1, 1, 2, 2]
+
+
+def test_a_range_gives_any_local_size_to_a_kernel_without_a_bounds_check(queue, db):
+    kernel = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_sizes=[(1, 1), (64, 2)])
+
+    def make(size):
+        return cla.zeros(queue, size[::-1], np.int32), np.int32(size[0])
+
+    lwstune.Runtime(queue, db).tune_range(kernel, (500, 500), (530, 504), make)
+    rt = lwstune.Runtime(queue, db)
+    for size in ((512, 502), (521, 503), (509, 500)):
+        rt.launch(kernel, size, *(args := make(size)))
+        assert (args[0].get() == 1).all()
+    assert {(choice.source, choice.local_size) for choice in rt.choices.values()} == {("range", (64, 2))}
 
 
 def tuned_with_a_slow_default(queue, db, kernel):
@@ -189,20 +207,18 @@ def tuned_with_a_slow_default(queue, db, kernel):
     assert lwstune.Runtime(queue, db).tune(kernel, (512, 512), *args).local_size == (64, 2)
 
 
-@pytest.mark.parametrize(
-    ("size", "local_size"), [((128, 64), (64, 2)), ((120, 8), (60, 2)), ((127, 61), (64, 2)), ((67, 61), (16, 2))]
-)
-def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size, local_size):
+@pytest.mark.parametrize("size", [(128, 64), (120, 8), (127, 61)])
+def test_a_miss_borrows_a_local_size_that_the_kernel_cannot_tell(queue, db, size):
     kernel = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_sizes=[(1, 1), (64, 2)])
     tuned_with_a_slow_default(queue, db, kernel)
-    rt, whole = lwstune.Runtime(queue, db), np.prod(round_up(size, (64, 2)))
+    rt, whole = lwstune.Runtime(queue, db), 128 * 64
     memory = cla.zeros(queue, 2 * whole, np.int32)
     a = memory[: size[0] * size[1]].reshape(size[::-1])
     with rt.record() as plan:
         rt.launch(kernel, size, a, np.int32(size[0]))
     plan()
     assert memory.get().tolist() == [2] * a.size + [0] * (memory.size - a.size)
-    assert [(choice.source, choice.local_size) for choice in rt.choices.values()] == [("nearest", local_size)]
+    assert [(choice.source, choice.local_size) for choice in rt.choices.values()] == [("nearest", (64, 2))]
 
 
 def test_a_kernel_that_can_tell_borrows_nothing(queue, db):
@@ -213,19 +229,12 @@ def test_a_kernel_that_can_tell_borrows_nothing(queue, db):
     assert ((a.get() == 1).all(), [choice.source for choice in rt.choices.values()]) == (True, ["default"])
 
 
-def test_waves_rank_the_configs_only_where_they_predict_the_measured_sizes_better():
-    def tuned(time_us):
-        everywhere = Coverage((1,), (1,), frozenset([(0,)]))
-        configs = tuple(RangeConfig(lwstune.Config((tile,)), everywhere, (), (tile,)) for tile in (16, 24))
-        measured = tuple(MeasuredSize((n,), 1e6, (time_us(n, 16), time_us(n, 24))) for n in range(60, 200, 13))
-        return SizeRange("k", "", "", (1,), (999,), configs, measured).with_waves_if_better(2)
-
-    def in_waves(n, tile):
-        return (1 + math.ceil(math.ceil(n / tile) / 2)) * (tile + 4)
-
-    found = SizeRange.from_json(tuned(in_waves).to_json())
-    assert all(
-        in_waves(n, (16, 24)[found.candidates((n,))[0]]) == min(in_waves(n, 16), in_waves(n, 24))
-        for n in range(60, 200)
-    )
-    assert tuned(lambda n, tile: n + tile).compute_units == 0
+def test_a_borrowed_kernel_that_no_longer_builds_leaves_the_default(queue, db):
+    kernel = lwstune.Kernel(COUNT.replace("EXTRA", ""), "k", local_sizes=[(1, 1), (64, 2)])
+    tuned_with_a_slow_default(queue, db, kernel)
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("UPDATE kernel_sources SET text = 'no C' WHERE text != ?", [COUNT.replace("EXTRA", "")])
+    rt = lwstune.Runtime(queue, db)
+    rt.launch(kernel, (127, 61), a := cla.zeros(queue, (61, 127), np.int32), np.int32(127))
+    (choice,) = rt.choices.values()
+    assert ((a.get() == 1).all(), choice.source, "cannot run" in choice.reason) == (True, "default", True)

@@ -52,10 +52,10 @@ def test_a_range_holds_no_rewrite_for_one_size(queue, db):
 
 
 def test_a_kernel_that_cannot_be_rewritten_is_tuned_as_it_is_and_the_result_says_why(queue, db):
-    source = "__kernel void k(__global int *a) { a[get_global_id(0)] = __LINE__; }"
+    source = "__kernel void k(__global int *a) { a[get_global_id(0)] = get_local_size(0) > 0; }"
     result = lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", rewrite=True), 2, np.zeros(2, np.int32))
     assert result.params["rewritten"] == 0
-    assert "__LINE__" in str(result)
+    assert "depends on its work-groups" in str(result)
 
 
 def test_what_rewriting_refuses(queue, db):

@@ -23,7 +23,7 @@ from lwstune.model.step import Step, all_given
 from lwstune.opencl.front_end import program_of
 from lwstune.problems.rewritten import Rewritten
 from lwstune.search.space import Space
-from lwstune.tuning.problem import Scope
+from lwstune.tuning.problem import Scope, WithoutRewrites
 
 if TYPE_CHECKING:
     from lwstune.compiler.rewrite import Rewrite
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class CapturedLaunch:
+class CapturedLaunch(WithoutRewrites):
     """By itself it has one config, the launch as the program makes it."""
 
     variant: Variant
@@ -89,12 +89,6 @@ class CapturedLaunch:
 
     def adapt(self, config: Config, device: Device) -> Config | None:
         return config if config == self.default(device) else None
-
-    def fallbacks(self, config: Config) -> list[Config]:
-        return []
-
-    def rewrite(self, config: Config, device: Device) -> None:
-        return None
 
     def original(self, params: Mapping[str, Value], device: Device) -> tuple[Config, Launch] | None:
         launch = Launch(self.variant, self.size, self.local_size, self.arguments, self.offset)

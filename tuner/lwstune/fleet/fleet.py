@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pyopencl as cl
@@ -20,11 +19,12 @@ from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
 from lwstune.problems.data_range import DataRange
 from lwstune.problems.declarations import refuse_unknown
-from lwstune.problems.describe import describe, with_data
+from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
 from lwstune.problems.pipeline import Pipeline
 from lwstune.problems.reference import Verify
 from lwstune.problems.sources import forget_sources
+from lwstune.problems.tunable import Judging, tunable
 from lwstune.store.file import Database, locate
 
 _log = logging.getLogger("lwstune")
@@ -56,16 +56,14 @@ class Fleet:
         **unknown: object,
     ) -> str:
         """Copies a call's arguments as they are now, and gives its config_id. Of two equal calls the last counts."""
-        from lwstune.fleet.packing import pack
+        from lwstune.fleet.packing import pack, with_snapshot
 
         refuse_unknown("add", unknown, self.add)
         forget_sources()
         values = on_device(self._queue, args)
         call = describe(self._queue, self._programs, kernel, size, values)
-        problem, checks = with_data(
-            self._queue, call, values, reference, rtol, atol, verify=verify, data_range=data_range
-        )
-        job = Job(replace(problem, snapshot=None), checks, pack(problem))
+        problem, checks = tunable(self._queue, call, values, Judging(reference, rtol, atol, verify, data_range))
+        job = Job(with_snapshot(problem, None), checks, pack(problem))
         self._jobs[job.problem.identity] = job
         return call.config_id
 

@@ -17,8 +17,8 @@ from lwstune.model.data import Data
 from lwstune.model.source import Source
 from lwstune.opencl.programs import Programs
 from lwstune.problems.config_view import ConfigView
+from lwstune.problems.declared import DeclaredProblem
 from lwstune.problems.kernel import Kernel
-from lwstune.problems.posed import Posed
 from lwstune.problems.rewritten import Rewritten
 from lwstune.tuning.problem import Problem
 
@@ -32,20 +32,24 @@ _PROGRAMS = "programs"
 
 def pack(problem: Problem) -> bytes:
     """With its data, sources and headers as they are now."""
-    inner: Any = problem.inner if isinstance(problem, Rewritten) else problem
-    if getattr(inner, "snapshot", None):
-        inner = replace(inner, snapshot=partial(_given, problem.data()))
-    sent = replace(problem, inner=inner) if isinstance(problem, Rewritten) else inner
+    inner = problem.inner if isinstance(problem, Rewritten) else problem
+    sent = with_snapshot(problem, partial(_given, problem.data())) if getattr(inner, "snapshot", None) else problem
     content = io.BytesIO()
     try:
         # A captured launch carries its headers by itself.
-        (_Packer if isinstance(inner, Posed) else cloudpickle.Pickler)(content).dump(sent)
+        (_Packer if isinstance(inner, DeclaredProblem) else cloudpickle.Pickler)(content).dump(sent)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"{problem.identity.config_id} cannot be sent to a worker ({error}); "
             "the kernel's functions must not refer to OpenCL objects, files or locks"
         ) from None
     return content.getvalue()
+
+
+def with_snapshot(problem: Any, snapshot: Callable[[], Data] | None) -> Problem:
+    if isinstance(problem, Rewritten):
+        return replace(problem, inner=with_snapshot(problem.inner, snapshot))  # type: ignore[arg-type]
+    return replace(problem, snapshot=snapshot)  # type: ignore[no-any-return]
 
 
 def unpack(packed: bytes, folder: Path, programs: Callable[[], Programs]) -> Problem:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lwstune.model.launch import Binding as Binding
 from lwstune.model.launch import Variant
 
 Bytes = NDArray[np.uint8]
@@ -40,14 +41,6 @@ class Region:
     partials: Partials | None = None  # then `expected` is the combined row
     scratch: bool = False  # if the default writes it, and nothing is expected of it, any content is right
     bounds: tuple[float, float] = (-math.inf, math.inf)  # of the values that further inputs may have
-
-
-class Binding(NamedTuple):
-    """The part of a region that a memory argument stands for."""
-
-    region: int
-    origin: int
-    nbytes: int
 
 
 class GivenTypes(NamedTuple):

@@ -9,10 +9,9 @@ from operator import le, mod
 from typing import NamedTuple
 
 from lwstune.model.config import Size
-from lwstune.model.data import Binding
 from lwstune.model.device import DeviceKey
 from lwstune.model.formula import Formula, evaluate_all
-from lwstune.model.launch import Launch, Local, Memory
+from lwstune.model.launch import Binding, Launch, Local, Memory
 from lwstune.model.step import Computed
 
 # No guard allows a larger extent than this unless it was tuned there, so that a rewrite can count in 32 bits.

@@ -23,6 +23,14 @@ class Memory(NamedTuple):
     number: int
 
 
+class Binding(NamedTuple):
+    """The part of an allocation that a memory argument stands for."""
+
+    region: int
+    origin: int
+    nbytes: int
+
+
 class Local(NamedTuple):
     """Local memory."""
 

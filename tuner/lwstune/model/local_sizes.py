@@ -12,7 +12,7 @@ from lwstune.model.device import Device
 # CPU drivers allow more, to no gain.
 _LARGEST_GROUP = 1024
 _BETWEEN_POWERS = (96, 192, 384, 768)
-_USUAL_GROUP = 64
+USUAL_GROUP = 64
 
 
 def candidates(size: Size, may_round_up: bool, device: Device) -> list[Size]:
@@ -33,7 +33,7 @@ def usual_first(local_sizes: Iterable[Size]) -> list[Size]:
 
     def oddness(size: Size) -> tuple[bool, float, int, Size]:
         items = math.prod(size)
-        return items.bit_count() > 1, abs(math.log2(items / _USUAL_GROUP)), max(size), size[::-1]
+        return items.bit_count() > 1, abs(math.log2(items / USUAL_GROUP)), max(size), size[::-1]
 
     return sorted(local_sizes, key=oddness)
 

@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
     launches: tuple[Launch, ...]  # as they were checked, at the problem's own scalars
     fixed_scalars: frozenset[int]  # the numbers of the scalars that must keep their values; the others proved free
     rules: tuple[Rule, ...] = ()  # those for this very size first; none for a built-in operator
+    any_size: bool = False  # if it is a rewrite, that agreed with its original at other sizes too
 
 
 class Conclusion(NamedTuple):

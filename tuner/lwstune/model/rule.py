@@ -20,6 +20,7 @@ class Declaration(NamedTuple):
     config: Config | None  # of the user's own parameters; None for whichever is the call's default
     scalars: tuple[Scalar, ...] = ()  # at which `digests` were made
     digests: tuple[tuple[Size, str], ...] = ()  # at some sizes, of the default's and the config's launches
+    is_generated: bool = False  # a function makes the source, so no host has it
 
 
 class Rule(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from lwstune.model.config import Size
@@ -30,8 +31,8 @@ class Computed:
         value: int = evaluate(self.formula, size)
         like = self.like
         if isinstance(like, bytes):
-            return (value % 256 ** len(like)).to_bytes(len(like), sys.byteorder)
-        return like._replace(nbytes=value)
+            return (value % (1 << 8 * len(like))).to_bytes(len(like), sys.byteorder)
+        return Local(value) if isinstance(like, Local) else Scratch(like.number, value, like.dtype)
 
 
 StepArgument = Given | Computed | Scratch | Local | Sampler | bytes | None
@@ -56,6 +57,7 @@ class Step(NamedTuple):
         return Launch(variant, global_size, self.local_size, tuple(arguments), self.global_offset)  # type: ignore[arg-type]
 
 
+@cache
 def all_given(count: int) -> tuple[StepArgument, ...]:
     """The arguments of a step that passes on the call's own."""
     return tuple(map(Given, range(count)))

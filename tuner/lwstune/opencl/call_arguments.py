@@ -13,7 +13,7 @@ import pyopencl.array as cla  # another thread may be half way through importing
 
 from lwstune.errors import InputError
 from lwstune.model.identity import Scalar
-from lwstune.model.launch import Argument, Local, Memory, Sampler
+from lwstune.model.launch import Argument, Local, Memory, Sampler, Scratch
 from lwstune.opencl.images import image_shape
 
 _EXTENT = re.compile(r"(^|(?<=[xs]))-?\d+")
@@ -44,11 +44,11 @@ def plain(index: int, value: Any) -> Argument:
     raise InputError(f"argument {index} has the type {type(value).__name__}; {remedy}")
 
 
-def derived(index: int, value: Any) -> Argument:
-    """What a function of the config gave for an argument."""
-    if is_memory(value):
+def derived(index: int, value: Any) -> Local | Scratch | Sampler | bytes | None:
+    """Does the same for what a function of the config gave for an argument."""
+    if isinstance(argument := plain(index, value), Memory):
         raise InputError(f"the function for argument {index} gave device memory; only LocalMemory and scalars can vary")
-    return plain(index, value)
+    return argument
 
 
 def signature(value: Any) -> object:
@@ -160,10 +160,10 @@ def spelling(values: Sequence[Any], memories: Sequence[Any]) -> list[str]:
     return parts
 
 
-def kinds(spelled: Sequence[str]) -> list[str]:
+def kinds(spelled: Sequence[str]) -> tuple[str, ...]:
     """What is left of each argument's spelling without its size: its type, its axes and the memory that it shares."""
     parts = (part.partition("_") for part in spelled)
-    return [kind + _EXTENT.sub("_", extents) for kind, _, extents in parts]
+    return tuple([kind + _EXTENT.sub("_", extents) for kind, _, extents in parts])
 
 
 def scalars_of(values: Sequence[Any]) -> tuple[Scalar, ...]:

@@ -42,13 +42,14 @@ from lwstune.operators.schedule import (
 from lwstune.operators.traits import NO_WORK, Traits
 from lwstune.operators.view import View
 from lwstune.search.space import Space
+from lwstune.tuning.problem import WithoutRewrites
 
 # Test data repeats after a prime number of bytes, which no misplaced row or tile can hide behind.
 _NOISE_PERIOD = 1_000_003
 
 
 @dataclass(frozen=True)
-class Operation(ABC):
+class Operation(WithoutRewrites, ABC):
     """One call of a built-in operator, as a `Problem`. Memory(n) is input n, and the output comes last."""
 
     kernel: ClassVar[str]
@@ -100,13 +101,7 @@ class Operation(ABC):
         """A built-in has none."""
         return self
 
-    def fallbacks(self, config: Config) -> list[Config]:
-        return []
-
-    def rewrite(self, config: Config, device: Device) -> None:
-        return None
-
-    def rules(self, config: Config, device: Device, scope: object) -> tuple[()]:
+    def rules(self, config: Config, device: Device, scope: object, rewrite: object = None) -> tuple[()]:
         return ()
 
     def default(self, device: Device) -> Config:

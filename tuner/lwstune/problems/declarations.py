@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from inspect import signature
 from numbers import Integral
@@ -21,6 +22,7 @@ Params = dict[str, tuple[Value, ...]]
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LEAVES_ITS_LINE = re.compile(r"[\r\n\0]|/[*/]|\\\s*$|\?\?/")
+_SAMPLED_COMBINATIONS = 64
 
 
 class UnknownOption(InputError, TypeError):
@@ -89,6 +91,17 @@ def listed_values(config: Config, params: Mapping[str, Sequence[Value]]) -> dict
     if config.params.keys() != params.keys() or any(config.params[name] not in params[name] for name in params):
         return None
     return {name: values[values.index(config.params[name])] for name, values in params.items()}
+
+
+def sample_params(params: Mapping[str, Sequence[Value]]) -> Iterator[dict[str, Value]]:
+    """Gives the first values, each other value by itself, and then some further combinations."""
+    first = {name: values[0] for name, values in params.items()}
+    yield first
+    for name, values in params.items():
+        yield from (first | {name: value} for value in values[1:])
+    for combination in itertools.islice(itertools.product(*params.values()), _SAMPLED_COMBINATIONS):
+        if sum(a != b for a, b in zip(combination, first.values(), strict=True)) > 1:
+            yield dict(zip(params, combination, strict=True))
 
 
 def constants_of(params: Params) -> list[str]:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from lwstune.compiler.choices import PARAMETERS
 from lwstune.errors import InputError
-from lwstune.model.config import Value
+from lwstune.model.config import Value, macro_text
 from lwstune.model.source import Source
 from lwstune.problems import declarations
 from lwstune.problems.block_sizes import Defines, lacks_block_sizes, with_block_sizes
@@ -85,8 +86,6 @@ class Kernel:
         self.partials = dict(partials or {})
         self._text = source if isinstance(source, str) else ""
         if rewrite:
-            from lwstune.clsource.rewriter import PARAMETERS
-
             for taken in self.params.keys() & set(PARAMETERS):
                 raise InputError(f"rewrite=True adds a parameter named {taken}; give yours another name")
         if not self.generator:
@@ -124,6 +123,18 @@ class Kernel:
         return [*clauses, *(each for each in self.where if callable(each) and may_follow_size(each))]
 
     @cached_property
+    def follows_formulas(self) -> bool:
+        """Whether what a config launches, and whether it may, changes with the size in lwstune's own ways alone."""
+        has_own_say = self.generator or self.partials or self.size_conditions
+        return not (has_own_say or any(map(may_follow_size, self.functions)))
+
+    @cached_property
+    def constant_words(self) -> list[str]:
+        """The macros that are the same for all configs, which make a variant of the kernel as options do."""
+        macros = {} if callable(self.defines) else self.defines
+        return [*declarations.constants_of(self.params), *(f"{n}={macro_text(value)}" for n, value in macros.items())]
+
+    @cached_property
     def rules(self) -> str:
         """What makes the same config another launch, beside the source and the functions."""
         extents = [
@@ -145,7 +156,8 @@ class Kernel:
     def with_constants(self, constants: Mapping[str, Value]) -> Kernel:
         """The kernel as a pipeline's step, where the shared parameters have these values."""
         step, fixed = copy.copy(self), {name: (value,) for name, value in constants.items()}
-        vars(step).pop("rules", None)
+        for name in ("rules", "constant_words"):
+            vars(step).pop(name, None)
         step.params, step.preferred = self.params | fixed, self.preferred | fixed
         step.local_size = step._extents("local_size", self.local_size)
         if not callable(self.defines):

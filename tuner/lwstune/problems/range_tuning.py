@@ -9,28 +9,37 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+import numpy as np
 import pyopencl as cl
 
 from lwstune.errors import InputError
 from lwstune.model.config import Config, Size, size_text
+from lwstune.model.guard import Extents, Guard
+from lwstune.model.launch import Local
 from lwstune.model.options import TuneOptions
-from lwstune.model.record import BOUNDS_CHECKED, Evidence
-from lwstune.model.result import Result, Status, Trial
+from lwstune.model.record import Evidence
+from lwstune.model.result import Counts, Result, Status, Trial
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import digest_of
+from lwstune.model.step import Computed
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
-from lwstune.problems.call import Call
+from lwstune.problems.config_view import ArgumentInfo
 from lwstune.problems.declarations import require, size_of
-from lwstune.problems.describe import describe, with_data
+from lwstune.problems.declared import DeclaredProblem
+from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
+from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.problems.pipeline import Pipeline
-from lwstune.problems.posed import Posed
-from lwstune.problems.range_recipes import recipes_of, tile_of, tiling_of
-from lwstune.problems.regrouped import Regrouped
-from lwstune.problems.resizing import Formulas, digest_at, fit_arguments, for_ranges, resized
+from lwstune.problems.range_rules import RangeRules, tiling_of
+from lwstune.problems.resizing import Formulas, formulas_of, resized
+from lwstune.problems.rewritten import Rewritten
+from lwstune.problems.tunable import Judging, tunable, with_rewrites
+from lwstune.problems.witness import Witness
+from lwstune.tuning.formula_fit import fit
 from lwstune.tuning.problem import Problem
 from lwstune.tuning.range_checks import check_range
+from lwstune.tuning.range_parts import parts_of
 from lwstune.tuning.range_search import Timings, fewest, first_sizes, search_range
 
 # Of a budget: what one search may take, and what all of them may. The checks that follow are never cut short.
@@ -55,8 +64,9 @@ class RangeTuning:
     subject: Kernel | Pipeline
     make_args: Callable[[Any], Sequence[Any]]
     options: TuneOptions
-    judging: Mapping[str, Any]  # the reference, tolerances and verify, as `with_data` takes them
+    judging: Judging
     _met_failures: bool = False
+    _notes: tuple[str, ...] = ()
     _formulas: Formulas = field(default_factory=dict)
     _seen: dict[Size, tuple[Any, ...]] = field(default_factory=dict)
     _fixed: dict[Config, set[int]] = field(default_factory=dict)
@@ -64,14 +74,13 @@ class RangeTuning:
     _verdicts: dict[Size, dict[Config, bool]] = field(default_factory=dict)
 
     def run(
-        self, given_low: Any, given_high: Any, stored: Callable[[Posed], Sequence[SizeRange]]
+        self, given_low: Any, given_high: Any, stored: Callable[[DeclaredProblem], Sequence[SizeRange]]
     ) -> tuple[SizeRange, bool]:
-        """Also says whether the range is new, or else one of the stored ones."""
+        """Gives the range, and says whether it is new or else one of the stored ones."""
         start, budget, kernel = time.monotonic(), self.options.budget or math.inf, self.subject
         low, high = self._begin(given_low, given_high)
         searched = self._searched(low, high)
-        # A reference or a verify function may be another one than last time.
-        if not (self.options.force or self.judging["reference"] or self.judging["verify"]):
+        if not (self.options.force or self.judging.may_change):
             for known in stored(self._first):
                 if (known.low, known.high, known.searched) == (low, high, searched) and self._is_current(known):
                     return known, False
@@ -87,10 +96,8 @@ class RangeTuning:
             self._at(high).default(self.programs.device)  # its error says more
             raise InputError(f"{kernel.name} can run at none of the sizes that were tried; check the range")
         coverages = self._checked(low, high, configs, list(measured.values()))
-        self._formulas = fit_arguments(self._seen)
-        return self._described(low, high, coverages, measured, searched).with_waves_if_better(
-            self.programs.device.compute_units
-        ), True
+        self._formulas = _fit_arguments(self._seen)
+        return self._described(low, high, coverages, measured, searched), True
 
     def _checked(self, low: Size, high: Size, configs: list[Config], timings: list[Timings]) -> dict[Config, Coverage]:
         """The fewest configs that serve the range well, with the sizes at which each is right."""
@@ -108,35 +115,50 @@ class RangeTuning:
         return {config: coverages[config] for config in fewest(left, timings)}
 
     def _described(
-        self, low: Size, high: Size, coverages: dict[Config, Coverage], measured: dict[Size, Timings], searched: str
+        self, low: Size, high: Size, coverages: dict[Config, Coverage], timings: dict[Size, Timings], searched: str
     ) -> SizeRange:
-        first, device, kept = self._first, self.programs.device, list(coverages)
+        first, kept = self._first, list(coverages)
         fixed = set[int]().union(*(self._fixed[config] for config in kept)) - self._formulas.keys()
-        source = first.source if isinstance(first, Call) else None
+        scalars = tuple(scalar for scalar in first.scalars if scalar.number in fixed)
+        guard = self._guard(low, high, min(timings)).with_scalars((number, value) for number, _, value in scalars)
+        rules = RangeRules(self._at, self._declared_at, guard, sorted(timings), self.programs.device)
+        measured = tuple(
+            MeasuredSize(size, each.default_us, tuple(map(each.times_us.get, kept)))
+            for size, each in sorted(timings.items())
+        )
         return SizeRange(
             first.name,
             first.family,
             first.digest,
             low,
             high,
-            tuple(self._range_config(low, high, *each) for each in coverages.items()),
-            tuple(
-                MeasuredSize(size, each.default_us, tuple(map(each.times_us.get, kept)))
-                for size, each in sorted(measured.items())
-            ),
-            scalars=tuple(scalar for scalar in first.scalars if scalar.number in fixed),
-            formulas=self._formulas,
-            digests={size: digest_at(self._at(size), kept, device) for size in measured},
-            usual_scalars=first.scalars,
-            searched=searched,
-            source_digest=source.digest if source else "",
-            options=tuple(source.flags) if source else (),
+            tuple(RangeConfig(c, each, rules.of_config(c, each, self._passed(c))) for c, each in coverages.items()),
+            measured,
+            parts_of(low, high, measured),
+            rules.of_default(),
+            scalars,
+            tuple(first.source.flags) if isinstance(first, KernelProblem) else (),
+            searched,
+            self._notes,
         )
 
-    def _range_config(self, low: Size, high: Size, config: Config, coverage: Coverage) -> RangeConfig:
-        device, home = self.programs.device, self._homes[config]
-        recipes = recipes_of(self._at, home, low, high, config, device)
-        return RangeConfig(config, coverage, recipes, tile_of(self._at(home), config, device))
+    def _passed(self, config: Config) -> list[Size]:
+        """Gives the sizes at which the config has been right, the largest at which it won first."""
+        return [self._homes[config], *(size for size, found in self._verdicts.items() if found.get(config))]
+
+    def _guard(self, low: Size, high: Size, suited: Size) -> Guard:
+        """Gives the guard for the calls that make_args makes."""
+        first, device, formulas = self._first, self.programs.device, self._formulas
+        problem = self._declared_at(suited)
+        # A kernel cannot tell that a flat array is longer than it needs, though a user's function can.
+        is_unread = problem.replay(problem.default(device)) is None
+        extents = tuple(
+            Extents(number, formulas[number], is_unread and len(each.extents) == 1 and type(each.plain) is not Local)
+            for number, each in enumerate(first.args)
+            if isinstance(each, ArgumentInfo)
+        )
+        following = [(n, Computed(formulas[n][0], value)) for n, _, value in first.scalars if n in formulas]
+        return replace(first.guard(device, low, high), extents=extents).with_scalars(following)
 
     def _begin(self, given_low: Any, given_high: Any) -> tuple[Size, Size]:
         low, high = size_of(given_low, "low"), size_of(given_high, "high")
@@ -145,10 +167,11 @@ class RangeTuning:
         require(
             callable(self.make_args), "make_args", self.make_args, "a function of the size that gives the arguments"
         )
-        reference = self.judging["reference"]
+        reference = self.judging.reference
         require(reference is None or callable(reference), "reference", reference, "a function, since the sizes differ")
         self._as_numbers = not isinstance(given_low, tuple | list)
-        self._first = self._posed(low)[0]
+        self._first, values = self._call_at(low)
+        self._wrapped = with_rewrites(self.queue, self._first, values, constants=False)
         chance = random.Random(0)
 
         def small() -> Size:
@@ -158,31 +181,24 @@ class RangeTuning:
         for axis in [*range(len(low))] * _LONG_SAMPLES:
             sizes.append((*small()[:axis], chance.randint(low[axis], high[axis]), *small()[axis + 1 :]))
         for size in sizes:
-            self._posed(size)
-        self._formulas = fit_arguments(self._seen)
+            self._call_at(size)
+        self._formulas = _fit_arguments(self._seen)
         return low, high
 
     def _searched(self, low: Size, high: Size) -> str:
         options, device = self.options, self.programs.device
         spaces = [self._at(size).space(device).digest() for size in first_sizes(low, high)[:1] if self._suits(size)]
-        how = (options.mode, options.trials, options.budget, self.judging["rtol"], self.judging["atol"])
-        if self.judging["data_range"] is not None:
-            spaces.append(repr(self.judging["data_range"]))
+        how = (options.mode, options.trials, options.budget, self.judging.rtol, self.judging.atol)
+        if self.judging.data_range is not None:
+            spaces.append(repr(self.judging.data_range))
         return digest_of(repr(how), self._first.fingerprint() if self._suits(low) else "", *spaces)
 
     def _is_current(self, known: SizeRange) -> bool:
-        configs, device = [each.config for each in known.configs], self.programs.device
-        if known.formulas != self._formulas or not set(known.scalars) <= set(self._first.scalars):
-            return False
-        return all(
-            digest_at(
-                for_ranges(resized(self._first, size, known.formulas, known.usual_scalars), device), configs, device
-            )
-            == digest
-            for size, digest in known.digests.items()
-        )
+        rules = [*(each.rules[0] for each in known.configs if each.rules), known.default_rules[-1]]
+        is_alike = formulas_of(rules[-1].guard) == self._formulas and set(known.scalars) <= set(self._first.scalars)
+        return is_alike and all(Witness(self._first, rule, self.programs.device).holds for rule in rules)
 
-    def _posed(self, size: Size) -> tuple[Posed, Sequence[Any]]:
+    def _call_at(self, size: Size) -> tuple[DeclaredProblem, Sequence[Any]]:
         given = self.make_args(size[0] if self._as_numbers else size)
         require(isinstance(given, tuple | list), "what make_args gives", given, "a tuple or list of the arguments")
         values = on_device(self.queue, given)
@@ -195,16 +211,30 @@ class RangeTuning:
         self._seen[size] = problem.args
         return problem, values
 
-    def _at(self, size: Size) -> Posed:
-        """Without memory."""
-        first = self._first
-        return for_ranges(resized(first, size, self._formulas, first.scalars), self.programs.device)
+    def _declared_at(self, size: Size) -> DeclaredProblem:
+        return resized(self._first, size, self._formulas, self._first.scalars)
+
+    def _at(self, size: Size) -> Problem:
+        """Gives the problem at any size, without asking make_args for memory."""
+        problem = self._declared_at(size)
+        if not (isinstance(self._wrapped, Rewritten) and isinstance(problem, KernelProblem)):
+            return self._regrouping(problem)
+        return replace(self._wrapped, inner=problem)
+
+    def _regrouping(self, problem: DeclaredProblem) -> DeclaredProblem:
+        """Lets a kernel that cannot tell its groups take any local size, since few divide all sizes."""
+        if not (isinstance(problem, KernelProblem) and problem.chooses_local_size):
+            return problem
+        kernel, sample = problem.kernel, problem.sample
+        may = not (kernel.guarded or kernel.rewrite) and problem.in_groups(
+            sample, sample.local_size, self.programs.device
+        )
+        return replace(problem, regroups=bool(may))
 
     def _suits(self, size: Size) -> bool:
         try:
-            return (
-                bool((problem := self._at(size)).default(self.programs.device)) and problem.digest == self._first.digest
-            )
+            problem = self._declared_at(size)
+            return bool(problem.default(self.programs.device)) and problem.digest == self._first.digest
         except InputError:
             return False
 
@@ -214,13 +244,9 @@ class RangeTuning:
     def _varies(self, number: int) -> bool:
         return len({args[number].tobytes() for args in self._seen.values()}) > 1
 
-    def _tunable(self, size: Size) -> tuple[Posed, str]:
-        device, (plain, values) = self.programs.device, self._posed(size)
-        problem = for_ranges(plain, device)
-        if isinstance(problem, Regrouped) and problem.rounds_up:
-            # Its winner may be no config of the plain call, whose result it must not replace.
-            problem = replace(problem, variant_name=f"{problem.variant_name} {BOUNDS_CHECKED}".strip())
-        return with_data(self.queue, problem, values, **self.judging)
+    def _tunable(self, size: Size) -> tuple[Problem, str]:
+        problem, values = self._call_at(size)
+        return tunable(self.queue, self._regrouping(problem), values, self.judging, constants=False)
 
     def _search(self, size: Size) -> list[Config]:
         (problem, checks), budget = self._tunable(size), self.options.budget
@@ -230,7 +256,8 @@ class RangeTuning:
         self._met_failures |= any(
             result.counts.get(each) for each in (Status.WRONG, Status.OUT_OF_BOUNDS, Status.CRASH)
         )
-        winners = [each for each in evidence if each.config != problem.default(self.programs.device)]
+        self._notes = self._notes or tuple(Counts(unwritten=result.counts.unwritten).notes())
+        winners = [each for each in evidence if each.any_size and each.config != problem.default(self.programs.device)]
         for each in winners:
             self._fixed.setdefault(each.config, set()).update(each.fixed_scalars)
             self._homes[each.config] = max(self._homes.get(each.config, size), size, key=math.prod)
@@ -255,4 +282,26 @@ class RangeTuning:
     def _check(self, size: Size, configs: Sequence[Config], thorough: bool) -> dict[Config, bool]:
         if not (self._suits(size) and any(self._runs(size, config) for config in configs)):
             return {}
-        return {config: trial.passed for config, trial in self._examine(size, configs, thorough=thorough)[1].items()}
+        found = {config: trial.passed for config, trial in self._examine(size, configs, thorough=thorough)[1].items()}
+        self._verdicts.setdefault(size, {}).update(found)
+        return found
+
+
+def _fit_arguments(calls: Mapping[Size, Sequence[Any]]) -> Formulas:
+    """Finds formulas for the extents of all memory, and for the integer scalars that follow the size."""
+    formulas = {}
+    for number, first in enumerate(next(iter(calls.values()))):
+        if isinstance(first, ArgumentInfo):
+            axes = range(len(first.extents))
+            fitted = [fit({size: args[number].extents[axis] for size, args in calls.items()}) for axis in axes]
+            if None in fitted:
+                raise InputError(
+                    f"the shape of argument {number} follows from the size by no sum of products that lwstune can "
+                    "find, so it could not tell which calls the range covers; give it a simpler shape, or a fixed one"
+                )
+            formulas[number] = tuple(each for each in fitted if each is not None)
+        elif isinstance(first, np.integer):
+            values = {size: int(args[number]) for size, args in calls.items()}
+            if len(set(values.values())) > 1 and (formula := fit(values)) is not None:
+                formulas[number] = (formula,)
+    return formulas

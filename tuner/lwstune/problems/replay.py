@@ -48,7 +48,7 @@ def kernel_replay(kernel: Kernel, config: Config, size: Size, args: Sequence[Any
 def note_answers(
     conditions: Sequence[Function], functions: Sequence[Function], view: ConfigView, key: list[object]
 ) -> bool:
-    """False if a condition is."""
+    """Adds the functions' answers to `key`, and says whether all the conditions hold."""
     for condition in conditions:
         if not condition(view):
             return False

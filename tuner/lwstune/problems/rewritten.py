@@ -18,7 +18,7 @@ from lwstune.model.local_sizes import fits
 from lwstune.model.rule import Rule
 from lwstune.opencl.front_end import program_of
 from lwstune.search.space import Space
-from lwstune.tuning.problem import Problem, Scope
+from lwstune.tuning.problem import Problem, Scope, WithoutRewrites
 
 if TYPE_CHECKING:
     from lwstune.compiler.rewrite import Rewrite
@@ -42,9 +42,6 @@ class Rewritable(Problem, Protocol):
     def original(self, params: Mapping[str, Value], device: Device) -> tuple[Config, Launch] | None:
         """The config with these values whose launch is rewritten, and that launch; None if there is none."""
 
-    def rules(self, config: Config, device: Device, scope: Scope, rewrite: Rewrite | None = None) -> tuple[Rule, ...]:
-        """With `rewrite`, the rules make that in place of the config's launch."""
-
 
 class Original(NamedTuple):
     config: Config
@@ -53,7 +50,7 @@ class Original(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rewritten:
+class Rewritten(WithoutRewrites):
     """Its configs have the rewriter's parameters beside the problem's own."""
 
     inner: Rewritable
@@ -163,7 +160,7 @@ class Rewritten:
     def fallbacks(self, config: Config) -> list[Config]:
         return fallbacks(config)
 
-    def rules(self, config: Config, device: Device, scope: Scope) -> tuple[Rule, ...]:
+    def rules(self, config: Config, device: Device, scope: Scope, rewrite: Rewrite | None = None) -> tuple[Rule, ...]:
         own, rewriters = split(config)
         if self.regroups and config == self.default(device):
             # It keeps other rules away from this launch, but not from one at integers that may suit them better.

@@ -23,15 +23,16 @@ from lwstune.model.source import Source
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
 from lwstune.problems.declarations import params_of
-from lwstune.problems.describe import describe, with_data
+from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
-from lwstune.problems.posed import Posed
 from lwstune.problems.t1_arguments import ArgumentMaker, file_named
 from lwstune.problems.t1_fields import Field
+from lwstune.problems.tunable import Judging, tunable
 from lwstune.search.constraints import Constraint, constraints_of
 from lwstune.search.expression import Expression
 from lwstune.search.space import Space
 from lwstune.store.text_file import read_lines
+from lwstune.tuning.problem import Problem
 
 Params = Mapping[str, Sequence[Value]]
 
@@ -41,7 +42,7 @@ _BLOCK_SIZES, _GRID_SIZES = ([f"{kind}_size_{axis}" for axis in "xyz"] for kind 
 
 
 class T1Problem(NamedTuple):
-    problem: Posed
+    problem: Problem
     checks: str
     trials: int | None
     budget: float | None
@@ -131,7 +132,7 @@ def _problem(root: Field, folder: Path, queue: cl.CommandQueue) -> T1Problem:
     reference, tolerances = _references(spec.get("ReferenceArguments"), fields, hosted, maker)
     values = on_device(queue, hosted)
     call = describe(queue, Programs(queue), kernel, problem_size or geometry.global_size(default), values)
-    problem, checks = with_data(queue, call, values, reference, tolerances.get("rtol"), tolerances.get("atol"))
+    problem, checks = tunable(queue, call, values, Judging(reference, tolerances.get("rtol"), tolerances.get("atol")))
     return T1Problem(problem, checks, *_limits(root.get("Budget"), problem, device))
 
 
@@ -217,7 +218,7 @@ def _references(
     return reference or None, {"rtol": 0.0, "atol": 0.0} | stated if stated else {}
 
 
-def _limits(listed: Field, problem: Posed, device: Device) -> tuple[int | None, float | None]:
+def _limits(listed: Field, problem: Problem, device: Device) -> tuple[int | None, float | None]:
     """The most trials and seconds."""
     trials, seconds = [], []
     for field in listed.items():

@@ -53,7 +53,7 @@ def ranges(path: Path, selection: Selection, devices: Mapping[DeviceKey, int]) -
 def _described(size_range: SizeRange) -> dict[str, Any]:
     measured = []
     for each in size_range.measured:
-        winner = next(iter(size_range.candidates(each.size)), None)
+        winner = size_range.winner_at(each)
         time_us = each.default_time_us if winner is None else each.times_us[winner]
         measured.append({"size": each.size, "default_us": each.default_time_us, "time_us": time_us, "winner": winner})
     return {

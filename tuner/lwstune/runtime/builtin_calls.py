@@ -12,10 +12,10 @@ from pyopencl.array import Array
 
 from lwstune.errors import InputError
 from lwstune.model.launch import Launch, Memory
+from lwstune.opencl.call_values import MemoryFacts, facts_of, note_fresh
 from lwstune.opencl.programs import remember
 from lwstune.operators.view import View, overlap
 from lwstune.runtime.launcher import Launcher, launching
-from lwstune.runtime.values import Facts, facts_of, note_fresh
 
 if TYPE_CHECKING:
     from lwstune.operators.operation import Operation
@@ -58,7 +58,7 @@ class BuiltinCall(Launcher):
         self.operation, self.config_id = operation, operation.identity.config_id
         self._apart: dict[object, bool] = {}  # the buffers' placements that have passed
         self._blank: tuple[Any, ...] = ()
-        self._fresh: Facts | None = None  # of an output's buffer that no allocator made
+        self._fresh: MemoryFacts | None = None  # of an output's buffer that no allocator made
 
     def prepare(self, program: cl.Program, launch: Launch) -> None:
         kernel = self.add(program, launch, [None] * (len(self.operation.inputs) + 1))

@@ -2,136 +2,149 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import pyopencl as cl
 
-from lwstune.errors import KernelError
+from lwstune.model.guard import Call
 from lwstune.model.options import TuneOptions
-from lwstune.opencl.programs import remember
-from lwstune.runtime.chooser import MOST_CHOICES, Chooser
-from lwstune.runtime.routes import Route, Router, RouteTable
+from lwstune.opencl.call_values import binding_of
+from lwstune.opencl.programs import Programs, remember
+from lwstune.problems.config_view import ArgumentInfo
+from lwstune.problems.declared import DeclaredProblem
+from lwstune.problems.describe import describe
+from lwstune.runtime.choice import Choice, Choices, within_limits
+from lwstune.runtime.misses import Misses
+from lwstune.runtime.offers import Offer, offers
+from lwstune.runtime.results import Results
+from lwstune.runtime.router import Candidate, Dispatch, Route, Router, Table
+from lwstune.runtime.routes import Routes
 from lwstune.runtime.throttle import Throttle
-from lwstune.runtime.user_calls import Dispatch, ScratchBuffers, UserCall
-from lwstune.tuning.ambient import ambient
-
-if TYPE_CHECKING:
-    from lwstune.problems.posed import Posed
+from lwstune.tuning.problem import Problem, Scope
 
 _MOST_THROTTLES = 4096
+_MISSES = ("default", "nearest")
 
 
 class Dispatcher:
-    def __init__(self, queue: cl.CommandQueue, chooser: Chooser, tunes: bool) -> None:
-        self._queue, self._chooser, self._tunes = queue, chooser, tunes
-        self._scratch = ScratchBuffers(queue.context)
+    def __init__(
+        self, queue: cl.CommandQueue, programs: Programs, results: Results, choices: Choices, misses: Misses
+    ) -> None:
+        self._queue, self._programs, self._results, self._choices = queue, programs, results, choices
+        self._misses, self._routes = misses, Routes(queue, programs)
         self._throttles: dict[object, Throttle] = {}
 
     def known(self, router: Router, args: Sequence[Any]) -> Dispatch | None:
-        """None if there is something to prepare or to tune."""
-        if router.repeat:
-            return router.repeat(args)
+        """Gives None if there is something to prepare or to tune."""
         if (router.files and router.files.changed()) or (found := router.find(args)) is None:
             return None
-        table, route, derived = found
-        if route.call is None or (router.throttle and _count_miss(router.throttle, table, route, args)):
-            return None
-        return route.call, derived
+        return None if router.throttle and found[2].source in _MISSES and _is_due(router, args) else found
 
     def prepare(
-        self,
-        router: Router | None,
-        kernel: Any,
-        size: Any,
-        args: Sequence[Any],
-        wait_for: Sequence[cl.Event],
-        shared: bool,
+        self, router: Router | None, kernel: Any, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]
     ) -> tuple[Router, Dispatch]:
-        """Also gives the router to keep for this layout of arguments. `shared` says that two may share memory."""
-        chooser = self._chooser
-        if not (router or shared or chooser.pins) and (prepared := chooser.ranges.shortcut(kernel, size, args)):
-            new, (call, _) = prepared
-            assert call.choice
-            remember(chooser.choices, new.config_id, call.choice, MOST_CHOICES)
-            return prepared
-        from lwstune.problems.describe import describe
-
-        with rereading_after_failure():
-            return self._prepare(
-                router, describe(self._queue, chooser.programs, kernel, size, args), args, wait_for, shared
-            )
-
-    def _prepare(
-        self, router: Router | None, problem: Posed, args: Sequence[Any], wait_for: Sequence[cl.Event], shared: bool
-    ) -> tuple[Router, Dispatch]:
-        chooser = self._chooser
-        if router is None or router.repeat or router.files.changed():
+        """Also gives the router to keep for this layout of arguments."""
+        problem = describe(self._queue, self._programs, kernel, size, args)
+        if router is None or router.files.changed():
             router = self._router(problem)
         if problem.is_empty:
-            router.only = UserCall(self._queue, self._scratch)
-            return router, (router.only, ())
-        table, route, derived = router.find(args) or router.add(problem, args, chooser.offers(problem))
-        if router.throttle and _count_miss(router.throttle, table, route, args):
-            self.tune_missing(lambda options: self._tune(problem, args, wait_for, options), wait_for)
+            router.only = self._routes.empty(), (), Choice(None, {}, "default", "the call launches nothing")
+            return router, router.only
+        found = self._find(router, problem, args, serves_misses=False)
+        if found is None or found[2].source in _MISSES:
+            router = self._after_miss(router, problem, args, wait_for)
+            found = self._find(router, problem, args, serves_misses=True)
+            assert found, "the default serves every call"
+        self._choices.note(problem.config_id, problem, found[2])
+        return router, found
+
+    def _find(
+        self, router: Router, problem: DeclaredProblem, args: Sequence[Any], *, serves_misses: bool
+    ) -> Dispatch | None:
+        """Prepares what the call needs. Only where the first rule that holds falls short does it read on."""
+        prepare = partial(self._route, router, problem, args, serves_misses)
+        if (table := router.table(args)) is None:
+            router.set_table(args, table := self._table(problem, args, is_whole=False))
+        found, last = router.find(args, prepare), table.candidates[-1].offer
+        if found is None and last.rule and (serves_misses or last.source not in _MISSES):
+            router.set_table(args, self._table(problem, args, is_whole=True))
+            return router.find(args, prepare)
+        return found
+
+    def _after_miss(
+        self, router: Router, problem: DeclaredProblem, args: Sequence[Any], wait_for: Sequence[cl.Event]
+    ) -> Router:
+        """Tunes, or checks other devices' winners, if that is wanted. Then the rules have to be read again."""
+        if router.throttle and _is_due(router, args):
+            self._misses.tune(partial(self._tune, problem, args, wait_for), wait_for)
             router.throttle.note_search()
-            router = self._router(problem)
-            table, route, derived = router.add(problem, args, chooser.offers(problem))
-        while route.call is None:
-            offer = route.offer
-            own = offer.problem or problem
-            if (fitting := chooser.within_limits(own, offer.config)) == offer.config:
-                call = UserCall(self._queue, self._scratch, chooser.note(problem.identity, *offer[:3]))
-                call.prepare(chooser.programs, own, own.launches(offer.config, chooser.device), args)
-                router.files.add(own.files(offer.config))
-                route.call = call
-                if offer.source == "range" and not shared:
-                    chooser.ranges.learn(problem, args, offer.config, call)
-            else:
-                table, route, derived = router.add(problem, args, table.offers.without(offer.config, fitting))
-        if table.is_constant and not router.files:
-            router.only = route.call
-        return router, (route.call, derived)
+            return self._router(problem)
+        if not router.throttle and self._results.first_check.has_advisors:
+            reason = self._misses.check_others(problem, partial(self._tunable, problem, args, wait_for), wait_for)
+            router.set_table(args, self._table(problem, args, is_whole=True, reason=reason))
+        return router
 
-    @property
-    def tunes_misses(self) -> bool:
-        return bool(self._tunes or ambient.tune_miss)
-
-    def tune_missing(self, tune: Callable[[TuneOptions], object], wait_for: Sequence[cl.Event] = ()) -> None:
-        if self._tunes:
-            tune(TuneOptions())
-        elif ambient.tune_miss:
-            ambient.tune_miss(self._queue, wait_for, tune)
-
-    def _tune(self, problem: Posed, args: Sequence[Any], wait_for: Sequence[cl.Event], options: TuneOptions) -> None:
-        from lwstune.problems.describe import with_data
-
-        tunable, checks = with_data(self._queue, problem, args, wait_for=wait_for)
-        self._chooser.tune(tunable, options, checks)
-
-    def _router(self, problem: Posed) -> Router:
-        if not self.tunes_misses or problem.is_empty:
+    def _router(self, problem: DeclaredProblem) -> Router:
+        if not self._misses.are_tuned or problem.is_empty:
             return Router(problem.config_id)
         key = problem.config_id, problem.family, problem.digest, problem.size
         throttle = remember(self._throttles, key, self._throttles.get(key) or Throttle(), _MOST_THROTTLES)
         return Router(problem.config_id, throttle)
 
+    def _table(self, problem: DeclaredProblem, args: Sequence[Any], *, is_whole: bool, reason: str = "") -> Table:
+        """Lists the candidates. Unless the table `is_whole`, it ends at the first that takes this call."""
+        if problem.config_id in self._choices.pins:
+            return Table([self._pinned(problem, args)])
+        arguments = [binding_of(value) for value in args]
+        extents = [each.extents if type(each) is ArgumentInfo else None for each in problem.args]
+        call = Call(self._programs.device.key, problem.program, problem.name, problem.size, arguments, extents=extents)
+        candidates = []
+        for offer in offers(problem, call, self._results):
+            needs = offer.rule.guard.scalars_at(problem.size) if offer.rule else []
+            candidates.append(Candidate(offer._replace(reason=reason) if reason and not offer.rule else offer, needs))
+            if not is_whole and candidates[-1].takes(args):
+                break
+        return Table(candidates)
 
-@contextmanager
-def rereading_after_failure() -> Iterator[None]:
-    """After a failed build the user may add a header that was missing."""
-    try:
-        yield
-    except KernelError:
-        from lwstune.problems.sources import forget_sources
+    def _pinned(self, problem: DeclaredProblem, args: Sequence[Any]) -> Candidate:
+        """Makes the rule that tuning would have made for the pinned config."""
+        from lwstune.problems.tunable import with_rewrites
 
-        forget_sources()
-        raise
+        whole, device = with_rewrites(self._queue, problem, args), self._programs.device
+        config = self._choices.pinned(whole, device)
+        assert config
+        rule = whole.rules(within_limits(self._programs, whole, config), device, Scope())[0]
+        return Candidate(Offer(rule, "pinned"), rule.guard.scalars_at(problem.size))
+
+    def _route(
+        self, router: Router, problem: DeclaredProblem, args: Sequence[Any], serves_misses: bool, offer: Offer
+    ) -> Route | None:
+        if offer.source in _MISSES and not serves_misses:
+            return None
+        route, config = self._routes.of(problem, args, offer)
+        if config and (files := problem.files(config)):
+            router.files.add(files)
+        return route
+
+    def _tunable(
+        self, problem: DeclaredProblem, args: Sequence[Any], wait_for: Sequence[cl.Event], **judging: Any
+    ) -> tuple[Problem, str]:
+        from lwstune.problems.tunable import Judging, tunable
+
+        return tunable(self._queue, problem, args, Judging(**judging), wait_for)
+
+    def _tune(
+        self, problem: DeclaredProblem, args: Sequence[Any], wait_for: Sequence[cl.Event], options: TuneOptions
+    ) -> None:
+        with_data, checks = self._tunable(problem, args, wait_for)
+        self._results.tune(with_data, options, checks)
 
 
-def _count_miss(throttle: Throttle, table: RouteTable, route: Route, args: Sequence[Any]) -> bool:
-    """Whether it is time for a search."""
-    if route.offer.source not in ("default", "nearest"):
-        return False
-    return throttle.is_due((table, b"".join([args[number] for number in table.fixed])), table.offers.results)
+def _is_due(router: Router, args: Sequence[Any]) -> bool:
+    """Counts a call that no rule of its own serves, and says whether it is time for a search."""
+    throttle, table = router.throttle, router.table(args)
+    assert throttle
+    assert table
+    return throttle.is_due((table, table.needed_scalars(args)), table.candidates[-1].offer.results)

@@ -1,157 +1,141 @@
-"""Picks the config for each call of a user's kernel. A stored one runs only on calls that its evidence covers.
-
-Calls with one layout of arguments share a `Router`. What can differ between them is looked at on every call: the
-scalars that a winner needs, what the user's functions answer, and the source's files.
-"""
+"""Prepares the launches of a rule, once the user's declaration has been seen to agree with it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
-from lwstune.errors import InputError
-from lwstune.model.config import Config
-from lwstune.opencl.file_watch import FileWatch
-from lwstune.opencl.programs import remember
-from lwstune.runtime.offers import OTHER_LAUNCH, Offer, Offers
+import pyopencl as cl
 
-if TYPE_CHECKING:
-    from lwstune.problems.posed import Posed
-    from lwstune.problems.replay import Answers, Replay
-    from lwstune.runtime.throttle import Throttle
-    from lwstune.runtime.user_calls import Dispatch, UserCall
+from lwstune.compiler.choices import unchanged
+from lwstune.errors import InputError, KernelError
+from lwstune.model.config import Config, define_lines
+from lwstune.model.formula import evaluate_all
+from lwstune.model.rule import Rule
+from lwstune.model.step import Computed, Step
+from lwstune.opencl.programs import Programs, remember
+from lwstune.problems.declared import DeclaredProblem, with_values
+from lwstune.problems.kernel_problem import KernelProblem
+from lwstune.problems.replay import Replay
+from lwstune.problems.witness import Witness
+from lwstune.runtime.choice import Choice, within_limits
+from lwstune.runtime.offers import Offer
+from lwstune.runtime.router import Route
+from lwstune.runtime.user_calls import PreparedSteps, ScratchBuffers, UserCall
 
-Repeat = Callable[[Sequence[Any]], "Dispatch | None"]
-
-_MOST_TABLES = 256
-_NO_ANSWERS: Answers = (None, [])
-
-
-class Route:
-    """An offer, and what the user's functions answered for it at the scalars at which it was checked."""
-
-    __slots__ = ("call", "derived", "key", "offer", "replay")
-
-    def __init__(self, offer: Offer, replay: Replay | None, answers: Answers) -> None:
-        self.offer, self.replay = offer, replay
-        self.key = answers[0]
-        self.derived = b"".join(answers[1])
-        self.call: UserCall | None = None  # built when it first runs
+_MOST_KEPT = 1024
+_EDITED = {
+    "exact": "the stored winner or the default now gives another launch than the one that was checked; tune again",
+    "range": "the kernel now gives other launches than those that tune_range checked; tune the range again",
+}
 
 
-class RouteTable:
-    """The routes for calls on which the default gives one and the same launch, but for its scalars."""
+class Routes:
+    def __init__(self, queue: cl.CommandQueue, programs: Programs) -> None:
+        self._queue, self._programs, self._device = queue, programs, programs.device
+        self._scratch = ScratchBuffers(queue.context)
+        self._witnesses: dict[object, Witness] = {}
+        self._prepared: dict[object, PreparedSteps] = {}
 
-    def __init__(self, problem: Posed, args: Sequence[Any], offers: Offers, replay: Replay | None) -> None:
-        self.offers = offers
-        answers = replay(args) if replay else _NO_ANSWERS
-        self.fallback = self._edited = Route(offers.fallback, replay, answers)
-        if offers.stored and offers.fallback.source == "default":
-            self._edited = Route(offers.fallback._replace(reason=OTHER_LAUNCH), replay, answers)
-        # Offers with the same fixed scalars take one lookup together, however many they are.
-        self._groups: list[tuple[Callable[[Sequence[Any]], Any] | None, dict[bytes, list[Route]]]] = []
-        groups: dict[object, dict[bytes, list[Route]]] = {}
-        self.fixed = sorted({number for offer in offers.stored for number in offer.fixed})
-        for offer in offers.stored:
-            if route := self._route(problem, args, offer):
-                numbers = sorted(offer.fixed)
-                if (group := (offer.source, offer.reason, offer.fixed)) not in groups:
-                    self._groups.append((_getter(numbers), groups.setdefault(group, {})))
-                values = b"".join(value for number, _, value in offer.checked_at if number in offer.fixed)
-                groups[group].setdefault(values, []).append(route)
+    def empty(self) -> UserCall:
+        return UserCall(self._queue, self._scratch, PreparedSteps(self._programs, (), ()), (), ())
 
-    @property
-    def is_constant(self) -> bool:
-        """Whether every call takes the same route."""
-        return not (self.fallback.replay or (self._groups and self._groups[0][0]))
-
-    def find(self, args: Sequence[Any], default_scalars: list[Any]) -> tuple[Route, list[Any]]:
-        """The route, and the scalars that the user's functions give for it."""
-        otherwise = self.fallback
-        for fixed, by_values in self._groups:
-            for route in by_values.get(b"".join(fixed(args)) if fixed else b"", ()):
-                if route.replay is None:
-                    return route, default_scalars
-                key, scalars = route.replay(args)
-                if key == route.key and (
-                    route.derived == b"".join(scalars + default_scalars) or self._is_unedited(route, args)
-                ):
-                    return route, scalars
-                otherwise = self._edited
-        return otherwise, default_scalars
-
-    def _is_unedited(self, route: Route, args: Sequence[Any]) -> bool:
-        """Derived scalars may follow the call's free ones. They may not change for any other cause."""
-        key, scalars = self._answers(route.replay, _at(args, route.offer))
-        return key == route.key and b"".join(scalars) == route.derived
-
-    def _route(self, problem: Posed, args: Sequence[Any], offer: Offer) -> Route | None:
-        if self.fallback.replay is None:
-            return Route(offer, None, _NO_ANSWERS)
-        replay = (offer.problem or problem).with_scalars(offer.checked_at).replay(offer.config)
-        answers = self._answers(replay, _at(args, offer))
-        return None if answers[0] is None else Route(offer, replay, answers)
-
-    def _answers(self, replay: Replay | None, args: Sequence[Any]) -> Answers:
-        """With the default's scalars after the config's. None if the default has another launch on these arguments."""
-        assert replay
-        assert self.fallback.replay
-        (key, scalars), (default_key, default_scalars) = replay(args), self.fallback.replay(args)
-        return (key, scalars + default_scalars) if default_key == self.fallback.key else _NO_ANSWERS
-
-
-class Router:
-    __slots__ = ("_config", "_replay", "_tables", "config_id", "files", "only", "repeat", "throttle")
-
-    def __init__(self, config_id: str, throttle: Throttle | None = None, repeat: Repeat | None = None) -> None:
-        self.repeat = repeat  # takes the place of the tables for a size that the shortcut of a range has prepared
-        self.config_id, self.throttle = config_id, throttle
-        self.files = FileWatch()
-        self.only: UserCall | None = None  # where there is nothing to look at
-        self._tables: dict[object, RouteTable] = {}
-        # The first default that was met. Its answers pick the table.
-        self._config: Config | None = None
-        self._replay: Replay | None = None
-
-    def find(self, args: Sequence[Any]) -> tuple[RouteTable, Route, list[Any]] | None:
-        """None if the call needs a new table."""
-        key, scalars = self._replay(args) if self._replay else _NO_ANSWERS
+    def of(self, problem: DeclaredProblem, args: Sequence[Any], offer: Offer) -> tuple[Route, Config | None]:
+        """Also gives the config of the user's own parameters that it runs or rewrites."""
+        if offer.rule is None:
+            config = within_limits(self._programs, problem, problem.default(self._device))
+            choice = Choice.of(self._as_tuned(problem, config), offer.source, offer.reason)
+            call = self._call(problem, args, problem.declared(config, self._device))
+            return Route((call, choice), replays=self._replays(problem, args, config)), config
+        witness = self._witness(problem, offer.rule)
         try:
-            table = self._tables[key]
-        except (KeyError, TypeError):
-            return None
-        if (replay := table.fallback.replay) and replay is not self._replay:
-            key, scalars = replay(args)
-            if key != table.fallback.key:
-                return None
-        return table, *table.find(args, scalars)
+            return self._of_rule(problem, args, offer, witness)
+        except KernelError as error:
+            if offer.source == "pinned":
+                raise
+            return Route(None, f"the stored winner cannot run: {str(error).splitlines()[0]}; tune again"), None
 
-    def add(self, problem: Posed, args: Sequence[Any], offers: Offers) -> tuple[RouteTable, Route, list[Any]]:
-        config = offers.fallback.config
-        replay = problem.replay(config)
-        if self._config is None:
-            self._config, self._replay = config, replay
-        key, scalars = replay(args) if replay else _NO_ANSWERS
-        if key is None and replay:
+    def _of_rule(
+        self, problem: DeclaredProblem, args: Sequence[Any], offer: Offer, witness: Witness
+    ) -> tuple[Route, Config | None]:
+        rule, device, edited = witness.rule, self._device, _EDITED.get(offer.source, "")
+        assert rule.declaration
+        if rule.declaration.config is None and not rule.steps:
+            if witness.holds:
+                return self.of(problem, args, offer._replace(rule=None))
+            return Route(None, edited, self._replays(problem, args, problem.default(device)), witness), None
+        config = witness.config if rule.declaration.config else problem.default(device)
+        replays = self._replays(problem, args, witness.default, config)
+        if not (config and witness.holds and self._ignores_free_scalars(replays, args, rule)):
+            return Route(None, edited, replays, witness), None
+        if problem.follows_formulas and witness.default and rule.steps:
+            steps: Sequence[Step] = rule.steps
+        elif not problem.allows(config, device, whole_groups=not rule.replaced):
+            steps = ()
+        else:
+            steps = problem.declared(config, device)
+            if rule.replaced:
+                steps = rule.steps if _is_alike(steps[0], rule.replaced[0], problem) else ()
+        if not steps:
+            return Route(None, "", replays, witness), None
+        choice = Choice.of(rule.config, offer.source, offer.reason)
+        return Route((self._call(problem, args, steps), choice), "", replays, witness), config
+
+    def _witness(self, problem: DeclaredProblem, rule: Rule) -> Witness:
+        key = problem.subject, problem.program, id(rule)
+        witness = self._witnesses.get(key)
+        if witness is None or not witness.is_current(problem.args):
+            witness = remember(self._witnesses, key, Witness(problem, rule, self._device), _MOST_KEPT)
+        return witness
+
+    def _replays(self, problem: DeclaredProblem, args: Sequence[Any], *configs: Config | None) -> tuple[Replay, ...]:
+        replays: list[Replay | None] = []
+        for config in configs[-1:] if configs[0] == configs[-1] else configs:
+            with suppress(InputError):  # a pipeline's config that does not suit this size
+                replays.append(problem.replay(config) if config else None)
+        found = tuple(filter(None, replays))
+        if found and len(configs) == 1 and found[0](args)[0] is None:
             raise InputError(f"a function of {problem.name} gave two answers for one call; make it repeatable")
-        first_key = self._replay(args)[0] if self._replay else None
-        table = RouteTable(
-            problem, args, offers, self._replay if (config, key) == (self._config, first_key) else replay
-        )
-        remember(self._tables, first_key, table, _MOST_TABLES)
-        self.files.add(problem.files(config))
-        return table, *table.find(args, scalars)
+        return found
+
+    def _ignores_free_scalars(self, replays: Sequence[Replay], args: Sequence[Any], rule: Rule) -> bool:
+        """Whether the functions give the same launches as at the values that the free scalars had in tuning."""
+        if not (replays and rule.declaration and rule.declaration.digests):
+            return True
+        needed = dict(rule.guard.scalars)
+        other = [s for s in rule.declaration.scalars if s.number not in needed and args[s.number].tobytes() != s.value]
+        return not other or all(replay(args)[0] == replay(with_values(args, other))[0] for replay in replays)
+
+    def _call(self, problem: DeclaredProblem, args: Sequence[Any], steps: Sequence[Step]) -> UserCall:
+        key = problem.kinds, *map(PreparedSteps.key, steps)
+        if (prepared := self._prepared.get(key)) is None:
+            own = [_with_source_of(problem, step) for step in steps]
+            prepared = remember(self._prepared, key, PreparedSteps(self._programs, own, args), _MOST_KEPT)
+        return UserCall(self._queue, self._scratch, prepared, steps, args, problem.size)
+
+    def _as_tuned(self, problem: DeclaredProblem, config: Config) -> Config:
+        if isinstance(problem, KernelProblem) and problem.kernel.rewrite:
+            return Config(config.local_size, {**config.params, **unchanged((1,) * problem.axes, None).params})
+        return config
 
 
-def _getter(numbers: list[int]) -> Callable[[Sequence[Any]], Any] | None:
-    """Gives a tuple, which itemgetter does not for one number."""
-    if len(numbers) == 1:
-        return itemgetter(slice(numbers[0], numbers[0] + 1))
-    return itemgetter(*numbers) if numbers else None
+def _with_source_of(problem: DeclaredProblem, step: Step) -> Step:
+    """Puts the user's own source for its stored copy, whose headers may since have moved."""
+    if isinstance(problem, KernelProblem) and step.variant and step.variant.source == problem.source:
+        return step._replace(variant=step.variant._replace(source=problem.source))
+    return step
 
 
-def _at(args: Sequence[Any], offer: Offer) -> Sequence[Any]:
-    from lwstune.problems.posed import with_values
-
-    return with_values(args, offer.checked_at)
+def _is_alike(declared: Step, replaced: Step, problem: DeclaredProblem) -> bool:
+    """Whether a declared launch is the one that a rewrite replaces. If that had no local size, any will do."""
+    ours, theirs = declared.variant, replaced.variant
+    assert ours
+    assert theirs
+    wanted = (each.at(problem.size) if type(each) is Computed else each for each in replaced.arguments)
+    return (
+        (ours.source, define_lines(ours.defines)) == (theirs.source, define_lines(theirs.defines))
+        and declared.global_size == evaluate_all(replaced.global_size, problem.size)
+        and replaced.local_size in (None, declared.local_size)
+        and all(type(one) is bytes or one == other for one, other in zip(declared.arguments, wanted, strict=True))
+    )

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -15,20 +15,19 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import InputError, TuningError
+from lwstune.errors import InputError, KernelError, TuningError
 from lwstune.model.config import Config, given_config
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result, Trial
 from lwstune.opencl.call_arguments import on_device
-from lwstune.opencl.programs import remember
+from lwstune.opencl.call_values import gather, sharing_of
+from lwstune.opencl.programs import Programs, remember
 from lwstune.runtime.builtin_calls import BuiltinCall, view_of
-from lwstune.runtime.chooser import Chooser
-from lwstune.runtime.dispatcher import Dispatcher, rereading_after_failure
+from lwstune.runtime.builtin_choice import BuiltinChooser
+from lwstune.runtime.choice import Choice, Choices
 from lwstune.runtime.launcher import Plan
-from lwstune.runtime.offers import Choice
-from lwstune.runtime.routes import Router
-from lwstune.runtime.user_calls import sharing_of
-from lwstune.runtime.values import gather
+from lwstune.runtime.misses import Misses
+from lwstune.runtime.results import Results
 from lwstune.store.file import Database
 
 if TYPE_CHECKING:
@@ -38,6 +37,8 @@ if TYPE_CHECKING:
     from lwstune.problems.kernel import Kernel
     from lwstune.problems.pipeline import Pipeline
     from lwstune.problems.reference import Verify
+    from lwstune.runtime.dispatcher import Dispatcher
+    from lwstune.tuning.problem import Problem
 
 Quantization = tuple[float, int]
 
@@ -52,19 +53,25 @@ class _Recording(threading.local):
 class Runtime:
     """Launches on `queue` with the winners stored in `db`. With `tune`, a problem is tuned when it is first met.
 
+    `shipped` is a database from other machines. It is never written, and another device's winners run only once they
+    have been checked on this one.
+
     Calls are asynchronous, wait for and set their arrays' events, and may come from any thread.
     """
 
-    def __init__(self, queue: cl.CommandQueue, db: Database = None, tune: bool = False) -> None:
+    def __init__(
+        self, queue: cl.CommandQueue, db: Database = None, tune: bool = False, shipped: Database = None
+    ) -> None:
         if not isinstance(queue, cl.CommandQueue):
             raise InputError(
                 f"an object of type {type(queue).__name__} is no pyopencl.CommandQueue; pass the queue to launch on"
             )
         self.queue = queue
         self._context = queue.context  # Intel's runtime drops a context that only its queue refers to
-        self._chooser = Chooser(queue, db)
-        self._choices = self._chooser.choices
-        self._dispatcher = Dispatcher(queue, self._chooser, tune)
+        self._programs, self._choices = Programs(queue), Choices()
+        self._results = Results(queue, self._programs.device, db, shipped)
+        self._misses = Misses(queue, self._results, tune)
+        self._builtins = BuiltinChooser(queue, self._programs, self._results, self._choices)
         self._calls: dict[object, Any] = {}
         self._preparing = threading.RLock()
         self._recording = _Recording()
@@ -72,11 +79,17 @@ class Runtime:
     @property
     def choices(self) -> Mapping[str, Choice]:
         """What last ran for each config_id met so far."""
-        return MappingProxyType(self._choices)
+        return MappingProxyType(self._choices.last)
 
-    def lookup(self, config_id: str) -> Result | None:
-        """The stored result for this device and driver."""
-        return self._chooser.lookup(config_id)
+    def lookup(self, config_id: str, size: int | Sequence[int] | None = None) -> Result | None:
+        """Gives the stored result for this device and driver. `size` chooses among those of one config_id."""
+        if size is None and (problem := self._choices.problems.get(config_id)):
+            identity = problem.identity
+            stored = sorted(self._results.of(identity), key=lambda each: each.scalars != identity.scalars)
+            return stored[0].result if stored else None
+        from lwstune.store.listing import wanted_size
+
+        return self._results.latest(config_id, wanted_size(size))
 
     def pin(self, config_id: str, config: Config) -> None:
         """Makes this runtime run a problem with `config`, unchecked, whatever is stored."""
@@ -85,7 +98,7 @@ class Runtime:
                 f"an object of type {type(config).__name__} is no config; give lwstune.Config(local_size, params)"
             )
         with self._preparing:
-            self._chooser.pins[config_id] = config
+            self._choices.pins[config_id] = config
             self._forget(config_id)
 
     @contextmanager
@@ -163,29 +176,18 @@ class Runtime:
         **unknown: object,
     ) -> Result:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
-        from lwstune.problems.declarations import refuse_unknown
-        from lwstune.problems.describe import describe, with_data
-        from lwstune.problems.sources import forget_sources
-
-        refuse_unknown("tune", unknown, self.tune)
-        forget_sources()
         options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, first, cold)
-        values = on_device(self.queue, args)
-        with self._preparing, rereading_after_failure():
-            call = describe(self.queue, self._chooser.programs, kernel, size, values)
-            problem, checks = with_data(
-                self.queue, call, values, reference, rtol, atol, verify=verify, data_range=data_range
-            )
+        with self._tuning(self.tune, unknown):
+            values = on_device(self.queue, args)
+            problem, checks = self._tunable(kernel, size, values, reference, rtol, atol, verify, data_range)
             try:
-                return self._chooser.tune(problem, options, checks)
+                self._choices.note(problem.identity.config_id, problem)
+                return self._results.tune(problem, options, checks)
             except TuningError as error:
-                shapes = [each.shape for each in values if isinstance(each, Array)]
-                if call.size not in shapes or call.size[::-1] in shapes:
+                given, shapes = problem.identity.size, [each.shape for each in values if isinstance(each, Array)]
+                if given not in shapes or given[::-1] in shapes:
                     raise
-                raise TuningError(f"{error}. The size is x first, so did you mean {call.size[::-1]}?") from None
-            finally:
-                # A search that fails may still have withdrawn a winner.
-                self._forget(None)
+                raise TuningError(f"{error}. The size is x first, so did you mean {given[::-1]}?") from None
 
     def measure(
         self,
@@ -203,19 +205,13 @@ class Runtime:
         **unknown: object,
     ) -> Trial:
         """Checks and times one config on copies of `args`, as `tune` would a winner. Nothing is stored."""
-        from lwstune.problems.declarations import refuse_unknown
-        from lwstune.problems.describe import describe, with_data
-        from lwstune.problems.sources import forget_sources
+        from lwstune.tuning.tuner import measure
 
-        refuse_unknown("measure", unknown, self.measure)
-        forget_sources()
-        options, values = TuneOptions(timeout=timeout, cold=cold), on_device(self.queue, args)
-        with self._preparing, rereading_after_failure():
-            call = describe(self.queue, self._chooser.programs, kernel, size, values)
-            problem, _ = with_data(
-                self.queue, call, values, reference, rtol, atol, verify=verify, data_range=data_range
-            )
-            return self._chooser.measure(problem, given_config(config), options)
+        options = TuneOptions(timeout=timeout, cold=cold)
+        with self._tuning(self.measure, unknown):
+            values = on_device(self.queue, args)
+            problem, _ = self._tunable(kernel, size, values, reference, rtol, atol, verify, data_range)
+            return measure(self.queue.device, problem, given_config(config), options)
 
     def tune_range(
         self,
@@ -240,23 +236,17 @@ class Runtime:
         **unknown: object,
     ) -> SizeRange:
         """Finds and stores a few configs that serve every size from `low` to `high`, both included."""
-        from lwstune.problems.declarations import refuse_unknown
         from lwstune.problems.range_tuning import RangeTuning
-        from lwstune.problems.sources import forget_sources
+        from lwstune.problems.tunable import Judging
 
-        refuse_unknown("tune_range", unknown, self.tune_range)
-        forget_sources()
-        options, chooser = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, cold=cold), self._chooser
-        judging = {"reference": reference, "rtol": rtol, "atol": atol, "verify": verify, "data_range": data_range}
-        tuning = RangeTuning(self.queue, chooser.programs, chooser, kernel, make_args, options, judging)
-        with self._preparing, rereading_after_failure():
-            try:
-                found, is_new = tuning.run(low, high, lambda call: chooser.winners.ranges(call.family, call.digest))
-                if is_new:
-                    chooser.store.save_range(chooser.device, found)
-                return found
-            finally:
-                self._forget(None)
+        options, results = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, cold=cold), self._results
+        with self._tuning(self.tune_range, unknown):
+            judging = Judging(reference, rtol, atol, verify, data_range)
+            tuning = RangeTuning(self.queue, self._programs, results, kernel, make_args, options, judging)
+            found, is_new = tuning.run(low, high, lambda problem: results.own.ranges(problem.family, problem.digest))
+            if is_new:
+                results.save_range(found)
+            return found
 
     def launch(
         self,
@@ -280,17 +270,9 @@ class Runtime:
             router = self._calls.get(tuple(key))
         except (AttributeError, TypeError):
             key, router = [], None  # preparing says what is wrong
-        derived: Sequence[Any] = ()
-        if router is None or (call := router.only) is None:
-            if router is None or (found := self._dispatcher.known(router, args)) is None:
-                with self._preparing:
-                    router, found = self._dispatcher.prepare(
-                        self._calls.get(tuple(key)), kernel, size, args, wait_for or (), shared
-                    )
-                    remember(self._calls, tuple(key), router, MOST_CALLS)
-            call, derived = found
-        if call.choice:
-            self._choices[router.config_id] = call.choice
+        if router is None or not (found := router.only or self._dispatcher.known(router, args)):
+            router, found = self._prepare(tuple(key), kernel, size, args, wait_for or ())
+        call, derived, self._choices.last[router.config_id] = found
         if not call.is_plain:
             call.extend(args, values, event_lists, derived)
         event: cl.Event = call.submit(event_lists, values, wait_for)
@@ -321,41 +303,85 @@ class Runtime:
             plan.extend(call.recipes, buffers, event_lists)
         return out  # type: ignore[no-any-return]
 
+    def _prepare(self, key: object, *call: Any) -> Any:
+        with self._preparing:
+            try:
+                router, found = self._dispatcher.prepare(self._calls.get(key), *call)
+            except KernelError:
+                from lwstune.problems.sources import forget_sources
+
+                forget_sources()  # the user may add a header that was missing
+                raise
+            return remember(self._calls, key, router, MOST_CALLS), found
+
     def _prepare_operation(self, operator: str, inputs: Sequence[Any], out: Any, options: Sequence[Any]) -> BuiltinCall:
-        chooser = self._chooser
         views = tuple(view_of(array, self.queue) for array in inputs)
         operation = import_module(f"lwstune.operators.{operator}").plan(
             views, None if out is None else view_of(out, self.queue), *options
         )
-        call = BuiltinCall(self.queue, operation)
+        call, reason = BuiltinCall(self.queue, operation), ""
         if out is not None:
             call.require_apart([array.base_data for array in (*inputs, out)])
-        if operation.bytes_moved:
-            if self._dispatcher.tunes_misses and not chooser.is_known(operation):
-                self._dispatcher.tune_missing(partial(self._tune_operation, operation))
-            for launch in operation.launches(chooser.choose(operation), chooser.device):
-                call.prepare(chooser.programs.program(launch.variant), launch)
+        if not operation.bytes_moved:
+            return call
+        if self._misses.are_tuned and not self._builtins.is_known(operation):
+            self._misses.tune(partial(self._tune_operation, operation))
+        elif self._results.first_check.has_advisors and not self._builtins.is_known(operation):
+            reason = self._misses.check_others(operation, lambda **_: (_with_samples(operation), ""))
+        for launch in operation.launches(self._builtins.choose(operation, reason), self._programs.device):
+            call.prepare(self._programs.program(launch.variant), launch)
         return call
 
     def _tune_operation(self, operation: Operation, options: TuneOptions) -> None:
-        from lwstune.operators.catalog import parse
-
         # The caller's own work would disturb the timings.
         self.queue.finish()
         try:
-            self._chooser.tune(parse(operation.identity.config_id), options)
+            self._results.tune(_with_samples(operation), options)
         except (InputError, TuningError) as error:
             # The copies for tuning may not fit the device, or the driver may miscompile the default.
             warnings.warn(f"{error}. It runs untuned.", stacklevel=6)
 
+    @contextmanager
+    def _tuning(self, method: Callable[..., object], unknown: Mapping[str, object]) -> Iterator[None]:
+        from lwstune.problems.declarations import refuse_unknown
+        from lwstune.problems.sources import forget_sources
+
+        refuse_unknown(method.__name__, unknown, method)
+        forget_sources()
+        with self._preparing:
+            try:
+                yield
+            finally:
+                # Even a search that fails may have withdrawn a winner, or the user may add a header that was missing.
+                self._forget(None)
+                forget_sources()
+
+    def _tunable(self, kernel: Any, size: Any, values: Sequence[Any], *judging: Any) -> tuple[Problem, str]:
+        from lwstune.problems.describe import describe
+        from lwstune.problems.tunable import Judging, tunable
+
+        problem = describe(self.queue, self._programs, kernel, size, values)
+        return tunable(self.queue, problem, values, Judging(*judging))
+
+    @cached_property
+    def _dispatcher(self) -> Dispatcher:
+        from lwstune.runtime.dispatcher import Dispatcher
+
+        return Dispatcher(self.queue, self._programs, self._results, self._choices, self._misses)
+
     def _forget(self, config_id: str | None) -> None:
-        """With None, all calls of users' kernels: a new result may serve other sizes than its own."""
-        self._chooser.forget_ranges()
+        """Drops a problem's prepared calls. None drops all of users' kernels, as a result may serve other sizes."""
         self._calls = {
             key: call
             for key, call in self._calls.items()
-            if (call.config_id != config_id if config_id else not isinstance(call, Router))
+            if (call.config_id != config_id if config_id else isinstance(call, BuiltinCall))
         }
+
+
+def _with_samples(operation: Operation) -> Problem:
+    from lwstune.operators.catalog import parse
+
+    return parse(operation.identity.config_id)
 
 
 def _pickled(options: tuple[Any, ...]) -> bytes:

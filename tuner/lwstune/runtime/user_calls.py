@@ -2,37 +2,22 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.errors import InputError
-from lwstune.model.config import Size
-from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Scratch
+from lwstune.errors import InputError, KernelError
+from lwstune.model.config import Size, define_lines
+from lwstune.model.formula import evaluate_all
+from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Variant
+from lwstune.model.step import Computed, Given, Step, StepArgument
 from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.arguments import require_count, scalar_setter
 from lwstune.opencl.programs import Programs
 from lwstune.runtime.launcher import Launcher, Plan
-from lwstune.runtime.values import SCALARS, facts_of
-
-if TYPE_CHECKING:
-    from lwstune.problems.posed import Posed
-    from lwstune.runtime.offers import Choice
-
-
-def sharing_of(values: Sequence[Any]) -> list[tuple[int, int]]:
-    """How the buffers lie to one another: for each, the first that is in its allocation, and how far that is."""
-    firsts: dict[int, tuple[int, int]] = {}
-    sharing = []
-    for index, value in enumerate(values):
-        if type(value) not in SCALARS and isinstance(value, cl.MemoryObjectHolder):
-            facts = facts_of(value)
-            first, start = firsts.setdefault(facts.root, (index, facts.origin))
-            sharing.append((first, facts.origin - start))
-    return sharing
 
 
 class ScratchBuffers:
@@ -54,68 +39,68 @@ class ScratchBuffers:
         return held[1]
 
 
-class UserCall(Launcher):
-    """The values that it sets are the call's own, and after them those that `extend` adds."""
+class PreparedSteps:
+    """Built kernels, and where each of their arguments comes from. They serve all steps with the same `key`.
 
-    __slots__ = ("_buffers", "_constants", "_has_views", "_scratch", "choice", "is_plain")
+    A launch sets the call's own values. After them come scratch buffers and other values of the steps' own, and last
+    the scalars that the user's functions give, whose numbers therefore count from the end.
+    """
 
-    def __init__(self, queue: cl.CommandQueue, buffers: ScratchBuffers, choice: Choice | None = None) -> None:
-        super().__init__(queue)
-        self.choice = choice
-        self.is_plain = True  # it sets the call's own values and no others
-        self._buffers = buffers
-        self._constants: list[Any] = []
-        self._scratch: list[Scratch] = []
-        self._has_views = False
-
-    def prepare(self, programs: Programs, problem: Posed, launches: Sequence[Launch], args: Sequence[Any]) -> None:
-        every = [argument for launch in launches for argument in launch.arguments]
-        self._scratch = list(dict.fromkeys(each for each in every if isinstance(each, Scratch)))
-        # The scalars that a replay gives come last, so their numbers count from the end.
-        derived = -sum(
-            isinstance(argument, bytes) and problem.derives(index)
-            for launch in launches
-            for index, argument in enumerate(launch.arguments)
-        )
+    def __init__(self, programs: Programs, steps: Sequence[Step], args: Sequence[Any]) -> None:
+        self.kernels: list[tuple[cl.Kernel, cl.Program, Variant]] = []
+        self.slots: list[tuple[Callable[[int, Any], object], int, int]] = []
+        self.own: list[tuple[int, int]] = []  # the step and the index of each value of the steps' own
+        self.latest: list[cl.Event] = []
+        derived = -sum(type(each) is bytes for step in steps for each in step.arguments)
         self.is_plain = not derived
-        for step, launch in enumerate(launches):
-            kernel = programs.kernel(launch.variant, step)
-            require_count(kernel, len(launch.arguments))
-            self.steps.append((kernel, launch.global_size, launch.local_size))
-            self.recipes.append((programs.program(launch.variant), launch))
-            set_scalar, set_other = scalar_setter(kernel), kernel.set_arg
-            for index, argument in enumerate(launch.arguments):
-                if isinstance(argument, Memory):
-                    number = argument.number
-                elif isinstance(argument, Scratch):
-                    number = len(args) + self._scratch.index(argument)
-                elif index < len(args) and not problem.derives(index):
-                    number = index
-                elif isinstance(argument, bytes) and problem.derives(index):
-                    number, derived = derived, derived + 1
+        self.has_scratch = any(type(each) is Scratch for step in steps for each in step.arguments)
+        for place, (variant, _, local_size, step_arguments, _) in enumerate(steps):
+            assert variant
+            kernel = programs.kernel(variant, place)
+            require_count(kernel, len(step_arguments))
+            if not programs.limits(variant).allow(local_size):
+                raise KernelError(f"the built kernel allows no groups of {local_size}")
+            self.kernels.append((kernel, programs.program(variant), variant))
+            for index, argument in enumerate(step_arguments):
+                if isinstance(argument, Given):
+                    number, is_scalar = argument.number, _is_scalar(args[argument.number])
+                elif isinstance(argument, bytes):
+                    number, derived, is_scalar = derived, derived + 1, True
                 else:
-                    number = len(args) + len(self._scratch) + len(self._constants)
-                    self._constants.append(self._object_for(argument))
-                self.slots.append((set_scalar if isinstance(argument, bytes) else set_other, index, number))
-        memories = arguments.memories_of(self.queue, args)
-        self._has_views = any(
-            isinstance(each, Array) and each.base_data is not memories[n] for n, each in enumerate(args)
-        )
-        self.is_plain &= not (self._has_views or self._scratch or self._constants)
+                    number, is_scalar = len(args) + len(self.own), isinstance(argument, Computed)
+                    self.own.append((place, index))
+                self.slots.append((scalar_setter(kernel) if is_scalar else kernel.set_arg, index, number))
 
-    def resized(self, global_size: Size, items: Size) -> UserCall:
-        """The same single launch over other work-items. A twin with a bounds check takes their number too."""
-        call = UserCall(self.queue, self._buffers, self.choice)
-        ((kernel, _, local_size),), ((program, launch),) = self.steps, self.recipes
-        call.steps, call.recipes = (
-            [(kernel, global_size, local_size)],
-            [(program, Launch(launch.variant, global_size, local_size, launch.arguments))],
-        )
-        call.slots, call.is_plain, call._constants = self.slots, self.is_plain, self._constants
-        call._latest = self._latest
-        if self._constants and type(self._constants[-1]) is bytes:
-            call._constants = [*self._constants[: -len(items)], *(struct.pack("I", extent) for extent in items)]
-        return call
+    @staticmethod
+    def key(step: Step) -> object:
+        assert step.variant
+        source, entry, defines = step.variant
+        kinds = tuple([each.number if type(each) is Given else type(each) for each in step.arguments])
+        return source.digest, entry, define_lines(defines), step.local_size, kinds
+
+
+class UserCall(Launcher):
+    __slots__ = ("_buffers", "_has_views", "_own", "_prepared", "is_plain")
+
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        buffers: ScratchBuffers,
+        prepared: PreparedSteps,
+        steps: Sequence[Step],
+        args: Sequence[Any],
+        size: Size = (),
+    ) -> None:
+        super().__init__(queue)
+        self._buffers, self._prepared, self.slots, self._latest = buffers, prepared, prepared.slots, prepared.latest
+        self.steps = [
+            (built[0], evaluate_all(step.global_size, size), step.local_size)
+            for built, step in zip(prepared.kernels, steps, strict=True)
+        ]
+        self._own = [self._value_of(steps[place].arguments[index], size) for place, index in prepared.own]
+        memories = zip(args, arguments.memories_of(queue, args), strict=True)
+        self._has_views = any(isinstance(each, Array) and each.base_data is not memory for each, memory in memories)
+        self.is_plain = prepared.is_plain and not (self._has_views or self._own)  # it sets the call's values alone
 
     def extend(
         self, args: Sequence[Any], values: list[Any], event_lists: list[list[cl.Event]], derived: Sequence[Any]
@@ -126,28 +111,29 @@ class UserCall(Launcher):
                 if memory is not None:
                     wholes.append(values[index])  # the launcher may have to keep it from its pool
                     values[index] = memory
-        if self._scratch:
-            values += map(self._buffers.get, self._scratch)
+        for each in self._own:
+            values.append(self._buffers.get(each) if type(each) is Scratch else each)
+        if self._prepared.has_scratch:
             event_lists.append(self._buffers.events)
-        values += *self._constants, *wholes, *derived
+        values += *wholes, *derived
 
     def record(self, plan: Plan, args: Sequence[Any], values: Sequence[Any], event_lists: list[list[cl.Event]]) -> None:
-        numbers = iter([number for _, _, number in self.slots])
-        recipes = []
-        for program, launch in self.recipes:
-            given = [next(numbers) for _ in launch.arguments]
-            recipes.append((program, launch._replace(arguments=tuple(_plain(n, values[n]) for n in given))))
+        numbers, recipes = iter([number for _, _, number in self.slots]), []
+        for (kernel, program, variant), (_, items, local_size) in zip(self._prepared.kernels, self.steps, strict=True):
+            given = [next(numbers) for _ in range(kernel.num_args)]
+            recipes.append((program, Launch(variant, items, local_size, tuple(_plain(n, values[n]) for n in given))))
         plan.extend(recipes, values, event_lists)
         plan.kept.append(args)
 
-    def _object_for(self, argument: Argument) -> Any:
+    def _value_of(self, given: StepArgument, size: Size) -> Any:
+        argument = given.at(size) if type(given) is Computed else given
         if isinstance(argument, Sampler):
             return cl.Sampler(self.queue.context, *argument)
         return cl.LocalMemory(argument.nbytes) if isinstance(argument, Local) else argument
 
 
-# A prepared call, and the scalars that the user's functions give for it.
-Dispatch = tuple[UserCall, Sequence[Any]]
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, np.generic | np.ndarray)
 
 
 def _plain(number: int, value: Any) -> Argument:

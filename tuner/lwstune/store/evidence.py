@@ -76,6 +76,7 @@ def evidence_columns(evidence: Iterable[Evidence]) -> dict[str, str | None]:
             "fixed_scalars": sorted(each.fixed_scalars),
             "launches": list(map(plain_step, each.launches)),
             "rules": list(map(plain_rule, each.rules)),
+            "any_size": each.any_size,
         }
         for each in evidence
     ]
@@ -97,6 +98,7 @@ def _parse_evidence(row: Mapping[str, Any], source_of: SourceReader) -> tuple[Ev
             tuple(parse_launch(launch, source_of) for launch in entry["launches"]),
             frozenset(entry["fixed_scalars"]),
             tuple(parse_rule(rule, source_of) for rule in entry["rules"]) if is_current else (),
+            entry.get("any_size", False),
         )
         for entry in json.loads(row["evidence"])
     )

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lwstune.model.device import DeviceKey
+from lwstune.model.rule import RULES_VERSION
+from lwstune.model.size_range import SizeRange
 from lwstune.store.codec import DEVICE_COLUMNS, parse_device
-from lwstune.store.file import Row, query
+from lwstune.store.evidence import source_reader
+from lwstune.store.file import Row, reading, rows_of
 from lwstune.store.listing import device_names, loose
-
-if TYPE_CHECKING:
-    from lwstune.model.size_range import SizeRange
+from lwstune.store.range_codec import parse_range
 
 _RANGES = (
-    "SELECT r.rowid AS id, d.*, description, replaced OR EXISTS (SELECT 1 FROM size_ranges n WHERE"
+    "SELECT r.rowid AS id, d.*, description, rules_version, replaced OR EXISTS (SELECT 1 FROM size_ranges n WHERE"
     " n.device_id = r.device_id AND n.family = r.family AND n.digest != r.digest AND n.tuned_at > r.tuned_at) AS stale"
     " FROM size_ranges r JOIN drivers d USING (device_id) WHERE kernel = :pattern OR kernel GLOB :pattern"
     " ORDER BY device, driver, kernel, tuned_at"
@@ -25,7 +26,7 @@ class StoredRange(NamedTuple):
     id: int
     device: DeviceKey
     size_range: SizeRange
-    stale: bool
+    stale: bool  # it has been superseded, or passed only the checks of another release
 
 
 def range_row(stored: StoredRange) -> Row:
@@ -40,15 +41,16 @@ def range_row(stored: StoredRange) -> Row:
     }
 
 
-def stored_ranges(path: Path, pattern: str | None = None, device: str | None = None) -> list[StoredRange]:
+def stored_ranges(
+    path: Path, pattern: str | None = None, device: str | None = None, *, with_rules: bool = False
+) -> list[StoredRange]:
     """`pattern` is part of a kernel's name or a glob, and `device` is a name or part of one."""
-    if not (rows := query(path, _RANGES, {"pattern": loose(pattern)})):
-        return []
-    from lwstune.model.size_range import SizeRange
-
-    names = device_names(path, device)
-    return [
-        StoredRange(row["id"], parse_device(row), SizeRange.from_json(row["description"]), bool(row["stale"]))
-        for row in rows
-        if row["device"] in names
-    ]
+    with reading(path) as connection:
+        if not (connection and (rows := rows_of(connection, _RANGES, {"pattern": loose(pattern)}))):
+            return []
+        names, source_of, found = device_names(path, device), source_reader(connection), []
+        for row in (row for row in rows if row["device"] in names):
+            is_outdated = row["rules_version"] != RULES_VERSION
+            size_range = parse_range(row["description"], source_of if with_rules and not is_outdated else None)
+            found.append(StoredRange(row["id"], parse_device(row), size_range, is_outdated or bool(row["stale"])))
+        return found

@@ -27,6 +27,7 @@ def plain_rule(rule: Rule) -> dict[str, Any]:
         "config": rule.declaration.config and codec.config_columns(rule.declaration.config),
         "scalars": [(number, dtype, value.hex()) for number, dtype, value in rule.declaration.scalars],
         "digests": rule.declaration.digests,
+        "is_generated": rule.declaration.is_generated,
     }
     return {
         "config_id": rule.config_id,
@@ -44,6 +45,7 @@ def parse_rule(plain: Mapping[str, Any], source_of: SourceReader) -> Rule:
         declared["config"] and codec.parse_config(declared["config"]),
         tuple(Scalar(number, dtype, bytes.fromhex(value)) for number, dtype, value in declared["scalars"]),
         tuples(declared["digests"]),
+        declared["is_generated"],
     )
     steps, replaced = (tuple(Step(*_fields(each, source_of)) for each in plain[key]) for key in ("steps", "replaced"))
     return Rule(

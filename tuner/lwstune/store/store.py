@@ -25,6 +25,8 @@ from lwstune.resources import MIGRATIONS
 from lwstune.store import codec, evidence, file, schema
 from lwstune.store.history import read_history
 from lwstune.store.listing import MATCHES, named
+from lwstune.store.range_codec import range_text
+from lwstune.store.rules import sources_of
 
 # Alembic keeps the running migration in a global.
 _migrating = threading.Lock()
@@ -106,8 +108,10 @@ class Store:
         row = {name: getattr(size_range, name) for name in ("family", "kernel", "digest")}
         row |= {"low": size_text(size_range.low), "high": size_text(size_range.high), "tuned_at": now}
         row |= {"rules_version": RULES_VERSION}
-        row |= {"scalars": codec.scalars_text(size_range.scalars), "description": size_range.to_json()}
+        row |= {"scalars": codec.scalars_text(size_range.scalars), "description": range_text(size_range)}
+        rules = [*(rule for each in size_range.configs for rule in each.rules), *size_range.default_rules]
         with self.transaction() as connection:
+            replace(connection, schema.kernel_sources, evidence.source_rows(set(sources_of(rules))))
             replace(connection, schema.size_ranges, [{**row, "device_id": _save_device(connection, device, now)}])
 
     def save_run(self, run: ProgramRun) -> None:

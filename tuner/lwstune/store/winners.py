@@ -74,9 +74,10 @@ class Winners:
         rows = self._select("*", condition, id=config_id, digest=digest)
         return parse_result(rows[0]) if rows else None
 
-    def latest(self, config_id: str) -> Result | None:
+    def latest(self, config_id: str, size: str | None = None) -> Result | None:
         """For a caller who does not know the source."""
-        for row in self._select("*", "config_id = :id ORDER BY updated_at DESC", id=config_id):
+        sized = "" if size is None else " AND problem_id IN (SELECT id FROM problems WHERE size = :size)"
+        for row in self._select("*", f"config_id = :id{sized} ORDER BY updated_at DESC", id=config_id, size=size):
             if not is_outdated_builtin(row["origin"], row["kernel"], row["digest"]):
                 return parse_result(row)
         return None
@@ -91,9 +92,10 @@ class Winners:
         )
         if not rows:
             return []
-        from lwstune.model.size_range import SizeRange
+        from lwstune.store.range_codec import parse_range
 
-        return [SizeRange.from_json(row["description"]) for row in rows]
+        with reading(self._path) as connection:
+            return [parse_range(row["description"], source_reader(connection)) for row in rows] if connection else []
 
     def tuned_since(self, family: str, size_range: SizeRange) -> set[str]:
         """The config_ids of this family whose results are newer than the stored range."""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import median
 
+from lwstune.errors import InputError
 from lwstune.model.config import Config
+from lwstune.model.launch import launch_digest
 from lwstune.model.record import Conclusion, Evidence
 from lwstune.model.result import Finalist
+from lwstune.model.rule import Rule
 from lwstune.tuning.budget import OutOfTime
-from lwstune.tuning.coverage import still_checked
 from lwstune.tuning.finalists import Finals
 from lwstune.tuning.problem import Problem
 from lwstune.tuning.scalar_probes import GRACE_SECONDS, ScalarProbes
@@ -32,9 +34,15 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
         assert scope, "only a config that has passed the checks of a rewrite is evidence"
         fixed |= scope.fixed_scalars
         rules = runner.problem.rules(config, runner.device, scope._replace(fixed_scalars=fixed))
-        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, rules)
+        return Evidence(config, median(finalist.samples_us), runner.launches(config), fixed, rules, scope.any_size)
 
-    found = [evidence_of(winner, probes.fixed(winner.config))]
+    def fixed_for(config: Config) -> frozenset[int]:
+        # A rewrite of the default's launch is right at every value that it does not compile in.
+        rewrite = runner.problem.rewrite(config, runner.device)
+        return probes.fixed(runner.default if rewrite and (rewrite.original,) == default_launches else config)
+
+    default_launches = runner.launches(runner.default)
+    found = [evidence_of(winner, fixed_for(winner.config))]
     if winner.config == runner.default:
         return tuple(found)
     fallbacks_of = runner.problem.fallbacks
@@ -52,12 +60,29 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
                 finals.trials[config] = runner.measure([config], math.inf)[0]
             if not finals.trials[config].passed:
                 continue
-            fixed = probes.fixed(config)
+            fixed = fixed_for(config)
             if is_general or not any(each.fixed_scalars <= fixed for each in found):
                 first = finals.race([config])[0]
                 if first.config == config and finals.examine([config]) and finals.rewrites.check(config):
                     found.append(evidence_of(first, fixed))
+    for number, each in enumerate(found):
+        if lent := tuple(_rules_for_other_sizes(finals, probes, each.config)):
+            found[number] = each._replace(rules=each.rules + lent)
+            break
     return (found[0], *sorted(found[1:], key=lambda each: each.time_us))
+
+
+def _rules_for_other_sizes(finals: Finals, probes: ScalarProbes, config: Config) -> Iterator[Rule]:
+    """Lets other sizes take the config's local size, if that is all that it changes and the kernel cannot tell."""
+    runner = finals.runner
+    if runner.build_seconds > runner.budget.left + GRACE_SECONDS / 2:
+        return
+    with suppress(OutOfTime):
+        for rewrite in runner.problem.regroupings(config, runner.device):
+            if (scope := finals.rewrites.check_rewrite(rewrite)) and scope.any_size:
+                scope = scope._replace(fixed_scalars=scope.fixed_scalars | probes.fixed(runner.default))
+                rules = runner.problem.rules(runner.default, runner.device, scope, rewrite)
+                yield from (rule._replace(config=config) for rule in rules if not rule.guard.has_one_size)
 
 
 def _alternatives(finals: Finals, winner: Config) -> list[Config]:
@@ -73,7 +98,17 @@ def _alternatives(finals: Finals, winner: Config) -> list[Config]:
 
 def is_current(runner: TrialRunner, problem: Problem, conclusion: Conclusion) -> bool:
     """Whether the stored configs and the default still resolve to the launches that were checked."""
-    return bool(conclusion.evidence) and all(
-        still_checked(problem, runner.device, each, conclusion.default_digest, lambda _: runner.fit_default())
-        for each in conclusion.evidence
-    )
+
+    def digest(config: Config | None) -> str:
+        return launch_digest(problem.launches(config, runner.device)) if config else ""
+
+    try:
+        default = problem.default(runner.device)
+        # Suiting the default to its built kernel costs a build.
+        default = default if digest(default) == conclusion.default_digest else runner.fit_default()
+        return bool(conclusion.evidence and digest(default) == conclusion.default_digest) and all(
+            launch_digest(launches) == digest(config if config == default else problem.adapt(config, runner.device))
+            for config, _, launches, *_ in conclusion.evidence
+        )
+    except InputError:
+        return False

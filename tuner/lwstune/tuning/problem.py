@@ -55,8 +55,14 @@ class Problem(Protocol):
     def rewrite(self, config: Config, device: Device) -> Rewrite | None:
         """What the config launches in place of the kernel as it is; None if it is no rewrite."""
 
-    def rules(self, config: Config, device: Device, scope: Scope) -> tuple[Rule, ...]:
-        """The rules that let a config which has passed its checks serve calls, in order of priority."""
+    def regroupings(self, config: Config, device: Device) -> Sequence[Rewrite]:
+        """Rewrites of the default's launch that carry the config's local size to other sizes."""
+
+    def rules(self, config: Config, device: Device, scope: Scope, rewrite: Rewrite | None = None) -> tuple[Rule, ...]:
+        """The rules that let a config which has passed its checks serve calls, in order of priority.
+
+        With `rewrite`, they make that in place of the config's launch.
+        """
 
     def data(self) -> Data: ...
 
@@ -66,6 +72,19 @@ class Problem(Protocol):
         Its `adapt` may refuse configs that this one allows, and any of its methods may raise InputError.
         A reference holds only at the problem's own scalars, so use the default's output in place of `expected`.
         """
+
+
+class WithoutRewrites:
+    """The part of `Problem` that concerns rewrites, for a problem that has none."""
+
+    def fallbacks(self, config: Config) -> list[Config]:
+        return []
+
+    def rewrite(self, config: Config, device: Device) -> Rewrite | None:
+        return None
+
+    def regroupings(self, config: Config, device: Device) -> Sequence[Rewrite]:
+        return []
 
 
 def shrink(problem: Problem, config: Config, device: Device, max_group_size: int) -> Config:

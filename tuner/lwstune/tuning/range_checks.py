@@ -71,7 +71,7 @@ def check_range(
         further = _other_remainders(list(right), low, high, tilings[config], lambda size: runs(size, config))
         check_all(further, [config], thoroughly=True)
         if all(right.values()):
-            return Coverage(low, (1,) * len(low), frozenset([(0,) * len(low)]))
+            return Coverage.whole(low)
         # Its fault may be one that the caller's data hides at other sizes.
         check_all(list(right), [config], thoroughly=True)
         # Two periods can agree for nearly as long as both together.

@@ -11,7 +11,8 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from lwstune.opencl.call_arguments import host_address, root_of, signature, spelling
+from lwstune.model.launch import Binding
+from lwstune.opencl.call_arguments import host_address, reach_of, root_of, signature, spelling
 
 SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"])
 
@@ -20,44 +21,65 @@ _HOST = -1  # owns all memory that the host lends, since two buffers may be lent
 
 
 @dataclass(slots=True)
-class Facts:
+class MemoryFacts:
     """What the driver says of a buffer or image. Asking takes as long as a launch, so they are kept on the object."""
 
     kind: frozenset[object]  # what a prepared call depends on. Unlike a tuple, a frozenset remembers its hash.
-    root: int  # the allocation that it is part of
-    origin: int  # and where in that it starts
-    owner: int  # the same two, except that lent memory counts from the host's address 0
-    start: int
+    owner: int  # the allocation that it is part of
+    start: int  # where in that it starts; lent memory counts from the host's address 0
     skew: int = 0  # only lent memory can be less aligned than a vector
     context: int = 0
 
 
-_NO_BUFFER = Facts(frozenset(), 0, 0, 0, 0)  # of an empty array
+_NO_BUFFER = MemoryFacts(frozenset(), 0, 0)  # of an empty array
 
 
-def facts_of(memory: Any) -> Facts:
+def facts_of(memory: Any) -> MemoryFacts:
     if not isinstance(memory, cl.MemoryObjectHolder):
         return _NO_BUFFER
     return getattr(memory, "_lwstune_facts", None) or _ask(memory)
 
 
-def _ask(memory: Any) -> Facts:
+def _ask(memory: Any) -> MemoryFacts:
     parent, origin = root_of(memory)
     is_image, context = isinstance(memory, cl.Image), memory.context
     owner, start, skew = parent.int_ptr, origin, 0
     if (address := host_address(memory)) is not None:
         owner, start, skew = _HOST, address, address % _ALIGNMENT
     kind = frozenset([(spelling([memory], [None])[0] if is_image else memory.size, context, skew)])
-    facts = Facts(kind, parent.int_ptr, origin, owner, start, skew, context.int_ptr)
+    facts = MemoryFacts(kind, owner, start, skew, context.int_ptr)
     with suppress(AttributeError):  # pyopencl does not promise that its objects take attributes
         memory._lwstune_facts = facts
     return facts
 
 
-def note_fresh(buffer: Any, like: Facts) -> None:
+def note_fresh(buffer: Any, like: MemoryFacts) -> None:
     """Spares the questions about a whole buffer that was just allocated like another."""
-    handle = buffer.int_ptr
-    buffer._lwstune_facts = Facts(like.kind, handle, 0, handle, 0, 0, like.context)
+    buffer._lwstune_facts = MemoryFacts(like.kind, buffer.int_ptr, 0, 0, like.context)
+
+
+def binding_of(value: Any) -> Binding | None:
+    """Says where an array, a buffer or an image lies; None for any other argument."""
+    if type(value) in SCALARS:
+        return None
+    if isinstance(value, Array):
+        facts = facts_of(value.base_data)
+        return Binding(facts.owner, facts.start + value.offset, reach_of(value))
+    if not isinstance(value, cl.MemoryObjectHolder):
+        return None
+    return Binding(facts_of(value).owner, facts_of(value).start, value.size)
+
+
+def sharing_of(values: Sequence[Any]) -> list[tuple[int, int]]:
+    """Says how the buffers lie to one another: for each, the first that is in its allocation, and how far that is."""
+    firsts: dict[int, tuple[int, int]] = {}
+    sharing = []
+    for index, value in enumerate(values):
+        if type(value) not in SCALARS and isinstance(value, cl.MemoryObjectHolder):
+            facts = facts_of(value)
+            first, start = firsts.setdefault(facts.owner, (index, facts.start))
+            sharing.append((first, facts.start - start))
+    return sharing
 
 
 def gather(arguments: Sequence[Any], key: list[Any]) -> tuple[list[Any], list[list[cl.Event]], bool]:

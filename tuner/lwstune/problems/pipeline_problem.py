@@ -9,24 +9,25 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from lwstune.errors import InputError
 from lwstune.model import launch
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
-from lwstune.model.launch import Launch
+from lwstune.model.launch import Memory
 from lwstune.model.source import digest_of
+from lwstune.model.step import Given, Step
 from lwstune.opencl.call_arguments import is_memory
-from lwstune.problems.call import Call
 from lwstune.problems.config_view import ArgumentInfo, ConfigView, ask, described, may_change, quick_views
-from lwstune.problems.declarations import listed_values, require, size_of
+from lwstune.problems.declarations import constants_of, listed_values, require, size_of
+from lwstune.problems.declared import DeclaredProblem
 from lwstune.problems.kernel import Kernel
+from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.problems.pipeline import Pipeline, Scratch
-from lwstune.problems.posed import Posed
 from lwstune.problems.replay import REFUSED, Answers, Replay, note_answers, note_argument
 from lwstune.search.constraints import LOCAL_NAMES, Constraint, constraints_of
 from lwstune.search.space import Space
@@ -36,17 +37,24 @@ _MOST_SURVEYED = 256
 _MOST_KEPT = 4096
 
 
-class Step(NamedTuple):
+@dataclass
+class PipelineStep:
     label: str
-    call: Call
+    problem: KernelProblem
+    _local_sizes: dict[Device, set[Size | None]] = field(default_factory=dict, init=False)
+
+    def local_sizes(self, device: Device) -> set[Size | None]:
+        if device not in self._local_sizes:
+            self._local_sizes[device] = {*self.problem.default_local_sizes(device), *self.problem.local_sizes(device)}
+        return self._local_sizes[device]
 
     @property
     def own_params(self) -> dict[str, tuple[Value, ...]]:
-        return {name: values for name, values in self.call.kernel.preferred.items() if len(values) > 1}
+        return {name: values for name, values in self.problem.kernel.preferred.items() if len(values) > 1}
 
     @property
     def local_names(self) -> tuple[str, ...]:
-        return () if self.call.local_size or self.call.required else LOCAL_NAMES[: self.call.axes]
+        return () if self.problem.local_size or self.problem.required else LOCAL_NAMES[: self.problem.axes]
 
     def flattened(self, config: Config) -> dict[str, Value]:
         own = {name: config.params[name] for name in self.own_params}
@@ -57,18 +65,18 @@ class Step(NamedTuple):
         """Its own part of the pipeline's config, if that is allowed. A step that nobody surveyed runs its default."""
         names = {name: f"{self.label}.{name}" for name in (*self.own_params, *self.local_names)}
         if not all(name in flat for name in names.values()):
-            return self.call.default(device)
-        params = {name: values[0] for name, values in self.call.kernel.params.items()}
+            return self.problem.default(device)
+        params = {name: values[0] for name, values in self.problem.kernel.params.items()}
         params |= {name: flat[names[name]] for name in self.own_params}
         local_size = tuple(int(flat[names[name]]) for name in self.local_names)
-        return self.call.adapt(Config(local_size if any(local_size) or not local_size else None, params), device)
+        return self.problem.adapt(Config(local_size if any(local_size) or not local_size else None, params), device)
 
 
-@dataclass(frozen=True, kw_only=True)
-class PipelineCall(Posed):
+@dataclass(kw_only=True, eq=False)
+class PipelineProblem(DeclaredProblem):
     pipeline: Pipeline
     device: Device
-    step_call: Callable[[Kernel, Size, tuple[Any, ...]], Call]
+    step_problem: Callable[[Kernel, Size, tuple[Any, ...]], KernelProblem]
 
     @property
     def subject(self) -> Pipeline:
@@ -81,7 +89,7 @@ class PipelineCall(Posed):
 
     @cached_property
     def digest(self) -> str:
-        kernels = sorted({step.call.digest for step in self.steps(self.default(self.device))})
+        kernels = sorted({step.problem.digest for step in self.steps(self.default(self.device))})
         return digest_of(self.name, *sorted(self.pipeline.params), *kernels)
 
     def default(self, device: Device) -> Config:
@@ -92,21 +100,20 @@ class PipelineCall(Posed):
             except InputError:
                 # A step's own message says more.
                 for step in self.steps(Space([None], self.pipeline.preferred, self._conditions).first(subject)):
-                    step.call.default(device)
+                    step.problem.default(device)
                 raise
             params = dict(shared.params)
             for step in self.steps(shared):
-                params |= step.flattened(step.call.default(device))
+                params |= step.flattened(step.problem.default(device))
             self._defaults[device] = Config(None, params)
         return self._defaults[device]
 
     def space(self, device: Device) -> Space:
         choices: dict[str, dict[str, dict[Value, None]]] = {}
         for step in self._surveyed(device):
-            listed = {name: values for name, values in step.call.kernel.params.items() if name in step.own_params}
+            listed = {name: values for name, values in step.problem.kernel.params.items() if name in step.own_params}
             if step.local_names:
-                sizes = [*step.call.default_local_sizes(device), *step.call.local_sizes(device)]
-                axes = zip(*(size or (0, 0, 0) for size in sizes), strict=False)
+                axes = zip(*(size or (0, 0, 0) for size in step.local_sizes(device)), strict=False)
                 listed |= dict(zip(step.local_names, axes, strict=False))
             for name, values in listed.items():
                 choices.setdefault(step.label, {}).setdefault(name, {}).update(dict.fromkeys(values))
@@ -124,33 +131,43 @@ class PipelineCall(Posed):
             ]
         return Space([None], params, constraints)
 
-    def adapt(self, config: Config, device: Device) -> Config | None:
+    def constant_words(self) -> list[str]:
+        shared, steps = self.pipeline.params, self.steps(self.default(self.device))
+        own = [word for step in steps for word in step.problem.constant_words() if word.split("=")[0] not in shared]
+        return list(dict.fromkeys([*constants_of(shared), *own]))
+
+    def derived_words(self) -> list[str]:
+        steps = self.steps(self.default(self.device))
+        return list(dict.fromkeys(word for step in steps for word in step.problem.derived_words()))
+
+    def listed(self, config: Config) -> Config | None:
         given = Config(None, {name: value for name, value in config.params.items() if "." not in name})
         shared = listed_values(given, self.pipeline.params)
-        if shared is None or config.local_size is not None:
-            return None
-        config = Config(None, {**config.params, **shared})
-        allowed = self._shared_space(device).refusal(config) is None
-        return config if allowed and all(step.config_in(config.params, device) for step in self.steps(config)) else None
+        return None if shared is None or config.local_size is not None else Config(None, {**config.params, **shared})
 
-    def launches(self, config: Config, device: Device) -> tuple[Launch, ...]:
-        return tuple(each for call, own in self._step_configs(config, device) for each in call.launches(own, device))
+    def allows(self, config: Config, device: Device, *, whole_groups: bool = True) -> bool:
+        is_allowed = self._shared_space(device).refusal(config) is None
+        return is_allowed and all(step.config_in(config.params, device) for step in self.steps(config))
+
+    def declared(self, config: Config, device: Device) -> tuple[Step, ...]:
+        return tuple(
+            Step(variant, items, local_size, tuple(Given(*a) if isinstance(a, Memory) else a for a in arguments))
+            for problem, own in self._step_configs(config, device)
+            for variant, items, local_size, arguments, _ in problem.launches(own, device)
+        )
 
     def files(self, config: Config) -> dict[Path, str]:
         pairs = self._step_configs(config, self.device)
-        return {path: text for call, own in pairs for path, text in call.files(own).items()}
-
-    def derives(self, index: int) -> bool:
-        return True
+        return {path: text for problem, own in pairs for path, text in problem.files(own).items()}
 
     def fingerprint(self) -> str:
-        steps = {(step.label, step.call.sampled_digest()): None for step in self._surveyed(self.device)}
+        steps = {(step.label, step.problem.sampled_digest()): None for step in self._surveyed(self.device)}
         return digest_of(*itertools.chain(*steps))
 
     def replay(self, config: Config) -> Replay:
         function, view_of = self.pipeline.steps, quick_views(self._shared(config), self.size)
         conditions = [each for each in self.pipeline.where if callable(each) and may_change(each)]
-        step_views = [quick_views(own, call.size) for call, own in self._step_configs(config, self.device)]
+        step_views = [quick_views(own, problem.size) for problem, own in self._step_configs(config, self.device)]
 
         def replay(args: Sequence[Any]) -> Answers:
             view = view_of(args)
@@ -183,7 +200,7 @@ class PipelineCall(Posed):
 
         return replay
 
-    def steps(self, config: Config) -> list[Step]:
+    def steps(self, config: Config) -> list[PipelineStep]:
         key = tuple([config.params[name] for name in self.pipeline.params])
         if key not in self._steps:
             if len(self._steps) >= _MOST_KEPT:
@@ -191,7 +208,7 @@ class PipelineCall(Posed):
             self._steps[key] = list(self._ask_steps(self._shared(config)))
         return self._steps[key]
 
-    def _ask_steps(self, shared: Config) -> Iterator[Step]:
+    def _ask_steps(self, shared: Config) -> Iterator[PipelineStep]:
         given = ask(
             "steps", partial(_listed, self.pipeline.steps), ConfigView(shared, self.size, self.args), *self.args
         )
@@ -214,28 +231,30 @@ class PipelineCall(Posed):
             namesakes = labels.setdefault(kernel.name, {})
             namesakes[kernel.declaration, size] = None
             place = list(namesakes).index((kernel.declaration, size))
-            call = self.step_call(kernel.with_constants(shared.params), size, described(values))
-            yield Step(kernel.name + f"#{place + 1}" * (place > 0), call)
+            problem = self.step_problem(kernel.with_constants(shared.params), size, described(values))
+            yield PipelineStep(f"{kernel.name}#{place + 1}" if place else kernel.name, problem)
 
     def _shared(self, config: Config) -> Config:
         return Config(None, {name: config.params[name] for name in self.pipeline.params})
 
-    def _step_configs(self, config: Config, device: Device) -> Iterator[tuple[Call, Config]]:
+    def _step_configs(self, config: Config, device: Device) -> Iterator[tuple[KernelProblem, Config]]:
         for step in self.steps(config):
             own = step.config_in(config.params, device)
             if own is None:
                 raise InputError(f"the step {step.label} of {self.name} cannot run the config {config} in this call")
-            yield step.call, own
+            yield step.problem, own
 
     def _shared_space(self, device: Device) -> Space:
         def has_defaults(config: Config) -> bool:
             steps = self.steps(config)
             with suppress(InputError):
-                return all(step.call.default(device) for step in steps)
+                return all(step.problem.default(device) for step in steps)
             return False
 
         def has_room(config: Config) -> bool:
-            plain = (each.plain for step in self.steps(config) for each in step.call.args if type(each) is ArgumentInfo)
+            plain = (
+                each.plain for step in self.steps(config) for each in step.problem.args if type(each) is ArgumentInfo
+            )
             return all(each.nbytes <= device.max_allocation for each in plain if isinstance(each, launch.Scratch))
 
         own = [
@@ -244,7 +263,7 @@ class PipelineCall(Posed):
         ]
         return Space([None], self.pipeline.preferred, [*self._conditions, *own])
 
-    def _surveyed(self, device: Device) -> list[Step]:
+    def _surveyed(self, device: Device) -> list[PipelineStep]:
         space = self._shared_space(device)
         configs = space.variants(_MOST_SURVEYED)
         if configs is None:
@@ -261,7 +280,7 @@ class PipelineCall(Posed):
     def _step_can_run(self, label: str, device: Device, config: Config) -> bool:
         for step in (step for step in self.steps(config) if step.label == label):
             own = step.config_in(config.params, device)
-            if own is None or (step.local_names and own.local_size not in step.call.known_local_sizes(device)):
+            if own is None or (step.local_names and own.local_size not in step.local_sizes(device)):
                 return False
         return True
 
@@ -271,7 +290,7 @@ class PipelineCall(Posed):
         return constraints_of(list(self.pipeline.where), [*self.pipeline.params, "size"], view)
 
     @cached_property
-    def _steps(self) -> dict[tuple[Value, ...], list[Step]]:
+    def _steps(self) -> dict[tuple[Value, ...], list[PipelineStep]]:
         return {}
 
     @cached_property
