@@ -90,3 +90,15 @@ for n in range(14):
     assert next(iter(rows_of(said))) == "twice"
     assert "4 lighter kernels" in said
     assert "too light" in said
+    assert "run with --tune to" not in lwstune("run", "--summary", "--db", db, app).stderr
+
+
+def test_a_kernel_that_cannot_be_tuned_gets_no_advice_to_tune_at_another_size(app, db):
+    printing = SLOWLY.replace("{", '{ if (a[0] < 0) printf("!");')
+    app.write_text(f"{PRELUDE}launch({printing!r}, 'twice', int(sys.argv[1]))")
+    assert "run with --tune to" in lwstune("run", "--summary", "--db", db, app, 3).stderr
+    reason = rows_of(lwstune("run", "--tune", "--db", db, app, 3).stderr)["twice"][-1]
+    later = lwstune("run", "--summary", "--db", db, app, 5).stderr
+    assert "print" in reason
+    assert rows_of(later)["twice"][-1] == f"at the last tuning, {reason}"
+    assert "run with --tune" not in later

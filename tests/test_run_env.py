@@ -56,6 +56,28 @@ def test_a_service_gets_the_same_variables_and_evaluating_twice_changes_nothing(
     assert shell('set -a; eval "$(lwstune env --service --db "$1")"; env | sort', db) == once
 
 
+def test_unset_restores_the_callers_variables_even_if_the_database_is_damaged(db):
+    own = "export LWSTUNE_DB=$1 OPENCL_LAYERS=/other.so PYOPENCL_BUILD_OPTIONS=-DA=1;"
+    on_and_off = 'eval "$(lwstune env)"; echo damaged >"$1"; eval "$(lwstune env --unset)";'
+    assert shell(f"{own} {on_and_off} env | sort", db) == shell(f"{own} env | sort", db)
+
+
+def test_a_shell_gets_the_winners_of_a_later_tuning(app, db):
+    script = """
+        eval "$(lwstune env --db "$2")"
+        lwstune run --tune --budget 1 "$1" >&2; grep -c twice_3_ "$LWSTUNE_LAYER_WINNERS"
+        lwstune forget --program app.py >&2; ! grep -c twice_3_ "$LWSTUNE_LAYER_WINNERS"
+    """
+    assert shell(script, app, db) == "1\n0\n"
+
+
+def test_deleting_the_database_ends_its_winners(app, db, store_winner):
+    store_winner(db)
+    assert lwstune("run", "--db", db, app).stdout == SERVED
+    db.unlink()
+    assert lwstune("run", "--db", db, app).stdout == PLAIN
+
+
 @pytest.mark.parametrize("options", [(), ("--tune",)])
 def test_a_daemon_keeps_its_winners(app, db, tmp_path, store_winner, options):
     store_winner(db)

@@ -11,6 +11,7 @@ import pytest
 
 from commands import lwstune, python
 from lwstune.capture.command import program_name
+from lwstune.store.store import Store
 
 DESCRIBE = """
 import atexit, pickle, sys
@@ -61,6 +62,7 @@ def test_a_script_runs_as_under_python(tmp_path, command, ending, status):
 
 
 def test_a_plain_run_becomes_the_command_and_loads_nearly_nothing(db):
+    Store(db).forget("nothing")
     command = [sys.executable, "-X", "importtime", "-m", "lwstune", "run", "--db", db, "--", "sh", "-c", "echo $$"]
     subprocess.run(command, check=True, capture_output=True)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
@@ -162,6 +164,9 @@ def test_the_program_does_not_outlive_a_killed_lwstune():
     [
         ("/usr/bin/sort --password secret", "sort"),
         ("python3 -m package.module x", "package.module"),
+        (f"python3 -W ignore {__file__} secret", "test_run_process.py"),
+        ("bash render.sh secret", "render.sh"),
+        (f"sh -c secret {__file__}", "sh"),
         ("env A=1 timeout 10 python3 scripts/app.py secret", "app.py"),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -14,6 +15,7 @@ from lwstune.errors import InputError
 
 _PYTHON_SUFFIXES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
 _WRAPPERS = ("env", "nice", "nohup", "numactl", "stdbuf", "taskset", "time", "timeout")
+_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|perl|ruby|node|java|julia|Rscript")
 _SNIFFED_BYTES = 128
 
 
@@ -45,10 +47,20 @@ def program_name(command: Sequence[str]) -> str:
         wrapped = next((at for at, word in enumerate(arguments) if "=" not in word and shutil.which(word)), None)
         if wrapped is not None:
             return program_name(arguments[wrapped:])
-    if program in (sys.executable, "/bin/sh") or Path(program).name.startswith("python"):
-        script = arguments[1:2] if arguments[:1] == ["-m"] else arguments[:1]
-        program = next((word for word in script if not word.startswith("-")), program)
+    if program == sys.executable or _INTERPRETER.fullmatch(Path(program).name):
+        program = _script_in(arguments) or program
     return Path(program).name or program
+
+
+def _script_in(arguments: Sequence[str]) -> str | None:
+    """Finds the script or module among an interpreter's arguments, unless its code is given there."""
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        if word in ("-c", "-e"):
+            break
+        is_file = os.path.isfile(word)  # noqa: PTH113 - Path's raises on a word that is too long
+        if not word.startswith("-") and (before in ("", "-m") or is_file):
+            return word
+    return None
 
 
 def wants_summary(variables: Mapping[str, str]) -> bool:

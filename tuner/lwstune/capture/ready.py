@@ -26,6 +26,9 @@ def winners_path(db: Path, checks: str | None = None) -> Path:
     With `checks`, it is the file for a run that tunes with these.
     """
     path = _path_for(db, checks)
+    if not db.exists():  # so there are no winners, until `refresh` writes them
+        path.unlink(missing_ok=True)
+        return path
     with suppress(OSError):
         if path.with_suffix(".stamp").read_bytes() == _stamp(db) + _described(path):
             return path

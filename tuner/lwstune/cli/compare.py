@@ -73,11 +73,11 @@ def _verdicts(found: Comparison, program: str, option: str) -> Iterator[str]:
     from lwstune.capture.summary import prospect
 
     speedup, undo = found.wall.speedup, f"lwstune forget{option} --program {shlex.quote(program)}"
+    if not found.kernels:
+        yield "The layer saw no kernel launch."
     if found.kernels and not any(each.config_ids for each in found.kernels):
         seconds = (times.medians()["plain"] for times in (found.device, found.wall))
         yield f"No winner changes this program. Its {prospect(*seconds)}."
-    elif not found.kernels:
-        yield "No kernel launch was seen."
     elif not found.has_enough_runs:
         yield "So few runs cannot tell a difference from noise; give --runs 3 or more."
     elif found.wall.within_noise:

@@ -66,12 +66,16 @@ def env(
     db: Db = None,
 ) -> None:
     """Keep the winners on for all that a shell starts: eval "$(lwstune env)"."""
-    if layer.library() is None:
+    plain = layer.without_layer(os.environ)
+    if unset:
+        variables, names = plain, [name for name, value in os.environ.items() if plain.get(name) != value]
+    elif layer.library():
+        variables = ready.environment(plain, locate(db))
+        names = [name for name, value in variables.items() if plain.get(name) != value or name == "LWSTUNE_DB"]
+    else:
         raise DeviceError(f"{layer.why_not_started()}. Until then, use `lwstune run`")
-    variables = layer.without_layer(os.environ) if unset else ready.environment(os.environ, locate(db))
-    folders = {name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME") if name in os.environ}
     lines = []
-    for name in sorted(ready.environment(folders, locate(db)).keys() - folders.keys()):
+    for name in sorted(names):
         if name not in variables:
             lines.append(f"unset {name}")
         elif service:
