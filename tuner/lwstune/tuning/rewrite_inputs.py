@@ -8,32 +8,33 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence, Set
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lwstune.compiler.analysis.scalar_uses import scalar_uses
 from lwstune.compiler.frontend.tree import (
     COMPARISONS,
     Binary,
     Builtin,
     Case,
     Cast,
-    Conditional,
     DeviceConstant,
     Float,
-    If,
     Integer,
     Node,
     Program,
-    Switch,
     Unary,
 )
 from lwstune.compiler.frontend.types import Array, Number, Pointer, Struct, Type, size_of
 from lwstune.compiler.frontend.walk import children, walk
+from lwstune.compiler.rewrite import Rewrite
 from lwstune.model.config import Size
-from lwstune.model.launch import Launch, Memory
+from lwstune.model.device import Device
+from lwstune.model.launch import Launch, Local, Memory
 from lwstune.model.uses import Use
+from lwstune.tuning.float_coverage import Deciders
 from lwstune.worker.mixtures import WHOLE_ARRAY, Mixture
 
 _CHOOSING = ("select", "step", "smoothstep", "clamp", "min", "max", "fmin", "fmax", "fdim", "is")
@@ -46,12 +47,18 @@ _SMALL_COORDINATE = 2**-10
 _STEERS = Use.ADDRESS | Use.LOOP
 
 
-def other_sizes(size: Size, step: Size, span: Size) -> list[Size]:
-    """Multiples of `step`, from half of `size` up to it. `span` is how many work-items a group of the rewrite runs.
+class Input(NamedTuple):
+    mixture: Mixture | None  # None for the caller's data
+    original: Launch
+
+
+def other_sizes(rewrite: Rewrite, device: Device) -> list[Size]:
+    """Sizes from half of the tuned one up to it.
 
     The first fills its last tiles and groups as far as it can without completing them, and the second only begins
-    them. A driver that chooses the local size runs the third, a prime, in groups of one, and the last in wide ones.
+    them. A CPU's driver that chooses the local size compiles for it, so it also gets a prime and a power of two.
     """
+    kinds = 4 if device.kind == "cpu" and not rewrite.original.local_size else 2
 
     def on_axis(extent: int, unit: int, items: int) -> list[int]:
         counts, period = range(extent // unit, (extent // unit - 1) // 2, -1), math.lcm(unit, items) // unit
@@ -59,75 +66,79 @@ def other_sizes(size: Size, step: Size, span: Size) -> list[Size]:
             (n for n in counts if (n + 1) % period == 0),
             (n for n in reversed(counts) if (n - 1) % period == 0),
             (n for n in reversed(counts) if all(n % each for each in range(2, math.isqrt(n) + 1))),
+            (n for n in [2 ** counts[0].bit_length() // 2]),
         ]
         odd = next((n for n in counts if n % 2), counts[0])
-        return [unit * n for n in (*(next(each, odd) for each in choices), 2 ** counts[0].bit_length() // 2)]
+        return [unit * next(each, odd) for each in choices[:kinds]]
 
-    return list(dict.fromkeys(zip(*map(on_axis, size, step, span), strict=True)))
+    axes = map(on_axis, rewrite.original.global_size, rewrite.unit, rewrite.span)
+    return list(dict.fromkeys(zip(*axes, strict=True)))
 
 
 class RewriteInputs:
-    """`uses` has one entry for each argument. `free` are the indexes of the scalars that may change."""
+    """`program` is the original's. `free` are the indexes of the scalars that may change."""
 
-    def __init__(self, program: Program, original: Launch, uses: Sequence[Use], free: Set[int]) -> None:
-        self._arguments, self._uses = original.arguments, uses
-        types = [each.type for each in program.kernel.parameters]
+    def __init__(self, program: Program, original: Launch, free: Set[int]) -> None:
+        self._original, self._uses = original, scalar_uses(program).uses
+        typed = list(zip(original.arguments, (each.type for each in program.kernel.parameters), strict=True))
         self.records = {
             given.number: dtype
-            for given, type_ in zip(original.arguments, types, strict=False)
+            for given, type_ in typed
             if isinstance(given, Memory) and isinstance(type_, Pointer) and isinstance(type_.target, Struct)
             if (dtype := _flat_dtype(type_.target)) is not None
         }
         self._scalars = {
             index: np.frombuffer(given, dtype)
-            for index, (given, type_) in enumerate(zip(original.arguments, types, strict=False))
+            for index, (given, type_) in enumerate(typed)
             if isinstance(given, bytes) and (dtype := _flat_dtype(type_)) is not None and dtype.itemsize == len(given)
         }
         self._free = sorted(self._scalars.keys() & free)
-        nodes = list(walk(program))
-        self.has_choices = any(map(_chooses, nodes))
-        self._literals = list(dict.fromkeys(each for node in nodes for each in _sought(node)))
+        scalars = [value for each in self._scalars.values() for value in each[0].item()]
+        levels = (*(each for node in walk(program) for each in _sought(node)), *scalars, *_USUAL_LEVELS)
+        self._levels = list(dict.fromkeys(filter(math.isfinite, levels)))
         # Code that a flag switches off may use a pointer that is null.
-        self._keeps_integers = any(
-            isinstance(type_, Pointer) and (given is None or isinstance(given, bytes))
-            for given, type_ in zip(original.arguments, types, strict=False)
-        )
+        self._keeps_integers = any(isinstance(t, Pointer) and not isinstance(g, Memory | Local) for g, t in typed)
 
-    def near(self, seed: int) -> dict[int, bytes]:
-        """Scalars that take much the same branches as the caller's, and whose floats use every bit."""
+    def near(self, seed: int, size: Size, gain: float = 1) -> Input:
+        """An input that takes much the same branches as the caller's, and whose floats use every bit.
+
+        `gain` multiplies the float scalars that lead to no address and to no loop's end.
+        """
         pick, changed = random.Random(seed), {}
         for index in self._free:
-            changed[index] = record = np.frombuffer(bytearray(self._scalars[index].data), self._scalars[index].dtype)
+            record = np.frombuffer(bytearray(self._scalars[index].data), self._scalars[index].dtype)
+            otherwise, factor = (_SMALL_COORDINATE, 1.0) if self._uses[index] & _STEERS else (1.0, gain)
             for name in (name for name in record.dtype.names or () if record.dtype[name].kind == "f"):
-                value = float(record[name][0]) or (_SMALL_COORDINATE if self._uses[index] & _STEERS else 1.0)
-                record[name] = value * pick.uniform(0.9, 1)
-        return {index: bytes(record.data) for index, record in changed.items()}
+                with np.errstate(over="ignore"):
+                    record[name] = (float(record[name][0]) or otherwise) * factor * pick.uniform(0.9, 1)
+            changed[index] = bytes(record.data)
+        return Input(Mixture(seed), _with(self._original._replace(global_size=size), changed))
 
-    def varied(self, seed: int) -> tuple[Mixture, dict[int, bytes]]:
+    def varied(self, seed: int, size: Size) -> Input:
         """Data from all levels, and some scalars at other values."""
-        pick, scalars = random.Random(seed), self.near(seed)
-        for index in self._free:
-            if (values := self._values(index)) and pick.random() < min(seed / 4, 0.5):
-                scalars[index] = pick.choice(values)
+        pick = random.Random(seed)
+        chosen = (index for index in self._free if pick.random() < min(seed / 4, 0.5))
+        scalars = {index: pick.choice(values) for index in chosen if (values := self._values(index))}
         levels = tuple(each for each in self._levels if abs(each) < _HUGE)
-        return Mixture(seed, levels, _RUNS[seed % len(_RUNS)]), scalars
+        return Input(Mixture(seed, levels, _RUNS[seed % len(_RUNS)]), _with(self.near(seed, size).original, scalars))
 
-    def steered(self, scalars: Set[int]) -> Iterator[tuple[Mixture, dict[int, bytes]]]:
-        """Each of these scalars at each other value, and each level in whole arrays, between random combinations."""
-        singly = [[(index, value) for value in self._values(index)] for index in self._free if index in scalars]
-        settings = [each for turn in itertools.zip_longest(*singly) for each in turn if each]
+    def steered(self, start: Input, deciders: Deciders) -> Iterator[Input]:
+        """Inputs that differ from `start` in what decides a branch. Only data has no end of other values."""
+        kinds = [self._with_scalar(start, index) for index in self._free if index in deciders.scalars]
+        kinds += [self._with_other_data(start)] if deciders.data else []
+        return (each for turn in itertools.zip_longest(*kinds) for each in turn if each)
+
+    def _with_scalar(self, start: Input, index: int) -> Iterator[Input]:
+        return (Input(start.mixture, _with(start.original, {index: value})) for value in self._values(index))
+
+    def _with_other_data(self, start: Input) -> Iterator[Input]:
+        """Each level by itself, between mixtures of all."""
         levels = [*self._levels, *_RARE_LEVELS]
-        for turn, seed in enumerate(itertools.count(len(_RUNS) ** 3, 3)):
-            if turn < len(settings):
-                yield Mixture(seed), self.near(seed) | dict([settings[turn]])
-            run = WHOLE_ARRAY if turn // len(levels) % 2 else 16
-            yield Mixture(seed + 1, (levels[turn % len(levels)],), run), self.near(seed) if turn % 3 else {}
-            yield self.varied(seed + 2)
-
-    @property
-    def _levels(self) -> list[float]:
-        scalars = [value for each in self._scalars.values() for value in each[0].item()]
-        return list(dict.fromkeys(each for each in (*self._literals, *scalars, *_USUAL_LEVELS) if math.isfinite(each)))
+        for turn, seed in enumerate(itertools.count(len(_RUNS) ** 3)):
+            varied = self.varied(seed, start.original.global_size)
+            yield varied if turn % 3 == 2 else Input(varied.mixture, start.original)
+            run = 16 if turn // len(levels) % 2 else WHOLE_ARRAY
+            yield Input(Mixture(seed, (levels[turn % len(levels)],), run), start.original)
 
     def _values(self, index: int) -> list[bytes]:
         """Other values for a scalar, the likeliest first. A struct or a vector has none."""
@@ -157,16 +168,14 @@ def _integers(value: int, use: Use, levels: Sequence[int]) -> list[Any]:
     return [each for each in found if each >= lowest or not use & ~Use.BRANCH]
 
 
-def _chooses(node: Node) -> bool:
-    if isinstance(node, Builtin):
-        return node.name.startswith(_CHOOSING)
-    return isinstance(node, If | Conditional | Switch) or (isinstance(node, Binary) and node.operator in COMPARISONS)
+def _with(launch: Launch, scalars: Mapping[int, bytes]) -> Launch:
+    return launch._replace(arguments=tuple(scalars.get(index, each) for index, each in enumerate(launch.arguments)))
 
 
 def _sought(node: Node) -> Iterator[float]:
     """The numbers with which a node compares, or whose bits it tests."""
     is_test = isinstance(node, Binary) and (node.operator in COMPARISONS or node.operator == "&")
-    if is_test or isinstance(node, Case) or (isinstance(node, Builtin) and _chooses(node)):
+    if is_test or isinstance(node, Case) or (isinstance(node, Builtin) and node.name.startswith(_CHOOSING)):
         for operand in children(node):
             sign = 1
             while isinstance(operand, Cast | Unary):

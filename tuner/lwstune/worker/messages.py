@@ -90,14 +90,6 @@ class Change(StrEnum):
     SMALLEST = "is tiny"
 
 
-class Floats(StrEnum):
-    """How a rewrite's floats must compare with its original's. Integers must always be equal."""
-
-    EQUAL = "equal"
-    CLOSE = "close"
-    ANY = "any"
-
-
 class Case(NamedTuple):
     """One further input. further_cases.py lists them, and further_inputs.py makes them."""
 

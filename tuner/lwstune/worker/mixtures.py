@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lwstune.worker.input_values import PERIOD
-from lwstune.worker.tolerance import magnitudes
+from lwstune.worker.input_values import FEW_ELEMENTS, PERIOD, typical_size
 
 WHOLE_ARRAY = PERIOD  # as the length of a run
 
 _AT, _ABOVE, _BELOW, _SCALED, _NEGATED = range(5)  # how a run's values relate to its level, or to the caller's values
 _MOST_DECADES = 3
 _WIDE_INTEGER = 2**12  # a product of two stays within an int
-_FEW_ELEMENTS = 16
 _OFF_LEVEL_SHARE = 1 / 8
 
 
@@ -57,9 +55,8 @@ def _near(given: NDArray[Any], random: np.random.Generator) -> NDArray[np.float6
     if given.dtype.kind != "f":
         # A few integers are most often parameters.
         most = min(np.iinfo(given.dtype).max, _WIDE_INTEGER if given.itemsize > 2 else np.inf)
-        return values if len(given) <= _FEW_ELEMENTS else np.where(draws < 0.5, values, (2 * draws - 1) * most)
-    typical = np.median(sizes) if len(sizes := magnitudes(given[:: len(given) // 256 | 1])) else 1
-    values = np.where((values == 0) | ~np.isfinite(values), typical, values)
+        return values if len(given) <= FEW_ELEMENTS else np.where(draws < 0.5, values, (2 * draws - 1) * most)
+    values = np.where((values == 0) | ~np.isfinite(values), typical_size(given), values)
     return np.asarray(values * np.where(draws < 0.5, 1 - draws / 16, draws))
 
 
@@ -78,5 +75,5 @@ def _at_levels(
     distance += 0 if is_float else 1
     scaled = values * 10.0 ** for_runs(np.arange(-_MOST_DECADES, _MOST_DECADES * is_float + 1))
     # Where all operands are equal or zero, no rounding shows.
-    at = np.where((draws < _OFF_LEVEL_SHARE) & (count > _FEW_ELEMENTS), values, level)
+    at = np.where((draws < _OFF_LEVEL_SHARE) & (count > FEW_ELEMENTS), values, level)
     return np.asarray(np.choose(how, [at, level + distance, level - distance, scaled, -scaled]))

@@ -1,8 +1,9 @@
-"""Runs a rewrite beside its original on made-up data. tuning/rewrite_checks.py chooses the runs."""
+"""Runs a rewrite beside its original on made-up data. tuning/rewrite_comparison.py chooses the runs."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,23 @@ from lwstune.model.result import Status
 from lwstune.model.uses import Use
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.input_values import PERIOD, bounded, middle
-from lwstune.worker.messages import Floats, TrialFailed
+from lwstune.worker.messages import TrialFailed
 from lwstune.worker.mixtures import Mixture, mixed, with_fractions
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import OutputChecker
 
+_FINITE_MATH = frozenset({"-cl-fast-relaxed-math", "-cl-finite-math-only"})
 
-def fill(checker: OutputChecker, mixture: Mixture | None, records: Mapping[int, np.dtype[Any]]) -> None:
+
+class Floats(Enum):
+    """How a rewrite's floats must compare with its original's. Integers must always be equal."""
+
+    EQUAL = auto()
+    CLOSE = auto()
+    ANY = auto()
+
+
+def fill(checker: OutputChecker, mixture: Mixture | None, records: Mapping[int, np.dtype[Any]]) -> bool:
     """Gives the kernel's inputs the mixture, or else the caller's data. `records[n]` is the struct in `Memory(n)`."""
     bindings = checker.data.bindings
     structs = {bindings[n].region: dtype for n, dtype in records.items() if bindings[n].origin % dtype.itemsize == 0}
@@ -29,6 +40,7 @@ def fill(checker: OutputChecker, mixture: Mixture | None, records: Mapping[int, 
         if mixture and (made := _values(buffer, mixture, number, structs.get(number))) is not None:
             values[buffer] = made
     checker.start_only_with(values)
+    return True
 
 
 def adopt(checker: OutputChecker, original: Launch) -> float:
@@ -36,23 +48,23 @@ def adopt(checker: OutputChecker, original: Launch) -> float:
     return checker.adopt([original])
 
 
-def entered_branches(checker: OutputChecker, launch: Launch, count: int) -> list[int]:
-    """Runs an instrumented kernel with `count` branches, and gives the numbers of those that it entered."""
-    marks = np.zeros(count, np.int32)
+def marks_of(checker: OutputChecker, launch: Launch, count: int) -> NDArray[np.uint32]:
+    """Runs an instrumented kernel, and gives the `count` numbers that it reports. The answer is lost."""
+    marks = np.zeros(count, np.uint32)
     with checker.reporting(launch, marks) as marking:
         checker.adopt([marking])
-    return list(np.flatnonzero(marks).tolist())
+    return marks
 
 
 def agrees(checker: OutputChecker, original: Launch, rewrite: Launch, floats: Floats) -> bool:
     """Raises TrialFailed if the rewrite does not give the answer, which is the original's.
 
-    False means that it differs on data that proves nothing: on which the original has a race, or gives infinities.
+    False means that it differs on data that proves nothing, since the original's own result is not defined there.
     """
     if not (fault := _fault(checker, rewrite, floats)):
         return True
-    # A NaN's bits are the compiler's choice, and under fast math so is all that follows from one.
-    if not checker.is_answer_finite() or _fault(checker, original, floats):
+    is_undefined = not _FINITE_MATH.isdisjoint(original.variant.source.flags) and not checker.is_answer_finite()
+    if is_undefined or _fault(checker, original, floats):
         return False
     raise TrialFailed(Status.WRONG, fault)
 
@@ -64,6 +76,7 @@ def writes_integers(checker: OutputChecker) -> bool:
 
 def _fault(checker: OutputChecker, launch: Launch, floats: Floats) -> str | None:
     checksums = checker.run_and_sum([launch])
+    checker.require_inputs(checksums)
     for buffer, output in checker.outputs.items():
         is_exact = floats == Floats.EQUAL or _holds_integers(output)
         if output.ignored or checksums[buffer] == output.answer_state or (floats == Floats.ANY and not is_exact):

@@ -9,14 +9,18 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator, Set
+from functools import cached_property
 
 from lwstune.compiler.frontend.tree import (
+    COMPARISONS,
     AddressOf,
     Assign,
     Binary,
     Builtin,
     Call,
     Cast,
+    Conditional,
     Declare,
     Expression,
     Float,
@@ -31,7 +35,7 @@ from lwstune.compiler.frontend.tree import (
     Symbol,
     Variable,
 )
-from lwstune.compiler.frontend.types import Number, Pointer, is_float
+from lwstune.compiler.frontend.types import VOID, Number, Pointer, is_float
 from lwstune.compiler.frontend.walk import children, find, walk
 
 _FAST_MATH = frozenset({"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"})
@@ -41,21 +45,81 @@ _EXACT = re.compile(
     r"|f?min|f?max|m(in|ax)mag|clamp|fabs|ceil|floor|trunc|rint|round|frexp|logb|modf|fract|fma"
 )
 _CONVERTS = re.compile(r"convert_u?(char|short|int|long)\d*(_rt.)?")
-_IN_MEMORY = "*"  # stands for all that lies behind pointers, and is no function's name
+_COARSE = re.compile(
+    r"convert_(?!double).*|is(less|greater|equal|notequal).*|vstorea?_half.*|write_image[fh]"
+    r"|select|step|sign|f?min|f?max|clamp|ceil|floor|trunc|rint|round"
+)
+
+# What a value may come from: an operation, a variable, a function's name for its result, or an address space.
+_Input = Node | Symbol | str
 
 
-def uncertain_operations(program: Program) -> set[Expression]:
-    """The operations whose result may depend on the build."""
-    expressions = list(find(program, Expression))
-    found = {each for each in expressions if _is_approximate(each) or _may_overflow(each)}
-    sums = [each for each in expressions if _operator(each) in ("+", "-")]
-    if _FAST_MATH.isdisjoint(program.options):
-        holders = _holders_of_products(program)
-        sums = [each for each in sums if _is_half(each) or _has_product(each, holders)]
-    elif not sums:
-        return found | {each for each in expressions if _operator(each)}
-    # A product may be taken by a sum that is far away, and that the compiler copies to it.
-    return found.union(sums, (each for each in expressions if _is_product(each) and (sums or _is_half(each))))
+class Rounding:
+    """What a compiler may round in more than one way in a program, and where the results go."""
+
+    def __init__(self, program: Program) -> None:
+        self._expressions = expressions = list(find(program, Expression))
+        self._flows = [(place, set(_inputs(value))) for place, value in _flows(program)]
+        approximate, products = set(filter(_is_approximate, expressions)), set(filter(_is_product, expressions))
+        sums = {each for each in expressions if _operator(each) in ("+", "-")}
+        if _FAST_MATH.isdisjoint(program.options):
+            # A function of OpenCL C may end in a product.
+            unrounded = self._holders(products | approximate)
+            inexact = {each for each in sums if _is_half(each) or not unrounded.isdisjoint(_inputs(each))}
+        else:
+            inexact = sums | products
+        self.conversions = set(filter(_may_overflow, expressions))
+        inexact |= approximate | self.conversions | set(filter(_is_half, products))
+        # The checks see all that reaches global memory.
+        self._results = self._holders(inexact, short_of="*global")
+        # A product may be taken by a sum that is far away, and that the compiler copies to it.
+        self.operations = inexact | (products if sums & inexact else set()) | set(self._moves(program))
+
+    @cached_property
+    def is_hidden(self) -> bool:
+        """Whether a result may differ and seldom show in the output, as when it is cut to an integer."""
+        operands = (operand for each in self._expressions for operand in coarsened_operands(each))
+        return any(map(self._is_result, operands))
+
+    def _moves(self, program: Program) -> Iterator[Expression]:
+        """The places that pass a result on. One that is computed before a branch may reach the output only in it."""
+        for node in walk(program):
+            match node:
+                case Assign() if self._is_result(node.value):
+                    yield node
+                case Builtin() if node.type == VOID and self._is_result(node):
+                    yield node
+                case Conditional():
+                    yield from filter(self._is_result, (node.then, node.otherwise))
+                case Return(value=Expression() as value) if self._is_result(value):
+                    yield value
+
+    def _is_result(self, node: Node) -> bool:
+        return not self._results.isdisjoint(_inputs(node))
+
+    def _holders(self, operations: Set[Expression], short_of: str = "") -> set[_Input]:
+        """The operations, and all the places to which their results may flow."""
+        holders = set[_Input](operations)
+        flows = [(place, inputs) for place, inputs in self._flows if place != short_of]
+        while more := {place for place, inputs in flows if place not in holders and not inputs.isdisjoint(holders)}:
+            holders |= more
+        return holders
+
+
+def coarsened_operands(node: Node) -> list[Expression]:
+    """The floats whose last bits an operation most often drops: it compares, rounds, narrows or chooses them."""
+    match node:
+        case Cast(type=Number() as type_, operand=Expression(type=Number() as wide)):
+            is_coarse = not type_.is_float or type_.bits < wide.bits
+        case Binary():
+            is_coarse = node.operator in COMPARISONS
+        case Builtin():
+            is_coarse = bool(_COARSE.fullmatch(node.name))
+        case _:
+            is_coarse = isinstance(node, Conditional) and isinstance(node.type, Number) and node.type.lanes > 1
+    return (
+        [each for each in children(node) if isinstance(each, Expression) and is_float(each.type)] if is_coarse else []
+    )
 
 
 def _operator(node: Node) -> str:
@@ -100,47 +164,51 @@ def _is_power_of_two(node: Node) -> bool:
     return isinstance(node, Float | Integer) and abs(math.frexp(node.value)[0]) in (0, 0.5)
 
 
-def _holders_of_products(program: Program) -> set[Symbol | str]:
-    """The variables that may hold a product, and the names of the functions that may return one."""
-    flows: list[tuple[Symbol | str, Node]] = []
+def _flows(program: Program) -> Iterator[tuple[_Input, Node]]:
+    """Each place that is given a value, with that value."""
     functions = program.functions
     for function in functions.values():
         for node in walk(function):
             match node:
                 case Declare(symbol=symbol, value=Expression() as value):
-                    flows.append((symbol, value))
+                    yield symbol, value
                 case Assign():
-                    flows.append((_place(node.target), node))
+                    yield _place(node.target), node
                 case Return(value=Expression() as value):
-                    flows.append((function.name, value))
+                    yield function.name, value
                 case Call():
-                    flows += zip(functions[node.name].parameters, node.arguments, strict=True)
-                case Builtin() if any(isinstance(each.type, Pointer) for each in node.arguments):
-                    flows.append((_IN_MEMORY, node))
-                case AddressOf(operand=place) | Cast(type=Pointer(), operand=place):
-                    flows += [(_IN_MEMORY, place), (_place(place), Index(node.type, node, node))]
-    holders: set[Symbol | str] = set()
-    while more := {place for place, value in flows if place not in holders and _has_product(value, holders)}:
-        holders |= more
-    return holders
+                    yield from zip(functions[node.name].parameters, node.arguments, strict=True)
+                case Builtin():
+                    yield from ((_memory(each.type), node) for each in node.arguments if isinstance(each.type, Pointer))
+                case (
+                    AddressOf(type=Pointer() as pointer, operand=place) | Cast(type=Pointer() as pointer, operand=place)
+                ):
+                    yield _memory(pointer), place
+                    yield _place(place), Index(pointer, node, node)
 
 
-def _has_product(node: Node, holders: set[Symbol | str]) -> bool:
-    """Whether an unrounded product may reach this expression. A function of OpenCL C may end in one."""
+def _inputs(node: Node) -> Iterator[_Input]:
+    """The operations within an expression and the places that it reads, short of those that only give an index."""
+    yield node
     match node:
-        case Variable() | Index() | Member() | Swizzle() if _place(node) in holders:
-            return True
-        case Index():
-            return _has_product(node.base, holders)
+        case Variable() | Index() | Member() | Swizzle():
+            yield _place(node)
         case Call():
-            return node.name in holders
-        case Builtin() if _IN_MEMORY in holders and any(isinstance(each.type, Pointer) for each in node.arguments):
-            return True
-    return _is_product(node) or _is_approximate(node) or any(_has_product(each, holders) for each in children(node))
+            yield node.name
+        case Builtin():
+            yield from (_memory(each.type) for each in node.arguments if isinstance(each.type, Pointer))
+    for child in [node.base] if isinstance(node, Index) else [] if isinstance(node, Call) else children(node):
+        yield from _inputs(child)
 
 
-def _place(node: Expression) -> Symbol | str:
-    """The variable of which an expression is a part."""
-    while isinstance(node, Index | Member | Swizzle) and not isinstance(node.base.type, Pointer):
+def _place(node: Expression) -> _Input:
+    """The variable or the memory of which an expression is a part."""
+    while isinstance(node, Index | Member | Swizzle):
+        if isinstance(node.base.type, Pointer):
+            return _memory(node.base.type)
         node = node.base
-    return node.symbol if isinstance(node, Variable) else _IN_MEMORY
+    return node.symbol if isinstance(node, Variable) else node
+
+
+def _memory(pointer: Pointer) -> str:
+    return "*global" if pointer.space in ("global", "constant") else "*"

@@ -1,7 +1,7 @@
 """Makes a kernel report which of its branches it enters, and so which operations it executes.
 
-It is valid for any kernel. The result takes one more argument, a buffer of ints that start as 0, and sets the one with
-a branch's number to 1. Each call gets its own copy of a helper, since a compiler may inline and round each differently.
+It is valid for any kernel. The result takes one more argument, the buffer that marks.py describes. Each call gets its
+own copy of a helper, since a compiler may inline and round each differently.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from lwstune.compiler.analysis.rounding import coarsened_operands
 from lwstune.compiler.frontend.tree import (
-    Assign,
     Binary,
     Block,
     Break,
@@ -20,13 +20,12 @@ from lwstune.compiler.frontend.tree import (
     Cast,
     Conditional,
     Continue,
+    Declare,
     Evaluate,
     Expression,
     Function,
     Goto,
     If,
-    Index,
-    Integer,
     Label,
     Loop,
     Node,
@@ -35,22 +34,11 @@ from lwstune.compiler.frontend.tree import (
     Return,
     Statement,
     Switch,
-    Symbol,
-    Unary,
-    Variable,
 )
-from lwstune.compiler.frontend.types import INT, VOID, Number, Pointer
-from lwstune.compiler.frontend.walk import children, find, map_children, rewrite
-
-_MARKS, _NUMBER = Symbol("lwstune_marks", Pointer(INT, "global")), Symbol("number", INT)
-_MARK = Index(INT, Variable(_MARKS.type, _MARKS), Variable(INT, _NUMBER))
-# It reads first, so that the work-items do not all fight for one cache line.
-_SET_MARK = Function(
-    "lwstune_mark",
-    VOID,
-    (_MARKS, _NUMBER),
-    Block((If(Unary(INT, "!", _MARK), Block((Evaluate(Assign(INT, "=", _MARK, Integer(INT, 1))),))),)),
-)
+from lwstune.compiler.frontend.types import Number, Pointer
+from lwstune.compiler.frontend.walk import children, map_children, rewrite
+from lwstune.compiler.transforms import marks
+from lwstune.compiler.transforms.nodes import expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,39 +60,43 @@ class Copy(NamedTuple):
 
 
 class Instrumented:
-    """`copies` has every copy of the given operations."""
+    """`copies` has every copy of the given operations. With `samples`, it reports a sample of its floats too."""
 
-    def __init__(self, program: Program, operations: Collection[Expression]) -> None:
+    def __init__(self, program: Program, operations: Collection[Expression], *, samples: bool) -> None:
         self._program, self._operations, self._functions = program, operations, program.functions
+        self._samples, self._sampled_types = samples, list[Number]()
         self.copies: list[Copy] = []
         self.branches: list[Branch] = []
         self._helpers: dict[str, list[Function]] = {}
-        self._without_operations: set[str] = set()
+        self._with_nothing_to_report: set[str] = set()
+        self._marks: dict[Node, Branch] = {}
         self._kernel = self._function(program.kernel, ())
 
     def program(self, wanted: Collection[Branch]) -> Program:
         """The program that reports these branches."""
-        numbers = {branch.number for branch in wanted}
 
         def is_unwanted(node: Node) -> bool:
-            is_mark = isinstance(node, Call) and node.name == _SET_MARK.name
-            return is_mark and next(find(node, Integer)).value not in numbers
+            return node in self._marks and self._marks[node] not in wanted
 
         def without_unwanted(node: Node) -> Node:
             if isinstance(node, Block):
                 kept = (s for s in node.statements if not (isinstance(s, Evaluate) and is_unwanted(s.expression)))
                 return replace(node, statements=tuple(kept))
+            if isinstance(node, Loop) and not self._samples:
+                return replace(node, hints=())  # unrolled, it would only take longer to build
             return node.right if isinstance(node, Binary) and is_unwanted(node.left) else node
 
-        items: list[Any] = [_SET_MARK]
+        items: list[Any] = []
+        first = next(iter(self._functions.values()))
         for item in self._program.items:
+            items += marks.helpers(self._sampled_types) if item is first else ()
             items.append(self._kernel if item is self._functions[self._program.entry] else item)
             # A copy stands where its function does, under the same pragmas.
             items += self._helpers.get(item.name, ()) if isinstance(item, Function) else ()
         return rewrite(replace(self._program, items=tuple(items)), without_unwanted)
 
     def _function(self, function: Function, path: Path) -> Function:
-        return replace(function, parameters=(*function.parameters, _MARKS), body=self._block(function.body, path))
+        return replace(function, parameters=(*function.parameters, marks.BUFFER), body=self._block(function.body, path))
 
     def _enter(self, path: Path, *tests: Expression) -> Path:
         self.branches.append(Branch(len(self.branches), tests))
@@ -115,7 +107,7 @@ class Instrumented:
         statements = self._block(block, path).statements
         # Some pragmas have to come first in their block.
         start = next((n for n, each in enumerate(statements) if not isinstance(each, Pragma)), len(statements))
-        return replace(block, statements=(*statements[:start], Evaluate(_mark(path)), *statements[start:]))
+        return replace(block, statements=(*statements[:start], Evaluate(self._mark(path)), *statements[start:]))
 
     def _block(self, block: Block, path: Path, cases_of: Expression | None = None) -> Block:
         outer, statements = path, list[Statement]()
@@ -128,7 +120,7 @@ class Instrumented:
                 changed, after = self._statement(statement, path)
                 if any(_jumps(statement)):
                     path = self._enter(after, *_jump_tests([statement], (Break, Continue, Return, Goto)))
-            statements += [changed, Evaluate(_mark(path))] if path != before else [changed]
+            statements += [changed, Evaluate(self._mark(path))] if path != before else [changed]
         return replace(block, statements=tuple(statements))
 
     def _statement(self, node: Statement, path: Path) -> tuple[Statement, Path]:
@@ -136,6 +128,8 @@ class Instrumented:
         match node:
             case Block():
                 return self._block(node, path), path
+            case Declare() if node.symbol.space != "private":
+                return node, path
             case If():
                 condition, if_true, if_false = self._condition(node.condition, path)
                 then = self._branch(node.then, self._enter(if_true, node.condition))
@@ -163,7 +157,7 @@ class Instrumented:
         left, if_true, if_false = self._condition(node.left, path)
         inner = self._enter(if_true if node.operator == "&&" else if_false, node.left)
         right, if_true, if_false = self._condition(node.right, inner)
-        changed = replace(node, left=left, right=_after_mark(inner, right))
+        changed = replace(node, left=left, right=self._after_mark(inner, right))
         return (changed, if_true, path) if node.operator == "&&" else (changed, path, if_false)
 
     def _expression(self, node: Any, path: Path) -> Any:
@@ -177,33 +171,39 @@ class Instrumented:
             case Conditional() if _is_scalar(node.condition):
                 condition, *paths = self._condition(node.condition, path)
                 then, otherwise = (
-                    _after_mark(inner := self._enter(outer, node.condition), self._expression(side, inner))
+                    self._after_mark(inner := self._enter(outer, node.condition), self._expression(side, inner))
                     for side, outer in zip((node.then, node.otherwise), paths, strict=True)
                 )
                 return replace(node, condition=condition, then=then, otherwise=otherwise)
         changed = map_children(node, lambda child: self._expression(child, path))
+        if self._samples and (floats := coarsened_operands(changed)):
+            return map_children(changed, lambda child: self._sampled(child, node.line) if child in floats else child)
         return self._call(changed, path) if isinstance(changed, Call) else changed
 
     def _call(self, call: Call, path: Path) -> Call:
-        if call.name in self._without_operations:
+        if call.name in self._with_nothing_to_report:
             return call
-        count, helper = len(self.copies), self._function(self._functions[call.name], path)
-        if len(self.copies) == count:
-            self._without_operations.add(call.name)
+        counts = len(self.copies), len(self._sampled_types)
+        helper = self._function(self._functions[call.name], path)
+        if (len(self.copies), len(self._sampled_types)) == counts:
+            self._with_nothing_to_report.add(call.name)
             return call
         made = self._helpers.setdefault(call.name, [])
         made.append(replace(helper, name=f"lwstune_copy{len(made)}_{call.name}", specifiers=()))
-        return replace(call, name=made[-1].name, arguments=(*call.arguments, _MARK.base))
+        return replace(call, name=made[-1].name, arguments=(*call.arguments, expression(marks.BUFFER)))
 
+    def _sampled(self, value: Any, line: int) -> Expression:
+        self._sampled_types.append(value.type)
+        return marks.sampled(value, line)
 
-def _mark(path: Path) -> Call:
-    return Call(VOID, _SET_MARK.name, (_MARK.base, Integer(INT, path[-1].number)))
+    def _mark(self, path: Path) -> Call:
+        self._marks[mark := marks.entered(path[-1].number)] = path[-1]
+        return mark
 
-
-def _after_mark(path: Path, value: Expression) -> Expression:
-    if isinstance(value, Cast) and isinstance(value.type, Pointer):
-        value = replace(value, implicit=False)  # after a comma, 0 would be no null pointer
-    return Binary(value.type, ",", _mark(path), value)
+    def _after_mark(self, path: Path, value: Expression) -> Expression:
+        if isinstance(value, Cast) and isinstance(value.type, Pointer):
+            value = replace(value, implicit=False)  # after a comma, 0 would be no null pointer
+        return Binary(value.type, ",", self._mark(path), value)
 
 
 def _is_scalar(node: Expression) -> bool:
