@@ -8,25 +8,28 @@ from functools import cache
 from typing import NamedTuple
 
 from lwstune.compiler.analysis.dependence import dependence_of
-from lwstune.compiler.analysis.origins import ArgumentValue, Id, Origin
+from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Elsewhere, Id, Origin
 from lwstune.compiler.frontend.tree import Float, Program
 from lwstune.compiler.frontend.walk import children
 from lwstune.compiler.transforms.instrument import Branch, Copy
-from lwstune.compiler.transforms.marks import ENOUGH_ENTRIES
+from lwstune.compiler.transforms.marks import MOST_ENTRIES
+
+# Another rounding changes only some results, so a branch on data needs several entries, and best from several inputs.
+_FEWEST_ENTRIES, _ENOUGH_ENTRIES = 8, 3 * MOST_ENTRIES
 
 
 class Deciders(NamedTuple):
     """What can differ between the calls that a guard allows, and decides whether some code runs."""
 
-    data: bool = False
-    size: bool = False
-    scalars: frozenset[int] = frozenset()  # by the argument's index
+    data: frozenset[ArgumentMemory | Elsewhere]
+    size: bool
+    scalars: frozenset[int]  # by the argument's index
 
 
 class Obstacle(NamedTuple):
     """What keeps the checks from a copy of an operation."""
 
-    outer: Branch | None  # the last branch on its way that they have entered
+    nearest: Branch | None  # the last branch on its way that they have entered at all
     deciders: Deciders
     # Its work-items are sent to another copy, as an edge's code has nothing to do in the interior, and that has run.
     is_excused: bool
@@ -40,7 +43,7 @@ class FloatCoverage:
         self._sources = cache(self._sources_of)
         # The others run on every call just as they do in the checks, or on none.
         self._watched = [copy for copy in self._copies if any(self._deciders(copy.path))]
-        self._entries = Counter[int]()
+        self._entries = Counter[Branch]()
 
     @property
     def branches(self) -> set[Branch]:
@@ -52,20 +55,16 @@ class FloatCoverage:
         """Whether no run has been reported yet, although one must be."""
         return bool(self._watched) and not self._entries
 
-    def is_news(self, entries: Mapping[int, int]) -> bool:
-        """Whether a run with these counts, by the branches' numbers, would add to the coverage."""
-        return any(
-            self._entries[branch.number] < self._wanted(branch)
-            for branch in self.branches
-            if entries.get(branch.number)
-        )
+    def is_news(self, entries: Mapping[Branch, int]) -> bool:
+        """Whether a run with these counts of entries would add to the coverage."""
+        return any(self._is_closed(each, thorough=True) for each in entries)
 
-    def enter(self, entries: Mapping[int, int]) -> None:
+    def enter(self, entries: Mapping[Branch, int]) -> None:
         """Adds the counts of a run whose output was right."""
-        self._entries.update(entries)
+        self._entries.update({branch: min(count, MOST_ENTRIES) for branch, count in entries.items()})
 
     def obstacles(self, *, thorough: bool = False) -> dict[Copy, Obstacle]:
-        """The copies that another call might execute and no run has; with `thorough`, also those that few have."""
+        """The copies that another call might execute, and too few runs have. With `thorough`, more runs are wanted."""
         executed, found = self._executed(), {}
         for copy in self._watched:
             if (at := self._first_closed(copy, thorough)) is None:
@@ -75,7 +74,8 @@ class FloatCoverage:
             # The outer branches may have turned away just those work-items that would enter it.
             deciders = self._deciders(copy.path[: at + 1] if sorts_items and not is_excused else deciding)
             if any(deciders):
-                found[copy] = Obstacle(copy.path[at - 1] if at else None, deciders, is_excused)
+                entered = [each for each in copy.path[: at + 1] if self._entries[each]]
+                found[copy] = Obstacle(entered[-1] if entered else None, deciders, is_excused)
         return found
 
     def have_run_elsewhere(self, copies: Iterable[Copy]) -> bool:
@@ -86,11 +86,11 @@ class FloatCoverage:
         return {_origin(copy) for copy in self._copies if self._first_closed(copy, thorough=False) is None}
 
     def _first_closed(self, copy: Copy, thorough: bool) -> int | None:
-        is_closed = (self._entries[each.number] < (self._wanted(each) if thorough else 1) for each in copy.path)
-        return next((at for at, each in enumerate(is_closed) if each), None)
+        return next((at for at, branch in enumerate(copy.path) if self._is_closed(branch, thorough)), None)
 
-    def _wanted(self, branch: Branch) -> int:
-        return ENOUGH_ENTRIES if self._deciders([branch]).data else 1
+    def _is_closed(self, branch: Branch, thorough: bool) -> bool:
+        for_data = _ENOUGH_ENTRIES if thorough else _FEWEST_ENTRIES
+        return self._entries[branch] < (for_data if self._deciders([branch]).data else 1)
 
     def _sorts_items(self, branch: Branch) -> bool:
         """Whether a branch tests where a work-item is, as at an edge, and not what it has read."""
@@ -102,7 +102,7 @@ class FloatCoverage:
         arguments = {each.number for each in sources if isinstance(each, ArgumentValue)}
         has_ids = any(isinstance(each, Id) for each in sources)
         return Deciders(
-            data=any(not isinstance(each, Id | ArgumentValue) for each in sources),
+            data=frozenset(each for each in sources if isinstance(each, ArgumentMemory | Elsewhere)),
             size=self._sizes is not None and (has_ids or not arguments.isdisjoint(self._sizes)),
             scalars=frozenset(arguments & self._free),
         )

@@ -30,8 +30,8 @@ class RewriteChecks:
 
     @property
     def refusal(self) -> str:
-        """Why the first config that may not serve may not; empty if there is none."""
-        return self._failed[0].message if self._failed else ""
+        """Why the first config that was checked may not serve; empty if it may."""
+        return self._failed[0].message if self._failed and next(iter(self._checked.values())) is None else ""
 
     def check(self, config: Config) -> Scope | None:
         """Gives the calls that a config may serve, or None if there are none. It must have passed a trial."""

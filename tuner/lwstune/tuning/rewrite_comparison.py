@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from lwstune.compiler.analysis.rounding import Rounding
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Program
@@ -56,7 +54,7 @@ class Comparison:
         self._free, self._size_is_free = scalars - rewrite.pinned, not rewrite.guard.has_one_size
         self._inputs = RewriteInputs(self._source, self._original, self._free)
         self._ragged_size = self._original.global_size  # at which the most copies run
-        self._entered_by: dict[int, Input] = {}  # by the branch's number
+        self._entered_by: dict[Branch | None, Input] = {}
         self._spare = _SPARE_SECONDS_ON_CPU if runner.device.kind == "cpu" else _SPARE_SECONDS
         self._has_lost_a_worker = False  # so the kernel is not meant for made-up values, and gets no more
 
@@ -65,7 +63,7 @@ class Comparison:
         if not (has_had_a_trial and self._trials_are_exact) and not self._agrees(Input(None, self._original)):
             raise TrialFailed(Status.WRONG, "its original disagrees with itself")
         # Only a CPU's driver compiles a kernel anew for another local size.
-        is_other_code = self._runner.device.kind == "cpu" or self._rewrite.step.variant is not None
+        is_other_code = self._runner.device.kind == "cpu" or self._rewrite.launch.variant != self._original.variant
         has_floats = is_other_code and bool(self._rounding.operations)
         # Where floats may round otherwise, only the integers that are made from them need coverage.
         has_floats = has_floats and (self._is_exact or self._attempt(rewrite_trials.writes_integers) is not False)
@@ -118,25 +116,17 @@ class Comparison:
                 break
 
     def _steered_inputs(self) -> Iterator[Input]:
-        """The obstacles take turns. Each starts from an input that has come as far as it."""
-        series: dict[tuple[Branch | None, Deciders], Iterator[Input]] = {}
-        tried: set[Input] = set()
-        first = self._inputs.near(0, self._ragged_size)
-        while True:
-            obstacles = self._coverage.obstacles(thorough=True).values()
-            for outer, deciders, _ in sorted(obstacles, key=lambda each: each.is_excused):
-                start = self._entered_by[outer.number] if outer else first
-                # Those that have had their turn go to the back.
-                series.setdefault((outer, deciders), self._inputs.steered(start, deciders))
-            waiting = (key for key in list(series) if any(key == each[:2] for each in obstacles))
-            for key in waiting:
-                series[key] = inputs = series.pop(key)
+        """The obstacles take turns. Each starts from the input that has come nearest to it."""
+        series: dict[tuple[Input, Deciders], Iterator[Input]] = {}
+        first, tried, before = self._inputs.near(0, self._ragged_size), set[Input](), -1
+        while len(tried) > before:
+            before = len(tried)
+            obstacles = sorted(self._coverage.obstacles(thorough=True).values(), key=lambda each: each.is_excused)
+            for key in dict.fromkeys((self._entered_by.get(each.nearest, first), each.deciders) for each in obstacles):
+                inputs = series.setdefault(key, self._inputs.steered(*key))
                 if given := next((each for each in inputs if each not in tried), None):
                     tried.add(given)
                     yield given
-                    break
-            else:
-                return
 
     def _scope(self) -> Scope:
         """Shuts out the unreached operations by the scalars and the size, which cannot be done for data."""
@@ -162,7 +152,8 @@ class Comparison:
         marks = self._marks(launch, self._marking_rewrite) if self._fill(given) else None
         if marks is None:
             return False
-        entries = {int(number): int(marks[SAMPLES + number]) for number in np.flatnonzero(marks[SAMPLES:])}
+        counts = zip(self._instrumented.branches, marks[SAMPLES:].tolist(), strict=True)
+        entries = {branch: count for branch, count in counts if count}
         if only_if_news and not coverage.is_news(entries):
             return True
         if not self._agrees(given, is_filled=True):
@@ -174,7 +165,7 @@ class Comparison:
             if (marks[:SAMPLES] > expected[:SAMPLES]).any():
                 raise self._differs(given, Status.WRONG, "a float is rounded otherwise on its way to the output")
         coverage.enter(entries)
-        self._entered_by = dict.fromkeys(entries, given) | self._entered_by
+        self._entered_by = {**dict.fromkeys(entries, given), **self._entered_by}
         return True
 
     def _agrees(self, given: Input, *, is_filled: bool = False) -> bool:

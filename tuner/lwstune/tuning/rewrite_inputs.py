@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lwstune.compiler.analysis.origins import ArgumentMemory
 from lwstune.compiler.analysis.scalar_uses import scalar_uses
 from lwstune.compiler.frontend.tree import (
     COMPARISONS,
@@ -125,18 +126,20 @@ class RewriteInputs:
     def steered(self, start: Input, deciders: Deciders) -> Iterator[Input]:
         """Inputs that differ from `start` in what decides a branch. Only data has no end of other values."""
         kinds = [self._with_scalar(start, index) for index in self._free if index in deciders.scalars]
-        kinds += [self._with_other_data(start)] if deciders.data else []
+        buffers = (each.number for each in deciders.data if isinstance(each, ArgumentMemory))
+        kinds += [self._with_other_data(start)] if any(not self._uses[each] & _STEERS for each in buffers) else []
         return (each for turn in itertools.zip_longest(*kinds) for each in turn if each)
 
     def _with_scalar(self, start: Input, index: int) -> Iterator[Input]:
         return (Input(start.mixture, _with(start.original, {index: value})) for value in self._values(index))
 
     def _with_other_data(self, start: Input) -> Iterator[Input]:
-        """Each level by itself, between mixtures of all."""
+        """Each level by itself, between mixtures of all and data like that of `start`."""
         levels = [*self._levels, *_RARE_LEVELS]
         for turn, seed in enumerate(itertools.count(len(_RUNS) ** 3)):
             varied = self.varied(seed, start.original.global_size)
-            yield varied if turn % 3 == 2 else Input(varied.mixture, start.original)
+            like_start = (start.mixture or Mixture(seed))._replace(seed=seed)
+            yield (Input(like_start, start.original), varied, Input(varied.mixture, start.original))[turn % 3]
             run = 16 if turn // len(levels) % 2 else WHOLE_ARRAY
             yield Input(Mixture(seed, (levels[turn % len(levels)],), run), start.original)
 

@@ -1,7 +1,7 @@
 """The buffer of uints in which an instrumented kernel reports, and the calls that write there. It starts as zeros.
 
 First comes a sample of the floats that each line of the source has met: the greatest hash in each of some buckets,
-which does not depend on the order of the work-items. Then comes each branch's count of entries, up to `ENOUGH_ENTRIES`.
+which does not depend on the order of the work-items. Then comes each branch's count of entries, up to `MOST_ENTRIES`.
 """
 
 from __future__ import annotations
@@ -25,8 +25,7 @@ from lwstune.compiler.transforms.nodes import Operand, binary, block, branch, ca
 
 _LINES, _BUCKET_BITS = 64, 8
 SAMPLES = _LINES << _BUCKET_BITS
-# Another rounding changes only some results, so a few entries prove little.
-ENOUGH_ENTRIES = 32
+MOST_ENTRIES = 12
 BUFFER = Symbol("lwstune_marks", Pointer(UINT, "global"))
 
 _ENTERED = "lwstune_entered"
@@ -48,7 +47,7 @@ def sampled(value: Expression, line: int) -> Call:
 def helpers(sampled_types: Iterable[Number]) -> list[Function]:
     """The functions that those calls need."""
     place = Symbol("place", UINT)
-    count = _if_below(place, ENOUGH_ENTRIES, "atomic_add", 1)
+    count = _if_below(place, MOST_ENTRIES, "atomic_add", 1)
     return [Function(_ENTERED, VOID, (BUFFER, place), block([count])), *map(_sampler, dict.fromkeys(sampled_types))]
 
 
