@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from layer_runs import BUILD
 from lwstune.capture import layer
 from lwstune.compiler.sources import source_of_build
-from lwstune.model.device import BUILD_VARIABLES
 from lwstune.model.source import Source, digest_of
 
 needs_layer = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
@@ -110,11 +109,6 @@ def test_double_quotes_in_a_macro_are_dropped_as_drivers_drop_them():
     assert source.macro_lines == "#define A 255\n#define B 1 + 2\n#define C 'c'\n#undef D\n"
     with pytest.raises(ValueError, match="drivers differ"):
         _ = source_of_build("", '-DA=\\"text\\"').macro_lines
-
-
-def test_the_layer_and_python_know_the_same_variables():
-    listed = re.search(r"names\[\] = \{(.*?)\}", (BUILD["SOURCES"] / "build_variables.c").read_text(), re.DOTALL)
-    assert tuple(re.findall(r"\w+", listed[1])) == BUILD_VARIABLES
 
 
 @needs_layer

@@ -7,36 +7,8 @@
 
 #include "text.h"
 
-/* model/device.py has the same list, and says whose each is. */
-static const char *const names[] = {"AMD_OCL_BUILD_OPTIONS",
-                                    "AMD_OCL_BUILD_OPTIONS_APPEND",
-                                    "AMD_OCL_LINK_OPTIONS",
-                                    "AMD_OCL_LINK_OPTIONS_APPEND",
-                                    "CA_EXTRA_COMPILE_OPTS",
-                                    "CA_EXTRA_LINK_OPTS",
-                                    "CLOVER_EXTRA_BUILD_OPTIONS",
-                                    "CLOVER_EXTRA_COMPILE_OPTIONS",
-                                    "CLOVER_EXTRA_LINK_OPTIONS",
-                                    "RUSTICL_FEATURES",
-                                    "CLVK_CLSPV_OPTIONS",
-                                    "CLVK_CLSPV_NATIVE_BUILTINS",
-                                    "CL_CONFIG_USE_FAST_RELAXED_MATH",
-                                    "CL_CONFIG_LLVM_OPTIONS",
-                                    "CL_CONFIG_CPU_TARGET_ARCH",
-                                    "CL_CONFIG_USE_VECTORIZER",
-                                    "CL_CONFIG_CPU_VECTORIZER_MODE",
-                                    "IGC_ExtraOCLOptions",
-                                    "IGC_ExtraOCLInternalOptions",
-                                    "InjectApiBuildOptions",
-                                    "InjectInternalBuildOptions",
-                                    "NEO_InjectApiBuildOptions",
-                                    "NEO_InjectInternalBuildOptions",
-                                    "OverrideDefaultFP64Settings",
-                                    "OCLGRIND_BUILD_OPTIONS",
-                                    "POCL_EXTRA_BUILD_FLAGS",
-                                    "POCL_IGNORE_CL_STD",
-                                    "POCL_LLVM_CPU_NAME",
-                                    "POCL_KERNELLIB_NAME"};
+/* hatch_build.py takes the list from model/device.py. */
+static const char *const names[] = {BUILD_VARIABLES};
 
 static Text first;
 
