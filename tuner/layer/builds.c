@@ -22,6 +22,7 @@ typedef struct {
     cl_uint count;
     const cl_device_id *devices;
     uint64_t number;
+    bool has_kernels; /* OpenCL forbids such a build, but some drivers carry it out. */
 } Call;
 
 /* Takes over the source. The reason counts only if the source is not known. */
@@ -117,13 +118,13 @@ static bool is_listed(cl_device_id device, cl_uint count, const cl_device_id *de
 static Call begin_build(cl_program handle, cl_uint count, const cl_device_id *devices, const char *options) {
     static _Atomic uint64_t calls;
     Program *program = object_find(handle, OBJECT_PROGRAM);
-    Call call = {program, count, devices, ++calls};
+    Call call = {program, count, devices, ++calls, program && program->object.dependents};
     if (!program) return call;
     object_hold(&program->object);
     for (cl_uint i = 0; i < program->binary_count; i++)
         if (is_listed(program->binaries[i].device, count, devices))
-            add_binary_build((Call){program, 1, &program->binaries[i].device, call.number}, program->binaries[i].digest,
-                             options);
+            add_binary_build((Call){program, 1, &program->binaries[i].device, .number = call.number},
+                             program->binaries[i].digest, options);
     if (program->binary_count) return call;
     Source source = program->text.data ? source_of_text(&program->text, options) : (Source){0};
     add_build(call, source, NO_SOURCE "lwstune cannot follow how its program was made");
@@ -138,6 +139,7 @@ static void end_build(Call call, cl_int error, bool is_object) {
         build->is_object = is_object;
         build->has_failed = error == CL_BUILD_PROGRAM_FAILURE || error == CL_COMPILE_PROGRAM_FAILURE;
         build->refused |= error && !build->has_failed;
+        if (call.has_kernels && !build->refused) call.program->has_changed_under_kernels = true;
     }
     pthread_mutex_unlock(&call.program->lock);
     object_drop(&call.program->object);
@@ -157,23 +159,27 @@ static void remember_own_binary(const Program *program) {
 
 cl_int hook_clBuildProgram(cl_program handle, cl_uint count, const cl_device_id *devices, const char *options,
                            Notify *notify, void *data) {
-    Call call = begin_build(handle, count, devices, options);
+    Text storage = {0};
+    Call call = begin_build(handle, count, devices, options = without_cache_word(options, &storage));
     BuildCallback callback = watched_build_callback(notify, data);
     cl_int error = NEXT(clBuildProgram, handle, count, devices, options, callback.function, callback.data);
     if (call.program && !error && !notify) remember_own_binary(call.program);
     end_build(call, error, false);
+    text_free(&storage);
     return error;
 }
 
 cl_int hook_clCompileProgram(cl_program handle, cl_uint count, const cl_device_id *devices, const char *options,
                              cl_uint header_count, const cl_program *headers, const char **header_names, Notify *notify,
                              void *data) {
-    Call call = begin_build(handle, count, devices, options);
+    Text storage = {0};
+    Call call = begin_build(handle, count, devices, options = without_cache_word(options, &storage));
     if (call.program && header_count) add_build(call, (Source){0}, NO_SOURCE "its headers are programs");
     BuildCallback callback = watched_build_callback(notify, data);
     cl_int error = NEXT(clCompileProgram, handle, count, devices, options, header_count, headers, header_names,
                         callback.function, callback.data);
     end_build(call, error, true);
+    text_free(&storage);
     return error;
 }
 
@@ -203,7 +209,7 @@ cl_program hook_clLinkProgram(cl_context context, cl_uint count, const cl_device
     const char *reason = NO_SOURCE "its program was linked from several parts, or with options of its own";
     for (size_t i = 0; i < linked_count; i++)
         if (is_listed(linked[i], count, devices))
-            add_build((Call){program, 1, &linked[i], 0}, linked_source(part, linked[i], options), reason);
+            add_build((Call){program, 1, .devices = &linked[i]}, linked_source(part, linked[i], options), reason);
     remember_own_binary(program);
     return handle;
 }

@@ -23,7 +23,8 @@ const char *why_not_saved(const Description *description) {
     if (description->is_rest) return "its offset, its local size or the shape of its range keeps changing";
     if (!entry->build) return "there is no source: its program is not OpenCL C, or came before the layer";
     if (entry->build->why_no_source) return entry->build->why_no_source;
-    if (kernel->has_hidden_state) return "the program sets it up through clSetKernelExecInfo or an extension";
+    if (kernel->has_hidden_state)
+        return "the program changes it in a way that lwstune cannot follow, such as through an extension";
     for (const Argument *one = kernel->arguments; one < kernel->arguments + kernel->argument_count; one++) {
         if (one->kind == ARGUMENT_UNKNOWN) return "an argument is in shared virtual memory, or was not set";
         if (!argument_is_usable(one)) return "the program released one of its arguments before the launch";

@@ -46,6 +46,7 @@ static bool starts_with(const char *name, const char *start) { return strncmp(na
 
 /* Some drivers also hand out OpenCL's core functions. */
 static bool may_change_tracked_objects(const char *name) {
+    if (strstr(name, "FunctionAddress")) return true; /* It would hand out any other. */
     if (starts_with(name, "clGet") || starts_with(name, "clCreate") || starts_with(name, "clEnqueue") ||
         starts_with(name, "clCommand") || strcmp(name, "clSetProgramSpecializationConstant") == 0)
         return false;

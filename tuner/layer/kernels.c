@@ -110,7 +110,7 @@ static atomic_bool all_have_hidden_state;
 void kernels_leave_alone(void) { all_have_hidden_state = true; }
 
 Entry *kernel_entry(Kernel *kernel, cl_command_queue queue) {
-    kernel->has_hidden_state |= all_have_hidden_state;
+    kernel->has_hidden_state |= all_have_hidden_state | kernel->program->has_changed_under_kernels;
     cl_device_id device = kernel->program->only_device;
     if (!device && !QUERY(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device)) return NULL;
     if (!kernel->entry || kernel->entry->device != device)

@@ -45,7 +45,7 @@ bool object_track(Object *object) {
     take_lock();
     object->serial = ++last_serial;
     object->references = 1;
-    object->holders = 0;
+    object->dependents = 0;
     Node *node = node_for(object->handle);
     if (node) {
         node->object = object;
@@ -66,12 +66,12 @@ void *object_find(const void *handle, ObjectKind kind) {
     return object && object->kind == kind ? object : NULL;
 }
 
-static void count(Object *object, int references, int holders) {
+static void count(Object *object, int references, int dependents) {
     if (!object) return;
     take_lock();
     if (references > 0 || object->references) object->references += references;
-    object->holders += holders;
-    bool unused = !object->references && !object->holders;
+    object->dependents += dependents;
+    bool unused = !object->references && !object->dependents;
     Node *node = unused ? search(*bucket_of(object->handle), object->handle) : NULL;
     if (node && node->object == object) node->handle = NULL;
     give_lock();

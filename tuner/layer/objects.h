@@ -13,7 +13,7 @@ typedef struct Object {
     void (*destroy)(void *object);
     uint64_t serial; /* Unlike a handle, it is never used again. */
     unsigned references; /* the program's own */
-    unsigned holders; /* other tracked objects that need this one */
+    _Atomic unsigned dependents; /* other tracked objects that need this one */
 } Object;
 
 /* Takes over the object, whose first three fields are filled. If that fails, it is destroyed. */

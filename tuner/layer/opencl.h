@@ -44,6 +44,7 @@ typedef struct _cl_image_desc cl_image_desc;
 #define CL_QUEUE_PROPERTIES_ARRAY 0x1098
 #define CL_QUEUE_PROFILING_ENABLE (1 << 1)
 #define CL_QUEUE_ON_DEVICE (1 << 2)
+#define CL_QUEUE_RECORDABLE_QCOM (1u << 30)
 #define CL_MEM_READ_WRITE (1 << 0)
 #define CL_MEM_USE_HOST_PTR (1 << 3)
 #define CL_MEM_HOST_WRITE_ONLY (1 << 7)

@@ -12,6 +12,12 @@ size_t next_option(const char **options) {
     return length;
 }
 
+const char *without_cache_word(const char *options, Text *storage) {
+    const char *word = options ? strstr(options, " -I/lwstune-") : NULL;
+    if (word) text_format(storage, "%.*s%s", (int)(word - options), options, strchrnul(word + 1, ' '));
+    return storage->data ? storage->data : options;
+}
+
 static bool is_early(const char *word) {
     static const char *const starts[] = {"-D", "-U", "-I", "-W", "-w", "-cl-std=", "-cl-kernel-arg-info"};
     for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)

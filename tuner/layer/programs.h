@@ -45,6 +45,7 @@ typedef struct {
         Digest digest;
     } * binaries;
     bool is_ours;
+    atomic_bool has_changed_under_kernels;
     cl_context context;
     cl_device_id only_device;
     Build *builds;

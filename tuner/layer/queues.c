@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "dispatch.h"
-#include "objects.h"
+#include "kernels.h"
 #include "tally.h"
 
 enum { MAX_PROPERTIES = 32 };
@@ -45,10 +45,16 @@ static Queue *hidden(cl_command_queue handle) {
 }
 
 static bool needs_profiling(cl_ulong flags) {
-    return tally && !(flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE));
+    return tally && !(flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE | CL_QUEUE_RECORDABLE_QCOM));
+}
+
+/* Qualcomm's driver replays the launches of such a queue with other sizes and arguments, which no rule would check. */
+static void check_for_replays(cl_ulong flags) {
+    if (flags & CL_QUEUE_RECORDABLE_QCOM) kernels_leave_alone();
 }
 
 cl_command_queue hook_clCreateCommandQueue(cl_context context, cl_device_id device, cl_ulong flags, cl_int *error) {
+    check_for_replays(flags);
     cl_command_queue handle = NULL;
     if (needs_profiling(flags))
         handle = NEXT(clCreateCommandQueue, context, device, flags | CL_QUEUE_PROFILING_ENABLE, error);
@@ -65,6 +71,7 @@ cl_command_queue hook_clCreateCommandQueueWithProperties(cl_context context, cl_
         if (properties[count] == CL_QUEUE_PROPERTIES) flags = &changed[count + 1];
     }
     if (!flags) changed[count] = CL_QUEUE_PROPERTIES, flags = &changed[count + 1];
+    check_for_replays(*flags);
     cl_command_queue handle = NULL;
     if (needs_profiling(*flags) && !(properties && properties[count])) {
         *flags |= CL_QUEUE_PROFILING_ENABLE;
