@@ -1,4 +1,4 @@
-"""lwstune.install. The stored twins add 1000, which no real one does, so that the output shows which kernel ran."""
+"""lwstune.install. The stored rewrites add 1000, which no real one does, so that the output shows which kernel ran."""
 
 import random
 import sys
@@ -80,21 +80,21 @@ def test_a_winner_runs_only_where_its_conditions_hold(queue, db, program):
     start = next(n for n in range(4) if host[n:].ctypes.data % 16)
     misaligned = cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host[start:])
 
-    def ran_twin(launch, buffer=None):
+    def ran_rewrite(launch, buffer=None):
         buffer = buffer or zeros(queue, 8)
         launch(buffer)
         return bool(download(queue, buffer).max() > 1000)
 
     with lwstune.install(db):
-        assert ran_twin(lambda out: add(queue, (4,), None, out, ONE))
-        assert not ran_twin(lambda out: add(queue, (4,), None, out, np.int32(2)))
-        assert not ran_twin(lambda out: add(queue, (5,), None, out, ONE))
-        assert not ran_twin(lambda out: add(queue, (2,), (2,), out, ONE, g_times_l=True))
-        assert not ran_twin(lambda out: add(queue, (4,), None, out, ONE, global_offset=(1,)))
-        assert not ran_twin(lambda out: add(queue, (4,), None, out, ONE), misaligned)
+        assert ran_rewrite(lambda out: add(queue, (4,), None, out, ONE))
+        assert not ran_rewrite(lambda out: add(queue, (4,), None, out, np.int32(2)))
+        assert not ran_rewrite(lambda out: add(queue, (5,), None, out, ONE))
+        assert not ran_rewrite(lambda out: add(queue, (2,), (2,), out, ONE, g_times_l=True))
+        assert not ran_rewrite(lambda out: add(queue, (4,), None, out, ONE, global_offset=(1,)))
+        assert not ran_rewrite(lambda out: add(queue, (4,), None, out, ONE), misaligned)
         source = zeros(queue, 4)
-        assert ran_twin(lambda out: move(queue, (4,), None, source, out))
-        assert not ran_twin(lambda out: move(queue, (4,), None, out, out))
+        assert ran_rewrite(lambda out: move(queue, (4,), None, source, out))
+        assert not ran_rewrite(lambda out: move(queue, (4,), None, out, out))
 
 
 def test_the_rule_for_a_very_size_goes_before_one_for_a_range(queue, db, program):
@@ -180,6 +180,22 @@ def test_faulty_calls_raise_what_pyopencl_raises(queue, db, program):
         assert list(errors()) == expected
 
 
+def test_a_queue_of_another_context_is_still_refused(queue, db, program):
+    store_rule(db, queue, program, "add", (13,), ADD)
+    other = cl.Context([queue.device])
+    with lwstune.install(db), pytest.raises(cl.LogicError, match="INVALID_CONTEXT"):
+        cl.Kernel(program, "add")(cl.CommandQueue(other), (13,), None, None, ONE)
+
+
+def test_a_drivers_variables_make_it_another_driver(queue, db, program, monkeypatch):
+    store_rule(db, queue, program, "add", (13,), ADD)
+    monkeypatch.setenv("AMD_OCL_BUILD_OPTIONS", "-DOTHER")
+    buffer = zeros(queue, 13)
+    with lwstune.install(db):
+        cl.Program(queue.context, SOURCE).build().add(queue, (13,), None, buffer, ONE)
+    assert set(download(queue, buffer)) == {1}
+
+
 def test_a_damaged_database_does_not_stop_the_program(queue, db, program):
     db.write_text("not a database " * 100)
     buffer = zeros(queue, 13)
@@ -249,6 +265,17 @@ def test_a_launch_is_tuned_when_first_met_and_not_for_each_scalar(queue, db, pro
     assert len(lwstune.results(db)) <= 3
     launches, _, speedup, _ = rows_of(installation.summary())["add"]
     assert (launches, speedup[-1]) == (6, "x")
+
+
+def test_a_size_that_keeps_changing_is_tuned_only_a_few_times(queue, db):
+    text = "kernel void count(global int *a) { a[get_global_id(0)] += get_global_size(0) > 0; }"
+    buffer = zeros(queue, 12)
+    with lwstune.install(db, tune=True):
+        kernel = cl.Program(queue.context, text).build().count
+        for size in range(5, 13):
+            kernel(queue, (size,), (1,), buffer)
+    assert download(queue, buffer).tolist() == [8] * 5 + [7, 6, 5, 4, 3, 2, 1]
+    assert len(lwstune.results(db)) <= 3
 
 
 def test_a_cloned_kernel_is_tuned_like_its_original(queue, db):

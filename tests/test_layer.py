@@ -10,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from captures import regrouping_step, rewrite_step, rule_of
 from commands import python
 from layer_runs import BUILD, Program, compile_c, driver_of, linking, pyopencl_loader
-from lwstune.capture import layer, winners_file
+from lwstune.capture import capture_file, layer, winners_file
 from lwstune.capture.winners import launch_of
+from lwstune.errors import InputError
 from lwstune.model.data import Binding, ImageLayout
 from lwstune.model.device import DeviceKey
 from lwstune.model.guard import Call, Guard, Remainders
@@ -145,6 +148,28 @@ def test_a_launch_that_is_not_saved_has_its_reason_and_its_time(recording, size,
     assert launch.seconds
 
 
+@settings(max_examples=80)
+@given(st.sampled_from(["tally", ".launch", ".program", ".data"]), st.integers(0, 600), st.binary(), st.booleans())
+def test_a_damaged_capture_is_refused_or_ignored(recording, tmp_path, kind, position, junk, cut):
+    whole = at(recording, 1001)
+    data = whole.snapshot.path
+    names = {"tally": "tally", ".launch": f"{data.stem}.launch", ".program": f"{whole.source.digest}.program"}
+    for name in (*names.values(), data.name):
+        shutil.copy(data.with_name(name), tmp_path)
+    path = tmp_path / names.get(kind, data.name)
+    content = path.read_bytes()
+    position %= len(content)
+    path.write_bytes(content[:position] + (b"" if cut else junk + content[position + len(junk) :]))
+    try:
+        launches = capture_file.read(tmp_path).launches
+    except InputError:
+        assert kind == "tally"
+        return
+    for launch in launches:
+        assert (launch.source, launch.size, launch.arguments) == (whole.source, whole.size, whole.arguments)
+        assert launch.snapshot().bindings == whole.bindings if launch.snapshot else "damaged" in launch.unsaved
+
+
 def test_one_source_that_is_compiled_and_linked_is_the_same_program_and_no_other_build_is(program, rules, queue):
     if "PoCL 3.0" in queue.device.platform.version:
         pytest.skip("this driver crashes on a linked program by itself")
@@ -171,6 +196,24 @@ def test_an_extension_turns_winners_off_only_for_the_kernel_that_it_changes(prog
         if way not in ran and way == "extension":
             pytest.skip("this driver has no unified shared memory")
         assert (ran.get(way, "original"), ran["plain"]) == ("original", "rewrite")
+
+
+def test_a_queue_whose_launches_can_be_replayed_turns_winners_off(program, rules):
+    ran, _ = program.under_layer("plain replayed_queue cloned", rules)
+    assert ran == {"plain": "rewrite", "cloned": "original"}
+
+
+def test_the_driver_gets_pyopencls_options_as_it_would_without_the_layer():
+    script = """if True:
+        import pyopencl as cl
+        context = cl.create_some_context(False)
+        program = cl.Program(context, "kernel void k() {}").build("-DA")
+        print(program.get_build_info(context.devices[0], cl.program_build_info.OPTIONS))
+    """
+    variables = {**os.environ, "PYOPENCL_BUILD_OPTIONS": "-DB", "PYOPENCL_NO_CACHE": "1"}
+    plain, under_layer = (python("-c", script, env=each).stdout for each in (variables, layer.environment(variables)))
+    assert under_layer == plain
+    assert "-DB" in plain
 
 
 def test_a_rewrite_is_not_built_in_a_callback_and_a_foreign_queue_is_still_refused(program, rules):

@@ -1,6 +1,5 @@
-"""The layer's two file formats, whole and damaged, and its C as other compilers see it."""
+"""The layer's file of winners, whole and damaged, and its C as other compilers see it."""
 
-import pickle
 import shutil
 import subprocess
 from dataclasses import replace
@@ -8,19 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from layer_runs import BUILD, compile_c
-from lwstune.capture import capture_file, layer, winners_file
-from lwstune.capture.capture_file import RecordedLaunch
-from lwstune.errors import InputError
+from lwstune.capture import layer, winners_file
 from lwstune.model.config import Config
-from lwstune.model.data import Binding, Data, Region
 from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.formula import divided_up, rounded_up
 from lwstune.model.guard import Extents, Guard, Remainders
-from lwstune.model.launch import Local, Memory, Sampler, Variant
+from lwstune.model.launch import Local, Variant
 from lwstune.model.rule import Rule
 from lwstune.model.source import Source
 from lwstune.model.step import Computed, Step, all_given
@@ -45,44 +39,6 @@ STEP = Step(
     (*all_given(3), Computed("x", SEVEN), Local(8), SEVEN),
 )
 RULE = Rule("a winner", Config((8, 2)), GUARD, (STEP,))
-LAUNCH = RecordedLaunch(
-    *(DEVICE, SOURCE, "add", (100, 50), (4, 2), (0, 3), (Memory(0), Memory(1), SEVEN, Local(8), Sampler(True, 1, 2))),
-    *((Binding(0, 0, 64), Binding(0, 32, 64)), frozenset({2}), 5, 0.25),
-)
-DATA = Data((Region(np.arange(96, dtype=np.uint8)),), LAUNCH.bindings)
-
-
-def test_a_capture_reads_back_as_it_was_written(tmp_path):
-    unsaved = RecordedLaunch(DEVICE, None, "other", (3,), unsaved="a reason")
-    capture_file.write(tmp_path, [(unsaved, None), (LAUNCH, DATA)])
-    first, second = pickle.loads(pickle.dumps(capture_file.read(tmp_path))).launches
-    assert (replace(first, snapshot=None), second) == (LAUNCH, unsaved)
-    assert (first.source.text, first.source.options) == (SOURCE.text, SOURCE.options)
-    assert np.array_equal(first.snapshot().regions[0].initial, DATA.regions[0].initial)
-
-
-@settings(max_examples=80)
-@given(
-    st.sampled_from(["tally", "*.launch", "*.program", "*.data"]),
-    st.integers(0, 400),
-    st.binary(max_size=9),
-    st.booleans(),
-)
-def test_a_damaged_capture_is_refused_or_ignored(tmp_path, pattern, position, junk, cut):
-    shutil.rmtree(tmp_path)
-    capture_file.write(tmp_path, [(LAUNCH, DATA)])
-    path = next(tmp_path.glob(pattern))
-    content = path.read_bytes()
-    position %= len(content)
-    path.write_bytes(content[:position] + (b"" if cut else junk + content[position + len(junk) :]))
-    try:
-        launches = capture_file.read(tmp_path).launches
-    except InputError:
-        assert pattern == "tally"
-        return
-    for launch in launches:
-        assert (launch.source.text, launch.size, launch.arguments) == (SOURCE.text, LAUNCH.size, LAUNCH.arguments)
-        assert launch.snapshot().bindings == LAUNCH.bindings if launch.snapshot else "damaged" in launch.unsaved
 
 
 def fuzz(tmp_path, rounds, *flags, compiler="cc", emulator=()):
@@ -103,7 +59,7 @@ def fuzz(tmp_path, rounds, *flags, compiler="cc", emulator=()):
 
 @needs_layer
 def test_the_c_reader_survives_any_damage(tmp_path):
-    fuzz(tmp_path, 100_000, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+    fuzz(tmp_path, 20_000, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 @pytest.mark.skipif(

@@ -253,15 +253,15 @@ print(launch(SOURCE, "deep", 10007, *sys.argv[1:]).sum())
     )
 
 
-def test_a_light_launch_with_a_huge_buffer_is_not_copied(either, script, db):
+def test_a_light_launch_with_a_huge_buffer_is_not_copied(script, db):
     app = script("""
 context = cl.create_some_context(interactive=False)
 queue, table = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 1 << 29)
 cl.Program(context, TWICE).build().twice(queue, (3,), None, table).wait()
 """)
-    assert "too light" in either("run", "--tune", "--db", db, app).stderr
+    assert "too light" in lwstune("run", "--tune", "--db", db, app).stderr
     assert library.trials(db).empty
-    assert "at the last tuning, it is too light" in either("run", "--summary", "--db", db, app).stderr
+    assert "at the last tuning, it is too light" in lwstune("run", "--summary", "--db", db, app).stderr
 
 
 def test_a_kernel_with_very_many_sizes_is_tuned_and_counted_as_a_whole(script, queue, db):

@@ -351,6 +351,8 @@ static void extension_queue(void) {
     }
 }
 
+static void replayed_queue(void) { clCreateCommandQueue(context, device, CL_QUEUE_RECORDABLE_QCOM, NULL); }
+
 static void foreign_queue(void) {
     cl_command_queue foreign =
         clCreateCommandQueue(clCreateContext(NULL, 1, &device, NULL, NULL, NULL), device, 0, NULL);
@@ -484,7 +486,7 @@ static const struct {
             WAY(linked),          WAY(huge_input),      WAY(many_sizes),     WAY(unawaited),      WAY(killed),
             WAY(linked_parts),    WAY(linked_loosely),  WAY(compiled_again), WAY(binary_loosely), WAY(sets_variable),
             WAY(extension),       WAY(extension_queue), WAY(foreign_queue),  WAY(refused),        WAY(callbacks),
-            WAY(asking_callback), WAY(ends_context),    WAY(starts_child),
+            WAY(asking_callback), WAY(ends_context),    WAY(starts_child),   WAY(replayed_queue),
 #ifdef OLD_LOOKUP
             WAY(old_extension)
 #endif

@@ -15,9 +15,7 @@ enum {
     MAX_SCALAR_SETS = 4,
     EQUAL_BUFFERS_SAVED = 2,
     FIRST_SIZES_SAVED = 8,
-    MAX_SIZES_SAVED = 32,
     ALWAYS_TIMED = 4,
-    TIMING_PERIOD = 61, /* a prime, so that a program's own cycle is sampled evenly */
     LONG_LAUNCH_NS = 500000, /* beside which an event costs nothing */
     TINY_BYTES = 1 << 20,
     SMALL_BYTES = 1 << 24,
@@ -149,7 +147,7 @@ static bool has_enough_sizes(const Slot *kernel, const Slot *slot, const Launch 
     if (kernel->snapshots >= EQUAL_BUFFERS_SAVED && bytes > TINY_BYTES && kernel->last_saved == buffers_key(launch))
         return true;
     if (kernel->snapshots < FIRST_SIZES_SAVED) return false;
-    return kernel->snapshots >= MAX_SIZES_SAVED || (slot->launches == 0 && bytes > TINY_BYTES);
+    return kernel->snapshots >= tally->max_sizes || (slot->launches == 0 && bytes > TINY_BYTES);
 }
 
 static SnapshotState judge_snapshot(const Slot *kernel, const Slot *group, const Slot *slot, const Launch *launch,
@@ -205,7 +203,8 @@ void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_
     Slot *slot = recording->slot = may_save ? slot_for_scalars(group, &description) : group;
     uint64_t launches = slot->launches;
     recording->is_first = launches == 0;
-    recording->is_timed = launches < ALWAYS_TIMED || launches % TIMING_PERIOD == 0 || mean_ns(slot) > LONG_LAUNCH_NS;
+    recording->is_timed =
+        launches < ALWAYS_TIMED || launches % tally->timing_period == 0 || mean_ns(slot) > LONG_LAUNCH_NS;
     if (recording->is_timed && !launch->event) launch->event = &recording->event;
     if (recording->is_timed) pending_collect();
     if (may_save && recording->is_timed) recording->snapshot = consider_snapshot(group, slot, launch, &description);

@@ -11,7 +11,7 @@
 #include "events.h"
 #include "files.h"
 
-enum { PERCENT_OF_AGE = 15, WEIGHT_OF_GUESS = 1 << 26 };
+enum { WEIGHT_OF_GUESS = 1 << 26 };
 
 struct Snapshot {
     Slot *group, *slot;
@@ -35,7 +35,7 @@ static uint64_t now_ns(void) {
 
 __attribute__((constructor)) static void note_start(void) { start_ns = now_ns(); }
 
-static uint64_t allowed_ns(void) { return tally->max_ns + (now_ns() - start_ns) / 100 * PERCENT_OF_AGE; }
+static uint64_t allowed_ns(void) { return tally->max_ns + (now_ns() - start_ns) / 100 * tally->percent_of_age; }
 
 bool snapshot_is_affordable(uint64_t bytes) {
     /* The cost so far, starting from a guess of one nanosecond a byte. */

@@ -41,7 +41,9 @@ typedef struct {
     char magic[8];
     uint64_t max_bytes, max_ns; /* for snapshots; with no bytes, launches are only counted and timed */
     Counter bytes, processes, uncounted, snapshot_ns;
-    char unused[200];
+    uint64_t max_sizes, percent_of_age; /* further limits: for one kernel, and on top of `max_ns` */
+    uint64_t timing_period; /* One in this many short launches is timed. */
+    char unused[176];
     Slot slots[TALLY_SLOTS];
 } Tally;
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lwstune.capture.layer_cache import how_to_clear
-from lwstune.capture.snapshot_file import Snapshot, allocations_of, pieces_of
+from lwstune.capture.snapshot_file import SnapshotFile, allocations_of, pieces_of
 from lwstune.errors import InputError
 from lwstune.model.config import Size
 from lwstune.model.data import Binding, Data
@@ -21,35 +21,39 @@ from lwstune.model.device import DeviceKey, without_linux_version
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
 
-MAX_BYTES = 8 << 30  # of snapshots in one folder, unless `create` is given another limit
-MAX_SECONDS = 0.7  # that a process may spend on snapshots, beyond a share of its own running time
+# The limits on snapshots, for the layer and for the pyopencl hooks.
+MAX_BYTES = 8 << 30  # in one folder, unless `create` is given another limit
+MAX_SIZES = 32  # of one kernel
+MAX_SECONDS, PERCENT_OF_AGE = 0.7, 15  # that a process may spend on them; the second is of its own running time
 UNLIMITED_SECONDS = 3600.0
 
 # These follow layer/tally.h.
 _MAGIC = b"LWSTCAP1"
-# The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, the launches not counted, and
-# the nanoseconds that saving took.
-_HEADER = struct.Struct("=8s6Q200x")
+# The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, the launches not counted, the
+# nanoseconds that saving took, MAX_SIZES, PERCENT_OF_AGE and the timing period.
+_HEADER = struct.Struct("=8s9Q176x")
 # The key, the launches, those timed, their nanoseconds, the first one's, the scalars that vary, and its state.
 _SLOT = struct.Struct("=7Q200x")
 _SLOTS = 16384
 _WATCHED_SCALARS = 46
 _MAX_RECORD_BYTES = 1 << 28
 NO_TIME = "copying its buffers would have slowed the program too much; the next run with --tune allows more"
-_UNSAVED = (
+NO_SPACE = "the recording reached its size limit"
+ENOUGH_SIZES = "this kernel was already saved at several other sizes"
+USER_EVENT = "it waited for a user event"
+_UNSAVED = (  # for each SnapshotState
     "it was only counted",
     "the program ended before this launch did",
     "its copy of the arguments is missing or damaged",
     "it is too light to repay copying its buffers",
     NO_TIME,
-    "the recording reached its size limit",
-    "this kernel was already saved at several other sizes",
+    NO_SPACE,
+    ENOUGH_SIZES,
     "its buffers could not be read or saved",
-    "it waited for a user event",
+    USER_EVENT,
 )
-_SAVED, _ENOUGH_SIZES = 2, 6
 # For these reasons a launch may use the snapshot of another whose buffers are as long.
-MAY_BORROW = (_UNSAVED[_ENOUGH_SIZES], NO_TIME)
+MAY_BORROW = (ENOUGH_SIZES, NO_TIME)
 _FROM_BINARY = "there is no source: its program came from a binary"
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
 
@@ -90,10 +94,17 @@ class Recording:
     saving_seconds: float = 0  # by which the snapshots slowed the program
 
 
-def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS) -> None:
-    """Prepares a folder for the layer. With no bytes allowed, it counts and times, and saves no source."""
+def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS, timing_period: int = 61) -> None:
+    """Prepares a folder for the layer. With no bytes allowed, it counts and times, and saves no source.
+
+    One in `timing_period` short launches is timed. A prime samples a program's own cycle evenly.
+    """
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    _write_tally(folder, _HEADER.pack(_MAGIC, max_bytes, int(max_seconds * 1e9), 0, 0, 0, 0), [])
+    max_ns = int(max_seconds * 1e9)
+    header = _HEADER.pack(_MAGIC, max_bytes, max_ns, 0, 0, 0, 0, MAX_SIZES, PERCENT_OF_AGE, timing_period)
+    # Every byte is written, since a program that mapped a sparse file would be killed when the disk is full.
+    with open(folder / "tally", "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.writelines([header, bytes(_SLOT.size * _SLOTS)])
 
 
 def read(folder: Path) -> Recording:
@@ -104,7 +115,7 @@ def read(folder: Path) -> Recording:
         raise InputError(f"{folder} is no capture ({error.strerror}); make one with `lwstune capture`") from None
     if not tally.startswith(_MAGIC) or len(tally) != _HEADER.size + _SLOT.size * _SLOTS:
         raise InputError(f"{folder} is damaged, or from another version of lwstune; capture the program again")
-    _, max_bytes, _, _, processes, uncounted, saving_ns = _HEADER.unpack_from(tally)
+    _, max_bytes, _, _, processes, uncounted, saving_ns, *_ = _HEADER.unpack_from(tally)
     sources: dict[str, Source] = {}
     groups: dict[int, dict[int, RecordedLaunch]] = defaultdict(dict)
     damaged = []
@@ -140,7 +151,7 @@ def _joined(group: Sequence[RecordedLaunch], rest: RecordedLaunch | None) -> lis
     snapshots = {launch.bindings: launch.snapshot for launch in saved}
     return [
         replace(launch, snapshot=snapshots[launch.bindings], unsaved="")
-        if launch.unsaved == _UNSAVED[_ENOUGH_SIZES] and launch.bindings in snapshots
+        if launch.unsaved == ENOUGH_SIZES and launch.bindings in snapshots
         else launch
         for launch in group
     ]
@@ -149,7 +160,7 @@ def _joined(group: Sequence[RecordedLaunch], rest: RecordedLaunch | None) -> lis
 def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict[str, Source]) -> RecordedLaunch:
     count, timed, total_ns, first_ns, varying, state = counters
     platform, name, driver, version, units = fields["device"]
-    pieces = tuple(pieces_of(fields["memory"]))
+    pieces = pieces_of(fields["memory"])
     arguments = tuple(_argument(kind, value, len(pieces)) for kind, value in fields["arguments"])
     # The first launch may include the driver's compilation, so it counts only if it is alone.
     nanoseconds = total_ns / timed if timed else first_ns
@@ -175,7 +186,7 @@ def _read_launch(path: Path, fields: Any, counters: Sequence[int], sources: dict
     data = path.with_suffix(".data")
     if fields["refusal"] or not data.is_file() or data.stat().st_size != sum(b.nbytes for b in launch.bindings):
         return replace(launch, unsaved=str(fields["refusal"]) or _UNSAVED[state])
-    return replace(launch, snapshot=Snapshot(data, pieces))
+    return replace(launch, snapshot=SnapshotFile(data, pieces))
 
 
 def _size(extents: Iterable[int]) -> Size | None:
@@ -210,72 +221,3 @@ def _read_record(path: Path) -> Any:
     if zlib.crc32(content[:-8]) != int(content[-8:], 16):
         raise ValueError("wrong checksum")
     return json.loads(content[:-8].decode(errors="replace"))
-
-
-def _write_tally(folder: Path, header: bytes, slots: Sequence[bytes]) -> None:
-    # Every byte is written, since a program that mapped a sparse file would be killed when the disk is full.
-    _write_private(folder / "tally", [header, *slots, bytes(_SLOT.size * (_SLOTS - len(slots)))])
-
-
-def _write_private(path: Path, parts: Iterable[bytes | memoryview]) -> None:
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.writelines(parts)
-
-
-def write(folder: Path, launches: Sequence[tuple[RecordedLaunch, Data | None]]) -> None:
-    """Saves launches that were recorded without the layer, each with the memory that it started from, if known."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    slots = []
-    for key, (launch, data) in enumerate(launches[:_SLOTS], 1):
-        path = folder / f"{key:016x}.launch"
-        _write_record(path, _launch_fields(launch, data) | {"group": key})
-        if source := launch.source:
-            folders = [word for before, word in zip(source.options, source.options[1:], strict=False) if before == "-I"]
-            program = {"digest": source.digest, "text": source.text, "flags": source.flags, "folders": folders}
-            _write_record(folder / f"{source.digest}.program", program | {"headers": source.headers})
-        if data:
-            contents = (data.regions[region].initial[at : at + nbytes].data for region, at, nbytes in launch.bindings)
-            _write_private(path.with_suffix(".data"), contents)
-        varying = sum({1 << index % _WATCHED_SCALARS for index in launch.varying})
-        slots.append(_SLOT.pack(key, launch.count, 0, 0, round((launch.seconds or 0) * 1e9), varying, _SAVED))
-    uncounted = sum(launch.count for launch, _ in launches[_SLOTS:])
-    _write_tally(folder, _HEADER.pack(_MAGIC, MAX_BYTES, 0, 0, 1, uncounted, 0), slots)
-
-
-def _launch_fields(launch: RecordedLaunch, data: Data | None) -> dict[str, Any]:
-    memory = []
-    for region, origin, nbytes in launch.bindings:
-        image = data.regions[region].image if data else None
-        layout = image and [image.channel_order, image.channel_type, image.image_type, *image.shape]
-        memory.append({"region": region, "origin": origin, "bytes": nbytes, "image": layout})
-    return {
-        "device": launch.device,
-        "program": launch.source.digest if launch.source else "",
-        "kernel": launch.kernel,
-        "size": launch.size,
-        "local_size": launch.local_size or (),
-        "offset": launch.offset or (),
-        "arguments": [_argument_fields(argument) for argument in launch.arguments],
-        "memory": memory,
-        "rule": launch.served_by,
-        "failure": launch.failure,
-        "refusal": "" if data else launch.unsaved or _UNSAVED[0],
-    }
-
-
-def _argument_fields(argument: Argument) -> tuple[str, Any]:
-    match argument:
-        case Memory(number):
-            return "memory", number
-        case Local(nbytes):
-            return "local", nbytes
-        case Sampler():
-            return "sampler", argument
-        case bytes():
-            return "value", argument.hex()
-    return "unknown", None
-
-
-def _write_record(path: Path, fields: dict[str, Any]) -> None:
-    content = json.dumps(fields).encode() + b"\n"
-    _write_private(path, [content, b"%08x" % zlib.crc32(content)])

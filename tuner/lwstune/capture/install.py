@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
-import tempfile
 import time
 import warnings
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -21,8 +20,8 @@ from lwstune.store.file import Database, locate, reading
 from lwstune.tuning.ambient import MissTuner, ambient, cause_of, require_tune_for
 
 if TYPE_CHECKING:
-    from lwstune.capture.capture_file import RecordedLaunch
     from lwstune.capture.interceptor import Interceptor
+    from lwstune.capture.representatives import Representative
     from lwstune.capture.tuning import LaunchTuner
 
 _installed: list[Installation] = []
@@ -50,7 +49,7 @@ class Installation:
         self._runtimes: MissTuner | None = None
         self._final: list[Outcome] | None = None
         self._notes: list[str] = []
-        self._undo = ExitStack()
+        self._undo, self._files = ExitStack(), ExitStack()
         self._undo.callback(after_pyopencl(self._start))
         _installed.append(self)
         atexit.register(self.uninstall)
@@ -77,16 +76,15 @@ class Installation:
         self._notes = self._all_notes()
         self._undo.close()
         self._final, self._interceptor, self._runtimes = self._outcomes(), None, None
-        if self._tuner and self._budget:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    self._tuner.tune_heaviest(self._final, time.monotonic() + self._budget - spent)
-            except Exception as error:
-                self._notes.append(cause_of(error))
+        with self._files:
+            if self._tuner and self._budget:
+                try:
+                    with warnings.catch_warnings(action="ignore"):
+                        self._tuner.tune_heaviest(self._final, time.monotonic() + self._budget - spent)
+                except Exception as error:
+                    self._notes.append(cause_of(error))
         if self._tunes:
             ready.refresh(self._db)
-        for outcome in self._final:  # to free the copies of the buffers
-            outcome.launch = replace(outcome.launch, snapshot=None)
 
     def _start(self) -> None:
         try:
@@ -104,32 +102,33 @@ class Installation:
         try:
             with reading(self._db):
                 ambient.db = self._db
-            if self._tunes:
-                self._prepare_tuning()
-            later = self._tunes and self._budget is not None
-            at_once = self._tune_now if self._tunes and not later else None
-            self._interceptor = Interceptor(self._db, self._tunes, only_finished=self._tunes, tune=at_once)
+            self._interceptor = self._tuning_interceptor() if self._tunes else Interceptor(self._db)
         except StoreError as error:
             # A database that cannot serve is no reason to stop the program.
             self._notes.append(str(error))
-            self._interceptor = Interceptor(None, saves=False)
+            self._interceptor = Interceptor(None)
         self._undo.callback(Hooks(self._interceptor.enqueue).remove)
 
-    def _prepare_tuning(self) -> None:
+    def _tuning_interceptor(self) -> Interceptor:
+        from lwstune.capture.capture_file import MAX_SECONDS
+        from lwstune.capture.interceptor import Interceptor
+        from lwstune.capture.private_folder import private_folder
+        from lwstune.capture.snapshot_saver import SnapshotSaver
         from lwstune.capture.tuning import LaunchTuner
 
         self._tuner = LaunchTuner(self._db)
-        folder = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="lwstune-"))
-        ambient.tune_miss = self._runtimes = MissTuner(Path(folder, "runtimes.log"), self._budget)
+        folder = self._files.enter_context(private_folder())
+        ambient.tune_miss = self._runtimes = MissTuner(folder / "runtimes.log", self._budget)
+        saver = SnapshotSaver(folder, MAX_SECONDS + (self._budget or math.inf))
+        return Interceptor(self._db, saver, None if self._budget else self._tune_now)
 
-    def _tune_now(self, launch: RecordedLaunch, size_varies: bool) -> str:
-        from lwstune.capture.representatives import Representative
+    def _tune_now(self, representative: Representative) -> str:
         from lwstune.capture.tuning import reason_of
 
         assert self._tuner
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._tuner.tune(Representative(launch, size_varies))
+                self._tuner.tune(representative)
         except Exception as error:
             return reason_of(error)
         return ""
@@ -139,5 +138,5 @@ class Installation:
         return [*self._notes, *faults, *(self._runtimes.notes() if self._runtimes else ())]
 
     def _outcomes(self) -> list[Outcome]:
-        launches = self._interceptor.with_winners() if self._interceptor else []
+        launches = self._interceptor.launches() if self._interceptor else []
         return [Outcome(launch, winner, launch.unsaved or NOT_TUNED) for launch, winner in launches]

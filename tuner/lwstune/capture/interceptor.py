@@ -1,4 +1,4 @@
-"""Does for hooked pyopencl launches what the layer does: applies rules, counts, times, and copies arguments."""
+"""Does for hooked pyopencl launches what the layer does: applies rules, counts, times, and saves memory."""
 
 from __future__ import annotations
 
@@ -13,52 +13,55 @@ from typing import Any, cast
 
 import pyopencl as cl
 
-from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.capture_file import NO_TIME, USER_EVENT, RecordedLaunch
 from lwstune.capture.hooks import raw_enqueue
 from lwstune.capture.kernel_state import KernelState, set_arguments
+from lwstune.capture.representatives import Representative, choose_representatives
+from lwstune.capture.snapshot_saver import SnapshotSaver
 from lwstune.capture.winners import WinnerLookup, launch_of
 from lwstune.capture.winners_file import rewrite_source
 from lwstune.model.config import Size
-from lwstune.model.data import Data
-from lwstune.model.device import DeviceKey
+from lwstune.model.device import DeviceKey, build_variables
 from lwstune.model.launch import Argument, Variant
 from lwstune.model.rule import Rule
 from lwstune.opencl.combine import OWN_PROGRAM
-from lwstune.opencl.snapshot import Snapshot
 from lwstune.opencl.waiting import settle
 from lwstune.store.captured import Winner
 from lwstune.tuning.ambient import cause_of
 
-_MOST_ROUTES, _MOST_SAVED_SIZES = 4096, 12
-_MOST_BYTES, _ALWAYS_COPIED_BYTES, _COPIED_BYTES_A_SECOND = 2 << 30, 64 << 20, 1e9
+_MOST_SEEN = 4096
 _TIMED_LAUNCHES = 2  # the first may include the driver's compilation
 
 
 @dataclass
-class _Tally:
+class _Group:
     """Launches that differ only in their scalars and in what their buffers hold."""
 
     first: RecordedLaunch
     winner: Winner | None
+    may_save: bool
     count: int = 0
     varying: set[int] = field(default_factory=set)
-    refused: bool = False
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.winner.rule if self.winner and not self.first.failure else None
+
+    def give_up(self, reason: str) -> None:
+        """Notes why it has no snapshot, or no winner. It is saved later only if the reason can pass."""
+        self.first, self.may_save = replace(self.first, unsaved=reason), reason in (NO_TIME, USER_EVENT)
 
 
 class Interceptor:
-    """With `tune`, each launch that has no winner is handed to it when first met.
+    """With a saver, launches that have no finished winner are saved for tuning.
 
-    `tune` also learns whether the kernel has had many sizes, and gives a reason if it fails.
+    With `tune` too, each is handed to it at once. It gives a reason if it fails.
     """
 
     def __init__(
-        self,
-        db: Path | None,
-        saves: bool,
-        only_finished: bool = False,
-        tune: Callable[[RecordedLaunch, bool], str] | None = None,
+        self, db: Path | None, saver: SnapshotSaver | None = None, tune: Callable[[Representative], str] | None = None
     ) -> None:
-        self._db, self._saves, self._only_finished, self._tune = db, saves, only_finished, tune
+        self._db, self._saver, self._tune = db, saver, tune
         self._winners = WinnerLookup(db)
         self._rewrites: dict[tuple[cl.Context, cl.Device, Variant], cl.Kernel] = {}
         self.faults: set[str] = set()  # of our own, after each of which the original ran
@@ -66,17 +69,15 @@ class Interceptor:
 
     def forget(self) -> None:
         self._lock = threading.RLock()
-        self._tallies: dict[object, _Tally] = {}
-        self._routes: dict[object, tuple[_Tally, RecordedLaunch]] = {}
-        self._saved_sizes: dict[object, int] = {}
-        self._saved_bytes = 0
+        self._groups: dict[object, _Group] = {}
+        self._seen: dict[object, tuple[_Group, RecordedLaunch]] = {}  # by all that a guard can look at
 
-    def launches(self) -> list[RecordedLaunch]:
-        return [launch for launch, _ in self.with_winners()]
-
-    def with_winners(self) -> list[tuple[RecordedLaunch, Winner | None]]:
-        counted = [tally for tally in list(self._tallies.values()) if tally.count]
-        return [(replace(t.first, count=t.count, varying=frozenset(t.varying)), t.winner) for t in counted]
+    def launches(self) -> list[tuple[RecordedLaunch, Winner | None]]:
+        return [
+            (replace(group.first, count=group.count, varying=frozenset(group.varying)), group.winner)
+            for group in list(self._groups.values())
+            if group.count
+        ]
 
     def enqueue(
         self,
@@ -92,107 +93,87 @@ class Interceptor:
         if state.source and state.source.text.startswith(OWN_PROGRAM):
             return original()
         with self._lock:
-            route = partial(self._route, queue.device, state, size, local_size, offset)
+            find = partial(self._find, queue.device, state, size, local_size, offset)
             event = None
             try:
-                tally, launch = route()
-                if self._saves and self._wants_copy(tally) and self._copy(tally, launch, queue, state, wait_for):
-                    tally, launch = route()
+                group, launch = find()
+                if self._saver and group.may_save and not group.rule:
+                    self._save(self._saver, group, launch, queue, state, wait_for)
+                    group, launch = find()  # It may have been tuned.
             except Exception as error:
                 self.faults.add(cause_of(error))
                 return original()
-            if tally.winner and not tally.first.failure:
+            if rule := group.rule:
                 try:
-                    event = self._apply(tally.winner.rule, launch, queue, kernel, state, wait_for)
+                    event = self._apply(rule, launch, queue, kernel, state, wait_for)
                 except cl.Error as error:
-                    original_event = original()  # if the call itself is at fault, pyopencl says how
-                    tally.first, event = replace(tally.first, failure=cause_of(error)), original_event
-            elif self._saves and tally.count < _TIMED_LAUNCHES and settle(queue, wait_for):
+                    event = original()  # If the call itself is at fault, pyopencl says how.
+                    group.first = replace(group.first, failure=cause_of(error))
+            elif self._saver and group.count < _TIMED_LAUNCHES and settle(queue, wait_for):
                 start, event = time.perf_counter(), original()
                 event.wait()
-                tally.first = replace(tally.first, seconds=time.perf_counter() - start)
-            if event is not None:
-                tally.count += 1
-                return event
-        event = original()
-        tally.count += 1
+                group.first = replace(group.first, seconds=time.perf_counter() - start)
+        if event is None:
+            event = original()
+        group.count += 1
         return event
 
-    def _route(
+    def _find(
         self, device: cl.Device, state: KernelState, size: Size, local_size: Size | None, offset: Size | None
-    ) -> tuple[_Tally, RecordedLaunch]:
+    ) -> tuple[_Group, RecordedLaunch]:
+        """Describes a launch, and finds its group."""
         kind = device, state.source, state.name, size, local_size, offset
         key = kind, *state.values
-        if found := self._routes.get(key):
+        if found := self._seen.get(key):
             return found
         arguments, bindings = state.arguments()
         refusal = state.refusal()
         launch = RecordedLaunch(DeviceKey.of(device), None if refusal else state.source, state.name, size, local_size)
         launch = replace(launch, offset=offset, arguments=arguments, bindings=bindings, unsaved=refusal)
         winner = self._winners.serving(launch)
-        if winner and (winner.finished or not self._only_finished):
+        if winner and (winner.finished or not self._saver):
             launch = replace(launch, served_by=winner.rule.config_id)
         else:
             winner = None
         pattern = tuple(None if isinstance(each, bytes) else each for each in arguments)
-        tally = self._tallies.setdefault(
-            (kind, pattern, refusal, winner), _Tally(launch, winner, refused=bool(refusal))
-        )
-        tally.varying |= {at for at, value in enumerate(arguments) if value != tally.first.arguments[at]}
-        if len(self._routes) > _MOST_ROUTES:
-            self._routes.clear()
-        self._routes[key] = tally, launch
-        return tally, launch
+        group = self._groups.setdefault((kind, pattern, refusal, winner), _Group(launch, winner, may_save=not refusal))
+        group.varying |= {at for at, value in enumerate(arguments) if value != group.first.arguments[at]}
+        if len(self._seen) > _MOST_SEEN:
+            self._seen.clear()
+        self._seen[key] = group, launch
+        return group, launch
 
-    def _wants_copy(self, tally: _Tally) -> bool:
-        first = tally.first
-        if tally.refused or first.snapshot or (tally.winner and not first.failure):
-            return False
-        nbytes, seconds = sum(first.allocations), tally.count * (first.seconds or 0)
-        if self._saved_sizes.get((first.source, first.kernel), 0) >= _MOST_SAVED_SIZES:
-            reason = "this kernel was already saved at several other sizes"
-        elif self._tune:
-            return True
-        elif nbytes > _ALWAYS_COPIED_BYTES + seconds * _COPIED_BYTES_A_SECOND:
-            reason = "it is too light to repay copying its buffers"
-        elif self._saved_bytes + nbytes > _MOST_BYTES:
-            reason = "the recording reached its size limit"
-        else:
-            return True
-        tally.first = first if first.unsaved == reason else replace(first, unsaved=reason)
-        return False
-
-    def _copy(
-        self, tally: _Tally, launch: RecordedLaunch, queue: cl.CommandQueue, state: KernelState, wait_for: Any
-    ) -> bool:
-        """True if the launch was also tuned, and so may have a winner now."""
+    def _save(
+        self,
+        saver: SnapshotSaver,
+        group: _Group,
+        launch: RecordedLaunch,
+        queue: cl.CommandQueue,
+        state: KernelState,
+        wait_for: list[cl.Event],
+    ) -> None:
         try:
-            if not settle(queue, wait_for):
-                tally.first = replace(tally.first, unsaved="it waited for a user event")
-                return False
-            memories = state.memory_objects()
-            data = Snapshot(queue, memories, memories).data(rtol=0, atol=0)
+            if reason := saver.refusal(launch) or ("" if settle(queue, wait_for) else USER_EVENT):
+                group.give_up(reason)
+                return
+            snapshot = saver.save(launch, queue, state.memory_objects())
         except Exception as error:
-            tally.first, tally.refused = replace(tally.first, unsaved=cause_of(error)), True
-            return False
-        kernel = launch.source, launch.kernel
-        self._saved_sizes[kernel] = self._saved_sizes.get(kernel, 0) + 1
-        saved = replace(tally.first, arguments=launch.arguments, bindings=data.bindings, snapshot=_Held(data))
+            group.give_up(cause_of(error))
+            return
+        group.first = replace(group.first, unsaved="")
+        saved = replace(group.first, arguments=launch.arguments, bindings=launch.bindings, snapshot=snapshot)
         if self._tune is None:
-            tally.first = saved
-            self._saved_bytes += sum(saved.allocations)
-            return False
-        size_varies = self._saved_sizes[kernel] > _MOST_SAVED_SIZES // 2
-        reason = self._tune(replace(saved, varying=self._winners.changing_scalars(saved)), size_varies)
+            group.first, group.may_save = saved, False
+            return
+        # The kernel's earlier launches show whether its size keeps changing.
+        launches = [saved, *(each.first for each in self._groups.values())]
+        (chosen,), _ = choose_representatives(launches, [0] * len(launches))
+        reason = self._tune(chosen.with_varying(self._winners.changing_scalars(saved)))
+        snapshot.path.unlink()
         self._winners = WinnerLookup(self._db)
-        self._routes.clear()
-        winner = self._winners.serving(launch)
-        if winner is None or winner == tally.winner:
-            reason = reason or "no config that was checked serves this launch"
-            tally.first, tally.refused = replace(tally.first, unsaved=reason), True
-        else:
-            tally.first = replace(tally.first, unsaved="")
-        return True
+        self._seen.clear()
+        if self._winners.serving(launch) in (None, group.winner):
+            group.give_up(reason or "no config that was checked serves this launch")
 
     def _apply(
         self,
@@ -208,26 +189,17 @@ class Interceptor:
             (step,) = rule.steps
             launch = step.launch(recorded.size, cast("list[Argument]", state.values), launch.variant)
             if step.variant:
-                kernel = self._rewrite(queue, step.variant)
+                kernel = self._rewrite(kernel.context, queue.device, step.variant)
                 set_arguments(kernel, launch.arguments)
         return raw_enqueue(queue, kernel, launch.global_size, launch.local_size, launch.global_offset, wait_for)
 
-    def _rewrite(self, queue: cl.CommandQueue, variant: Variant) -> cl.Kernel:
-        key = queue.context, queue.device, variant
+    def _rewrite(self, context: cl.Context, device: cl.Device, variant: Variant) -> cl.Kernel:
+        """Builds it in the original's context, so that the driver refuses the same queues for both."""
+        key = context, device, variant
         if key not in self._rewrites:
             text, entry, options = rewrite_source(variant)
-            # The program may have made warnings into errors.
-            with warnings.catch_warnings(action="ignore"):
-                program = cl.Program(queue.context, f"{OWN_PROGRAM}\n{text}").build(options, [queue.device])
+            cache: Any = False if build_variables() else None  # The keys of pyopencl's cache lack them.
+            with warnings.catch_warnings(action="ignore"):  # The program may have made warnings into errors.
+                program = cl.Program(context, f"{OWN_PROGRAM}\n{text}").build(options, [device], cache)
             self._rewrites[key] = cl.Kernel(program, entry)
         return self._rewrites[key]
-
-
-@dataclass(frozen=True)
-class _Held:
-    """A snapshot in memory."""
-
-    data: Data
-
-    def __call__(self) -> Data:
-        return self.data

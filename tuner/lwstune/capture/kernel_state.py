@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 import threading
@@ -9,20 +10,21 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
+from lwstune.capture.snapshot_file import bindings_of
 from lwstune.compiler.sources import source_of_build
 from lwstune.model.data import Binding
 from lwstune.model.device import build_variables
 from lwstune.model.launch import Argument, Local, Memory, Sampler
 from lwstune.model.source import Source
-from lwstune.opencl.call_arguments import root_of
+from lwstune.opencl.call_arguments import host_address, root_of
+from lwstune.opencl.images import image_shape
 
 _TEXT = "_lwstune_text"
 _CACHE_DEFEAT = re.compile(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$")
 _HANDLE = struct.Struct("P")
-_HOST_MEMORY, _PAGE = 0, 4096
+_HOST_MEMORY = 0
 _set_raw, _set_bytes = vars(cl.Kernel)["set_arg"], vars(cl.Kernel)["_set_arg_buf"]
 
 
@@ -78,13 +80,11 @@ class KernelState:
         return next((value for value in self.values if isinstance(value, str)), "")
 
     def arguments(self) -> tuple[tuple[Argument, ...], tuple[Binding, ...]]:
+        """Describes the values as the layer would."""
         memories = self._memories()
-        starts: dict[int, int] = {}
-        for memory in sorted(memories, key=lambda memory: memory.origin):
-            starts.setdefault(memory.allocation, memory.origin - memory.origin % _PAGE)
-        regions = list(dict.fromkeys(memory.allocation for memory in memories))
-        bindings = [Binding(regions.index(at), origin - starts[at], nbytes) for _, at, origin, nbytes in memories]
-        return tuple(_plain(value, memories) for value in self.values), tuple(bindings)
+        regions = _regions_of(memories)
+        bindings = bindings_of([(regions[each], each.origin, each.nbytes) for each in memories])
+        return tuple(_plain(value, memories) for value in self.values), bindings
 
     def memory_objects(self) -> list[Any]:
         """`Memory(n)` stands for the one with index n."""
@@ -103,18 +103,20 @@ def set_arguments(rewrite: cl.Kernel, values: Iterable[object]) -> None:
             _set_bytes(rewrite, index, _HANDLE.pack(value.handle) if isinstance(value, _Memory | _Sampler) else value)
 
 
-def note_build(program: Any, _self: Any, options: Any = None, *_: Any, **__: Any) -> None:
+def note_build(program: Any, _self: Any, options: Any = None, devices: Any = None, *_: Any, **__: Any) -> None:
     """Follows `build`. Reads the headers now, since they or the current folder may change later."""
-    if text := vars(program).get("_source"):
-        program._source = noted = _BuiltText(text if isinstance(text, str) else text.decode())
-        noted.variables = build_variables()
+    if not (text := vars(program).get("_source")):
+        return
+    program._source = noted = _BuiltText(text if isinstance(text, str) else text.decode())
+    noted.variables = build_variables()
+    if devices is None or set(devices) == set(program.devices):  # The others may have another build, or none.
         # Some drivers report no options for a program from pyopencl's cache of binaries.
         noted.source = source_of_build(str(noted), program._process_build_options(program.context, options)[0].decode())
 
 
 def note_compile(program: Any, _self: Any, options: Any = None, devices: Any = None, headers: Any = None) -> None:
     """Follows `compile`. Headers that are programs cannot be followed."""
-    note_build(program, program, options)
+    note_build(program, program, options, devices)
     if headers:
         program._source.source = None
 
@@ -156,11 +158,22 @@ def _read(program: Any, text: str) -> Source | None:
 
 def _memory_of(memory: Any) -> _Memory:
     root, origin = root_of(memory)
-    if root.flags & cl.mem_flags.USE_HOST_PTR and root.type == cl.mem_object_type.BUFFER:
+    nbytes = math.prod(image_shape(memory)) * memory.element_size if isinstance(memory, cl.Image) else memory.size
+    if root.type == cl.mem_object_type.BUFFER and (address := host_address(root)):
         # The program's own memory may start anywhere, and lie under another buffer too.
-        address = root.get_host_array((1,), np.dtype(np.uint8)).ctypes.data
-        return _Memory(memory.int_ptr, _HOST_MEMORY, address + origin, memory.size)
-    return _Memory(memory.int_ptr, root.int_ptr, origin, memory.size)
+        return _Memory(memory.int_ptr, _HOST_MEMORY, address + origin, nbytes)
+    return _Memory(memory.int_ptr, root.int_ptr, origin, nbytes)
+
+
+def _regions_of(memories: list[_Memory]) -> dict[_Memory, _Memory]:
+    """Finds for each the lowest one that it overlaps, also through others."""
+    regions: dict[_Memory, _Memory] = {}
+    lowest, end = None, 0
+    for memory in sorted(memories, key=lambda each: (each.allocation, each.origin)):
+        if lowest is None or memory.allocation != lowest.allocation or memory.origin >= end:
+            lowest, end = memory, 0
+        regions[memory], end = lowest, max(end, memory.origin + memory.nbytes)
+    return regions
 
 
 def _plain(value: object, memories: list[_Memory]) -> Argument:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SnapshotFile:
     """Calling it reads the memory that a launch started from. It can be pickled."""
 
     path: Path
@@ -46,17 +46,20 @@ class Snapshot:
         return Data(regions, bindings, rtol=0, atol=0)
 
 
-def pieces_of(memories: Sequence[dict[str, Any]]) -> Iterator[Piece]:
-    """Objects that overlap share a region, and any that is misaligned stays so."""
-    starts: dict[int, int] = {}
-    for memory in memories:
-        region, origin = range(len(memories)).index(memory["region"]), int(memory["origin"])
+def pieces_of(memories: Sequence[dict[str, Any]]) -> tuple[Piece, ...]:
+    """Reads the layer's description of a launch's memory."""
+    places = [(each["region"], 0 if each["image"] else int(each["origin"]), int(each["bytes"])) for each in memories]
+    images = [_layout(*each["image"]) if each["image"] else None for each in memories]
+    return tuple(map(Piece, bindings_of(places), images))
+
+
+def bindings_of(places: Sequence[tuple[Hashable, int, int]]) -> tuple[Binding, ...]:
+    """Takes each memory object's region, address and length. One that is misaligned stays so."""
+    starts: dict[Hashable, int] = {}
+    for region, origin, _ in places:
         starts[region] = min(origin - origin % _ALIGNMENT, starts.get(region, origin))
     numbers = {region: number for number, region in enumerate(starts)}
-    for memory in memories:
-        region, nbytes, image = memory["region"], int(memory["bytes"]), memory["image"]
-        origin = 0 if image else memory["origin"] - starts[region]
-        yield Piece(Binding(numbers[region], origin, nbytes), _layout(*image) if image else None)
+    return tuple(Binding(numbers[region], origin - starts[region], nbytes) for region, origin, nbytes in places)
 
 
 def _layout(order: int, kind: int, image_type: int, *shape: int) -> ImageLayout:

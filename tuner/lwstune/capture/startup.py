@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -36,29 +37,29 @@ def environment(base: Mapping[str, str], folder: Path, db: Path | None, saves: b
 
 
 def read(folder: Path) -> Recording:
-    """What the program's processes left as they ended."""
-    from lwstune.capture import capture_file
+    """Collects what the program's processes left as they ended. Only this user can write in the folder."""
+    from lwstune.capture.capture_file import Recording
 
-    recordings = [capture_file.read(tally.parent) for tally in sorted(folder.glob("process-*/tally"))]
-    launches = tuple(launch for each in recordings for launch in each.launches)
-    return capture_file.Recording(launches, len(recordings))
+    processes = [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.launches"))]
+    return Recording(tuple(launch for launches in processes for launch in launches), len(processes))
 
 
 def hook(folder: str, db: str | None, saves: bool) -> None:
     """Runs in the program, before its first line."""
 
     def start() -> None:
-        from lwstune.capture import capture_file
         from lwstune.capture.hooks import Hooks
         from lwstune.capture.interceptor import Interceptor
+        from lwstune.capture.snapshot_saver import SnapshotSaver
 
-        interceptor = Interceptor(Path(db) if db else None, saves, only_finished=saves)
+        interceptor = Interceptor(Path(db) if db else None, SnapshotSaver(Path(folder)) if saves else None)
         Hooks(interceptor.enqueue)
 
         def write() -> None:
             if Path(folder).is_dir():
-                launches = [(each, each.snapshot() if each.snapshot else None) for each in interceptor.launches()]
-                capture_file.write(Path(tempfile.mkdtemp(prefix="process-", dir=folder)), launches)
+                with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
+                    pickle.dump([launch for launch, _ in interceptor.launches()], draft)
+                Path(draft.name).rename(f"{draft.name}.launches")
 
         def in_forked_child() -> None:
             interceptor.forget()

@@ -27,6 +27,9 @@ def source_of(origin: str | Path, options: Sequence[str], *, afresh: bool = Fals
             source = with_headers(read_source(origin) if isinstance(origin, Path) else origin, options)
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}; check the path") from None
+        if not source.text.strip():
+            named = origin if isinstance(origin, Path) else "the kernel's source"
+            raise InputError(f"{named} is empty; give the kernel's OpenCL C")
         if isinstance(origin, Path):
             _require_clear(source, origin)
         watch = FileWatch()
