@@ -1,13 +1,13 @@
 """Rules out slow configs of a costly launch by timing only their first work-groups, with no check of the output.
 
 A part need not behave as the whole does: its data may fit a cache, or a kernel may spread all its work over however
-many groups there are. So every config that is timed both ways tests the estimate, and parts are given up if it fails.
+many groups there are. So every config that is timed both ways tests the estimate, and later estimates are scaled by
+the most flattering ratio seen. The worse the parts predict, the fewer configs they rule out.
 """
 
 from __future__ import annotations
 
 import math
-from statistics import median
 
 from lwstune.model.config import Config
 from lwstune.model.device import Device
@@ -21,7 +21,7 @@ UNCHECKED = "it was too slow in a short run, so its output was not checked"
 _COSTLY_SECONDS = 0.005  # of a checked run
 _PART_US, _SMALLEST_SHARE = 2_500.0, 1 / 64
 _PROMISING = 0.95  # of the best time; a config that may be as fast as this is measured in full
-_LARGEST_ERROR, _LARGEST_SPREAD = 2.5, 2.0  # of the whole's time over its estimate
+_LEAST_RATIO = 0.4  # of the whole's time over its estimate; below it, a part does more than its share of the work
 # A part must keep the device as busy as the whole does. These are for each compute unit.
 _GROUPS, _ITEMS_ON_GPU = 8, 4096
 
@@ -30,7 +30,7 @@ class PartTiming:
     def __init__(self, runner: TrialRunner) -> None:
         self._runner = runner
         self._estimates_us: dict[Config, float] = {}
-        self._errors: list[float] = []
+        self._ratio = math.inf  # the least of any config's whole time over its estimate
         self._is_usable = True
 
     def too_slow(self, config: Config, best_us: float) -> Trial | None:
@@ -41,18 +41,16 @@ class PartTiming:
         share = min(max(_PART_US / best_us, _SMALLEST_SHARE), 1)
         if not self._estimates_us and runner.default_us and self._estimate(runner.default, share):
             self.learn(Trial(runner.default, Status.OK, (runner.default_us,)))
-        if not (self._is_usable and (estimate_us := self._estimate(config, share)) and self._errors):
+        if not (self._is_usable and (estimate_us := self._estimate(config, share)) and self._ratio < math.inf):
             return None
-        estimate_us *= median(self._errors)
+        estimate_us *= self._ratio
         return Trial(config, Status.PRUNED, (estimate_us,), UNCHECKED) if estimate_us > _PROMISING * best_us else None
 
     def learn(self, trial: Trial) -> None:
         """Compares a config's full time with its estimate."""
         if trial.passed and trial.config in self._estimates_us:
-            self._errors.append(min(trial.samples_us) / self._estimates_us[trial.config])
-            usual = median(self._errors)
-            misfits = sum(max(each / usual, usual / each) > _LARGEST_SPREAD for each in self._errors)
-            self._is_usable &= max(usual, 1 / usual) < _LARGEST_ERROR and 3 * misfits <= len(self._errors)
+            self._ratio = min(self._ratio, min(trial.samples_us) / self._estimates_us[trial.config])
+            self._is_usable &= self._ratio > _LEAST_RATIO
 
     def _estimate(self, config: Config, share: float) -> float | None:
         runner = self._runner
