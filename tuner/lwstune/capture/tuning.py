@@ -17,7 +17,7 @@ from lwstune.capture.representatives import Representative, choose_representativ
 from lwstune.capture.summary import duration
 from lwstune.capture.winners import WinnerLookup, checks_of, stored_winners
 from lwstune.compiler.untouched import Untouched
-from lwstune.errors import DeviceError, Error
+from lwstune.errors import DeviceError, Error, TuningError
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
@@ -39,6 +39,9 @@ _USEFUL_SECONDS, _USEFUL_SECONDS_ON_CPU, _SHORTEST_SECONDS = 1.5, 3.0, 0.5
 _MINOR_SHARE = 0.05  # of the device's time, below which a rapid search will do
 _OVERRUN_SHARE, _OVERRUN_SECONDS = 0.15, 1.0
 _PROGRESS_SECONDS = 4.0
+# How often a tuning runs the original, or a config that is as slow: before any other can win, and in all.
+_FEWEST_RUNS, _USUAL_RUNS = 5, 16
+_LONG_LAUNCH_SECONDS, _SLOWEST = 10.0, 4  # the usual timeout does not suit such a launch
 
 
 class LaunchTuner:
@@ -85,7 +88,12 @@ class LaunchTuner:
         device, problem = _opened(chosen.launch.device), chosen.problem(self._allow_rounding)
         if refusal := problem.refusal(Device.of(device)):
             raise Untouched(refusal)
-        options = TuneOptions(mode, force=bool(chosen.launch.failure))
+        seconds = chosen.launch.seconds or 0
+        if _FEWEST_RUNS * seconds > max(self._cutoff - time.monotonic(), _SHORTEST_SECONDS):
+            needed = math.ceil(_USUAL_RUNS * seconds)
+            raise TuningError(f"one launch takes {duration(seconds)}, so tuning it needs a budget of about {needed} s")
+        timeout = _SLOWEST * seconds if seconds > _LONG_LAUNCH_SECONDS else None
+        options = TuneOptions(mode, force=bool(chosen.launch.failure), timeout=timeout)
         warm_up(device, problem, options)
         from lwstune.capture.precompile import precompile
         from lwstune.tuning.tuner import Tuner

@@ -1,6 +1,7 @@
 """Keeps a search from waiting for the compiler, or for the calls to its worker.
 
 - Few variants are built before the search, in one program.
+- Rewrites of a large kernel can take a CPU's compiler seconds each. Those are built only when the search asks for them.
 - NVIDIA's driver builds one program at a time in a process, but keeps every build in a cache on disk. So compiler
   processes build shares of a batch side by side, and the worker then finds each share in the cache.
 - PoCL compiles for each local size at its first launch. So several workers check a batch side by side, and then each
@@ -24,6 +25,7 @@ import pyopencl as cl
 from lwstune.errors import DeviceError, Error
 from lwstune.model.config import Config
 from lwstune.model.device import Device
+from lwstune.model.identity import Origin
 from lwstune.model.launch import Variant
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Trial
@@ -38,6 +40,7 @@ from lwstune.tuning.worker_process import Worker
 _FEW_VARIANTS, _FEW_FOR_A_COMPILER, _FEW_COMBINATIONS = 20, 16, 128
 # Compilers repay their start on fewer variants if nothing waits for it.
 _FEW_AT_WARM_UP, _VARIANTS_EACH = 7, 3
+_SLOW_BUILD_SECONDS = 0.5
 _UNCACHED_BATCHES, _CACHED_SECONDS = 2, 0.1
 _MOST_WORKERS = 6
 _MOST_BYTES = 2**24  # of a problem, since each further worker holds its own copies
@@ -120,13 +123,13 @@ class Compilers:
         return [compiler for compiler in self._workers if compiler.running]
 
     def _wanted(self, variants: float) -> list[Worker]:
-        """As many as this many variants repay, since the driver makes contexts one at a time. None if enough run."""
+        """The compilers whose start this many variants repay; none if enough are running."""
         count = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
         return self._workers[:count] if self._uncached < _UNCACHED_BATCHES and len(self.running()) < count else []
 
 
 class CompilePool:
-    """Stands in for `runner` during a search. It is only that runner until trials have proved costly or cheap."""
+    """Builds and measures a search's configs: one at a time, until trials have proved costly or cheap."""
 
     def __init__(self, runner: TrialRunner, compilers: Compilers, options: TuneOptions) -> None:
         self._runner, self._compilers, self._options = runner, compilers, options
@@ -134,7 +137,8 @@ class CompilePool:
         # A batch cannot stop in its middle, as a budget may need to. A GPU does not compile for each local size.
         suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and runner.budget.left == math.inf
         self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
-        self.all_built = _build_if_few(runner, compilers, options)
+        self.builds_singly = _builds_slowly(runner)
+        self.all_built = not self.builds_singly and _build_if_few(runner, compilers, options)
         self._trials = min(runner.space.size, options.most_trials)
         self._cheap, self._count, self._compiling_seconds = False, 0, 0.0
         self._batch: list[Config] = []
@@ -145,7 +149,7 @@ class CompilePool:
 
     @property
     def batch(self) -> int:
-        """Two configs for each worker even out their compile times. Cheap trials cost less than choosing them."""
+        """How many configs to ask for at once. Two for each worker even out their compile times."""
         return _CHEAP_BATCH if self._cheap and self._count >= _CAREFUL_TRIALS else 2 * (1 + len(self._others))
 
     @property
@@ -154,7 +158,7 @@ class CompilePool:
         return len(self._compilers.ready())
 
     def prepare(self, configs: Sequence[Config]) -> None:
-        if self._runner.has_time_to_build(configs):
+        if not self.builds_singly and self._runner.has_time_to_build(configs):
             self._runner.build(configs)
         self._batch = list(configs)
         self._measured.clear()  # what is left of the last batch was ruled out
@@ -172,7 +176,7 @@ class CompilePool:
             thread.join()
 
     def measure(self, config: Config, best_us: float, plan: Callable[[], None] | None = None) -> Trial:
-        """`plan` may be called while the worker measures, where that takes about as long and disturbs nothing."""
+        """Gives a config's trial. It may call `plan` meanwhile, where that takes as long and disturbs nothing."""
         if not self._measured and self._needs_help() and config in self._batch:
             self._others = [self._runner.on_worker(worker) for worker in self._workers]
             self.prepare(self._batch[self._batch.index(config) :])
@@ -224,7 +228,7 @@ class CompilePool:
 
 
 def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) -> None:
-    """Returns at once. The drivers load and build in other processes while the caller imports the tuning libraries."""
+    """Has the drivers load and build in other processes, while the caller imports the tuning libraries."""
     worker, device = Worker.shared(address_of(opencl_device)), Device.of(opencl_device)
     worker.start()
     is_cold, worker.was_warmed_up = not (worker.has_worked or worker.was_warmed_up), True
@@ -267,8 +271,17 @@ def _are_few(lacking: float, compilers: int, options: TuneOptions) -> bool:
     return lacking <= min(max(_FEW_VARIANTS, shared_out), options.most_trials)
 
 
+def _builds_slowly(runner: TrialRunner) -> bool:
+    """Whether the rewrites of a program's kernel take a CPU's compiler long, as building one of them shows."""
+    if runner.device.kind != "cpu" or runner.problem.identity.origin != Origin.CAPTURED:
+        return False
+    configs = _one_of_each(runner)[1:]
+    runner.build(configs[len(configs) // 2 :][:1])
+    return runner.build_seconds > _SLOW_BUILD_SECONDS
+
+
 def _build_if_few(runner: TrialRunner, compilers: Compilers, options: TuneOptions) -> bool:
-    """Says whether every variant is now built."""
+    """Builds all variants if they are few, and says whether it did."""
     configs = _one_of_each(runner)
     count = len(runner.worker.lacking(runner.variants(configs))) if configs else math.inf
     if needed := _worth_compilers(count, options, _FEW_VARIANTS):
@@ -282,13 +295,13 @@ def _build_if_few(runner: TrialRunner, compilers: Compilers, options: TuneOption
 
 
 def _shares(compilers: Sequence[Worker], variants: list[Variant]) -> list[tuple[Worker, list[Variant]]]:
-    """None unless at least two compilers get one."""
+    """Deals out the variants; nothing unless at least two compilers get one."""
     shares = [(each, share) for n, each in enumerate(compilers) if (share := variants[n :: len(compilers)])]
     return shares if len(shares) > 1 else []
 
 
 def _side_by_side(shares: Sequence[tuple[Worker, list[Variant]]]) -> list[list[Variant]]:
-    """Gives the shares that neither crashed nor hung the compiler."""
+    """Builds all shares at once, and gives those that neither crashed nor hung the compiler."""
     with ExitStack() as stack:
         pending = [(share, stack.enter_context(each.posted("build", [(share,)]))) for each, share in shares]
         return [share for share, answers in pending if isinstance(answers()[0], list)]

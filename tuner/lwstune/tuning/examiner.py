@@ -20,10 +20,10 @@ _OPTIONAL_SECONDS, _OPTIONAL_SECONDS_ON_CPU = 0.04, 0.4
 
 def runs_of_an_exam(runner: TrialRunner) -> tuple[int, int]:
     """About how often the further inputs run a config, and the default."""
-    return (5, 2) if _only_rewrites(runner) else (18, 9)
+    return (5, 2) if only_rewrites(runner) else (18, 9)
 
 
-def _only_rewrites(runner: TrialRunner) -> bool:
+def only_rewrites(runner: TrialRunner) -> bool:
     """Whether every config computes what the default does by construction, so that only a compiler can be at fault."""
     return runner.problem.identity.origin == Origin.CAPTURED
 
@@ -51,7 +51,7 @@ class Examiner:
         is_cpu = self._runner.device.kind == "cpu"
         spare = min(_OPTIONAL_SECONDS_ON_CPU if is_cpu else _OPTIONAL_SECONDS, self._runner.budget.left)
         optional = {case: case.optional for case in cases}
-        if _only_rewrites(self._runner):
+        if only_rewrites(self._runner):
             optional = {case: not _tells_of_rewrites(case) for case in cases if _may_tell_of_rewrites(case)}
             spare -= _RUNS_OF_A_CASE * self._runner.run_seconds(self._runner.default_us)
         failed: dict[Config, Trial] = {}

@@ -25,8 +25,7 @@ from lwstune.tuning.trial_runner import TrialRunner
 
 _BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
 _LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
-_TRIALS_PER_BUILD = {"cpu": 0.5}
-_TRIALS_PER_BUILD_ELSEWHERE = 10.0
+_TRIALS_PER_BUILD, _TRIALS_PER_QUICK_BUILD = 10.0, 0.5
 # Parameters that kill this many workers, and never pass, are given up at every local size.
 _DEATHS = 3
 _WIDE_X, _WIDE_GROUP = 64, 256
@@ -37,8 +36,10 @@ class Explorer:
         self._runner, self._pool, self._options = runner, pool, options
         self._problem, self._space, self.device = runner.problem, runner.space, runner.device
         limits = runner.limits(runner.default)
-        self._batch = _BATCH_WHEN_BUILT if pool.all_built else max(_BATCH_WHEN_BUILDING, pool.compilers)
-        build_cost = _TRIALS_PER_BUILD.get(self.device.kind, _TRIALS_PER_BUILD_ELSEWHERE)
+        shares_builds = not (pool.all_built or pool.builds_singly)
+        self._batch = max(_BATCH_WHEN_BUILDING, pool.compilers) if shares_builds else _BATCH_WHEN_BUILT
+        builds_quickly = self.device.kind == "cpu" and not pool.builds_singly
+        build_cost = _TRIALS_PER_QUICK_BUILD if builds_quickly else _TRIALS_PER_BUILD
         self._hints = Hints(
             self.device.kind,
             limits.preferred_multiple if limits else 1,
@@ -56,7 +57,7 @@ class Explorer:
         return Search(self._space, seed=int(self._options.seed), hints=self._hints, sampler=self._options.sampler)
 
     def set_up(self) -> None:
-        """The costly part of `begin`, which needs no trial."""
+        """Does the costly part of `begin`, which needs no trial."""
         self._candidates = self._search.candidates
 
     def begin(self, known: Sequence[Trial], guesses: Iterable[Config]) -> None:
@@ -88,7 +89,7 @@ class Explorer:
         return int(np.count_nonzero(self._candidates.open)) + len(self._search.running) + unknown
 
     def settled(self) -> bool:
-        """Never after one batch, since that was chosen before any of its times were known."""
+        """Whether more trials are unlikely to pay. The first batch cannot tell, as it was chosen without any times."""
         return len(self._told) >= 2 * self._batch and self._search.settled()
 
     @property
@@ -97,7 +98,7 @@ class Explorer:
         return self._search.patience.guess_holds
 
     def suggested(self, most: int) -> list[int]:
-        """The sampler names no row twice, so those beyond `most` are kept for the next call."""
+        """The sampler's next rows. It names none twice, so those beyond `most` are kept for the next call."""
         self.plan()
         rows, self._planned = self._planned[:most], self._planned[most:]
         return rows
@@ -163,7 +164,7 @@ class Explorer:
         return replace(counts, not_sampled={config: reason for config, reason in reasons.items() if reason})
 
     def _why_not_sampled(self, config: Config) -> str:
-        """Empty for the default, and for a config that the caller's sampler chose."""
+        """Says why a config ran although the caller's sampler did not choose it; empty if it did."""
         if config == self._runner.default:
             return ""
         if config in self._options.first:
@@ -199,7 +200,7 @@ class Explorer:
         self._search.exclude(rule, reason)
 
     def _default_in_wide_groups(self) -> Iterator[int]:
-        """A CPU's compiler vectorises plain code across a wide group, so a narrow one can hide the best parameters."""
+        """The default's rows, those with wide groups first: a CPU's compiler vectorises plain code across those."""
 
         def misfit(size: Size) -> float:
             return abs(math.log2(size[0] / _WIDE_X)) + abs(math.log2(math.prod(size) / _WIDE_GROUP))
@@ -209,7 +210,7 @@ class Explorer:
                 yield row
 
     def _rows_with_new_values(self, known: Sequence[Trial]) -> Iterator[int]:
-        """When a search goes on, each parameter value that it has not met is tried beside the best so far."""
+        """For a search that goes on, a row for each parameter value that it has not met, beside the best so far."""
         if len(known) < 2:
             return
         best = min(known, key=lambda trial: trial.time_us or math.inf).config

@@ -20,7 +20,7 @@ Timer = Callable[[Sequence[Config], int], Sequence[float | None]]
 FEWEST_ROUNDS = 7
 # The first look proves nothing, and only drops those that have lost every round.
 _LOOKS = (3, FEWEST_ROUNDS, 15, 31, 63)
-_WORTHWHILE = 0.98  # of the default's time
+_WORTHWHILE, _WORTH_COSTLY_ROUNDS = 0.98, 0.96  # of the default's time
 _WINS_A_ROUND = 0.99
 _LUCK = 0.01
 # So large a gain is no accident of timing, and may lose a round in seven to a busy machine.
@@ -57,9 +57,12 @@ def final_round(
         leader = samples[ranked[0]]
         behind = {config: _ratios(samples[config], leader) for config in ranked[1:]}
         if look < FEWEST_ROUNDS:
-            if min(min(each) for each in ratios.values()) >= _WINS_A_ROUND:
+            never_won = min(min(each) for each in ratios.values()) >= _WINS_A_ROUND
+            # Costly rounds go on only for a challenger that is well ahead.
+            is_costly = time.monotonic() - start > _DECIDING_SECONDS
+            if never_won or (is_costly and median(ratios[ranked[0]]) > _WORTH_COSTLY_ROUNDS):
                 break
-            racing = [default, ranked[0], *(config for config in behind if min(behind[config]) <= 1)]
+            racing = [default, ranked[0], *(config for config in behind if min(behind[config]) <= 1 and not is_costly)]
             continue
         rivals = [config for config in behind if _lower_quartile(behind[config]) < 1 - _TIED]
         racing = [default, ranked[0], *rivals]
@@ -98,7 +101,7 @@ def _lower_quartile(values: Sequence[float]) -> float:
 
 
 def _beats(ratios: Sequence[float]) -> bool:
-    """A sign test: would an equal config win this many rounds by luck?"""
+    """Whether a gain is worthwhile and, by a sign test, more than an equal config would get by luck."""
     rounds, wins = len(ratios), sum(ratio < _WINS_A_ROUND for ratio in ratios)
     luck = sum(math.comb(rounds, count) for count in range(wins, rounds + 1)) / 2**rounds
     return (

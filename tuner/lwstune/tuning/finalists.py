@@ -13,7 +13,7 @@ from statistics import median
 
 from lwstune.model.config import Config
 from lwstune.model.result import Finalist, Trial
-from lwstune.tuning.examiner import Examiner, runs_of_an_exam
+from lwstune.tuning.examiner import Examiner, only_rewrites, runs_of_an_exam
 from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.part_timing import UNCHECKED
 from lwstune.tuning.rewrite_checks import RewriteChecks
@@ -22,7 +22,9 @@ from lwstune.worker.messages import STEADY_US, Kind
 
 _CHALLENGERS, _HURRIED_CHALLENGERS, _CONTENDS = 4, 2, 1.25
 # A default that is this far behind, and not short, is not timed in every round.
-_OUTCLASSED, _NOT_SHORT_US, _LONG_US, _FEW_ROUNDS = 2.0, 200.0, 20_000.0, 3
+_OUTCLASSED, _NOT_SHORT_US, _FEW_ROUNDS = 2.0, 200.0, 3
+# A few rounds prove this gain on a launch this long.
+_CLEAR_GAIN, _LONG_US = 1.25, 20_000.0
 _SCALAR_TRIALS, _HOPED_GAIN = 4, 8
 # A launch that takes this long is measured well enough in the search to tell a contender.
 _COSTLY_US, _WORTHWHILE = 4_000.0, 0.97
@@ -50,14 +52,15 @@ def is_late(runner: TrialRunner, best_us: float) -> bool:
 def _turns(default_us: float, fastest_us: float, otherwise: float) -> tuple[float, float]:
     """How often the final round times the default and a challenger. A clear gain on a long launch needs few turns."""
     if default_us <= max(_NOT_SHORT_US, _OUTCLASSED * fastest_us):
-        return otherwise, otherwise
+        turns = _FEW_ROUNDS if default_us > max(_LONG_US, _CLEAR_GAIN * fastest_us) else otherwise
+        return turns, turns
     if default_us > STEADY_US:
         return 0, _FEW_ROUNDS
     return 1 if default_us > _LONG_US else _FEW_ROUNDS, _FEW_ROUNDS if fastest_us > _LONG_US else otherwise
 
 
 class Finals:
-    """`trials` is kept up to date: `keep` gets the new trial of every config that falls."""
+    """Races and examines a problem's best configs. `keep` gets the new trial of each that falls, as `trials` does."""
 
     def __init__(
         self, runner: TrialRunner, trials: Mapping[Config, Trial], keep: Callable[[Trial], None], hurried: bool = False
@@ -70,11 +73,11 @@ class Finals:
     def finalists(
         self, stored: Config | None, search_on: Callable[[list[Trial]], Mapping[Config, Trial]]
     ) -> list[Finalist]:
-        """The winner comes first. The last search's winner, `stored`, defends its place.
+        """Gives the finalists, the winner first. The last search's winner, `stored`, defends its place.
 
         If the winner falls, the search was misled by a wrong config, and `search_on` takes it up with the truth.
         """
-        if self.runner.findings.data_hides_faults:
+        if self.runner.findings.data_hides_faults and not only_rewrites(self.runner):
             leader = self.ranked()[:1]
             self._sweep([Kind.CONSTANT, Kind.NOISE])
             if self.ranked()[:1] != leader:
@@ -106,7 +109,7 @@ class Finals:
         return not failures
 
     def race(self, challengers: Sequence[Config]) -> list[Finalist]:
-        """The final round. The winner comes first, and is the default unless another is proven faster."""
+        """Holds the final round. The winner comes first, and is the default unless another is proven faster."""
         challengers = [config for config in challengers if self._is_right(config)]
         default, usual = self._default, self.trials[self._default]
         default_us = usual.time_us or math.inf
@@ -117,7 +120,7 @@ class Finals:
         fresh: dict[Config, list[float]] = defaultdict(list, {} if default_turns else {default: [default_us]})
 
         def timer(configs: Sequence[Config], _round_number: int, hold: bool = True) -> list[float | None]:
-            """A config that has had its turns answers with its usual time."""
+            """Times the configs in turn. One that has had its turns answers with its usual time."""
             left = {c: (default_turns if c == default else turns) - len(fresh[c]) for c in configs}
             timed = [n for n, config in enumerate(configs) if configs[:n].count(config) < left[config]]
             times = dict(zip(timed, self._time([configs[n] for n in timed], hold), strict=True))
@@ -186,7 +189,7 @@ class Finals:
         return self.trials[config].passed
 
     def _sweep(self, kinds: Collection[Kind] | None = None) -> None:
-        """Where one config has hidden a fault, many may have. So the fastest are examined, as far as that is cheap."""
+        """Examines the fastest configs, as far as that is cheap. Where one has hidden a fault, many may have."""
         allowed = _SWEEP_SECONDS.get(self.runner.device.kind, _SWEEP_SECONDS_ELSEWHERE)
         affordable = self._affordable(self.ranked(), allowed)
         if kinds is None:

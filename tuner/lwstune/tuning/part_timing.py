@@ -19,7 +19,8 @@ from lwstune.worker.messages import TrialFailed
 UNCHECKED = "it was too slow in a short run, so its output was not checked"
 
 _COSTLY_SECONDS = 0.005  # of a checked run
-_PART_US, _SMALLEST_SHARE = 2_500.0, 1 / 64
+_PART_US, _SMALLEST_SHARE, _LARGEST_SHARE, _GROWTH = 2_500.0, 1 / 64, 1 / 8, 3
+_ENOUGH = 0.7  # of the time that the best config would take for the first part
 _PROMISING = 0.95  # of the best time; a config that may be as fast as this is measured in full
 _LEAST_RATIO = 0.4  # of the whole's time over its estimate; below it, a part does more than its share of the work
 # A part must keep the device as busy as the whole does. These are for each compute unit.
@@ -38,10 +39,9 @@ class PartTiming:
         runner = self._runner
         if not self._is_usable or best_us == math.inf or runner.run_seconds(best_us) < _COSTLY_SECONDS:
             return None
-        share = min(max(_PART_US / best_us, _SMALLEST_SHARE), 1)
-        if not self._estimates_us and runner.default_us and self._estimate(runner.default, share):
+        if not self._estimates_us and runner.default_us and self._estimate(runner.default, best_us):
             self.learn(Trial(runner.default, Status.OK, (runner.default_us,)))
-        if not (self._is_usable and (estimate_us := self._estimate(config, share)) and self._ratio < math.inf):
+        if not (self._is_usable and (estimate_us := self._estimate(config, best_us)) and self._ratio < math.inf):
             return None
         estimate_us *= self._ratio
         return Trial(config, Status.PRUNED, (estimate_us,), UNCHECKED) if estimate_us > _PROMISING * best_us else None
@@ -52,19 +52,28 @@ class PartTiming:
             self._ratio = min(self._ratio, min(trial.samples_us) / self._estimates_us[trial.config])
             self._is_usable &= self._ratio > _LEAST_RATIO
 
-    def _estimate(self, config: Config, share: float) -> float | None:
-        runner = self._runner
+    def _estimate(self, config: Config, best_us: float) -> float | None:
+        """Times ever larger parts until one takes long enough to tell. None if the launch has no parts."""
+        runner, share = self._runner, min(max(_PART_US / best_us, _SMALLEST_SHARE), 1)
         launch, *further = runner.launches(config)
-        if further or not runner.limits(config) or not (part := _part_of(launch, share, runner.device)):
+        if further or not runner.limits(config):
             return None
-        try:
-            part_us: float = runner.call_on_data("time_unchecked", (part,), runner.trial_seconds(config))
-        except TrialFailed as failure:
-            # The whole launch will show whether the config is to blame.
-            self._is_usable &= not failure.fatal
-            return None
-        self._estimates_us[config] = part_us * math.prod(launch.global_size) / math.prod(part.global_size)
-        return self._estimates_us[config]
+        done, done_us, wanted_us = 0.0, 0.0, _ENOUGH * share * best_us
+        while part := _part_of(launch, share, runner.device):
+            try:
+                part_us: float = runner.call_on_data("time_unchecked", (part,), runner.trial_seconds(config))
+            except TrialFailed as failure:
+                # The whole launch will show whether the config is to blame.
+                self._is_usable &= not failure.fatal
+                return None
+            covered = math.prod(part.global_size) / math.prod(launch.global_size)
+            # The first groups may have little to do, as at an image's edge. So the rest is judged by the last ones.
+            pace_us = max((part_us - done_us) / (covered - done), part_us / covered)
+            if part_us > wanted_us or covered > _LARGEST_SHARE:
+                self._estimates_us[config] = part_us + (1 - covered) * pace_us
+                return self._estimates_us[config]
+            done, done_us, share = covered, part_us, _GROWTH * covered
+        return None
 
 
 def _part_of(launch: Launch, share: float, device: Device) -> Launch | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from lwstune.model.config import Config
 from lwstune.model.counts import Counts
@@ -17,13 +18,28 @@ from lwstune.tuning.explorer import Explorer
 from lwstune.tuning.trial_runner import TrialRunner
 
 _GUIDED_TRIALS = 40
-_TELLING_TRIALS, _SPARED_SECONDS, _PROMISING = 8, 1.0, 0.95
+# A program's kernel is given up after this many trials and seconds without a clear gain: fewer if each is costly,
+# and more once it has gained something.
+_PATIENCE, _PATIENCE_AFTER_A_GAIN = [(8, 1.0), (3, 2.0)], [(4, 4.0)]
+_PATIENT_LAUNCHES = 8  # a long launch has more to gain, and gets at least the time of so many
+_CLEAR_GAIN = 1.08
 # A rapid search may take this share of the time that the problem took to set up, since less would save little.
 _RAPID_SHARE = 1 / 3
 
 
+class _Gain(NamedTuple):
+    """A time that was clearly better than all before it, and when it was found."""
+
+    time_us: float
+    trials: int
+    moment: float
+
+
 class SearchLoop:
-    """`keep` gets every trial as it ends. `is_late` takes the best time so far, and leaves room for the finalists."""
+    """Measures the configs that the explorer chooses, until the search has settled or a limit is reached.
+
+    `keep` gets every trial as it ends. `is_late` takes the best time so far, and leaves room for the finalists.
+    """
 
     def __init__(
         self,
@@ -39,6 +55,7 @@ class SearchLoop:
         self._default, self._options, self._is_late, self._keep = default, options, is_late, keep
         self.trials: dict[Config, Trial] = {}
         self._best_us = math.inf
+        self._last_gain = _Gain(math.inf, 0, 0)
         self.count = 0  # of configs measured for the first time
 
     def search(self, known: Sequence[Trial], guesses: Sequence[Config], allowed: int) -> str:
@@ -56,12 +73,12 @@ class SearchLoop:
             if config not in self.trials and not explorer.holds(config):
                 self._add(self._runner.measure([config], self._best_us)[0])
         allowed = max(allowed, self.count + len(set(self._options.first) - self.trials.keys()))
-        start = time.monotonic()
+        self._last_gain = _Gain(self._best_us, self.count, time.monotonic())
         is_rapid = mode == Mode.RAPID
         overtime = Overtime(_RAPID_SHARE * (time.monotonic() - self._runner.started) if is_rapid else None)
         stops_early = self._options.stops_early
         while explorer.left and self.count < allowed and not self._out_of_time():
-            if stops_early and self._shows_no_promise(time.monotonic() - start):
+            if stops_early and self._shows_no_promise():
                 return str(mode)
             if stops_early and explorer.settled():
                 needs_no_more = explorer.guess_holds and not is_rapid
@@ -89,12 +106,14 @@ class SearchLoop:
     def counts(self) -> Counts:
         return self._explorer.counts(self.trials.values())
 
-    def _shows_no_promise(self, seconds: float) -> bool:
-        """Whether a program's kernel has cost a good deal and gained nothing. Nobody asked for this one by name."""
-        if self._runner.problem.identity.origin != Origin.CAPTURED or seconds < _SPARED_SECONDS:
+    def _shows_no_promise(self) -> bool:
+        """Whether a program's kernel has cost a good deal since it last gained. Nobody asked for this one by name."""
+        if self._runner.problem.identity.origin != Origin.CAPTURED:
             return False
-        default_us = self.trials[self._default].time_us or math.inf
-        return len(self.trials) > _TELLING_TRIALS and self._best_us > _PROMISING * default_us
+        best_us, trials, moment = self._last_gain
+        patience = _PATIENCE_AFTER_A_GAIN if _CLEAR_GAIN * best_us < self._runner.default_us else _PATIENCE
+        spent, least = time.monotonic() - moment, _PATIENT_LAUNCHES * self._runner.default_us / 1e6
+        return any(self.count - trials >= count and spent > max(seconds, least) for count, seconds in patience)
 
     def _required(self, trial: Trial) -> Trial:
         if not trial.passed:
@@ -105,6 +124,8 @@ class SearchLoop:
         self.trials[trial.config] = trial
         self._best_us = min(self._best_us, trial.time_us or math.inf)
         self.count += 1
+        if _CLEAR_GAIN * self._best_us < self._last_gain.time_us:
+            self._last_gain = _Gain(self._best_us, self.count, time.monotonic())
         self._keep(trial)
 
     def _out_of_time(self) -> bool:
