@@ -1,4 +1,4 @@
-"""Finds the kernels and migrations, which a wheel holds inside the package and a checkout beside it."""
+"""Finds the kernels, migrations and shared C, which a wheel holds inside the package and a checkout beside it."""
 
 from pathlib import Path
 
@@ -7,3 +7,4 @@ _ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 KERNELS = _ROOT / "kernels"
 MIGRATIONS = _ROOT / "db" / "migrations"
+LAYER = _ROOT / "tuner" / "layer"  # a wheel has only the files that the exported header embeds

@@ -25,6 +25,9 @@ class Format(StrEnum):
     LAYER = "layer"
 
 
+_WITH_RANGES = (Format.HEADER, Format.SQLITE)
+
+
 def export(
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="What to write.")],
     target: Annotated[
@@ -62,7 +65,7 @@ def _content(
     from lwstune.store.ranges import stored_ranges
 
     frame = rows.read_rows(path, device, pattern, size=size, trials=trials)
-    ranges = stored_ranges(path, pattern, device) if form in (Format.HEADER, Format.SQLITE) else []
+    ranges = stored_ranges(path, pattern, device, with_rules=form is Format.HEADER) if form in _WITH_RANGES else []
     if frame.empty and not ranges:
         remedy = (
             " that match; `lwstune show` lists what is there"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from lwstune.errors import InputError
 from lwstune.export import Export
+from lwstune.export.rows import OLDER, STALE
 from lwstune.model.config import Config
 from lwstune.model.identity import Origin
 from lwstune.model.record import BOUNDS_CHECKED
@@ -60,8 +61,8 @@ def _why_not(result: dict[Any, Any]) -> str | None:
     if ";" in result["config_id"]:
         return "with a semicolon in the config_id, which would end ACL's key"
     if result["guess_only"]:
-        return "of an older lwstune, which checked them less (tuning again renews them)"
-    return "stale (tuning again renews them)" if result["stale"] else None
+        return OLDER
+    return STALE if result["stale"] else None
 
 
 def _by_key(results: list[dict[Any, Any]]) -> dict[str, Config]:

@@ -21,6 +21,7 @@ class Declaration(NamedTuple):
     scalars: tuple[Scalar, ...] = ()  # at which `digests` were made
     digests: tuple[tuple[Size, str], ...] = ()  # at some sizes, of the default's and the config's launches
     is_generated: bool = False  # a function makes the source, so no host has it
+    reads_scalars: bool = False  # a function sees them, so without Python the steps are right only at `scalars`
 
 
 class Rule(NamedTuple):

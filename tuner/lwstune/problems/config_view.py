@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -160,6 +160,29 @@ def quick_views(config: Config, size: Size) -> Callable[[Sequence[Any]], ConfigV
         return made
 
     return view
+
+
+class _WatchedArguments(Sequence[Any]):
+    def __init__(self, args: Sequence[Any]) -> None:
+        self._args, self.gave_scalar = args, False
+
+    def __len__(self) -> int:
+        return len(self._args)
+
+    def __getitem__(self, index: Any) -> Any:
+        self.gave_scalar |= isinstance(index, slice) or isinstance(self._args[index], np.generic)
+        return self._args[index]
+
+
+def reads_scalars(functions: Iterable[Function], config: Config, size: Size, args: Sequence[Any]) -> bool:
+    """Whether any of the functions takes a scalar from `c.args`. One that fails is assumed to."""
+    watched = _WatchedArguments(args)
+    try:
+        for function in functions:
+            function(ConfigView(config, size, watched))
+    except Exception:
+        return True
+    return watched.gave_scalar
 
 
 def ask(what: str, function: Callable[..., Any], view: ConfigView, *args: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +24,7 @@ from lwstune.model.rule import Declaration, Rule
 from lwstune.model.source import Source, digest_of
 from lwstune.model.step import Step, StepArgument, all_given
 from lwstune.opencl.call_arguments import derived
-from lwstune.problems.config_view import ArgumentInfo, ConfigView, ask, extents_of
+from lwstune.problems.config_view import ArgumentInfo, ConfigView, ask, extents_of, reads_scalars
 from lwstune.problems.declarations import listed_values, macros_of, sample_params
 from lwstune.problems.declared import DeclaredProblem
 from lwstune.problems.kernel import Extent, Kernel
@@ -212,7 +213,10 @@ class KernelProblem(DeclaredProblem):
         return tuple(filter(None, rules))
 
     def declaration(self, config: Config | None, digests: Sequence[tuple[Size, str]] = ()) -> Declaration:
-        return super().declaration(config, digests)._replace(is_generated=bool(self.kernel.generator))
+        functions, asked = itertools.chain(*self.kernel.changing, filter(callable, self.args)), config or self.sample
+        reads = reads_scalars(functions, Config(self._local_size_of(asked), asked.params), self.size, self.args)
+        declared = super().declaration(config, digests)
+        return declared._replace(is_generated=bool(self.kernel.generator), reads_scalars=reads)
 
     def variant(self, config: Config) -> Variant:
         kernel, defines = self.kernel, self.kernel.defines

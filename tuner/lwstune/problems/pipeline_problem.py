@@ -19,6 +19,7 @@ from lwstune.model import launch
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
 from lwstune.model.launch import Memory
+from lwstune.model.rule import Declaration
 from lwstune.model.source import digest_of
 from lwstune.model.step import Given, Step
 from lwstune.opencl.call_arguments import is_memory
@@ -155,6 +156,10 @@ class PipelineProblem(DeclaredProblem):
             for problem, own in self._step_configs(config, device)
             for variant, items, local_size, arguments, _ in problem.launches(own, device)
         )
+
+    def declaration(self, config: Config | None, digests: Sequence[tuple[Size, str]] = ()) -> Declaration:
+        is_generated = any(step.problem.kernel.generator for step in self._surveyed(self.device))
+        return super().declaration(config, digests)._replace(is_generated=is_generated, reads_scalars=True)
 
     def files(self, config: Config) -> dict[Path, str]:
         pairs = self._step_configs(config, self.device)

@@ -47,17 +47,25 @@ def packed(fields: Iterable[Field]) -> bytes:
 
 def rule_fields(guard: Guard, steps: Sequence[Step], build_number: Callable[[Variant], int]) -> list[Field]:
     """Encodes a rule, but for its device, program and kernel. The caller keeps the builds, and counts them from 1."""
+    sizes = _flat(_by_axis(guard.low, guard.high, guard.local_size, guard.offset))
+    return [len(guard.low), *sizes, *packed_conditions(guard), packed_steps(steps, build_number)]
+
+
+def packed_conditions(guard: Guard) -> list[bytes]:
+    """Encodes the remainders, the scalars, the extents and the buffers."""
     scalars = ((number, *_argument(value)) for number, value in guard.scalars)
     extents = ((each.number, each.or_longer, len(each.formulas), *_formulas(each.formulas)) for each in guard.extents)
-    return [
-        len(guard.low),
-        *_flat(_by_axis(guard.low, guard.high, guard.local_size, guard.offset)),
-        packed(_flat(map(_remainders, guard.remainders))),
-        packed(_flat(scalars)),
-        packed(_flat(extents)),
-        packed(_buffers(guard)),
-        packed(_flat(_step(step, build_number(step.variant) if step.variant else 0) for step in steps)),
-    ]
+    return list(
+        map(packed, [_flat(map(_remainders, guard.remainders)), _flat(scalars), _flat(extents), _buffers(guard)])
+    )
+
+
+def packed_steps(steps: Sequence[Step], build_number: Callable[[Variant], int]) -> bytes:
+    return packed(_flat(_step(step, build_number(step.variant) if step.variant else 0) for step in steps))
+
+
+def packed_sampler(sampler: Sampler) -> bytes:
+    return struct.pack("=3I", *sampler)
 
 
 def _flat(lists: Iterable[Iterable[Field]]) -> list[Field]:
@@ -118,5 +126,5 @@ def _argument(argument: StepArgument) -> list[Field]:
         case Local() | Scratch():
             return _argument(Computed(argument.nbytes, argument))
         case Sampler():
-            return [ArgumentCode.SAMPLER, struct.pack("=3I", *argument)]
+            return [ArgumentCode.SAMPLER, packed_sampler(argument)]
     return [ArgumentCode.NULL]

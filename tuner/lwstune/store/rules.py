@@ -28,6 +28,7 @@ def plain_rule(rule: Rule) -> dict[str, Any]:
         "scalars": [(number, dtype, value.hex()) for number, dtype, value in rule.declaration.scalars],
         "digests": rule.declaration.digests,
         "is_generated": rule.declaration.is_generated,
+        "reads_scalars": rule.declaration.reads_scalars,
     }
     return {
         "config_id": rule.config_id,
@@ -46,6 +47,7 @@ def parse_rule(plain: Mapping[str, Any], source_of: SourceReader) -> Rule:
         tuple(Scalar(number, dtype, bytes.fromhex(value)) for number, dtype, value in declared["scalars"]),
         tuples(declared["digests"]),
         declared["is_generated"],
+        declared["reads_scalars"],
     )
     steps, replaced = (tuple(Step(*_fields(each, source_of)) for each in plain[key]) for key in ("steps", "replaced"))
     return Rule(
