@@ -132,7 +132,7 @@ def _captured(rows: Sequence[Row], source: Path) -> Iterator[HostProblem]:
 
 
 def _ranges(ranges: Sequence[StoredRange], left_out: LeftOut) -> Iterator[HostProblem]:
-    newest_first = sorted(ranges[::-1], key=lambda each: each.stale)
+    newest_first = sorted(ranges, key=lambda each: not each.stale)[::-1]
     versions = [
         ((each.device.name, each.size_range.family), each.size_range.digest, each.stale) for each in newest_first
     ]

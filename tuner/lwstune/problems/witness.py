@@ -20,7 +20,7 @@ class Witness:
 
     def __init__(self, problem: DeclaredProblem, rule: Rule, device: Device) -> None:
         assert rule.declaration, "only a user's problem has a declaration"
-        wanted, scalars, digests, _ = rule.declaration
+        wanted, scalars, digests, *_ = rule.declaration
         self.rule, self.holds = rule, True
         # As the declaration lists their values, at a size where both can run.
         self.config = wanted
