@@ -92,10 +92,10 @@ def outputs(queue, kernels, launch):
     return contents.tobytes()
 
 
-def check_rewrites(queue, problem, seed=0, count=3):
+def check_rewrites(queue, problem, seed=0, count=3, only=bool):
     """Tries some of a GPU's configs, with their fallbacks. Gives those that it tried."""
     device, kernels = replace(Device.of(queue.device), kind="gpu"), ProgramCache(queue)
-    space = list(problem.space(device))
+    space = list(filter(only, problem.space(device)))
     configs = random.Random(seed).sample(space, min(count, len(space)))
     configs += problem.fallbacks(configs[0])
     launches = [problem.launches(config, device)[0] for config in configs]

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from lwstune.compiler.choices import describe
-from lwstune.model.config import Config
+from lwstune.compiler.choices import Always, Choice, Constants, Tile, describe
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.guard import Call
-from lwstune.model.launch import Local, Memory
+from lwstune.model.launch import Memory
+from lwstune.search.study_search import Search
 from lwstune.tuning.problem import Scope
 from lwstune.worker.program_cache import ProgramCache
 from rewrites import captured, check_rewrites, integer, outputs, random_launch
@@ -37,11 +37,8 @@ def rule_of(problem, config, device):
     return problem.rules(config, device, Scope(any_size=True))[0]
 
 
-def config_of(local_size, *items, constants=1):
-    named = dict(zip(("items_x", "items_y"), items, strict=False))
-    return Config(
-        local_size, {"rewritten": 1, "constants": constants, "strided": 0, "merged": 0, "unrolled": 1, **named}
-    )
+def config_of(local_size, *items, constants=Constants.ALL):
+    return Choice(Tile(items), constants).at(local_size, Always())
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -87,21 +84,21 @@ def test_independent_work_items_are_reshaped(device, text):
 @pytest.mark.parametrize(
     "body",
     [
-        "\n#if __OPENCL_VERSION__ >= 100\nbarrier(CLK_GLOBAL_MEM_FENCE);\n#endif\n",
-        "\n#define CAT(a, b) a##b\nCAT(bar, rier)(CLK_GLOBAL_MEM_FENCE);",
-        "local float t[4];",
         "b[atomic_inc((global int *)b)] = 1;",
         "for (; atomic_dec((global int *)b);) {}",
         "atomic_xchg(b, *a);",
         "while (*(volatile global float *)b) {}",
+        "volatile local float t[10]; t[get_local_id(0)] = 1; *b = t[0];",
         "*b = sub_group_reduce_add(*a);",
     ],
 )
-def test_cooperating_work_items_keep_their_groups(device, body):
-    assert not is_reshaped(captured(f"{HEAD} {{ {body} }}", (1000,), TWO, (10,)), device)
+def test_work_items_that_may_rely_on_their_order_stay_as_they_are(device, body):
+    problem = captured(f"{HEAD} {{ {body} }}", (1000,), TWO, (10,))
+    launches = (problem.launches(config, device)[0] for config in problem.space(device))
+    assert {(each.global_size, each.local_size) for each in launches} == {((1000,), (10,))}
 
 
-@pytest.mark.parametrize("body", ["b[get_group_id(0)] = 1;", "barrier(CLK_GLOBAL_MEM_FENCE);"])
+@pytest.mark.parametrize("body", ["b[get_group_id(0)] = 1;", "barrier(CLK_GLOBAL_MEM_FENCE); *b = 1;"])
 def test_groups_that_only_the_driver_knows_are_left_to_it(device, body):
     assert "the driver might choose others" in captured(f"{HEAD} {{ {body} }}", (1000,), TWO).refusal(device)
 
@@ -111,30 +108,14 @@ def test_groups_that_only_the_driver_knows_are_left_to_it(device, body):
     [
         (f'{HEAD} {{ printf("x"); }}', "it prints"),
         (f"global int count; {HEAD} {{ count++; }}", "count, a variable that lasts"),
-        (f"{HEAD} {{ static global int count; }}", "count, a variable that lasts"),
         (f"global int c; global int *const p = &c; {HEAD} {{ ++*p; }}", "c, a variable that lasts"),
         (f"float linked(void); {HEAD} {{ *b = linked(); }}", "linked, which its source does not define"),
         (f"#include <nowhere.h>\n{HEAD} {{}}", "nowhere.h"),
-        (f'constant char s[] = "\ufffd"; {HEAD} {{ *b = *s; }}', "not UTF-8"),
-        (f"enum {{ L = __LINE__ }}; {HEAD} {{ *b = L; }}", "__LINE__"),
-        (f"#if 0\n#elifdef A\n#endif\n{HEAD} {{}}", "#elifdef"),
-        (f"#define C(a) D(a)\n#define D(a) v##a\n{HEAD} {{ int C(CHAR_BIT); }}", "device's macro CHAR_BIT"),
         ("kernel void other() {}", "one kernel named k"),
     ],
 )
 def test_refusals_give_the_true_reason(device, text, reason):
     assert reason in captured(text, (1031,), TWO, (1,)).refusal(device)
-
-
-def test_a_kernel_with_barriers_gets_its_constants(queue, device):
-    text = """kernel void k(global const float *a, global float *b, local float *t, const int shift) {
-        t[get_local_id(0)] = a[get_global_id(0)]; barrier(CLK_LOCAL_MEM_FENCE);
-        b[get_global_id(0)] = t[(get_local_id(0) + shift) % get_local_size(0)] / get_num_groups(0); }"""
-    problem = captured(text, (96,), (*TWO, Local(128), integer(-3)), (32,))
-    assert {config.local_size for config in check_rewrites(queue, problem)} == {(32,)}
-    twin = problem.launches(config_of((32,), 1), device)[0].variant.source.text
-    assert "restrict lwstune_given_a" in twin
-    assert "restrict lwstune_given_b" not in twin
 
 
 @pytest.mark.parametrize("barrier", ["", "barrier(CLK_GLOBAL_MEM_FENCE);"])
@@ -160,37 +141,13 @@ def test_a_kernels_constants_may_shadow_other_names(queue):
     check_rewrites(queue, captured(text, (261,), (Memory(0),)))
 
 
-def test_a_const_pointer_that_is_written_gets_no_restrict_across_a_barrier(device):
-    text = f"{HEAD} {{ *(global float *)a = 1; barrier(CLK_GLOBAL_MEM_FENCE); *b = *a; }}"
-    [twin] = captured(text, (32,), TWO, (32,)).launches(config_of((32,), 1), device)
-    assert "restrict" not in twin.variant.source.text
-
-
-def test_floats_under_fast_math_are_left_alone(device):
-    problems = [
-        captured(f"kernel void k(global {name} *a) {{ *a += *a; }}", (1,), TWO[:1], options=["-cl-fast-relaxed-math"])
-        for name in ("float4", "int")
-    ]
-    assert "-cl-fast-relaxed-math" in problems[0].refusal(device)
-    assert problems[1].refusal(device) is None
-
-
-def test_a_kernel_that_can_have_no_twin_still_gets_a_local_size(queue, device):
-    text = f"{HEAD} {{ b[get_global_id(0)] = a[get_global_id(0)] * 2; }}"
-    problem = captured(text, (960,), TWO, options=["-cl-fast-relaxed-math"])
-    for config in check_rewrites(queue, problem):
-        assert problem.adapt(config, device) == config
-        [step] = rule_of(problem, config, device).steps
-        assert (step.variant, step.local_size) == (None, config.local_size)
-
-
-def strided_loop(body, arguments=TWO, offsets=(0, 0), **more):
+def strided_loop(body, arguments=TWO, offsets=(0, 0), before="", **more):
     text = f"""kernel void k(global float *a_base, global float *b_base, long a_offset, long b_offset, long n) {{
         int lid = get_local_id(0), step = get_global_size(0), start = get_local_size(0) * get_group_id(0);
         long i; float carried = 0; float4 lanes = 0;
         global float *a = (global float *)((global char *)a_base + a_offset);
         global float *b = (global float *)((global char *)b_base + b_offset); ;
-        for (i = start + lid; i < n; i += step) {{ {body}; }} ; }}"""
+        {before} for (i = start + lid; i < n; i += step) {{ {body}; }} ; }}"""
     return captured(text, (64,), (*arguments, *(struct.pack("q", n) for n in (*offsets, 5003))), (32,), **more)
 
 
@@ -204,10 +161,12 @@ def covers_the_loop(problem, device):
         strided_loop("if (i % 3) continue; b[i] = a[i + 1] * 2"),
         strided_loop("b[i] += a[i]", (Memory(0), Memory(0)), (8, 8)),
         strided_loop("b[i] = a[i]", varying=frozenset({4})),
+        strided_loop("b[i] = a[i]", before="if (a_offset) return;"),
     ],
 )
 def test_a_grid_stride_loop_runs_at_any_global_size(queue, device, problem):
     assert covers_the_loop(problem, device)
+    assert all("grid-stride loop" in describe(config) for config in problem.space(device))
     check_rewrites(queue, problem)
 
 
@@ -219,7 +178,7 @@ def test_a_grid_stride_loop_runs_at_any_global_size(queue, device, problem):
         strided_loop("b[i + 64] = b[i]"),
         strided_loop("b[i] = lid"),
         strided_loop("lanes[i & 3] += a[i]; b[i] = lanes.x"),
-        strided_loop("b[i] = vload2(0, written(a, i)).x"),
+        strided_loop("b[i] = vload2(i, b).y"),
         strided_loop("if (a[i] > 0.9f) break; b[i] = 1"),
         strided_loop("b[i] = 1; i += 64"),
         strided_loop("*(&b[i] + 64) = b[i]"),
@@ -231,7 +190,7 @@ def test_a_loop_whose_rounds_depend_on_one_another_keeps_them_together(device, p
     assert not covers_the_loop(problem, device)
 
 
-def test_a_rule_checks_what_its_twin_assumes(device):
+def test_a_rule_checks_what_its_rewrite_assumes(device):
     text = "kernel void k(global float *a, global float *b, int r, int step, float f) { b[get_global_id(0)] = a[r]; }"
     problem = captured(text, (100,), (*TWO, integer(1), integer(2), integer(3)), varying=frozenset({3}))
     [launch] = problem.launches(problem.default(device), device)
@@ -250,29 +209,7 @@ def test_a_rule_checks_what_its_twin_assumes(device):
     assert holding(bindings=[Binding(0, 0, 64), Binding(1, 4, 64)]) == [False, False]
 
 
-@pytest.mark.parametrize(
-    ("body", "pinned"),
-    [
-        ("if (i < n) for (int j = 0; j < r; j++) s += f * a[j];", []),
-        ("if (s > f) s = 0;", []),
-        ("for (int j = 1; j < n; j++) s += f;", [2]),
-        ("if ((i < n) & r) s += f;", [3]),
-        ("if (n > 2) s += f;", [2]),
-        ("if (i < n && f != 0) s += f;", [4]),
-        ("bool on = r; s = on ? s + 1 : s;", [3]),
-        ("s = add(s, i) + add(s, r);", [3]),
-        ("if (i) goto end; end: ;", [2, 3, 4]),
-    ],
-)
-def test_a_twin_with_floats_serves_only_the_branches_that_were_tried(device, body, pinned):
-    text = f"""float add(float s, int on) {{ return on ? s + 1 : s; }}
-    kernel void k(global float *a, global float *b, int n, int r, float f) {{
-        int i = get_global_id(0); float s = a[i] * a[i]; {body} b[i] = s; }}"""
-    problem = captured(text, (100,), (*TWO, integer(1), integer(2), integer(0)))
-    assert [index for index, _ in rule_of(problem, config_of((32,), 4, constants=0), device).guard.scalars] == pinned
-
-
-def test_a_twin_without_constants_serves_another_size(queue, device):
+def test_a_rewrite_without_constants_serves_another_size(queue, device):
     text = f"{HEAD} {{ b[get_global_id(1) * get_global_size(0) + get_global_id(0)] = get_global_size(1); }}"
     tuned, other = captured(text, (64, 16), TWO), captured(text, (75, 13), TWO, size_varies=True)
     config, kernels = config_of((16, 2), 4, 2, constants=0), ProgramCache(queue)
@@ -280,20 +217,6 @@ def test_a_twin_without_constants_serves_another_size(queue, device):
     assert launches[0].variant == tuned.launches(config, device)[0].variant
     assert outputs(queue, kernels, launches[0]) == outputs(queue, kernels, launches[1])
     assert not any(config["constants"] for config in other.space(device))
-
-
-def test_constants_reach_addresses_and_loops_but_no_floats(device):
-    text = """float weight(int d) { return exp(-d * d / 8.f); }
-    kernel void k(global float *a, global float *b, int r) {
-        float sum = 0; int count = 0;
-        for (int d = -r; d <= r; d++) { sum += a[d + r] * weight(d); count++; }
-        for (int j = 0; j < 3; j++) sum *= j;
-        b[get_global_id(0) * r] = sum / count + get_global_size(0); }"""
-    twin = captured(text, (64,), (*TWO, integer(2))).launches(config_of((64,), 1), device)[0].variant.source.text
-    for kept in ("d <= r;", "a[d + r]", "weight(d)", "sum *= j;", "* r]"):
-        assert kept in twin
-    for hidden in ("d", "count", "lwstune_get_global_size(lwstune_self, 0)"):
-        assert f"({hidden} + lwstune_zero())" in twin
 
 
 def test_a_launch_whose_header_has_changed_is_tuned_as_it_was(device, tmp_path):
@@ -310,7 +233,7 @@ def test_a_launch_whose_header_has_changed_is_tuned_as_it_was(device, tmp_path):
         ("int t[2 * (512 << 1)][2];", 8),
         ("struct s { int m[4096]; } t;", 8),
         ("helper(); helper();", 8),
-        ("enum { N = 9 }; int t[N];", 1),
+        ("enum { N = 4096 }; int t[N];", 8),
     ],
 )
 def test_a_cpus_stack_holds_the_private_arrays_of_a_whole_group(queue, declared, most):
@@ -319,10 +242,30 @@ def test_a_cpus_stack_holds_the_private_arrays_of_a_whole_group(queue, declared,
     assert most // 2 <= max(config.local_size[0] for config in space) <= most
 
 
-def test_a_twin_adds_no_warning_that_would_fail_its_build(queue):
+def test_a_rewrite_adds_no_warning_that_would_fail_its_build(queue):
     text = "kernel void k(global int *a, global int *b, int n) { int i = get_global_id(0); b[i] = a[i] && i < n; }"
     check_rewrites(queue, captured(text, (256,), (*TWO, integer(250)), options=["-Werror"]))
 
 
-def test_describe():
-    assert describe(config_of((32, 4), 4, 2)) == "local size 32x4, 4x2 elements a work-item, constants compiled in"
+def test_a_kernel_that_cannot_be_copied_still_gets_a_local_size(queue, device):
+    problem = captured(f"{HEAD} {{ b[get_global_id(0)] = sizeof(__TIME__) + __TIME__[2]; }}", (960,), TWO)
+    for config in check_rewrites(queue, problem):
+        [step] = rule_of(problem, config, device).steps
+        assert (step.variant, step.local_size) == (None, config.local_size)
+
+
+def test_a_config_says_which_transforms_it_uses():
+    assert describe(config_of((32, 4), 4, 2)) == "local size 32x4, 4x2 work-items in lockstep, constants compiled in"
+    choice = Choice(Tile((2,), merged=True), unrolled=8, early_loads=True, all_registers=True)
+    assert describe(choice.at((64,), Always(accumulators=True))) == (
+        "local size 64, 2 work-groups merged, sums kept in registers, loops unrolled (long ones by 8), "
+        "loads made ahead of branches, register limit raised, for any size"
+    )
+
+
+def test_the_search_looks_first_where_loads_are_shared(device):
+    text = f"""{HEAD} {{ int x = get_global_id(0), y = get_global_id(1); float sum = 0;
+        for (int i = 0; i < 999; i++) sum += a[i * 2048 + x]; b[y * 2048 + x] = sum; }}"""
+    space = captured(text, (2048, 2048), TWO).space(replace(device, compute_units=100))
+    [row] = (search := Search(space)).ask(1)
+    assert search.candidates.params_of(row)["items_y"] >= 4

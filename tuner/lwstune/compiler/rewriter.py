@@ -57,8 +57,8 @@ class Rewriter:
         self._launch, self._device, self._size = launch, device, known.size
         self._constants, self._size_varies = constants, size_varies
         self.read_only, self.values = known.read_only, known.values
-        is_bound = known.keeps_groups or known.sees_groups or known.requires_local_size
-        if known.no_rewrite and (is_bound or not (regroup and self._regroupings)):
+        self._may_regroup = regroup and not (known.keeps_groups or known.sees_groups or known.requires_local_size)
+        if known.no_rewrite and not self._regroupings:
             raise Untouched(known.no_rewrite)
         if known.sees_groups and not (launch.local_size or known.requires_local_size):
             raise Untouched("it depends on its work-groups, and the driver might choose others for a copy of it")
@@ -98,10 +98,10 @@ class Rewriter:
         default = unchanged(self._size, self._launch.local_size)
         if config.params.keys() != default.params.keys():
             return None
-        if self._known.no_rewrite:
-            return config if config == default or config in self._regroupings else None
         if not config["rewritten"]:
-            return default
+            return config if config in self._regroupings else default
+        if self._known.no_rewrite:
+            return None
         if config["constants"] not in list(Constants) or not all(type(each) is int for each in config.params.values()):
             return None
         choice, local_size = Choice.of(config), config.local_size
@@ -241,5 +241,7 @@ class Rewriter:
 
     @cached_property
     def _regroupings(self) -> list[Config]:
-        divisors = candidates(self._size, False, self._limited_for(Tile((1,))))
-        return [unchanged(self._size, each) for each in divisors if math.prod(each) >= _SMALLEST_GROUP]
+        """The kernel as it is, at other local sizes."""
+        size = self._launch.global_size
+        divisors = candidates(size, False, self._limited_for(Tile((1,)))) if self._may_regroup else []
+        return [unchanged(size, each) for each in divisors if math.prod(each) >= _SMALLEST_GROUP]

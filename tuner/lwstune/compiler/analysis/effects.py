@@ -33,7 +33,7 @@ class Effects(NamedTuple):
     assembly: bool  # or a function of one vendor's compiler
     atomics: bool
     ordered_atomics: bool  # their outcome may depend on the order of the work-items
-    volatile_memory: bool  # global memory that it reaches as volatile
+    volatile_memory: bool  # global or local memory that it reaches as volatile
     prints: bool
     enqueues: bool
     lasting_variables: tuple[Symbol, ...]  # those that keep their values from one launch to the next
@@ -49,8 +49,8 @@ def effects_of(program: Program) -> Effects:
     for pointer, is_write in _accesses(program):
         places = places_behind(program, pointer)
         (writes if is_write else reads).update(each for each in places if space_of(program, each) != "private")
-        if isinstance(pointer.type, Pointer) and pointer.type.volatile:
-            volatile |= any(space_of(program, each) == "global" for each in places)
+        if _is_volatile(pointer):
+            volatile |= any(space_of(program, each) in ("global", "local") for each in places)
     return Effects(
         frozenset(reads),
         frozenset(writes),
@@ -140,6 +140,12 @@ def _dropped(node: Node) -> Iterator[Expression]:
 def _commutes(atomic: tree.Builtin) -> bool:
     operation = atomic.name.removesuffix("_explicit").rpartition("_")[2]
     return operation in _COMMUTING and isinstance(atomic.type, Number) and not atomic.type.is_float
+
+
+def _is_volatile(pointer: Expression) -> bool:
+    if isinstance(pointer.type, Pointer):
+        return pointer.type.volatile
+    return isinstance(pointer, tree.Variable) and pointer.symbol.volatile
 
 
 def _is_volatile_member(node: Node) -> bool:

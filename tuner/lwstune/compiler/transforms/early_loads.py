@@ -13,7 +13,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import takewhile
 
-from lwstune.compiler.analysis.places import assigned, escaping, is_access, loads, stores
+from lwstune.compiler.analysis.places import assigned, escaping, is_access, literal, loads, stores
 from lwstune.compiler.frontend.tree import (
     Assign,
     Binary,
@@ -83,7 +83,8 @@ def with_early_loads(body: Block, harmless: Set[Node]) -> Block:
 
 def _may_fail(node: Node) -> bool:
     if isinstance(node, Binary | Assign) and node.operator[0] in "/%":
-        return not is_float(node.type)
+        divisor = literal(node.right if isinstance(node, Binary) else node.value)
+        return not is_float(node.type) and (divisor is None or divisor <= 0)
     return is_access(node) or isinstance(node, Index | Loop | Switch)
 
 
