@@ -96,7 +96,7 @@ cl.Kernel(cl.Program(context, source).build(), "beyond")(cl.CommandQueue(context
 
 def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, queue, monkeypatch):
     allowed, create = [], capture_file.create
-    monkeypatch.setattr(capture_file, "create", lambda *given: allowed.append(given[2]) or create(*given))
+    monkeypatch.setattr(capture_file, "create", lambda at, **how: allowed.append(how["max_seconds"]) or create(at, **how))
     uncopied = KernelRun("k", Device.of(queue.device).key, 3, 1.0, 1.0, "", (), (("its key", capture_file.NO_TIME),))
     for lacking in ("false", "true"):
         Store(db).save_run(ProgramRun(lacking, 0, 1, (uncopied,)))
@@ -105,8 +105,7 @@ def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, 
     with Store(db).transaction() as connection:
         connection.exec_driver_sql("UPDATE program_runs SET kernels = 'damaged'")
     assert run_program(["true"], db, Tuning(), print) == 0
-    usual = capture_file.MAX_SECONDS
-    assert allowed == [usual, capture_file.UNLIMITED_SECONDS, usual + 5, usual]
+    assert [seconds - capture_file.MAX_SECONDS for seconds in allowed] == pytest.approx([8, 3600, 5, 8])
 
 
 def test_an_image_that_lies_in_a_buffer_is_tuned(script, db):

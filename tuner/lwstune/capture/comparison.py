@@ -188,7 +188,7 @@ class _Runner:
 
     def time_kernels(self, tuned: bool) -> None:
         counts = self._folder / "counts"
-        capture_file.create(counts, max_bytes=0)
+        capture_file.create(counts, max_bytes=0, timing_period=1)
         base, winners = (self._tuned, self._winners) if tuned else (self._plain, None)
         self._run(tuned, layer.environment(base, winners, counts))
         recording = capture_file.read(counts)

@@ -27,6 +27,7 @@ from lwstune.tuning.ambient import MissTuner, cause_of
 Say = Callable[[str], None]
 
 _LEAST_OWN_SHARE = 0.1  # of a recorded run; snapshots that are taken side by side can add up to more than all of it
+_SNAPSHOT_SHARE, _MOST_SNAPSHOT_SECONDS = 0.25, 8.0  # of the budget
 
 
 class Tuning(NamedTuple):
@@ -63,7 +64,8 @@ def run_program(command: Sequence[str], db: Path, tuning: Tuning | None, say: Sa
             winners = WinnerLookup(db, {launch.served_by for launch in recording.launches})
             outcomes = [Outcome(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
             if tuning and outcomes and not told_to_end:
-                deadline = ended_at + (tuning.budget or math.inf) - runtimes.seconds_spent()
+                spent = runtimes.seconds_spent() + min(recording.saving_seconds, _SNAPSHOT_SHARE * (tuning.budget or 0))
+                deadline = ended_at + (tuning.budget or math.inf) - spent
                 _tune(outcomes, db, ProgramRun(program, started_at, seconds, ()), deadline, tuning, say)
             elif outcomes:
                 _recall_reasons(outcomes, db, program)
@@ -104,14 +106,21 @@ def _prepare(folder: Path, db: Path | None, tuning: Tuning | None, program: str)
             variables["LWSTUNE_DB"] = str(db)
     if layer.library() is None:
         return startup.environment(variables, folder, db, saves=tuning is not None)
-    seconds = capture_file.MAX_SECONDS
     if db:
         winners = ready.winners_in(db, folder, checks_of(tuning.allow_rounding) if tuning else None)
-        # A short program with large buffers could otherwise never be tuned.
-        if tuning and any(capture_file.NO_TIME in dict(each.reasons).values() for each in _last_tuning(db, program)):
-            seconds = min(seconds + (tuning.budget or math.inf), capture_file.UNLIMITED_SECONDS)
-    capture_file.create(folder, capture_file.MAX_BYTES if tuning else 0, seconds)
+    if db and tuning:
+        capture_file.create(folder, max_seconds=_snapshot_seconds(db, tuning, program))
+    else:
+        capture_file.create(folder, max_bytes=0)
     return layer.environment(variables, winners, folder)
+
+
+def _snapshot_seconds(db: Path, tuning: Tuning, program: str) -> float:
+    """Gives the time by which snapshots may slow the program. After a run for which that was too little, it is more."""
+    budget = min(tuning.budget or math.inf, capture_file.UNLIMITED_SECONDS)
+    if not any(capture_file.NO_TIME in dict(each.reasons).values() for each in _last_tuning(db, program)):
+        budget = min(budget * _SNAPSHOT_SHARE, _MOST_SNAPSHOT_SECONDS)
+    return capture_file.MAX_SECONDS + budget
 
 
 def _last_tuning(db: Path, program: str) -> list[KernelRun]:
