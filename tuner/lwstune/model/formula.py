@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from lwstune.model.config import Size
@@ -14,17 +14,20 @@ Formula: TypeAlias = "int | str | tuple[str, Formula, Formula]"
 
 AXES = ("x", "y", "z")
 
-_OPERATORS = {"+": operator.add, "*": operator.mul, "/": operator.floordiv}
+_AXIS_NUMBERS = {axis: number for number, axis in enumerate(AXES)}
+_OPERATORS: dict[str, Callable[[int, int], int]] = {"+": operator.add, "*": operator.mul, "/": operator.floordiv}
 
 
 def evaluate(formula: Formula, size: Size) -> int:
+    if type(formula) is str:
+        return size[_AXIS_NUMBERS[formula]]
     if type(formula) is tuple:
-        return int(_OPERATORS[formula[0]](evaluate(formula[1], size), evaluate(formula[2], size)))
-    return formula if type(formula) is int else size[AXES.index(formula)]
+        return _OPERATORS[formula[0]](evaluate(formula[1], size), evaluate(formula[2], size))
+    return formula  # type: ignore[return-value]
 
 
 def evaluate_all(formulas: Sequence[Formula], size: Size) -> Size:
-    return tuple([evaluate(formula, size) for formula in formulas])
+    return tuple([size[_AXIS_NUMBERS[each]] if type(each) is str else evaluate(each, size) for each in formulas])
 
 
 def substitute(formula: Formula, extents: Sequence[Formula]) -> Formula:
@@ -37,7 +40,7 @@ def substitute(formula: Formula, extents: Sequence[Formula]) -> Formula:
 def combine(symbol: str, left: Formula, right: Formula) -> Formula:
     """Joins two formulas by an operator, and simplifies what needs no size."""
     if isinstance(left, int) and isinstance(right, int):
-        return int(_OPERATORS[symbol](left, right))
+        return _OPERATORS[symbol](left, right)
     neutral = 0 if symbol == "+" else 1
     if right == neutral:
         return left

@@ -123,6 +123,11 @@ class Kernel:
         return [*clauses, *(each for each in self.where if callable(each) and may_follow_size(each))]
 
     @cached_property
+    def size_functions(self) -> list[Function]:
+        """The other functions whose answers may follow the size, but for the global size's."""
+        return [each for each in self.functions if each not in self.global_size and may_follow_size(each)]
+
+    @cached_property
     def follows_formulas(self) -> bool:
         """Whether what a config launches, and whether it may, changes with the size in lwstune's own ways alone."""
         has_own_say = self.generator or self.partials or self.size_conditions

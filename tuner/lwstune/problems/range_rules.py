@@ -73,7 +73,7 @@ class RangeRules:
         inner, own = declared_in(problem, config, self.device)
         general = self._declared_rule(inner, config, own, [*self.measured, checked[0]], coverage)
         tiling = tiling_of(problem, config, self.device)
-        steps = self._sampled_steps(general.guard.low, own, tiling)
+        steps = self._sampled_steps(general.guard.low, own, tiling, checked)
 
         def rewritten(rules: Sequence[Rule]) -> Iterator[Rule]:
             for rule in rules:
@@ -108,10 +108,13 @@ class RangeRules:
         declaration = self.declared_at(self.guard.low).declaration(own, list(digests.items()))
         return Rule(problem.name, config, _within(self.guard, coverage), (), declaration)
 
-    def _sampled_steps(self, low: Size, own: Config, tiling: Tiling) -> dict[Size, tuple[Step, ...]]:
+    def _sampled_steps(
+        self, low: Size, own: Config, tiling: Tiling, checked: Sequence[Size]
+    ) -> dict[Size, tuple[Step, ...]]:
         """Gives the config's launches at many sizes, and none at those where it cannot run."""
         steps: dict[Size, tuple[Step, ...]] = {}
-        for size in self._sample(low, tiling.tiles, tiling.widths):
+        # The checked sizes include those for which a function may have an answer of its own, such as squares.
+        for size in (*self._sample(low, tiling.tiles, tiling.widths), *checked):
             problem, steps[size] = self.declared_at(size), ()
             with suppress(InputError):
                 if (listed := problem.listed(own)) == own and problem.allows(listed, self.device, whole_groups=False):

@@ -44,8 +44,9 @@ class Choices:
         self.problems: dict[str, Problem] = {}
         self.pins: dict[str, Config] = {}
 
-    def note(self, config_id: str, problem: Problem, choice: Choice | None = None) -> None:
-        remember(self.problems, config_id, problem, _MOST_PROBLEMS)
+    def note(self, config_id: str, problem: Problem | None, choice: Choice | None = None) -> None:
+        if problem:
+            remember(self.problems, config_id, problem, _MOST_PROBLEMS)
         if choice:
             remember(self.last, config_id, choice, _MOST_CHOICES)
 

@@ -15,16 +15,19 @@ from lwstune.opencl.programs import Programs, remember
 from lwstune.problems.config_view import ArgumentInfo
 from lwstune.problems.declared import DeclaredProblem
 from lwstune.problems.describe import describe
+from lwstune.problems.kernel import Kernel
+from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.runtime.choice import Choice, Choices, within_limits
 from lwstune.runtime.misses import Misses
 from lwstune.runtime.offers import Offer, offers
+from lwstune.runtime.range_matcher import RangeMatcher, kinds_and_extents
 from lwstune.runtime.results import Results
 from lwstune.runtime.router import Candidate, Dispatch, Route, Router, Table
 from lwstune.runtime.routes import Routes
 from lwstune.runtime.throttle import Throttle
 from lwstune.tuning.problem import Problem, Scope
 
-_MOST_THROTTLES = 4096
+_MOST_KEPT = 4096
 _MISSES = ("default", "nearest")
 
 
@@ -35,6 +38,7 @@ class Dispatcher:
         self._queue, self._programs, self._results, self._choices = queue, programs, results, choices
         self._misses, self._routes = misses, Routes(queue, programs)
         self._throttles: dict[object, Throttle] = {}
+        self._matchers: dict[object, RangeMatcher] = {}
 
     def known(self, router: Router, args: Sequence[Any]) -> Dispatch | None:
         """Gives None if there is something to prepare or to tune."""
@@ -43,12 +47,20 @@ class Dispatcher:
         return None if router.throttle and found[2].source in _MISSES and _is_due(router, args) else found
 
     def prepare(
-        self, router: Router | None, kernel: Any, size: Any, args: Sequence[Any], wait_for: Sequence[cl.Event]
+        self,
+        router: Router | None,
+        kernel: Any,
+        size: Any,
+        args: Sequence[Any],
+        wait_for: Sequence[cl.Event],
+        shared: bool,
     ) -> tuple[Router, Dispatch]:
-        """Also gives the router to keep for this layout of arguments."""
+        """Also gives the router to keep for this layout of arguments. `shared` says that two may share memory."""
+        if self._matchers and not (router or shared) and (matched := self._in_range(kernel, size, args)):
+            return matched
         problem = describe(self._queue, self._programs, kernel, size, args)
         if router is None or router.files.changed():
-            router = self._router(problem)
+            router = Router(problem.config_id)
         if problem.is_empty:
             router.only = self._routes.empty(), (), Choice(None, {}, "default", "the call launches nothing")
             return router, router.only
@@ -57,7 +69,23 @@ class Dispatcher:
             router = self._after_miss(router, problem, args, wait_for)
             found = self._find(router, problem, args, serves_misses=True)
             assert found, "the default serves every call"
+        elif found[2].source == "range" and not (shared or self._choices.pins):
+            self._learn(router, problem, args, found)
         self._choices.note(problem.config_id, problem, found[2])
+        return router, found
+
+    def forget(self) -> None:
+        """Drops what a new result or pin may have outdated."""
+        self._matchers = {}
+
+    def _in_range(self, kernel: Any, size: Any, args: Sequence[Any]) -> tuple[Router, Dispatch] | None:
+        size = size if type(size) is tuple else (size,)
+        if not (isinstance(kernel, Kernel) and set(map(type, size)) == {int} and (layout := kinds_and_extents(args))):
+            return None
+        matcher = self._matchers.get((kernel, len(size), layout[0]))
+        if not ((router := matcher and matcher.router(size, args, layout[1])) and (found := router.find(args))):
+            return None
+        self._choices.note(router.config_id, None, found[2])
         return router, found
 
     def _find(
@@ -77,21 +105,33 @@ class Dispatcher:
         self, router: Router, problem: DeclaredProblem, args: Sequence[Any], wait_for: Sequence[cl.Event]
     ) -> Router:
         """Tunes, or checks other devices' winners, if that is wanted. Then the rules have to be read again."""
-        if router.throttle and _is_due(router, args):
-            self._misses.tune(partial(self._tune, problem, args, wait_for), wait_for)
-            router.throttle.note_search()
-            return self._router(problem)
-        if not router.throttle and self._results.first_check.has_advisors:
+        if self._misses.are_tuned:
+            key = problem.config_id, problem.family, problem.digest, problem.size
+            router.throttle = remember(self._throttles, key, self._throttles.get(key) or Throttle(), _MOST_KEPT)
+            if _is_due(router, args):
+                self._misses.tune(partial(self._tune, problem, args, wait_for), wait_for)
+                router.throttle.note_search()
+                self.forget()
+                return Router(problem.config_id)
+        elif self._results.first_check.has_advisors:
             reason = self._misses.check_others(problem, partial(self._tunable, problem, args, wait_for), wait_for)
+            self.forget()
             router.set_table(args, self._table(problem, args, is_whole=True, reason=reason))
         return router
 
-    def _router(self, problem: DeclaredProblem) -> Router:
-        if not self._misses.are_tuned or problem.is_empty:
-            return Router(problem.config_id)
-        key = problem.config_id, problem.family, problem.digest, problem.size
-        throttle = remember(self._throttles, key, self._throttles.get(key) or Throttle(), _MOST_THROTTLES)
-        return Router(problem.config_id, throttle)
+    def _learn(self, router: Router, problem: DeclaredProblem, args: Sequence[Any], found: Dispatch) -> None:
+        """Hands a call that a range has served to the matcher for further sizes, if its rules can tell them."""
+        if not (isinstance(problem, KernelProblem) and (layout := kinds_and_extents(args))):
+            return
+        kernel, table = problem.kernel, router.table(args)
+        if not table or kernel.partials or kernel.generator or kernel.config_id is not None or any(kernel.changing):
+            return
+        if (matcher := self._matchers.get(key := (kernel, len(problem.size), layout[0]))) is None:
+            ranges, device = self._results.ranges(problem.family, problem.digest), self._programs.device.key
+            matcher = remember(self._matchers, key, RangeMatcher(problem, args, device, ranges), _MOST_KEPT)
+        for each in table.candidates:
+            if each.route and each.route.launches == (found[0], found[2]) and each.offer.rule and each.offer.rule.steps:
+                matcher.learn(problem.size, each, router)
 
     def _table(self, problem: DeclaredProblem, args: Sequence[Any], *, is_whole: bool, reason: str = "") -> Table:
         """Lists the candidates. Unless the table `is_whole`, it ends at the first that takes this call."""

@@ -39,11 +39,10 @@ def offers(problem: DeclaredProblem, call: Call, results: Results) -> Iterator[O
     is_newer = any(problem.config_id in newer for _, newer in ranges)
     stored = results.of(problem.identity) if is_newer else []
     reason = yield from _exact(stored, call)
-    # Where only the declaration can tell the launches, their formulas are of no use here.
-    follows_formulas, range_reason = problem.follows_formulas, _OTHER_SHAPES if ranges else ""
+    range_reason = _OTHER_SHAPES if ranges else ""
     for size_range, _ in ranges:
         for rule in size_range.rules_at(problem.size):
-            if (follows_formulas or rule.replaced or not rule.steps) and rule.guard.allows_layout(call):
+            if rule.guard.allows_layout(call):
                 range_reason = _OTHER_SCALARS
                 yield Offer(rule, "range", _NO_GAIN if rule.config == size_range.default_rules[-1].config else "")
     if not is_newer:

@@ -92,11 +92,11 @@ class Router:
 
     __slots__ = ("_replay", "_tables", "config_id", "files", "only", "throttle")
 
-    def __init__(self, config_id: str, throttle: Throttle | None = None) -> None:
-        self.config_id, self.throttle = config_id, throttle
-        self.files = FileWatch()
+    def __init__(self, config_id: str, files: FileWatch | None = None, table: Table | None = None) -> None:
+        self.config_id, self.files = config_id, FileWatch() if files is None else files
+        self.throttle: Throttle | None = None  # where a call without a rule of its own is tuned
         self.only: Dispatch | None = None  # where there is nothing to look at
-        self._tables: dict[object, Table] = {}
+        self._tables: dict[object, Table] = {None: table} if table else {}
         self._replay: Replay | None = None
 
     def table(self, args: Sequence[Any]) -> Table | None:

@@ -77,6 +77,8 @@ class Routes:
             steps = problem.declared(config, device)
             if rule.replaced:
                 steps = rule.steps if _is_alike(steps[0], rule.replaced[0], problem) else ()
+            elif isinstance(problem, KernelProblem) and rule.steps and not problem.varying:
+                steps = rule.steps if _is_alike(steps[0], rule.steps[0], problem) else ()
         if not steps:
             return Route(None, "", replays, witness), None
         choice = Choice.of(rule.config, offer.source, offer.reason)

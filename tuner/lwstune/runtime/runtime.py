@@ -271,7 +271,7 @@ class Runtime:
         except (AttributeError, TypeError):
             key, router = [], None  # preparing says what is wrong
         if router is None or not (found := router.only or self._dispatcher.known(router, args)):
-            router, found = self._prepare(tuple(key), kernel, size, args, wait_for or ())
+            router, found = self._prepare(tuple(key), kernel, size, args, wait_for or (), shared)
         call, derived, self._choices.last[router.config_id] = found
         if not call.is_plain:
             call.extend(args, values, event_lists, derived)
@@ -371,6 +371,8 @@ class Runtime:
 
     def _forget(self, config_id: str | None) -> None:
         """Drops a problem's prepared calls. None drops all of users' kernels, as a result may serve other sizes."""
+        if "_dispatcher" in vars(self):
+            self._dispatcher.forget()
         self._calls = {
             key: call
             for key, call in self._calls.items()

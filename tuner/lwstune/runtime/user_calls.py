@@ -98,9 +98,15 @@ class UserCall(Launcher):
             for built, step in zip(prepared.kernels, steps, strict=True)
         ]
         self._own = [self._value_of(steps[place].arguments[index], size) for place, index in prepared.own]
-        memories = zip(args, arguments.memories_of(queue, args), strict=True)
-        self._has_views = any(isinstance(each, Array) and each.base_data is not memory for each, memory in memories)
+        self._has_views = bool(args) and any(
+            isinstance(each, Array) and each.base_data is not memory
+            for each, memory in zip(args, arguments.memories_of(queue, args), strict=True)
+        )
         self.is_plain = prepared.is_plain and not (self._has_views or self._own)  # it sets the call's values alone
+
+    def resized(self, steps: Sequence[Step], size: Size) -> UserCall:
+        """Gives the same launches at another size, for arguments that are no views."""
+        return UserCall(self.queue, self._buffers, self._prepared, steps, (), size)
 
     def extend(
         self, args: Sequence[Any], values: list[Any], event_lists: list[list[cl.Event]], derived: Sequence[Any]
