@@ -13,8 +13,7 @@ from lwstune.model.result import Status, Trial
 from lwstune.report import content
 from records import device, record
 from reports import browser, builtin, listed, open_row, searched, traces, written
-
-MARKUP = "</script><!--<img src=x onerror=alert(1)><a href='x'>{{7*7}}%{x}&amp;"
+from rewrite_record import MARKUP
 
 
 def heat_maps(page):
@@ -51,10 +50,12 @@ def test_one_result_from_the_overview_to_its_detail_on_a_phone(browser, db):
             assert page.eval_on_selector(part, "part => part.scrollWidth <= part.clientWidth")
         page.click("#results tbody tr")
         page.wait_for_selector("dialog[open]")
-        assert "8x4 VEC=4 beat the default, driver VEC=1" in page.inner_text(".verdict")
+        assert "8x4 VEC=4 beat the default, driver's size, VEC=1" in page.inner_text(".verdict")
         assert traces(page, ".progress .js-plotly-plot")[0][1]["y"] == [20.5, 10, 10]
-        winner, default, _ = traces(page, ".finalists .js-plotly-plot")[0]
-        assert (winner["median"], default["lowerfence"], default["upperfence"]) == ([10], [20], [21])
+        finalists = page.locator(".finalists li")
+        assert finalists.all_text_contents() == ["8x4 VEC=4 winner10.0 µs", "driver's size, VEC=1 default20.5 µs"]
+        assert finalists.last.get_attribute("title") == "3 samples from 20.0 µs to 21.0 µs"
+        assert "driver chooses one" in page.inner_text(".verdict ~ .glossary")
         assert page.inner_text(".failures pre") == "argument 1 differs"
         assert page.eval_on_selector("dialog", "dialog => dialog.scrollWidth <= dialog.clientWidth")
         page.click("text=Close")
@@ -108,7 +109,7 @@ def test_the_heat_map_suits_each_kind_of_space(browser, db):
         "plane": [Config(size, {"A": a, "VEC": vec}) for size in pairs for a in (1, 2) for vec in (1, 4)],
         "line": [Config((x,), {"STEPS": steps, "VEC": vec}) for x, steps in pairs for vec in (8, 16)],
         "compiled": [Config((x, y), {"TX": x, "TY": y, "UNROLL": 1}) for x, y in pairs],
-        "volume": [Config(None), *(Config((1, y, z)) for y, z in pairs)],
+        "volume": [*(Config((1, y, z)) for y, z in pairs), Config(None)],
         "bare": [Config(None), Config((64,)), Config((8,))],
         "unsized": [Config(None, {"N": n}) for n in (1, 2)],
     }
@@ -116,7 +117,7 @@ def test_the_heat_map_suits_each_kind_of_space(browser, db):
         "plane": [["VEC=1", "2,16", "1,4", 4], ["VEC=4", "2,16", "1,4", 4]],
         "line": [["VEC=8", "2,16", "1,4", 4], ["VEC=16", "2,16", "1,4", 4]],
         "compiled": [["", "2,16", "1,4", 4]],
-        "volume": [["", "1", "2×1,2×4,16×1,16×4", 4]],
+        "volume": [["", "1,driver", "2×1,2×4,16×1,16×4,driver", 5]],
         "bare": [["", "8,64,driver", "", 3]],
         "unsized": [["", "driver", "N=1,N=2", 2]],
     }
@@ -142,7 +143,7 @@ def test_users_text_stays_text(browser, db):
         assert "<b>x</b>" in page.text_content("#speedup")
         page.click("#comparison td a")
         assert page.inner_text("#detail-title") == page.inner_text(".failures pre") == MARKUP
-        assert MARKUP in page.text_content(".heat .g-ytitle >> nth=0")
+        assert page.text_content(".heat .g-ytitle >> nth=0") == "</script><!--…7}}%{x}&amp;"
         assert page.locator("body img, a:not([href^='#'])").count() == 0
 
 
@@ -164,9 +165,9 @@ def test_the_page_says_what_it_leaves_out(browser, db, monkeypatch):
     wrong = [Trial(Config((n + 1,)), Status.WRONG, message=f"element {n} differs") for n in range(30)]
     log = Trial(Config((99,)), Status.BUILD_ERROR, message="x" * 9000)
     with visit(browser, written(db, record("older"), replace(record("newer"), trials=(*wrong, log)))) as page:
-        assert "leaves out those of the 1 oldest" in page.inner_text("#results")
+        assert "leaves out the trials of the 1 oldest" in page.inner_text("#results")
         open_row(page, "older")
-        assert "trials are left out" in page.inner_text("dialog")
+        assert "left out of this page" in page.inner_text("dialog")
         open_row(page, "newer")
         failures = page.text_content(".failures")
         assert "11 × The reasons past this problem's first 20 are left out" in failures

@@ -71,7 +71,7 @@ def test_the_two_clocks_stay_apart_and_a_faster_loser_is_explained(browser, db):
         layout = page.eval_on_selector(".progress .js-plotly-plot", "chart => chart.layout")
         assert [shape["y0"] for shape in layout["shapes"]] == [3.1]
         assert 10 ** layout["yaxis"]["range"][1] < 4
-        finalist, brightest = page.locator(".reason").all_inner_texts()
+        finalist, brightest = page.locator(".verdict ~ .reason").all_inner_texts()
         assert finalist.startswith("16 has a median 1.0% below the winner's, but the default stays unless")
         assert brightest.endswith("8, did not repeat its lead: timed again, it was 4.0% slower than the winner.")
 
@@ -181,7 +181,7 @@ def test_programs_ranges_and_pipelines(browser, db):
     pipeline, evidence = searched("total", configs), checked().conclusion.evidence[0]
     conclusion = pipeline.conclusion._replace(evidence=(evidence._replace(launches=evidence.launches * 2),))
     with visit(browser, written(db, record(), replace(pipeline, conclusion=conclusion))) as page:
-        assert page.locator(".program dd").all_inner_texts() == ["4.00 ms", "2.00 ms", "2.00×"]
+        assert page.locator(".program dd").all_inner_texts() == ["4.00 ms → 2.00 ms", "2.00×"]
         assert [line.split() for line in page.locator(".program tbody tr").all_inner_texts()] == [
             ["blur", "100", "75%", "3.00", "ms", "1.00", "ms", "3.00×", "8x4", "VEC=4"],
             ["scan", "10", "25%", "1.00", "ms", "1.00", "ms", "–", "it", "uses", "a", "barrier"],
@@ -191,8 +191,9 @@ def test_programs_ranges_and_pipelines(browser, db):
 
         open_row(page, "total")
         assert page.inner_text(".verdict code >> nth=0") == "G=256 first.local_x=32"
-        assert page.locator(".steps td").all_inner_texts() == ["blur", "64x64", "8x4", "VEC=4"] * 2
-        assert page.locator(".importances td.config").all_inner_texts() == ["G", "first.local_x", "unexplained"]
+        assert page.locator(".launches td").all_inner_texts() == [
+            *("Step 1", "64x64", "8x4", "VEC=4", "Step 2", "64x64", "8x4", "VEC=4")
+        ]
         assert page.text_content(".heat .g-xtitle") == "first.local_x"
 
         page.keyboard.press("Escape")

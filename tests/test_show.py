@@ -12,7 +12,8 @@ from lwstune.model.identity import Scalar
 from lwstune.store.codec import scalars_text
 from lwstune.store.labels import scalars_label
 from lwstune.store.store import Store
-from records import SOURCE, checked, device, record, size_range
+from records import SOURCE, checked, device, program_run, record, size_range
+from rewrite_record import REWRITTEN, WORDS, rewritten
 
 
 def save(db, *records):
@@ -81,6 +82,21 @@ def test_ranges_are_listed(db):
     result, listed = json.loads(show(db, "--json").stdout)
     assert (listed["config_id"], listed["low"], listed["speedup"]) == (None, [16, 16], 4)
     assert (listed["configs"][0], listed.keys() > result.keys()) == ({"local_size": [8, 4], "params": {"VEC": 4}}, True)
+
+
+def test_a_rewrite_is_told_in_words_with_the_launch_that_it_replaces(db):
+    save(db, rewritten())
+    assert show(db).stdout.rstrip().endswith(WORDS)
+    text = show(db, "--source", "scale").stdout
+    assert f"// {WORDS}: 10.0 us" in text
+    assert "// It replaces scale with global size 1000 and the driver's local size." in text
+    assert text.endswith(REWRITTEN)
+
+
+def test_a_programs_name_lists_its_results(db):
+    Store(save(db, record(), record("other"))).save_run(program_run())
+    for pattern in ("app", "./app", "a*"):
+        assert [row["config_id"] for row in json.loads(show(db, pattern, "--json").stdout)] == ["blur_64"]
 
 
 def test_the_source_comes_with_its_macros_and_how_to_launch_it(db):

@@ -95,7 +95,7 @@ def measure(db: Path, folder: Path) -> None:
         print(f"{'open the page':28}{page.evaluate('performance.now()') / 1e3:7.2f} s")
         with timed("open a row"):
             page.click("#results tbody tr")
-            page.wait_for_selector(".finalists .box")
+            page.wait_for_selector(".progress .point")
 
 
 def main() -> None:

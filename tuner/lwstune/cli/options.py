@@ -15,5 +15,8 @@ AllowRounding = Annotated[
     bool, typer.Option("--allow-rounding", help="Accept a program's floats if they are within the default tolerance.")
 ]
 Pattern = Annotated[str | None, typer.Argument(help="Only config_ids that contain this, or match a glob: 'pad_*'.")]
+PatternOrProgram = Annotated[
+    str | None, typer.Argument(help="Part of a config_id or of a program's name, or a glob such as 'pad_*'.")
+]
 OfSize = Annotated[str | None, typer.Option(metavar="WxH", help="Only results of calls with this size.")]
 OnDevice = Annotated[str | None, typer.Option(metavar="NAME", help="Only devices with this in their name.")]

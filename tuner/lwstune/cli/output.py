@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from lwstune.model.config import params_text, size_text
+from lwstune.model.config import Config
+from lwstune.store.labels import config_label
 
 # Past this many rows, rich's layout takes longer than a user will wait.
 _MOST_STYLED_ROWS = 150
@@ -68,13 +69,11 @@ def print_results(rows: Sequence[Mapping[str, Any]]) -> None:
             [
                 row["config_id"],
                 *("-" if row[name] is None else layout.format(row[name]) for name, layout in figures.items()),
-                # Each step of a pipeline has its local size among the parameters.
-                "-" if any("." in name for name in row["params"]) else size_text(row["local_size"]),
-                params_text(row["params"]),
+                config_label(Config(row["local_size"], row["params"])),
                 row.get("note", ""),
             ]
         )
-    headings = ["config_id", "default us", "tuned us", "speed-up", "GB/s", "local size", "params", ""]
+    headings = ["config_id", "default us", "tuned us", "speed-up", "GB/s", "local size and parameters", ""]
     chips = Counter((device, driver) for device, driver, _ in by_device)
     for (device, driver, units), cells in by_device.items():
         size = f", {counted(units, 'compute unit')}" if units and chips[device, driver] > 1 else ""

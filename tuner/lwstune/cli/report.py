@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from lwstune.cli import output
-from lwstune.cli.options import Db, OnDevice, Pattern
+from lwstune.cli.options import Db, OnDevice, PatternOrProgram
 from lwstune.export.target import write_output
 from lwstune.store.file import locate
 
 
 def report(
-    pattern: Pattern = None,
+    pattern: PatternOrProgram = None,
     target: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The page to write.", readable=False)
     ] = Path("report.html"),
@@ -20,14 +20,13 @@ def report(
     db: Db = None,
 ) -> None:
     """Write the results as one HTML page that works offline."""
-    from lwstune.report.content import is_empty, page_content
+    from lwstune.report.content import page_content
     from lwstune.report.page import render
     from lwstune.store.tables import Selection
 
     path = locate(db)
     content = page_content(path, Selection(device=device, pattern=pattern))
-    # Failed trials' messages quote real output values.
-    write_output(target, render(content).encode(), path, private=bool(content.detail["reasons"]))
-    if is_empty(content):
+    write_output(target, render(content).encode(), path, private=content.is_private)
+    if content.is_empty:
         output.say(f"{path} has no results{' that match' if device or pattern else ' yet'}, so the page is empty.")
     output.say(f"Wrote {target}.")

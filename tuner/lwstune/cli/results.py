@@ -10,7 +10,7 @@ import typer
 
 from lwstune.capture import ready
 from lwstune.cli import output
-from lwstune.cli.options import Db, Json, OfSize, OnDevice
+from lwstune.cli.options import Db, Json, OfSize, OnDevice, PatternOrProgram
 from lwstune.cli.output import counted
 from lwstune.errors import InputError
 from lwstune.model.config import size_text
@@ -23,7 +23,7 @@ from lwstune.store.ranges import StoredRange, range_row, stored_ranges
 
 
 def show(
-    pattern: Annotated[str | None, typer.Argument(help="Part of a config_id, or a glob such as 'pad_*'.")] = None,
+    pattern: PatternOrProgram = None,
     check_drivers: Annotated[
         bool, typer.Option("--check-drivers", help="Also mark results of drivers that this machine has replaced.")
     ] = False,
@@ -109,7 +109,7 @@ def _print_ranges(ranges: list[StoredRange]) -> None:
 
 def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
     from lwstune.store.evidence import read_evidence
-    from lwstune.store.winning_source import winning_source
+    from lwstune.store.winning_source import launch_text, replaced_launches, winning_source
 
     rows = [row for row in rows if row["config_id"] == config_id] or rows
     matching = list(dict.fromkeys(row["config_id"] for row in rows))
@@ -128,6 +128,7 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
     about = [
         f"{row['config_id']} on {row['device']}{variant}",
         f"{config_label(parse_config(row))}: {times}.",
+        *(f"It replaces {launch_text(each)}." for each in replaced_launches(evidence[0], row["size"])),
         f"It was checked at the sizes and arguments below{needs}.",
     ]
     print(winning_source(about, evidence[0].launches), end="")

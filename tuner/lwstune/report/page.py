@@ -8,11 +8,11 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 import lwstune
-from lwstune.report.content import Content, is_empty
+from lwstune.report.content import Content
 
 _SCRIPTS = [
     *("base.js", "charts.js", "address.js", "table.js", "devices.js", "programs.js", "ranges.js", "heatmap.js"),
-    *("timings.js", "detail.js", "results.js", "start.js"),
+    *("timings.js", "launches.js", "detail.js", "results.js", "start.js"),
 ]
 
 
@@ -22,7 +22,7 @@ def render(content: Content) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.from_string((assets / "page.html").read_text("utf-8")).render(
         **content._asdict(),
-        empty=is_empty(content),
+        empty=content.is_empty,
         version=lwstune.__version__,
         style=(assets / "page.css").read_text("utf-8"),
         plotly=get_plotlyjs(),

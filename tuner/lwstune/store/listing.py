@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
-from pathlib import Path
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePath
 
 from lwstune.errors import InputError
 from lwstune.model.config import size_text
@@ -18,12 +21,39 @@ from lwstune.store.winners import is_outdated_builtin
 
 # What a pattern selects: a config_id, or a glob over config_ids or kernel names.
 MATCHES = "(config_id = :pattern OR config_id GLOB :pattern OR kernel GLOB :pattern)"
+MATCHES_OR_LISTED = f"({MATCHES} OR config_id IN (SELECT value FROM json_each(:also)))"
+
+# Runs from before format 3 name their results only among their kernels.
+_PROGRAMS_RESULTS = (
+    "SELECT program, c.value AS config_id FROM program_runs, json_each(config_ids) AS c UNION SELECT program, c.value"
+    " FROM program_runs, json_each(kernels) AS k, json_each(k.value, '$.config_ids') AS c"
+)
 
 
 def loose(pattern: str | None) -> str:
     """For looking rather than deleting: a word without wildcards matches anywhere."""
     pattern = (pattern or "").encode(errors="replace").decode()
     return pattern if set(pattern) & set("*?[") else f"*{pattern}*"
+
+
+def programs_of_results(path: Path) -> dict[str, list[str]]:
+    """Maps each config_id to the programs in whose runs it has been tuned or used."""
+    programs = defaultdict(list)
+    for row in query(path, _PROGRAMS_RESULTS, {}):
+        programs[row["config_id"]].append(row["program"])
+    return dict(programs)
+
+
+def names_program(pattern: str | None, program: str) -> bool:
+    """Whether the pattern matches a program's name. It may be the program's path, as on the command line."""
+    name = PurePath(pattern).name if pattern and "/" in pattern else pattern
+    return name != "" and (name == program or fnmatchcase(program, loose(name)))
+
+
+def results_of_programs(path: Path, pattern: str | None) -> tuple[str, ...]:
+    """Gives the config_ids of the programs that the pattern names."""
+    found = programs_of_results(path) if pattern else {}
+    return tuple(each for each, programs in found.items() if any(names_program(pattern, name) for name in programs))
 
 
 def wanted_size(size: object) -> str | None:
@@ -71,15 +101,15 @@ def is_guess_only(origin: str, compute_units: int, rules_version: int) -> bool:
 
 
 def listing(path: Path, pattern: str | None = None, installed: Collection[DeviceKey] = ()) -> list[Row]:
-    """Every matching result on every device. `stale` says that its source or driver has changed since."""
+    """Lists the results that match, or whose program does. `stale` says that a source or driver has changed since."""
     rows = query(
         path,
         "SELECT platform, device, driver, device_version, compute_units, kernel, config_id, variant, scalars,"
         " fixed_scalars, origin, digest, local_size, params, time_us, default_time_us, bytes_moved, superseded,"
         " (SELECT size FROM problems WHERE id = problem_id) AS size,"
-        f" rules_version, problem_id, updated_at FROM winners WHERE {MATCHES}"
+        f" rules_version, problem_id, updated_at FROM winners WHERE {MATCHES_OR_LISTED}"
         " ORDER BY device, driver, compute_units, config_id, variant, updated_at",
-        {"pattern": loose(pattern)},
+        {"pattern": loose(pattern), "also": json.dumps(results_of_programs(path, pattern))},
     )
     for row in rows:
         superseded = bool(row.pop("superseded"))

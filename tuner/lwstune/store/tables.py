@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ from lwstune.model.device import DeviceKey
 from lwstune.model.result import Status
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.labels import scalars_label
-from lwstune.store.listing import MATCHES, figures, is_guess_only, loose, named
+from lwstune.store.listing import MATCHES_OR_LISTED, figures, is_guess_only, loose, named
 from lwstune.store.winners import is_outdated_builtin
 
 if TYPE_CHECKING:
@@ -95,9 +95,10 @@ class Selection:
 class Tables:
     """One consistent view of the selected problems. `problems` also holds those that have no result."""
 
-    def __init__(self, connection: sqlite3.Connection | None, selection: Selection) -> None:
+    def __init__(self, connection: sqlite3.Connection | None, selection: Selection, also: Sequence[str] = ()) -> None:
         self._connection = connection
-        problems = self._read(_PROBLEM_TYPES, f"{_PROBLEMS} WHERE {MATCHES}", pattern=loose(selection.pattern))
+        wanted = {"pattern": loose(selection.pattern), "also": json.dumps(also)}
+        problems = self._read(_PROBLEM_TYPES, f"{_PROBLEMS} WHERE {MATCHES_OR_LISTED}", **wanted)
         devices = self._read({"name": str, "driver": str}, "devices")
         if selection.platform is None:
             problems = problems[problems.device.isin(named(devices.name, selection.device))]
@@ -128,23 +129,22 @@ class Tables:
             guess_only=pd.Series(map(is_guess_only, *made_by), dtype=bool),
         )
 
-    def trials(self, *, samples: bool = True) -> pd.DataFrame:
-        """Each problem's trials in the order that they ran, numbered from 1."""
+    def trials(self, *, samples: bool = True, problem_ids: Sequence[int] | None = None) -> pd.DataFrame:
+        """Each problem's trials in the order that they ran, numbered from 1. `problem_ids` narrows the selection."""
+        ids = self._ids if problem_ids is None else json.dumps(problem_ids)
         types = {**_TRIAL_TYPES, "samples_us": object} if samples else _TRIAL_TYPES
         # Trials that the clock cannot tell apart keep the order in which they were saved.
-        frame = self._read({**types, "rowid": "int64"}, f"{_TRIALS} WHERE {_CHOSEN}", ids=self._ids)
+        frame = self._read({**types, "rowid": "int64"}, f"{_TRIALS} WHERE {_CHOSEN}", ids=ids)
         frame = frame.sort_values(["problem_id", "measured_at", "rowid"], ignore_index=True).drop(columns="rowid")
         return frame.assign(number=frame.groupby("problem_id").cumcount() + 1)
 
-    def steps(self) -> dict[int, list[dict[str, Any]]]:
-        """The winner's launches as they are stored, for each problem of the user's that has several."""
-        launches = "json_extract(evidence, '$[0].launches')"
+    def trial_counts(self) -> pd.DataFrame:
+        """Counts each problem's `trials` and `failures`."""
         source = (
-            f"(SELECT problem_id, {launches} AS launches FROM winners WHERE origin IN ('user', 'named') AND {_CHOSEN})"
-            " WHERE json_array_length(launches) > 1"
+            f"(SELECT problem_id, count(*) AS trials, sum(status NOT IN ('{Status.OK}', '{Status.PRUNED}')) AS failures"
+            f" FROM trials WHERE {_CHOSEN} GROUP BY problem_id)"
         )
-        found = self._read({"problem_id": "int64", "launches": object}, source, ids=self._ids)
-        return dict(zip(found.problem_id.tolist(), map(json.loads, found.launches.tolist()), strict=True))
+        return self._read(dict.fromkeys(["problem_id", "trials", "failures"], "int64"), source, ids=self._ids)
 
     def _read(self, types: Mapping[str, Any], source: str, **parameters: str) -> pd.DataFrame:
         statement = f"SELECT {', '.join(types)} FROM {source}"
@@ -153,9 +153,10 @@ class Tables:
 
 
 @contextmanager
-def read_tables(db: Database, selection: Selection) -> Iterator[Tables]:
+def read_tables(db: Database, selection: Selection, also: Sequence[str] = ()) -> Iterator[Tables]:
+    """`also` has config_ids that count as matching the selection's pattern."""
     with reading(locate(db)) as connection:
-        yield Tables(connection, selection)
+        yield Tables(connection, selection, also)
 
 
 def _texts(values: Iterable[str]) -> pd.Series[str]:

@@ -1,4 +1,4 @@
-"""The text of a result's winning kernel, for `lwstune show --source`."""
+"""A result's winning kernel and what it replaces, for `lwstune show --source` and the report."""
 
 from __future__ import annotations
 
@@ -7,7 +7,20 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from lwstune.model.config import define_lines, size_text
+from lwstune.model.formula import evaluate_all
 from lwstune.model.launch import Argument, Launch, Local, Memory, Scratch
+from lwstune.model.record import Evidence
+from lwstune.store.codec import parse_size
+
+
+def replaced_launches(evidence: Evidence, size: str) -> list[Launch]:
+    """Gives the launches, without arguments, that a rewrite replaces at the stored size; none for other configs."""
+    steps, extents = evidence.rules[0].replaced if evidence.rules else (), size and parse_size(size)
+    return [
+        Launch(step.variant, evaluate_all(step.global_size, extents or ()), step.local_size, (), step.global_offset)
+        for step in steps
+        if step.variant
+    ]
 
 
 def winning_source(about: Sequence[str], launches: Sequence[Launch]) -> str:
@@ -26,13 +39,15 @@ def winning_source(about: Sequence[str], launches: Sequence[Launch]) -> str:
     return "\n".join(parts)
 
 
-def _how_to_launch(launch: Launch, opening: str) -> list[str]:
+def launch_text(launch: Launch) -> str:
     local = f"local size {size_text(launch.local_size)}" if launch.local_size else "the driver's local size"
     offset = f" at offset {size_text(launch.global_offset)}" if launch.global_offset else ""
-    return [
-        f"{opening} {launch.variant.entry} with global size {size_text(launch.global_size)}{offset} and {local}.",
-        f"Arguments: {', '.join(map(_argument_text, launch.arguments)) or 'none'}.",
-    ]
+    return f"{launch.variant.entry} with global size {size_text(launch.global_size)}{offset} and {local}"
+
+
+def _how_to_launch(launch: Launch, opening: str) -> list[str]:
+    arguments = ", ".join(map(_argument_text, launch.arguments)) or "none"
+    return [f"{opening} {launch_text(launch)}.", f"Arguments: {arguments}."]
 
 
 def _argument_text(argument: Argument) -> str:

@@ -30,7 +30,7 @@ function followAddress() {
 }
 
 const NO_DETAIL = { problem: "", range: "", key: "", split: "" };
-const addressOf = (row) => ({ ...NO_DETAIL, problem: row.config_id, key: rowsOfId.get(row.config_id).length > 1 ? row.key : "" });
+const addressOf = (row) => ({ ...NO_DETAIL, problem: row.config_id, key: devices.length > 1 || rowsOfId.get(row.config_id).length > 1 ? row.key : "" });
 
 // A link with only a config_id opens its current result.
 function addressedRow() {

@@ -2,7 +2,12 @@
 
 const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("overview-data").textContent);
-const { devices, rows, sizes, params, programs, ranges } = report;
+const { devices, programs, ranges } = report;
+const rows = report.columns.key.map((_, number) => {
+  const row = { number };
+  for (const name in report.columns) row[name] = report.columns[name][number];
+  return row;
+});
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -16,6 +21,12 @@ const mark = (text, tone = "") => element("span", { className: `mark ${tone}` },
 const breakable = (text) => text.split(/(?<=_)/).flatMap((part, number) => (number ? [element("wbr"), part] : [part]));
 const code = (text) => element("code", {}, text);
 const panel = (name, title, ...children) => element("section", { className: `panel ${name}` }, element("h3", {}, title), ...children);
+
+// Explains words of the page, given as [word, meaning].
+const glossary = (pairs) =>
+  element("dl", { className: "glossary note" }, pairs.map(([word, meaning]) => element("div", {}, element("dt", {}, word), element("dd", {}, meaning))));
+const DRIVERS_SIZE = ["driver's size", "the launch gives no local size, so the OpenCL driver chooses one"];
+const namesDriver = (config) => /driver/.test(config);
 
 function figures(pairs) {
   const known = pairs.filter(([, value]) => value !== NONE);
@@ -48,11 +59,6 @@ const most = (values) => values.reduce((high, value) => Math.max(high, value), -
 const geometricMean = (values) => (values.length ? Math.exp(total(values.map(Math.log)) / values.length) : null);
 const duration = (us) => (us >= 1e6 ? amount(us / 1e6, " s") : us >= 1e3 ? amount(us / 1e3, " ms") : micros(us));
 const gain = (value) => element("span", { className: value >= 1.05 ? "gain" : "" }, times(value));
-
-function configText(size, chosen) {
-  if (size == null) return NONE;
-  return params[chosen].pipeline ? params[chosen].text : `${sizes[size].text} ${params[chosen].text}`.trim();
-}
 
 function shortened(text, length) {
   const half = Math.floor(length / 2);
@@ -96,11 +102,12 @@ for (const namesakes of groupBy(devices, (device) => device.name).values()) {
 const callsOf = (item) => [item.variant, item.fixed_scalars && `only for ${item.fixed_scalars}`].filter(Boolean).join("; ");
 
 const rowsOfId = groupBy(rows, (row) => row.config_id);
-rows.forEach((row, number) => {
+const programsOf = new Map(report.programs_of);
+for (const row of rows) {
   // A captured launch's variant is a digest, which says nothing by itself.
   const telling = row.origin !== "captured" || rowsOfId.get(row.config_id).some((other) => other.variant !== row.variant);
-  Object.assign(row, { number, config: configText(row.size_code, row.params_code), calls: callsOf({ ...row, variant: telling && row.variant }) });
-});
+  Object.assign(row, { programs: programsOf.get(row.config_id) ?? [], calls: callsOf({ variant: telling && row.variant, fixed_scalars: row.fixed_scalars }) });
+}
 for (const alike of groupBy(rows.filter((row) => row.scalars), (row) => JSON.stringify([row.on, row.config_id, row.calls, row.stale])).values()) {
   if (new Set(alike.map((row) => row.scalars)).size === 1) continue;
   for (const row of alike) row.calls = [row.calls, `tuned at ${row.scalars}`].filter(Boolean).join("; ");

@@ -1,5 +1,8 @@
 // What the charts share.
 
+// In pixels: what a character of a title takes at most, and what the other axis takes from the title's room.
+const CHARACTER_WIDTH = 7.5, TICK_ROOM = 56;
+
 // Plotly loads last, so that the tables can be read meanwhile.
 const withPlotly = (draw) => (window.Plotly ? draw() : addEventListener("DOMContentLoaded", draw));
 
@@ -14,8 +17,9 @@ function clear(container) {
 }
 
 function plot(target, traces, { xaxis, yaxis, ...layout }) {
-  const axis = ({ title, ...rest }) => ({
-    automargin: true, fixedrange: true, zeroline: false, gridcolor: colour("line"), title: { text: title, standoff: 6, font: { size: 12 } }, ...rest,
+  const axis = ({ title, ...rest }, room) => ({
+    automargin: true, fixedrange: true, zeroline: false, gridcolor: colour("line"), ticklabelstandoff: 4,
+    title: { text: title && plain(shortened(title, Math.floor((room - TICK_ROOM) / CHARACTER_WIDTH))), standoff: 6, font: { size: 12 } }, ...rest,
   });
   const style = {
     height: 280,
@@ -32,7 +36,7 @@ function plot(target, traces, { xaxis, yaxis, ...layout }) {
   };
   target.style.height = `${style.height}px`;
   const hovering = traces.map((trace) => ({ hoverinfo: trace.hovertext ? "text" : "skip", ...trace }));
-  Plotly.newPlot(target, hovering, { ...style, xaxis: axis(xaxis), yaxis: axis(yaxis) }, { displayModeBar: false, responsive: true });
+  Plotly.newPlot(target, hovering, { ...style, xaxis: axis(xaxis, target.clientWidth), yaxis: axis(yaxis, style.height) }, { displayModeBar: false, responsive: true });
 }
 
 // How many characters of a label fit beside a chart.
@@ -40,7 +44,7 @@ const labelRoom = (target) => Math.max(12, Math.floor(target.clientWidth / 15));
 
 // An axis of names, by position, since Plotly would merge equal names and parse those that look like numbers.
 const namedAxis = (names, more = {}) => ({
-  tickvals: names.map((_, position) => position), ticktext: names.map(plain), showgrid: false, ticklabelstandoff: 4, ...more,
+  tickvals: names.map((_, position) => position), ticktext: names.map(plain), showgrid: false, ...more,
 });
 
 function logAxis(values, suffix = "") {

@@ -1,48 +1,69 @@
 // One problem: why its config won, and what failed.
 
 const MOST_CONFIGS_NAMED = 8;
+const STATUSES = {
+  ok: "gave the right output, and was timed in full",
+  pruned: "gave the right output, but was so slow that the search stopped timing it",
+  wrong: "gave the wrong output",
+  out_of_bounds: "touched memory outside its buffers",
+  unreached: "a rewrite with float operations that no check could reach, so it may not win",
+  build_error: "did not compile",
+  launch_error: "the driver refused to launch it",
+  crash: "ended the process that ran it",
+  timeout: "ran for too long, and was stopped",
+};
 const dialog = byId("detail");
 let detail;
 
-const isWinner = (row, config) => config.size === row.size_code && config.params === row.params_code;
-const isDefault = (row, config) => config.size === row.default_size_code && config.params === row.default_params_code;
+function configOf(problem, code) {
+  const [config, extents, params] = detail.configs[code];
+  return { code, config, extents, ...detail.params[params], isWinner: code === problem.winner_code, isDefault: code === problem.default_code };
+}
 
-function trialsOf(row) {
+const configCell = (each) => [`${each.config} `, each.isWinner && mark("winner", "good"), each.isDefault && mark("default")];
+
+function trialsOf(problem) {
   const columns = detail.trials;
-  return Array.from({ length: row.first_trial == null ? 0 : row.trials }, (_, position) => {
-    const at = row.first_trial + position, status = detail.statuses[columns.status[at]];
+  return Array.from({ length: problem.trials }, (_, position) => {
+    const at = problem.first_trial + position, status = detail.statuses[columns.status[at]];
     return {
-      number: position + 1, size: columns.size[at], params: columns.params[at], time_us: columns.time_us[at], status,
+      ...configOf(problem, columns.config[at]), number: position + 1, time_us: columns.time_us[at], status,
       failed: status !== "ok" && status !== "pruned",
-      config: configText(columns.size[at], columns.params[at]),
       reason: detail.reasons[detail.reason_of_trial[at]],
     };
   });
 }
 
-function finalistsOf(row) {
-  return detail.finalists[row.number]
-    .map(([size, chosen, count, low, q1, median, q3, high]) => ({ size, params: chosen, config: configText(size, chosen), count, low, q1, median, q3, high }))
+function finalistsOf(problem) {
+  return problem.finalists
+    .map(([code, count, low, q1, median, q3, high]) => ({ ...configOf(problem, code), count, low, q1, median, q3, high }))
     .sort((a, b) => a.median - b.median);
 }
 
 // Fills the dialog, and gives the functions that draw its charts.
 function fillDetail(row) {
   detail ??= JSON.parse(byId("detail-data").textContent);
-  const trials = trialsOf(row), timed = trials.filter((trial) => trial.time_us), finalists = finalistsOf(row);
-  const heat = trials.length > 0 && heatPanel(row, trials);
-  const charts = [timed.length > 0 && progressPanel(row, timed), finalists.length > 0 && finalistsPanel(row, finalists)].filter(Boolean);
   const tuned = row.time_us && `tuned ${new Date(row.tuned_at * 1000).toLocaleString()}`;
+  const about = [row.kernel, programsText(row), row.calls, devices[row.on].name, devices[row.on].about, tuned];
+  if (!detail.problems[row.problem_id]) {
+    const command = code(`lwstune report ${row.config_id}`);
+    fillDialog(row.config_id, about, [summaryPanel(row, [["Its trials and its launch are left out of this page. ", command, " shows them."]])]);
+    return [];
+  }
+  const problem = { ...row, ...detail.problems[row.problem_id] };
+  const trials = trialsOf(problem), timed = trials.filter((trial) => trial.time_us), finalists = finalistsOf(problem);
+  const heat = trials.length > 0 && heatPanel(trials), progress = timed.length > 0 && progressPanel(problem, timed);
+  const change = problem.launches && launchesPanel(problem.launches);
   const pair = (...panels) => panels.some(Boolean) && element("div", { className: "pair" }, panels);
-  fillDialog(row.config_id, [row.kernel, row.calls, devices[row.on].name, devices[row.on].about, tuned], [
-    summaryPanel(row, whyNotFaster(row, timed, finalists)),
-    stepsPanel(detail.steps[row.number]),
+  fillDialog(row.config_id, about, [
+    summaryPanel(row, whyNotFaster(timed, finalists), transformsOf(problem)),
+    change?.panel,
     heat.panel,
-    pair(...charts.map((chart) => chart.panel)),
-    pair(trials.length > 0 && importancesPanel(detail.importances[row.number]), row.failures > 0 && trials.length > 0 && failuresPanel(trials)),
-    trials.length > 0 && trialsPanel(row, trials),
+    pair(progress.panel, finalists.length > 0 && finalistsPanel(finalists)),
+    pair(trials.length > 0 && importancesPanel(problem.importances, trials[0]), row.failures > 0 && failuresPanel(trials)),
+    trials.length > 0 && trialsPanel(problem, trials),
   ]);
-  return [heat, ...charts].filter(Boolean).map((chart) => chart.draw);
+  return [change, heat, progress].filter(Boolean).map((part) => part.draw);
 }
 
 function fillDialog(title, about, panels) {
@@ -53,18 +74,15 @@ function fillDialog(title, about, panels) {
 }
 
 function verdict(row) {
-  const standard = configText(row.default_size_code, row.default_params_code);
   if (row.origin === "imported") return ["Imported from a tuner file, with the local size ", code(row.config), " and no times."];
-  if (row.size_code == null) return ["No config has won: all failed, or the search was stopped before its final round."];
-  if (row.origin === "captured" && !row.guess_only) {
-    if (row.config === standard) return ["The program's own launch stays: nothing was clearly faster."];
-    return [code(row.config), " beat the program's own launch. ", code(`lwstune show --source ${row.config_id}`), " prints its kernel."];
-  }
-  if (row.config === standard) return ["The default, ", code(standard), ", stays: nothing was clearly faster."];
-  return [code(row.config), " beat the default, ", code(standard), "."];
+  if (!row.config) return ["No config has won: all failed, or the search was stopped before its final round."];
+  const isCaptured = row.origin === "captured" && !row.guess_only;
+  if (row.config === row.default) return [...(isCaptured ? ["The program's own launch"] : ["The default, ", code(row.default), ","]), " stays: nothing was clearly faster."];
+  return isCaptured ? ["This beat the program's own launch: ", element("b", {}, row.config), "."] : [code(row.config), " beat the default, ", code(row.default), "."];
 }
 
-function summaryPanel(row, reasons) {
+function summaryPanel(row, reasons, transforms = []) {
+  const said = element("p", { className: "verdict" }, verdict(row), " ", marksOf(row));
   return element(
     "section", { className: "panel" },
     figures([
@@ -72,38 +90,43 @@ function summaryPanel(row, reasons) {
       ["Result before", micros(row.previous_us)], ["GB/s", amount(row.gbps)], ["Of copy bandwidth", percent(row.share_of_copy)],
       ["Trials", whole(row.trials)],
     ]),
-    element("p", { className: "verdict" }, verdict(row), " ", marksOf(row)),
+    said,
     reasons.map((sentence) => element("p", { className: "reason" }, sentence)),
     row.guess_only && note("An older lwstune stored this result, so it no longer launches. Tune the problem again, and it serves as the first guess."),
-    row.trials > 0 && row.first_trial == null && note("Its trials are left out of this page. Give its config_id to lwstune report to see them."),
+    glossary([...transforms, ...(namesDriver(said.textContent) ? [DRIVERS_SIZE] : [])]),
   );
 }
 
-function stepsPanel(steps) {
-  if (!steps.length) return null;
-  const column = (title, key) => ({ title, className: "config", value: (step) => step[key] });
-  const columns = [column("Kernel", "kernel"), column("Global size", "global_size"), column("Local size", "local_size"), column("Macros", "macros")];
-  return panel("steps", "Steps", note("What the winner launches, in order. Its time runs from the first step's start to the last one's end."), plainTable(columns, steps));
-}
-
-function importancesPanel(shares) {
-  if (!shares) return panel("importances", "What mattered", note("This page analyses only its newest problems. Give this config_id to lwstune report, or to lwstune.importances()."));
-  if (!shares.length) return null;
+function importancesPanel(shares, trial) {
+  const made = (...children) => panel("importances", "What mattered", ...children);
+  if (!shares) return made(note("This page analyses only its newest problems. Give this config_id to lwstune report, or to lwstune.importances()."));
+  if (!shares.length) return made(note("Too few trials passed to tell."));
+  const rest = shares.at(-1), varied = shares.slice(0, -1), isClear = ([, share]) => share >= 0.005;
+  const idle = varied.filter((each) => !isClear(each)).map(([name]) => name).join(", ");
+  if (!varied.some(isClear)) return made(element("p", { className: "reason" }, `Nothing clearly mattered: noise could explain all the differences between the trials. They varied ${idle}.`));
   const columns = [
-    { title: "Parameter", className: "config", value: ([name]) => name },
-    { title: "", className: "bars", cell: ([, share]) => bar(share) },
-    { title: "Importance", className: "number", cell: ([, share]) => percent(share) },
+    { title: "Parameter", className: "config", value: ([name]) => [...breakable(name), meaningOf(name, trial) && note(meaningOf(name, trial))] },
+    { title: "", className: "bars", cell: (each) => bar(each[1], each === rest ? "before" : "") },
+    { title: "Share", className: "number", cell: ([, share]) => percent(share) },
   ];
-  return panel("importances", "What mattered", note("How much of the difference between the trials' times each parameter explains."), plainTable(columns, shares));
+  return made(
+    note("How much of the difference between the trials' times each parameter explains."),
+    plainTable(columns, [...varied.filter(isClear), rest]),
+    idle && element("p", { className: "reason" }, `No clear effect: ${idle}.`),
+  );
 }
 
-function trialsPanel(row, trials) {
-  const best = least(trials.map((trial) => trial.time_us || Infinity)), [counts, ...remarks] = detail.counts[row.number];
-  const roles = (trial) => [isWinner(row, trial) && mark("winner", "good"), isDefault(row, trial) && mark("default")];
+function meaningOf(name, { rewriter }) {
+  if (name === "unexplained") return "noise, and parameters that matter only together";
+  return /^local_[xyz]$/.test(name) ? `the local size along ${name.at(-1)}` : rewriter && new Map(detail.meanings).get(name);
+}
+
+function trialsPanel(problem, trials) {
+  const best = least(trials.map((trial) => trial.time_us || Infinity)), [counts, ...remarks] = problem.counts;
   const time = { title: "µs in the search", className: "number", rising: true, value: (trial) => trial.time_us || null, cell: (trial) => amount(trial.time_us || null) };
   const columns = [
     { title: "Trial", className: "number", rising: true, value: (trial) => trial.number, cell: (trial) => whole(trial.number) },
-    { title: "Config", className: "config", value: (trial) => trial.config, cell: (trial) => [`${trial.config} `, ...roles(trial)] },
+    { title: "Config", className: "config", value: (trial) => trial.config, cell: configCell },
     { title: "Status", value: (trial) => trial.status, cell: (trial) => (trial.failed ? mark(trial.status, "bad") : trial.status) },
     time,
     { ...time, title: "Against the fastest", className: "number wide", cell: (trial) => times(trial.time_us / best || null) },
@@ -111,6 +134,8 @@ function trialsPanel(row, trials) {
   const made = panel("trials", "Trials", counts && note(`Configs: ${counts}.`), remarks.map((remark) => note(`${remark}.`)));
   const table = pagedTable(made, columns, { sortBy: time, onchange: (view) => table.show(trials, view) });
   table.show(trials, {});
+  const statuses = new Set(trials.map((trial) => trial.status));
+  made.append(glossary([...Object.entries(STATUSES).filter(([status]) => statuses.has(status)), ...(trials.some((trial) => namesDriver(trial.config)) ? [DRIVERS_SIZE] : [])]));
   return made;
 }
 
@@ -118,7 +143,7 @@ function failuresPanel(trials) {
   const failures = trials.filter((trial) => trial.failed);
   const groups = [...groupBy(failures, (trial) => JSON.stringify([trial.status, trial.reason])).values()];
   const entry = (members) => {
-    const { status, reason = `The reasons past this problem's first ${report.most_reasons} are left out. lwstune.trials() has them.` } = members[0];
+    const { status, reason = `The reasons past this problem's first ${detail.most_reasons} are left out. lwstune.trials() has them.` } = members[0];
     const named = members.slice(0, MOST_CONFIGS_NAMED).map((trial) => trial.config), unnamed = members.length - named.length;
     return element(
       "details", { open: groups.length === 1 },

@@ -38,6 +38,7 @@ function chosenDevice() {
   return on < 0 ? null : on;
 }
 
+const isDeviceUnknown = () => Boolean(address.device) && chosenDevice() == null;
 const isOnChosenDevice = (item) => (chosenDevice() ?? item.on) === item.on;
 
 function busiestDevice() {
@@ -75,10 +76,21 @@ function dotTrace(dots, more) {
   return { mode: "markers", marker, cliponaxis: false, hovertext: dots.map(hover), customdata: dots.map((row) => row.number), ...more };
 }
 
+// Kernels that share only a name stay apart. A label then names the program, or else the source's digest.
+function kernelsOf(timed) {
+  const kernels = [...groupBy(timed, (row) => `${row.digest} ${row.kernel}`).values()].map((members) => ({ name: members[0].kernel, members }));
+  const suffixes = [({ programs: [program] }) => (program ? ` in ${program}` : ""), ({ digest }) => ` (source ${digest.slice(0, 4)})`];
+  for (const suffix of suffixes) {
+    const namesakes = [...groupBy(kernels, (kernel) => kernel.name).values()].filter((group) => group.length > 1).flat();
+    for (const kernel of namesakes) kernel.name += suffix(kernel.members[0]);
+  }
+  return kernels;
+}
+
 function speedupChart(target, timed, dots) {
   const each = timed.length <= MOST_BARS;
-  const groups = [...groupBy(timed, (row) => (each ? nameOf(row) : row.kernel))]
-    .map(([name, members]) => ({ name, members, mean: geometricMean(members.map((row) => row.speedup)) }))
+  const groups = (each ? timed.map((row) => ({ name: nameOf(row), members: [row] })) : kernelsOf(timed))
+    .map(({ name, members }) => ({ name, members, mean: geometricMean(members.map((row) => row.speedup)) }))
     .sort((a, b) => b.mean - a.mean);
   if (groups.length > MOST_BARS) {
     const rest = groups.splice(MOST_BARS - 1), members = rest.flatMap((group) => group.members);

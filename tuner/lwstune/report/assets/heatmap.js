@@ -5,19 +5,19 @@ const SLOWEST_SHADES = [1.25, 1.5, 2, 4]; // times the best: the first that cove
 const SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"];
 const VECTOR_WIDTH = /vec|vw|lanes|width|bytes|items/i;
 
-const extentsOf = (trial) => sizes[trial.size].extents;
-const valueOf = (trial, name) => params[trial.params].values.find(([key]) => key === name)?.[1] ?? "unset";
+const extentsOf = (trial) => trial.extents;
+const valueOf = (trial, name) => trial.values.find(([key]) => key === name)?.[1] ?? "unset";
 
 // Those that vary, less any that only repeat an axis of the local size, as a compiled-in one does.
 function freeParameters(trials) {
-  const names = new Set([...new Set(trials.map((trial) => trial.params))].flatMap((code) => params[code].values.map(([name]) => name)));
+  const names = new Set([...new Set(trials.map((trial) => trial.values))].flatMap((values) => values.map(([name]) => name)));
   const sized = trials.filter(extentsOf);
   const varies = (among, name) => among.some((trial) => valueOf(trial, name) !== valueOf(among[0], name));
   const isAxis = (name, axis) => sized.every((trial) => String(extentsOf(trial)[axis]) === valueOf(trial, name));
   return [...names].filter((name) => varies(trials, name) && !(varies(sized, name) && [0, 1, 2].some((axis) => isAxis(name, axis))));
 }
 
-function heatPanel(row, trials) {
+function heatPanel(trials) {
   const across = horizontalParameter(trials), free = freeParameters(trials).filter((name) => name !== across);
   const maps = element("div", { className: "facets" }), remark = note();
   const choice = element("select", { ariaLabel: "Parameter", onchange: () => go({ split: choice.value }, "replace") }, free.map((name) => new Option(name, name)));
@@ -38,9 +38,11 @@ function heatPanel(row, trials) {
     const others = free.filter((name) => name !== choice.value);
     const lines = verticalAxis(trials, others);
     const unseen = others.filter((name) => name !== lines?.parameter);
-    const leftOut = drawMaps(maps, trials, choice.value, lines, { row, across, reading, ...shading });
+    const leftOut = drawMaps(maps, trials, choice.value, lines, { across, reading, ...shading });
     remark.textContent = [
       "These are the search's times. A blank cell was not tried.",
+      !across && !trials.every(extentsOf) ? "At “driver”, the OpenCL driver chooses the local size." : "",
+      choice.value && meaningOf(choice.value, trials[0]) ? `${choice.value} says ${meaningOf(choice.value, trials[0])}.` : "",
       unseen.length ? `A cell shows its best time over ${unseen.join(", ")}.` : "",
       leftOut ? `Left out: the ${counted(leftOut, "slowest value")} of ${choice.value}.` : "",
     ].join(" ");
@@ -52,7 +54,7 @@ const distinct = (trials, keyOf) => [...new Set(trials.map(keyOf))].sort(natural
 
 // A pipeline has no local size of its own, so its parameter with the most values takes that place.
 function horizontalParameter(trials) {
-  return trials.some((trial) => params[trial.params].pipeline) ? withMostValues(trials, freeParameters(trials)) : undefined;
+  return trials.some((trial) => trial.pipeline) ? withMostValues(trials, freeParameters(trials)) : undefined;
 }
 
 function withMostValues(trials, names) {
@@ -62,42 +64,42 @@ function withMostValues(trials, names) {
 
 // The local size's further axes if they vary, else the parameter with the most values, if there is any.
 function verticalAxis(trials, parameters) {
-  const sized = trials.filter(extentsOf), further = (trial) => extentsOf(trial).slice(1).join("×");
+  const sized = trials.filter(extentsOf), further = (trial) => extentsOf(trial)?.slice(1).join("×") ?? "driver";
   if (distinct(sized, further).length > 1) {
     const lineTitle = sized.some((trial) => extentsOf(trial).length > 2) ? "local y × z" : "local y";
-    return { lineTitle, line: further, fits: extentsOf };
+    return { lineTitle, line: further };
   }
   const parameter = withMostValues(trials, parameters);
-  return parameter && { parameter, lineTitle: plain(parameter), line: (trial) => valueOf(trial, parameter) };
+  return parameter && { parameter, lineTitle: parameter, line: (trial) => valueOf(trial, parameter) };
 }
 
 function drawMaps(maps, trials, name, vertical, shared) {
   clear(maps);
   const bestOf = (among) => least(among.map((trial) => trial.time_us || Infinity));
   const labelOf = (trial) => (name ? `${name}=${valueOf(trial, name)}` : "");
-  const all = [...groupBy(trials, labelOf)].sort(([, a], [, b]) => bestOf(a) - bestOf(b) || 0);
+  const rankOf = (among) => (among.some((trial) => trial.isWinner) ? 0 : bestOf(among));
+  const all = [...groupBy(trials, labelOf)].sort(([, a], [, b]) => rankOf(a) - rankOf(b) || 0);
   const facets = all.slice(0, MOST_MAPS).sort(([a], [b]) => naturally(a, b));
   // With nothing else for the vertical axis, the maps become the lines of one.
-  const { line = labelOf, lineTitle, fits = () => true } = vertical ?? {};
-  const members = facets.flatMap(([, some]) => some), shown = members.filter(fits);
+  const { line = labelOf, lineTitle } = vertical ?? {};
+  const members = facets.flatMap(([, some]) => some);
   const column = (trial) => (shared.across ? valueOf(trial, shared.across) : String(extentsOf(trial)?.[0] ?? "driver"));
-  const axes = { ...shared, column, line, lineTitle, columns: distinct(shown, column), lines: distinct(shown, line) };
+  const axes = { ...shared, column, line, lineTitle, columns: distinct(members, column), lines: distinct(members, line) };
   const drawn = vertical ? facets : [["", members]];
   maps.classList.toggle("several", drawn.length > 4);
 
   // All are laid out before any is drawn, since each takes the width that it finds.
   const targets = drawn.map(([label, some]) => {
-    const driver = bestOf(some.filter((trial) => !extentsOf(trial))), best = bestOf(some);
-    const about = [best < Infinity && `best ${micros(best)}`, driver < Infinity && !shared.across && `driver's size ${micros(driver)}`];
-    const caption = element("figcaption", {}, `${label} `, element("span", { className: "note" }, about.filter(Boolean).join(", ")));
+    const best = bestOf(some);
+    const caption = element("figcaption", {}, `${label} `, element("span", { className: "note" }, best < Infinity && `best ${micros(best)}`));
     const map = element("div", { tabIndex: 0, role: "application", ariaLabel: `Heat map ${label}. The arrow keys move between its cells.` });
     return maps.appendChild(element("figure", {}, caption, map)).lastChild;
   });
-  drawn.forEach(([, some], number) => drawMap(targets[number], some.filter(fits), axes));
+  drawn.forEach(([, some], number) => drawMap(targets[number], some, axes));
   return all.length - facets.length;
 }
 
-function drawMap(target, trials, { row, across, reading, best, slowest, column, line, columns, lines, lineTitle }) {
+function drawMap(target, trials, { across, reading, best, slowest, column, line, columns, lines, lineTitle }) {
   const grid = () => lines.map(() => columns.map(() => null));
   const z = grid(), hovertext = grid(), failed = [], won = [], tried = [];
   for (const members of groupBy(trials, (trial) => `${column(trial)} ${line(trial)}`).values()) {
@@ -108,7 +110,7 @@ function drawMap(target, trials, { row, across, reading, best, slowest, column, 
     tried.push({ x, y, time_us: trial.time_us || Infinity, text: `${trial.config}: ${outcome}` });
     if (trial.time_us) z[y][x] = Math.log(trial.time_us / best);
     else if (trial.failed) failed.push({ x, y, hovertext: hovertext[y][x] });
-    if (members.some((member) => isWinner(row, member))) won.push({ x, y, hovertext: hovertext[y][x] });
+    if (members.some((member) => member.isWinner)) won.push({ x, y, hovertext: hovertext[y][x] });
   }
   const markers = (cells, marker) => ({
     mode: "markers", marker, x: cells.map((cell) => cell.x), y: cells.map((cell) => cell.y), hovertext: cells.map((cell) => cell.hovertext),
@@ -117,7 +119,8 @@ function drawMap(target, trials, { row, across, reading, best, slowest, column, 
     type: "heatmap", z, hovertext, zmin: 0, zmax: Math.log(slowest), showscale: false, hoverongaps: false, xgap: 1, ygap: 1,
     colorscale: SHADES.map((shade, step) => [step / (SHADES.length - 1), shade]),
   };
-  const height = 52 + Math.min(Math.max(lines.length * 20, Math.min(lines.length * 36, 150)), 460);
+  const forTitle = Math.min((lineTitle?.length ?? 0) * CHARACTER_WIDTH, 200);
+  const height = TICK_ROOM + Math.min(Math.max(lines.length * 20, Math.min(lines.length * 36, 150), forTitle), 460);
   // Where labels would overlap, only every few are drawn.
   const axis = (names, room, title) => {
     const step = Math.ceil(names.length / room);
@@ -130,10 +133,16 @@ function drawMap(target, trials, { row, across, reading, best, slowest, column, 
     height,
     margin: { l: 8, r: 4, t: 4, b: 8 },
     plot_bgcolor: colour("page"),
-    xaxis: axis(columns, target.clientWidth / 16, across ? plain(across) : "local x"),
+    xaxis: axis(columns, target.clientWidth / 16, across ?? "local x"),
     yaxis: axis(lines, (height - 40) / 12, lineTitle),
   });
   readByKeyboard(target, tried, reading);
+}
+
+// The dialog's title bar stays at the top, and the reading at the bottom, so a cell is in view only between them.
+function scrollBetween({ top, bottom }, reading) {
+  const ceiling = dialog.querySelector(".bar").getBoundingClientRect().bottom, floor = dialog.getBoundingClientRect().bottom - reading.offsetHeight;
+  dialog.scrollBy(0, Math.min(Math.max(bottom + 8 - floor, 0), top - 8 - ceiling));
 }
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -148,6 +157,7 @@ function readByKeyboard(target, cells, reading) {
     current = cell;
     reading.textContent = cell.text;
     Plotly.relayout(target, { shapes: [outline(cell)] });
+    scrollBetween(target.querySelector(".shapelayer path[data-index]").getBoundingClientRect(), reading);
   }
   target.onfocus = () => target.matches(":focus-visible") && visit(current);
   target.onblur = () => target.layout?.shapes?.length && Plotly.relayout(target, { shapes: [] });

@@ -4,40 +4,55 @@ const KERNEL_ROWS = 12;
 const PROGRAMS_IN_VIEW = 3;
 
 function programPanel(program) {
-  const { kernels } = program, sum = (key) => total(kernels.map((kernel) => kernel[key]));
-  const before = sum("default_time_us"), after = sum("time_us"), heaviest = most(kernels.map((kernel) => kernel.default_time_us));
-  const speedupOf = (kernel) => (kernel.config_ids.length && kernel.time_us ? kernel.default_time_us / kernel.time_us : null);
-  const measured = (kernel, text) => (kernel.default_time_us ? text : NONE);
+  const { kernels, comparison } = program, sum = (key) => total(kernels.map((kernel) => kernel[key]));
+  const before = sum("before_us"), after = sum("after_us"), heaviest = most(kernels.flatMap((kernel) => [kernel.before_us, kernel.after_us]));
+  const timed = (kernel, text) => (kernel.before_us ? text : NONE);
 
+  function outcome(kernel) {
+    const partly = kernel.served > 0 && kernel.served < kernel.launches && note(`A rule served ${whole(kernel.served)} of its ${whole(kernel.launches)} launches.`);
+    return [kernel.loses && mark("slower with its winner", "bad"), kernel.outcome, partly];
+  }
   // A kernel that ran at several sizes opens at its heaviest, which comes first.
   function name(kernel) {
     const [row] = kernel.config_ids.flatMap((id) => (rowsOfId.get(id) ?? []).filter((each) => each.on === program.on).sort(currentFirst));
-    return [row ? link(addressOf(row), kernel.kernel) : kernel.kernel, element("p", { className: "note narrow" }, kernel.outcome)];
+    return [row ? link(addressOf(row), kernel.kernel) : kernel.kernel, element("div", { className: "note narrow" }, outcome(kernel))];
   }
-  const time = (title, key) => ({ title, className: "number wide", value: (kernel) => kernel[key], cell: (kernel) => measured(kernel, duration(kernel[key])) });
-  const share = { title: "Share", className: "number", value: (kernel) => kernel.default_time_us, cell: (kernel) => measured(kernel, percent(kernel.default_time_us / before)) };
+  const time = (title, key) => ({ title, className: "number wide", value: (kernel) => kernel[key], cell: (kernel) => timed(kernel, duration(kernel[key])) });
+  const share = { title: "Share", className: "number", value: (kernel) => kernel.before_us, cell: (kernel) => timed(kernel, percent(kernel.before_us / before)) };
   const columns = [
     { title: "Kernel", className: "id", value: (kernel) => kernel.kernel, cell: name },
     { title: "Launches", className: "number wide", value: (kernel) => kernel.launches, cell: (kernel) => whole(kernel.launches) },
     share,
-    { title: "Before and after", className: "bars wide", cell: (kernel) => kernel.default_time_us > 0 && [bar(kernel.default_time_us / heaviest, "before"), bar(kernel.time_us / heaviest)] },
-    time("Before", "default_time_us"),
-    time("After", "time_us"),
-    { title: "Speed-up", className: "number", value: speedupOf, cell: (kernel) => gain(speedupOf(kernel)) },
-    { title: "How it runs", className: "config wide", value: (kernel) => kernel.outcome },
+    { title: "Before and after", className: "bars wide", cell: (kernel) => kernel.before_us > 0 && [bar(kernel.before_us / heaviest, "before"), bar(kernel.after_us / heaviest)] },
+    time("Before", "before_us"),
+    time("After", "after_us"),
+    { title: "Speed-up", className: "number", value: (kernel) => kernel.speedup, cell: (kernel) => gain(kernel.speedup) },
+    comparison && { title: "In trials", className: "number wide", value: (kernel) => kernel.estimate, cell: (kernel) => times(kernel.estimate) },
+    { title: "How it runs", className: "config wide", value: (kernel) => kernel.outcome, cell: outcome },
   ];
-  const recorded = `Recorded on ${devices[program.on].label}, ${new Date(program.started_at * 1000).toLocaleString()}, in a run of ${amount(program.wall_seconds, " s")}.`;
+  const recorded = `Recorded on ${devices[program.on].label}, ${new Date(program.started_at * 1000).toLocaleString()}. `;
+  const estimated = [`The times are estimates from a run of ${amount(program.wall_seconds, " s")} and the trials, and leave out the host's time. `, code("lwstune compare"), " measures the whole process."];
+  const measured = () => [code("lwstune compare"), ` measured these times, as medians of ${counted(comparison.runs, "run")} each way.`];
   const made = element(
     "section", { className: "panel program" },
     element(
       "header", {},
-      element("div", {}, element("h2", {}, code(program.program)), note(recorded, " The times before and after follow from that run and each winner's speed-up, and leave out the host's time.")),
-      after > 0 && figures([["Device time before", duration(before)], ["After", duration(after)], ["Speed-up", gain(before / after)]]),
+      element("div", {}, element("h2", {}, code(program.program)), note(recorded, comparison ? measured() : estimated), comparison && comparisonMarks(comparison)),
+      element("div", { className: "totals" }, comparison && beforeAndAfter("Whole process", comparison.wall.plain * 1e6, comparison.wall.tuned * 1e6, comparison.within_noise), after > 0 && beforeAndAfter("Kernels", before, after)),
     ),
   );
-  const table = pagedTable(made, columns, { sortBy: share, pageRows: KERNEL_ROWS, onchange: (view) => table.show(kernels, view) });
+  const table = pagedTable(made, columns.filter(Boolean), { sortBy: share, pageRows: KERNEL_ROWS, onchange: (view) => table.show(kernels, view) });
   table.show(kernels, {});
   return made;
+}
+
+const beforeAndAfter = (name, before, after, isNoise) =>
+  figures([[name, `${duration(before)} → ${duration(after)}`], ["Speed-up", (isNoise ? times : gain)(before / after)]]);
+
+function comparisonMarks({ wall, within_noise, same_output, output_varies, same_steady_output }) {
+  const speed = within_noise ? mark("whole process within the noise") : wall.tuned > wall.plain && mark("slower with the winners", "bad");
+  if (same_output) return element("p", {}, speed, mark("same output", "good"));
+  return element("p", {}, speed, output_varies && same_steady_output ? mark("same output, where it does not vary anyway") : mark("the output differs with the winners", "bad"));
 }
 
 function programPanels() {

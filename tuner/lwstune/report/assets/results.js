@@ -7,10 +7,10 @@ function ageMarks(row) {
 
 function marksOf(row) {
   const others = [
-    row.size_code == null && mark("no result", "bad"),
+    !row.config && mark("no result", "bad"),
     row.guess_only && mark("guess only", "warn"),
     row.origin === "imported" && mark("imported"),
-    params[row.params_code]?.pipeline && mark("pipeline"),
+    row.pipeline && mark("pipeline"),
     row.failures > 0 && mark(`${whole(row.failures)} failed`),
   ];
   return [...ageMarks(row), ...others.filter(Boolean)];
@@ -20,19 +20,21 @@ function marksOf(row) {
 const deviceColumn = devices.length > 1 && { title: "Device", className: "wide device-name", value: (item) => devices[item.on].label };
 const underName = (item, calls) => [calls && note(calls), devices.length > 1 && element("p", { className: "note narrow" }, devices[item.on].label)];
 
+const programsText = ({ programs: [first, ...others] }) => first && `in ${first}${others.length ? ` and ${counted(others.length, "other program")}` : ""}`;
+
 function resultsTable() {
   const figure = (title, key, spell, more = "") => ({ title, className: `number ${more}`, value: (row) => row[key], cell: (row) => spell(row[key]) });
   const speedup = figure("Speed-up", "speedup", gain), anyBandwidth = rows.some((row) => row.gbps);
-  const urgency = (row) => 4 * Boolean(row.regression) + 3 * (row.size_code == null) + 2 * Boolean(row.stale) + (row.failures > 0);
+  const urgency = (row) => 4 * Boolean(row.regression) + 3 * !row.config + 2 * Boolean(row.stale) + (row.failures > 0);
   const columns = [
-    { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => [link(addressOf(row), row.config_id), ...underName(row, row.calls)] },
+    { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => [link(addressOf(row), row.config_id), ...underName(row, [programsText(row), row.calls].filter(Boolean).join("; "))] },
     deviceColumn,
     speedup,
     figure("Default µs", "default_time_us", amount, "wide"),
     figure("Tuned µs", "time_us", amount),
     anyBandwidth && figure("GB/s", "gbps", amount, "wide"),
     anyBandwidth && figure("Of copy", "share_of_copy", percent, "wide"),
-    { title: "Config", className: "config wide", value: (row) => row.config },
+    { title: "Config", className: "config wide", value: (row) => row.config, cell: (row) => row.config ?? NONE },
     { title: "Notes", value: (row) => -urgency(row), cell: marksOf },
   ];
   const [text, device, marked] = ["filter", "filter-device", "filter-mark"].map(byId);
@@ -43,10 +45,11 @@ function resultsTable() {
   function items() {
     const matches = matcher(address.filter);
     const isMarked = (row) => !marked.value || (marked.value === "current" ? row.stale === false : row[marked.value]);
-    return rows.filter((row) => isOnChosenDevice(row) && isMarked(row) && matches([row.config_id, row.kernel], `${row.config} ${row.calls}`));
+    return rows.filter((row) => isOnChosenDevice(row) && isMarked(row) && matches([row.config_id, row.kernel, ...row.programs], `${row.config ?? ""} ${row.calls}`));
   }
   const open = (row) => go(addressOf(row));
   addressedTable(byId("results"), columns.filter(Boolean), { prefix: "", filters: ["filter", "device", "mark"], items, sortBy: speedup, open });
+  if (rows.some((row) => namesDriver(row.config))) byId("results").append(element("div", { className: "wide" }, glossary([DRIVERS_SIZE])));
 }
 
 // One line for each config_id, or for each of its variants and scalars where a device has several.

@@ -2,11 +2,24 @@
 
 let dialogCharts = [];
 
+const warning = (text) => element("p", { className: "panel warning", role: "status" }, text);
+const noSuchDevice = () => `This report has no device named “${address.device}”.`;
+
+// Says so if a link has led to another result or range than the one that it names.
+function detourTo(item) {
+  const instead = `This one is from ${devices[item.on].label}.`;
+  if (isDeviceUnknown()) return `${noSuchDevice()} ${instead}`;
+  if (address.key) return item.key !== address.key && `This report lacks the very result that the link names. ${instead}`;
+  return !isOnChosenDevice(item) && `${address.device} has no result of that name. ${instead}`;
+}
+
 function followDetail() {
   const row = addressedRow(), range = addressedRange();
   document.title = [row?.config_id ?? range?.kernel, "lwstune report"].filter(Boolean).join(" · ");
   dialogCharts = row ? fillDetail(row) : range ? fillRange(range) : [];
   const missing = !row && !range && (address.problem || address.range);
+  const detour = row ? detourTo(row) : range && detourTo(range);
+  if (detour) byId("detail-body").prepend(warning(detour));
   if (missing) fillDialog(missing, [], [element("p", { className: "panel" }, "This report has no result of that name.")]);
   if (!(row || range || missing)) return dialog.close();
   if (!dialog.open) dialog.showModal();
@@ -23,7 +36,7 @@ function redraw() {
 
 byId("totals").textContent = [
   programs.length > 0 && counted(programs.length, "program"),
-  counted(rows.filter((row) => row.size_code != null).length, "result"),
+  counted(rows.filter((row) => row.config).length, "result"),
   ranges.length > 0 && counted(ranges.length, "range"),
   counted(devices.length, "device"),
   `${counted(total(rows.map((row) => row.trials)), "trial")}, ${whole(total(rows.map((row) => row.failures)))} failed`,
@@ -34,11 +47,12 @@ resultsTable();
 rangesTable();
 comparisonTable();
 watch(["device"], () => {
+  byId("unknown-device").replaceChildren(isDeviceUnknown() ? warning(`${noSuchDevice()} It shows all of its devices instead.`) : "");
   [...byId("devices").children].forEach((card, on) => (card.ariaPressed = on === chosenDevice()));
   withPlotly(drawDeviceCharts);
 });
-watch(["problem", "range", "key"], followDetail);
-watch(["problem", "range", "key", "split"], drawDialogCharts);
+watch(["problem", "range", "key", "device"], followDetail);
+watch(["problem", "range", "key", "device", "split"], drawDialogCharts);
 
 // A selection that is dragged out of the dialog also ends in a click on its backdrop.
 let pressedOn;

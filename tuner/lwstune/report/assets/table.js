@@ -117,7 +117,7 @@ function matcher(text = "") {
     };
   });
   return (names, settings) => {
-    const lowered = tests.length ? [names.map((name) => name.toLowerCase()), settings.toLowerCase().split(/[\s;]+/)] : [];
+    const lowered = tests.length ? [names.map((name) => name.toLowerCase()), settings.toLowerCase().split(/[\s;,]+/)] : [];
     return tests.every((test) => test(...lowered));
   };
 }
