@@ -1,6 +1,6 @@
 """Times the report in a browser, on a large made-up database.
 
-Needs the `test` extra and Chromium. Run it from a checkout: python scripts/bench/report.py
+Needs the `test` extra and Chromium or Firefox. Run it from a checkout: python scripts/bench/report.py
 """
 
 import argparse
@@ -12,12 +12,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 import commands
 import records
+import rewrite_record
 from lwstune.compiler.sources import shipped_source
 from lwstune.model.config import Config
 from lwstune.model.device import Device
@@ -53,12 +55,20 @@ def made_up(device: Device, number: int, trial_count: int, rng: random.Random) -
     return Record(device, identity, "", tuple(trials), Conclusion(result, finalists, "", "normal"), copy_gbps=1050.0)
 
 
+def as_rewrite(made: Record) -> Record:
+    """Makes it a program's launch, with the rules and sources of a rewrite."""
+    rewritten = rewrite_record.rewritten()
+    identity = replace(rewritten.identity, config_id=made.identity.config_id)
+    return replace(made, identity=identity, conclusion=made.conclusion._replace(evidence=rewritten.conclusion.evidence))
+
+
 def make_database(db: Path, results: int, trials: int) -> None:
-    """With this many trials for each result."""
+    """With this many trials for each result. A fifth of the results are rewrites."""
     store, rng, distinct = Store(db), random.Random(0), min(results, DISTINCT)
     share = -(-distinct // len(DEVICES))
     for number in range(distinct):
-        store.save(made_up(DEVICES[number // share], number % share, trials, rng))
+        made = made_up(DEVICES[number // share], number % share, trials, rng)
+        store.save(as_rewrite(made) if made.identity.kernel == "logical" else made)
     multiply(db, distinct, results)
 
 
@@ -83,16 +93,20 @@ def timed(what: str) -> Iterator[None]:
     print(f"{what:28}{time.perf_counter() - start:7.2f} s", flush=True)
 
 
-def measure(db: Path, folder: Path) -> None:
+def measure(db: Path, folder: Path, browser_name: str) -> None:
     from browser import launched, visit
 
     html = folder / "report.html"
     with timed("lwstune report"):
         commands.lwstune("report", "--db", db, "-o", html)
     print(f"{'size of the page':28}{html.stat().st_size / 1e6:7.1f} MB")
-    with launched("chromium") as browser, visit(browser, html) as page:
+    with launched(browser_name) as browser, visit(browser, html) as page:
         page.wait_for_selector("#speedup .point")
         print(f"{'open the page':28}{page.evaluate('performance.now()') / 1e3:7.2f} s")
+        with timed("filter"):
+            page.fill("#filter", "pad_*")
+        with timed("sort by name"):
+            page.click("th >> text=config_id")
         with timed("open a row"):
             page.click("#results tbody tr")
             page.wait_for_selector(".progress .point")
@@ -103,12 +117,13 @@ def main() -> None:
     parser.add_argument("--results", type=int, default=5000)
     parser.add_argument("--trials", type=int, default=100, help="for each result")
     parser.add_argument("--db", type=Path, help="keep the made-up database here, or reuse it")
+    parser.add_argument("--browser", choices=["chromium", "firefox"], default="chromium")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         db = options.db or Path(folder) / "large.db"
         if not db.exists():
             make_database(db, options.results, options.trials)
-        measure(db, Path(folder))
+        measure(db, Path(folder), options.browser)
 
 
 if __name__ == "__main__":
