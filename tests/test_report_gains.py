@@ -144,7 +144,7 @@ def test_a_small_screen_keeps_titles_values_and_the_reading_in_view(browser, db)
     made = replace(made, conclusion=made.conclusion._replace(finalists=finalists))
     with visit(browser, written(db, made), 360, 400, fragment="#problem=tall") as page:
         assert f"16 {long_name}=19 VEC=4" in page.inner_text(".finalists")
-        assert page.eval_on_selector(".finalists", "panel => panel.scrollWidth <= panel.clientWidth")
+        assert page.eval_on_selector("dialog", "dialog => dialog.scrollWidth <= dialog.clientWidth")
         for title in (".g-xtitle", ".g-ytitle"):
             assert is_inside(page, f".heat {title} text", ".heat .main-svg")
         page.focus(".heat select")

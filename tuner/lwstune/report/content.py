@@ -24,8 +24,7 @@ from lwstune.store.labels import config_label, is_of_pipeline
 from lwstune.store.listing import programs_of_results, results_of_programs
 from lwstune.store.tables import Selection, Tables, read_tables
 
-# Only the newest problems have their details in the page, up to these limits.
-MOST_TRIALS, MOST_DETAILED = 1_000_000, 10_000
+MOST_TRIALS = 1_000_000  # only the newest problems have their details in the page
 
 _KEY = [*DEVICE_COLUMNS, "config_id", "variant", "digest", "scalars"]
 _ROW = [
@@ -53,7 +52,7 @@ def page_content(path: Path, selection: Selection) -> Content:
     devices = Codes()
     with read_tables(path, selection, results_of_programs(path, selection.pattern)) as tables:
         rows = _rows(tables, devices)
-        newest_first = rows.sort_values("updated_at", ascending=False).head(MOST_DETAILED)
+        newest_first = rows.sort_values("updated_at", ascending=False)
         detailed = newest_first[newest_first.trials.cumsum() <= MOST_TRIALS]
         trials = tables.trials(samples=False, problem_ids=detailed.problem_id.tolist())
     evidence = read_evidence(path, detailed.problem_id[detailed.origin != Origin.BUILTIN])
@@ -81,9 +80,8 @@ def _rows(tables: Tables, devices: Codes) -> pd.DataFrame:
     counts = tables.trial_counts().set_index("problem_id").reindex(rows.problem_id, fill_value=0)
 
     @cache
-    def label(local_size: object, params: Any) -> str | None:
-        is_stored = isinstance(local_size, str)
-        return config_label(Config(parse_size(str(local_size)), json.loads(params))) if is_stored else None
+    def label(local_size: Any, params: Any) -> str:
+        return config_label(Config(parse_size(local_size), json.loads(params))) if isinstance(local_size, str) else ""
 
     of_pipeline = cache(lambda params: isinstance(params, str) and is_of_pipeline(json.loads(params)))
     return rows.assign(

@@ -9,7 +9,8 @@ from lwstune.model.config import params_text, size_text
 from lwstune.model.launch import Launch, Variant
 from lwstune.model.record import Evidence
 from lwstune.report.codes import Codes
-from lwstune.store.labels import config_label, guards_label
+from lwstune.report.guards import guards_label
+from lwstune.store.labels import config_label
 from lwstune.store.winning_source import replaced_launches
 
 MOST_SOURCE_CHARACTERS = 20_000_000

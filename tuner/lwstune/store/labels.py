@@ -1,25 +1,20 @@
-"""Spells stored configs, guards and scalars for people."""
+"""Spells stored configs and scalars for people."""
 
 from __future__ import annotations
 
 import json
-import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from lwstune.compiler import choices
-from lwstune.model.config import Config, Value, params_text, size_text
-from lwstune.model.formula import AXES
-from lwstune.model.guard import Guard, Remainders
+from lwstune.model.config import Config, Value, params_text
 from lwstune.model.identity import Scalar
-from lwstune.model.step import Computed
 from lwstune.store.codec import parse_scalars
 
 _STEP_AXES = (".local_x", ".local_y", ".local_z")
 # The last is missing from configs of format 2, whose parameters meant other transforms.
 _OF_REWRITER = {"rewritten", "constants", "merged"}
-_MOST_NAMED = 3
 _FLOAT_FORMATS = {"f2": "e", "f4": "f", "f8": "d"}
 
 
@@ -46,34 +41,6 @@ def config_label(config: Config) -> str:
         own = params_text({name: value for name, value in params.items() if name not in choices.PARAMETERS})
         return ", ".join(filter(None, [own, choices.describe(config)]))
     return str(config) if config.local_size else ", ".join(filter(None, ["driver's size", params_text(params)]))
-
-
-def guards_label(guards: Sequence[Guard]) -> str:
-    """Says which sizes and arguments the guards allow."""
-    labels = list(dict.fromkeys(map(_guard_label, guards)))
-    more = [f"and {len(labels) - _MOST_NAMED:,} more"] if len(labels) > _MOST_NAMED else []
-    return "; ".join([*labels[:_MOST_NAMED], *more])
-
-
-def _guard_label(guard: Guard) -> str:
-    if guard.has_one_size:
-        parts = [f"the size {size_text(guard.low)}"]
-    else:
-        limits = (each for each in guard.remainders if len(each.allowed) < math.prod(each.moduli))
-        parts = [f"sizes from {size_text(guard.low)} to {size_text(guard.high)}", *map(_remainders_label, limits)]
-    fixed = [f"arg{number}" for number, value in guard.scalars if not isinstance(value, Computed)]
-    return " ".join(parts) + (f", with the same {', '.join(fixed)}" if fixed else "")
-
-
-def _remainders_label(remainders: Remainders) -> str:
-    of, moduli, allowed = remainders
-    if of != AXES[: len(of)]:
-        return "that fill its work-groups" if remainders == Remainders.none(of, moduli) else "that suit it"
-    if remainders == Remainders.none(of, moduli):
-        return f"that are multiples of {size_text(moduli)}"
-    if len(allowed) <= _MOST_NAMED:
-        return f"that leave {' or '.join(map(size_text, sorted(allowed)))} when divided by {size_text(moduli)}"
-    return f"with {len(allowed):,} of the {math.prod(moduli):,} remainders by {size_text(moduli)}"
 
 
 @lru_cache(4096)

@@ -141,7 +141,7 @@ function drawMap(target, trials, { across, reading, best, slowest, column, line,
 
 // The dialog's title bar stays at the top, and the reading at the bottom, so a cell is in view only between them.
 function scrollBetween({ top, bottom }, reading) {
-  const ceiling = dialog.querySelector(".bar").getBoundingClientRect().bottom, floor = dialog.getBoundingClientRect().bottom - reading.offsetHeight;
+  const ceiling = dialog.querySelector(".bar").getBoundingClientRect().bottom, floor = dialog.getBoundingClientRect().top + dialog.clientHeight - reading.offsetHeight;
   dialog.scrollBy(0, Math.min(Math.max(bottom + 8 - floor, 0), top - 8 - ceiling));
 }
 

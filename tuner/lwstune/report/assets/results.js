@@ -34,7 +34,7 @@ function resultsTable() {
     figure("Tuned µs", "time_us", amount),
     anyBandwidth && figure("GB/s", "gbps", amount, "wide"),
     anyBandwidth && figure("Of copy", "share_of_copy", percent, "wide"),
-    { title: "Config", className: "config wide", value: (row) => row.config, cell: (row) => row.config ?? NONE },
+    { title: "Config", className: "config wide", value: (row) => row.config || NONE },
     { title: "Notes", value: (row) => -urgency(row), cell: marksOf },
   ];
   const [text, device, marked] = ["filter", "filter-device", "filter-mark"].map(byId);
@@ -45,7 +45,7 @@ function resultsTable() {
   function items() {
     const matches = matcher(address.filter);
     const isMarked = (row) => !marked.value || (marked.value === "current" ? row.stale === false : row[marked.value]);
-    return rows.filter((row) => isOnChosenDevice(row) && isMarked(row) && matches([row.config_id, row.kernel, ...row.programs], `${row.config ?? ""} ${row.calls}`));
+    return rows.filter((row) => isOnChosenDevice(row) && isMarked(row) && matches([row.config_id, row.kernel, ...row.programs], `${row.config} ${row.calls}`));
   }
   const open = (row) => go(addressOf(row));
   addressedTable(byId("results"), columns.filter(Boolean), { prefix: "", filters: ["filter", "device", "mark"], items, sortBy: speedup, open });
