@@ -10,6 +10,7 @@ from lwstune.compiler.frontend.parse import Target, parse
 from lwstune.compiler.frontend.preprocess import preprocess
 from lwstune.compiler.frontend.printer import text_of, variant_of
 from lwstune.compiler.frontend.scan import absolute_includes, mentions, required_size_words
+from lwstune.compiler.frontend.tokens import tokenize
 from lwstune.compiler.frontend.tree import Binary, Builtin, Call, Cast, Return
 from lwstune.compiler.frontend.types import FLOAT, INT
 from lwstune.compiler.frontend.walk import find
@@ -18,7 +19,6 @@ from lwstune.compiler.transforms.bounds_check import bounds_checked
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
-from lwstune.model.tokens import tokenize
 from lwstune.opencl.build import build, compile_text, kernel_of
 from lwstune.opencl.combine import combine
 from lwstune.opencl.front_end import program_of

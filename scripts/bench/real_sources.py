@@ -23,11 +23,11 @@ import pyopencl as cl
 import rewrite_programs
 from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.compiler.frontend.tokens import as_directive, logical_lines
 from lwstune.compiler.sources import with_headers
 from lwstune.errors import KernelError
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
-from lwstune.model.tokens import as_directive, logical_lines
 from lwstune.opencl.build import build
 
 Kernel = Variant | RecordedLaunch

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from lwstune.compiler.frontend.tokens import directives
 from lwstune.model.flags import Macro
-from lwstune.model.tokens import directives
 
 _DEEPEST_MACRO = 4
 _WORD = re.compile(r'"([^"]*)"|<([^>]*)>|([^ \t"<>(),]+)')

@@ -7,11 +7,11 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
+from lwstune.compiler.frontend.tokens import as_directive, header_name
 from lwstune.compiler.headers import HeaderSearch
 from lwstune.compiler.headers import read_source as read_source
 from lwstune.model.flags import split_macros, split_words
 from lwstune.model.source import Source, digest_of
-from lwstune.model.tokens import as_directive, header_name
 from lwstune.resources import KERNELS
 
 

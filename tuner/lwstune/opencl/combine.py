@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from lwstune.compiler.frontend.scan import mentions, scan, tested_names
+from lwstune.compiler.frontend.tokens import tokenize
 from lwstune.model.config import define_lines
 from lwstune.model.flags import split_macros
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
-from lwstune.model.tokens import tokenize
 
 # How each of our programs begins. The layer leaves those alone.
 OWN_PROGRAM = "// lwstune "

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyopencl as cl
 
-from lwstune.clsource.program import Program
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
 from lwstune.model.config import define_lines
@@ -21,7 +20,7 @@ from lwstune.opencl.combine import OWN_PROGRAM
 from lwstune.opencl.devices import Address, device_at
 
 if TYPE_CHECKING:
-    from lwstune.compiler.frontend import tree
+    from lwstune.compiler.frontend.tree import Program
 
 _LONGEST_VALUES = 1 << 16
 _PROBE = """\
@@ -46,7 +45,7 @@ _known: dict[tuple[DeviceKey, tuple[str, ...]], dict[str, str | None]] = {}
 _contexts: dict[DeviceKey, tuple[cl.Context, cl.Device]] = {}
 
 
-def program_of(device: Device | cl.CommandQueue, variant: Variant) -> tree.Program:
+def program_of(device: Device | cl.CommandQueue, variant: Variant) -> Program:
     """The typed tree of a kernel. Raises Untouched, with the reason, for one that cannot be typed.
 
     A queue only spares making another context on its device. Nothing is enqueued on it.
@@ -64,7 +63,7 @@ def program_of(device: Device | cl.CommandQueue, variant: Variant) -> tree.Progr
 
 
 @lru_cache(maxsize=64)
-def _program_of(key: DeviceKey, variant: Variant, _defines_as_text: str) -> tree.Program | str:
+def _program_of(key: DeviceKey, variant: Variant, _defines_as_text: str) -> Program | str:
     try:
         from lwstune.compiler.frontend.parse import Target, parse  # clang loads only where a source is parsed
     except ImportError as error:
@@ -73,32 +72,6 @@ def _program_of(key: DeviceKey, variant: Variant, _defines_as_text: str) -> tree
     target = Target(device.address_bits, "_fp64" in device.extensions, partial(_overloads_builtins, key))
     try:
         return parse(variant, partial(_macros, key, variant.source.other_flags), target)
-    except Untouched as reason:
-        return str(reason)
-
-
-def parse(device: Device | cl.CommandQueue, variant: Variant) -> Program:
-    """Raises Untouched, with the reason, for a source that cannot be followed.
-
-    A queue only spares making another context on its device. Nothing is enqueued on it.
-    """
-    if isinstance(device, Device):
-        key = device.key
-    else:
-        key = Device.of(device.device).key
-        _contexts[key] = device.context, device.device
-    found = _parse(key, variant._replace(entry=""))
-    if isinstance(found, str):
-        raise Untouched(found)
-    return found
-
-
-@lru_cache(maxsize=64)
-def _parse(key: DeviceKey, variant: Variant) -> Program | str:
-    from lwstune.clsource import parse  # pcpp loads only where a source is parsed
-
-    try:
-        return parse.parse(variant, partial(_macros, key, variant.source.other_flags))
     except Untouched as reason:
         return str(reason)
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from lwstune.compiler.frontend import libclang, quoting
 from lwstune.compiler.frontend.scan import scan, tested_names
+from lwstune.compiler.frontend.tokens import directives, header_name, tokenize
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.config import define_lines
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
-from lwstune.model.tokens import directives, header_name, tokenize
 
 # Gives what the device's compiler expands each name to, or None for a name that is no macro there. In place of a name
 # there may be a question such as "__has_builtin(__builtin_assume)", whose answer is a number.

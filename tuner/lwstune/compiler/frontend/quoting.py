@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Set
 from typing import NamedTuple
 
-from lwstune.model.tokens import as_directive, numbered_lines, tokenize
+from lwstune.compiler.frontend.tokens import as_directive, numbered_lines, tokenize
 
 MACROS = "#define lwstune_quote(...) #__VA_ARGS__\n#define lwstune_expand(...) lwstune_quote(__VA_ARGS__)\n"
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from lwstune.compiler.frontend.tokens import as_directive, header_name, logical_lines, tokenize
 from lwstune.model.source import Source
-from lwstune.model.tokens import as_directive, header_name, logical_lines, tokenize
 
 _CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef")
 

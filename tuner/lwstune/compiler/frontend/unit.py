@@ -11,8 +11,8 @@ from clang.cindex import Cursor, CursorKind
 
 from lwstune.compiler.frontend import libclang
 from lwstune.compiler.frontend.preprocess import Line
+from lwstune.compiler.frontend.tokens import tokenize
 from lwstune.compiler.untouched import Untouched
-from lwstune.model.tokens import tokenize
 
 _AS_TYPE = re.compile(r"\bas_((?:u?(?:char|short|int|long)|half|float|double)\d*|size_t|ptrdiff_t|u?intptr_t)\b")
 # What clang shows as attributes, although it is in a type or no longer holds for the tree.

@@ -1,4 +1,4 @@
-"""Splits OpenCL C into lines and tokens. All that reads a source starts here, and `compiler` does the rest."""
+"""Splits OpenCL C into lines and tokens. This serves only the steps before clang: headers, macros and quick scans."""
 
 from __future__ import annotations
 

@@ -1,1 +1,0 @@
-"""The front end for OpenCL C: preprocessing, analysis and rewriting."""
