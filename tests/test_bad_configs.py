@@ -233,16 +233,16 @@ def test_verdicts_are_the_same_when_trials_run_ahead(queue, db, monkeypatch, set
     require_cpu(queue)
     for name, value in settings.items():
         monkeypatch.setattr(f"lwstune.tuning.{name}", value)
-    batches, twins, measure, on_worker = [], [], TrialRunner.measure, TrialRunner.on_worker
+    batches, helpers, measure, on_worker = [], [], TrialRunner.measure, TrialRunner.on_worker
     monkeypatch.setattr(TrialRunner, "measure", lambda *given: batches.append(len(given[1])) or measure(*given))
-    monkeypatch.setattr(TrialRunner, "on_worker", lambda *given: twins.append(given) or on_worker(*given))
+    monkeypatch.setattr(TrialRunner, "on_worker", lambda *given: helpers.append(given) or on_worker(*given))
     fault = f"if (BAD % 3 == 1) return; if (BAD == 5) dst[n] = 0; if (BAD == 8) {CRASH}"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(18)), N, *arrays(queue), mode="exhaustive")
     failed = {value: status for value, status in statuses(db).items() if status not in PASSED}
     assert failed == {**dict.fromkeys(range(1, 18, 3), "wrong"), 5: "out_of_bounds", 8: "crash"}
     assert len(lwstune.trials(db)) == 18
     side_by_side = settings["compile_pool._START_SECONDS"] < 0
-    assert bool(twins) == (side_by_side and queue.device.max_compute_units > 1)
+    assert bool(helpers) == (side_by_side and queue.device.max_compute_units > 1)
     assert side_by_side or max(batches) > 1
 
 

@@ -38,6 +38,15 @@ def usual_first(local_sizes: Iterable[Size]) -> list[Size]:
     return sorted(local_sizes, key=oddness)
 
 
+def nearest_first(local_sizes: Iterable[Size | None], width: int, items: int) -> list[Size]:
+    """The local sizes, those first that are nearest to this width and this number of work-items."""
+
+    def distance(size: Size) -> float:
+        return abs(math.log2(math.prod(size) / items)) + (abs(math.log2(size[0] / width)) if len(size) > 1 else 0)
+
+    return sorted(filter(None, local_sizes), key=distance)
+
+
 def fits(local_size: Size, device: Device) -> bool:
     within_axes = all(local <= limit for local, limit in zip(local_size, device.max_local_size, strict=False))
     return within_axes and math.prod(local_size) <= device.max_group_size

@@ -58,7 +58,7 @@ class Budget:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """For a block that waits for a worker. Raises OutOfTime if the cutoff comes before the block's end."""
+        """Wraps a block that waits for a worker. Raises OutOfTime if the cutoff comes before the block's end."""
         self._is_waiting = True
         try:
             self._require_time()

@@ -2,8 +2,7 @@
 
 - Few variants are built before the search, in one program.
 - Rewrites of a large kernel can take a CPU's compiler seconds each. Those are built only when the search asks for them.
-- NVIDIA's driver builds one program at a time in a process, but keeps every build in a cache on disk. So compiler
-  processes build shares of a batch side by side, and the worker then finds each share in the cache.
+- Many variants are built side by side, where the driver has a cache: see compilers.py.
 - PoCL compiles for each local size at its first launch. So several workers check a batch side by side, and then each
   times its own configs while the others rest.
 - A GPU's trial can be as short as a call to the worker, so there a whole batch is sent at once.
@@ -12,25 +11,21 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import pyopencl as cl
 
-from lwstune.errors import DeviceError, Error
+from lwstune.errors import Error
 from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.identity import Origin
-from lwstune.model.launch import Variant
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Trial
 from lwstune.opencl.devices import address_of
-from lwstune.tuning.compiler_capacity import MOST_COMPILERS, compiler_capacity, host_capacity
+from lwstune.tuning.compilers import Compilers, shares_of
 from lwstune.tuning.part_timing import PartTiming
 from lwstune.tuning.problem import Problem
 from lwstune.tuning.trial_runner import TrialRunner
@@ -39,9 +34,8 @@ from lwstune.tuning.worker_process import Worker
 # Up to this many variants, one program with all of them is cheaper than meeting them a few at a time.
 _FEW_VARIANTS, _FEW_FOR_A_COMPILER, _FEW_COMBINATIONS = 20, 16, 128
 # Compilers repay their start on fewer variants if nothing waits for it.
-_FEW_AT_WARM_UP, _VARIANTS_EACH = 7, 3
+_FEW_AT_WARM_UP = 7
 _SLOW_BUILD_SECONDS = 0.5
-_UNCACHED_BATCHES, _CACHED_SECONDS = 2, 0.1
 _MOST_WORKERS = 6
 _MOST_BYTES = 2**24  # of a problem, since each further worker holds its own copies
 # Further workers start if, going by the first trials, those likely to come would compile for longer than a start.
@@ -51,83 +45,6 @@ _CHEAP_SECONDS, _CHEAP_BATCH = 0.002, 6
 _CAREFUL_TRIALS = 12  # the first, of which each teaches the search much
 
 
-class Compilers:
-    """One device's compiler processes. They build while their tuner times nothing, and stop soon after the tuning."""
-
-    def __init__(self, device: cl.Device) -> None:
-        self._device = device
-        self._workers = [Worker(address_of(device), builds_only=True) for _ in range(MOST_COMPILERS)]
-        self._uncached = 0
-
-    @staticmethod
-    def shared(device: cl.Device) -> Compilers:
-        return _shared(device, os.getpid())
-
-    def spawn(self, variants: float) -> None:
-        """Lets Python load in those that `start` may need, before the card has been asked for its room."""
-        for compiler in self._wanted(variants)[: host_capacity(self._device)]:
-            compiler.spawn()
-
-    def start(self, variants: float) -> None:
-        if wanted := self._wanted(variants):
-            room = compiler_capacity(self._device)
-            for compiler in wanted[:room]:
-                compiler.start()
-            for compiler in wanted[room:]:
-                if not compiler.running:
-                    compiler.stop()  # it may have been spawned
-
-    def ready(self) -> list[Worker]:
-        """Waits for those that are starting, since making a context disturbs the device."""
-        for compiler in self.running():
-            with suppress(DeviceError):
-                compiler.require_health()
-        return self.running()
-
-    @contextmanager
-    def reserved(self) -> Iterator[None]:
-        """Keeps them from stopping as idle in the middle of a search."""
-        with ExitStack() as stack:
-            for compiler in self._workers:
-                stack.enter_context(compiler.reserved())
-            yield
-
-    def stop(self) -> bool:
-        """Frees their memory. Says whether any were running."""
-        running = self.ready()
-        for compiler in self._workers:
-            compiler.stop()
-        return bool(running)
-
-    def interrupt(self) -> None:
-        for compiler in self._workers:
-            compiler.interrupt()
-
-    def build(self, worker: Worker, variants: list[Variant]) -> None:
-        """Gets into `worker` those that build. Whatever goes wrong is left for the worker's own build to report."""
-        compilers = self.ready()
-        if not (shares := _shares(compilers, worker.lacking(variants) if compilers else [])):
-            return
-        start = time.monotonic()
-        built = _side_by_side(shares)
-        worker.require_health()
-        middle = time.monotonic()
-        worker.calls("build", [(share,) for share in built])
-        # With a cache that cannot be written, the worker has built every share again.
-        slower = time.monotonic() - middle > max(middle - start, _CACHED_SECONDS)
-        self._uncached = self._uncached + 1 if slower else 0
-        if self._uncached >= _UNCACHED_BATCHES:
-            self.stop()
-
-    def running(self) -> list[Worker]:
-        return [compiler for compiler in self._workers if compiler.running]
-
-    def _wanted(self, variants: float) -> list[Worker]:
-        """The compilers whose start this many variants repay; none if enough are running."""
-        count = int(min(variants / _VARIANTS_EACH, MOST_COMPILERS))
-        return self._workers[:count] if self._uncached < _UNCACHED_BATCHES and len(self.running()) < count else []
-
-
 class CompilePool:
     """Builds and measures a search's configs: one at a time, until trials have proved costly or cheap."""
 
@@ -135,7 +52,7 @@ class CompilePool:
         self._runner, self._compilers, self._options = runner, compilers, options
         problem, device = runner.problem, runner.device
         # A batch cannot stop in its middle, as a budget may need to. A GPU does not compile for each local size.
-        suits = device.kind == "cpu" and sum(problem.allocations) <= _MOST_BYTES and runner.budget.left == math.inf
+        suits = runner.on_cpu and sum(problem.allocations) <= _MOST_BYTES and runner.budget.left == math.inf
         self._workers = runner.worker.colleagues(min(device.compute_units, _MOST_WORKERS) - 1 if suits else 0)
         self.builds_singly = _builds_slowly(runner)
         self.all_built = not self.builds_singly and _build_if_few(runner, compilers, options)
@@ -246,7 +163,7 @@ def warm_up(opencl_device: cl.Device, problem: Problem, options: TuneOptions) ->
         with suppress(TimeoutError), device_lock(opencl_device, waits=False):
             compilers.start(needed)
     if variants and _are_few(len(variants), len(compilers.running()), options):
-        for builder, share in _shares(compilers.running(), variants) or [(worker, variants)]:
+        for builder, share in shares_of(compilers.running(), variants) or [(worker, variants)]:
             builder.build_ahead(share)
 
 
@@ -273,7 +190,7 @@ def _are_few(lacking: float, compilers: int, options: TuneOptions) -> bool:
 
 def _builds_slowly(runner: TrialRunner) -> bool:
     """Whether the rewrites of a program's kernel take a CPU's compiler long, as building one of them shows."""
-    if runner.device.kind != "cpu" or runner.problem.identity.origin != Origin.CAPTURED:
+    if not (runner.on_cpu and runner.only_rewrites):
         return False
     configs = _one_of_each(runner)[1:]
     runner.build(configs[len(configs) // 2 :][:1])
@@ -292,21 +209,3 @@ def _build_if_few(runner: TrialRunner, compilers: Compilers, options: TuneOption
         return False
     runner.build(configs)
     return True
-
-
-def _shares(compilers: Sequence[Worker], variants: list[Variant]) -> list[tuple[Worker, list[Variant]]]:
-    """Deals out the variants; nothing unless at least two compilers get one."""
-    shares = [(each, share) for n, each in enumerate(compilers) if (share := variants[n :: len(compilers)])]
-    return shares if len(shares) > 1 else []
-
-
-def _side_by_side(shares: Sequence[tuple[Worker, list[Variant]]]) -> list[list[Variant]]:
-    """Builds all shares at once, and gives those that neither crashed nor hung the compiler."""
-    with ExitStack() as stack:
-        pending = [(share, stack.enter_context(each.posted("build", [(share,)]))) for each, share in shares]
-        return [share for share, answers in pending if isinstance(answers()[0], list)]
-
-
-@cache
-def _shared(device: cl.Device, _owner: int) -> Compilers:
-    return Compilers(device)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from statistics import median
 
 from lwstune.model.config import Config
@@ -16,11 +15,12 @@ from lwstune.model.launch import launch_digest
 from lwstune.model.options import CONFIRMED, Mode, TuneOptions
 from lwstune.model.record import Conclusion, History
 from lwstune.model.result import Finalist, Result, Status, Trial
-from lwstune.tuning.compile_pool import CompilePool, Compilers
+from lwstune.tuning.compile_pool import CompilePool
+from lwstune.tuning.compilers import Compilers
 from lwstune.tuning.evidence import gather_evidence
-from lwstune.tuning.finalists import Finals, is_late
-from lwstune.tuning.given_configs import bears_out, try_configs
-from lwstune.tuning.stored_results import is_enough
+from lwstune.tuning.finalists import Finals
+from lwstune.tuning.given_configs import try_configs
+from lwstune.tuning.stored_results import bears_out, is_enough
 from lwstune.tuning.trial_runner import TrialRunner
 
 
@@ -57,7 +57,7 @@ def _conclusion(
     runner, evidence = finals.runner, gather_evidence(finals, finalists)
     times, winner = {config: median(samples) for config, samples in finalists}, finalists[0].config
     default, config_id = runner.default, runner.problem.identity.config_id
-    counts = replace(counts, unwritten=dict(runner.findings.unwritten))
+    counts = replace(counts, unwritten=dict(runner.findings.unwritten), refusal=finals.rewrites.refusal)
     result = Result(config_id, winner, times[winner], default, times[default], trials, counts)
     return Conclusion(result, tuple(finalists), searched, mode, evidence, launch_digest(runner.launches(default)))
 
@@ -87,7 +87,7 @@ def by_searching(
         explorer = Explorer(runner, pool, options)
         known = [trial for trial in trials if trial.config in (default, *options.first) or explorer.holds(trial.config)]
         spent = len(known) if goes_on else sum(loop.count for loop in loops)
-        loops.append(SearchLoop(runner, pool, explorer, default, options, partial(is_late, runner), keep))
+        loops.append(SearchLoop(runner, pool, explorer, options, keep))
         modes.append(loops[-1].search(known, history.guesses, options.most_trials - spent))
         return loops[-1].trials
 

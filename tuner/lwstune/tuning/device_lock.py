@@ -24,7 +24,7 @@ logging.getLogger("filelock").addFilter(lambda record: "lwstune-" not in record.
 
 @contextmanager
 def device_lock(device: cl.Device, waits: bool = True) -> Iterator[None]:
-    """Sole use of the device among processes. Unless it `waits`, it raises TimeoutError if another has it."""
+    """Gives a block sole use of the device. Unless it `waits`, it raises TimeoutError if another process has that."""
     name = digest_of(hardware_id(device), str(getattr(os, "getuid", str)()))
     lock = FileLock(Path(tempfile.gettempdir()) / f"lwstune-{name}.lock")
     try:

@@ -8,17 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import median
 
-from lwstune.errors import InputError
 from lwstune.model.config import Config
-from lwstune.model.launch import launch_digest
-from lwstune.model.record import Conclusion, Evidence
+from lwstune.model.record import Evidence
 from lwstune.model.result import Finalist
 from lwstune.model.rule import Rule
 from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.finalists import Finals
-from lwstune.tuning.problem import Problem
-from lwstune.tuning.scalar_probes import GRACE_SECONDS, ScalarProbes
-from lwstune.tuning.trial_runner import TrialRunner
+from lwstune.tuning.free_scalars import GRACE_SECONDS, FreeScalars
 
 _MOST_ALTERNATIVES = 3
 
@@ -26,7 +22,7 @@ _MOST_ALTERNATIVES = 3
 def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evidence, ...]:
     """The winner's, and that of slower configs which beat the default too and serve calls that it does not."""
     runner, winner = finals.runner, finalists[0]
-    probes = ScalarProbes(runner, finals.examiner)
+    scalars = FreeScalars(runner, finals.examiner)
 
     def evidence_of(finalist: Finalist, fixed: frozenset[int]) -> Evidence:
         config = finalist.config
@@ -39,7 +35,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     def fixed_for(config: Config) -> frozenset[int]:
         # A rewrite of the default's launch is right at every value that it does not compile in.
         rewrite = runner.problem.rewrite(config, runner.device)
-        return probes.fixed(runner.default if rewrite and (rewrite.original,) == default_launches else config)
+        return scalars.fixed(runner.default if rewrite and (rewrite.original,) == default_launches else config)
 
     default_launches = runner.launches(runner.default)
     found = [evidence_of(winner, fixed_for(winner.config))]
@@ -51,7 +47,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
     general = list(itertools.islice((each for each in finals.ranked() if not fallbacks_of(each)), bool(fallbacks)))
     for config in dict.fromkeys([*fallbacks, *general, *_alternatives(finals, winner.config)]):
         is_general = config in fallbacks or (config in general and all(fallbacks_of(each.config) for each in found))
-        is_wanted = is_general or all(each.fixed_scalars & probes.probed for each in found)
+        is_wanted = is_general or all(each.fixed_scalars & scalars.tried for each in found)
         has_time = runner.build_seconds < runner.budget.left + GRACE_SECONDS / 2
         if not (is_wanted and has_time) or config in (winner.config, runner.default):
             continue
@@ -66,13 +62,13 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
                 if first.config == config and finals.examine([config]) and finals.rewrites.check(config):
                     found.append(evidence_of(first, fixed))
     for number, each in enumerate(found):
-        if lent := tuple(_rules_for_other_sizes(finals, probes, each.config)):
+        if lent := tuple(_rules_for_other_sizes(finals, scalars, each.config)):
             found[number] = each._replace(rules=each.rules + lent)
             break
     return (found[0], *sorted(found[1:], key=lambda each: each.time_us))
 
 
-def _rules_for_other_sizes(finals: Finals, probes: ScalarProbes, config: Config) -> Iterator[Rule]:
+def _rules_for_other_sizes(finals: Finals, scalars: FreeScalars, config: Config) -> Iterator[Rule]:
     """Lets other sizes take the config's local size, if that is all that it changes and the kernel cannot tell."""
     runner = finals.runner
     if runner.build_seconds > runner.budget.left + GRACE_SECONDS / 2:
@@ -80,7 +76,7 @@ def _rules_for_other_sizes(finals: Finals, probes: ScalarProbes, config: Config)
     with suppress(OutOfTime):
         for rewrite in runner.problem.regroupings(config, runner.device):
             if (scope := finals.rewrites.check_rewrite(rewrite)) and scope.any_size:
-                scope = scope._replace(fixed_scalars=scope.fixed_scalars | probes.fixed(runner.default))
+                scope = scope._replace(fixed_scalars=scope.fixed_scalars | scalars.fixed(runner.default))
                 rules = runner.problem.rules(runner.default, runner.device, scope, rewrite)
                 yield from (rule._replace(config=config) for rule in rules if not rule.guard.has_one_size)
 
@@ -94,21 +90,3 @@ def _alternatives(finals: Finals, winner: Config) -> list[Config]:
             best.setdefault(str(dict(config.params)), config)
     plain = [config for config in best.values() if config.params == default.params]
     return [*[config for config in best.values() if config.params != winner.params][:_MOST_ALTERNATIVES], *plain]
-
-
-def is_current(runner: TrialRunner, problem: Problem, conclusion: Conclusion) -> bool:
-    """Whether the stored configs and the default still resolve to the launches that were checked."""
-
-    def digest(config: Config | None) -> str:
-        return launch_digest(problem.launches(config, runner.device)) if config else ""
-
-    try:
-        default = problem.default(runner.device)
-        # Suiting the default to its built kernel costs a build.
-        default = default if digest(default) == conclusion.default_digest else runner.fit_default()
-        return bool(conclusion.evidence and digest(default) == conclusion.default_digest) and all(
-            launch_digest(launches) == digest(config if config == default else problem.adapt(config, runner.device))
-            for config, _, launches, *_ in conclusion.evidence
-        )
-    except InputError:
-        return False

@@ -11,8 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from lwstune.model.config import Config, Size
+from lwstune.model.config import Config
 from lwstune.model.counts import Counts
+from lwstune.model.local_sizes import nearest_first
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Status, Trial
 from lwstune.search.candidates import Mask
@@ -38,7 +39,7 @@ class Explorer:
         limits = runner.limits(runner.default)
         shares_builds = not (pool.all_built or pool.builds_singly)
         self._batch = max(_BATCH_WHEN_BUILDING, pool.compilers) if shares_builds else _BATCH_WHEN_BUILT
-        builds_quickly = self.device.kind == "cpu" and not pool.builds_singly
+        builds_quickly = runner.on_cpu and not pool.builds_singly
         build_cost = _TRIALS_PER_QUICK_BUILD if builds_quickly else _TRIALS_PER_BUILD
         self._hints = Hints(
             self.device.kind,
@@ -77,7 +78,7 @@ class Explorer:
         adapted = filter(None, (self._problem.adapt(guess, self.device) for guess in guesses))
         rows = [*first, *(row for row in map(self._row_of, adapted) if row is not None)]
         self._search.guess([*rows, *self._rows_with_new_values(known)])
-        if self.device.kind == "cpu" and not rows and len(known) < 2:
+        if self._runner.on_cpu and not rows and len(known) < 2:
             self._planned = list(itertools.islice(self._default_in_wide_groups(), 1))
 
     @property
@@ -201,11 +202,7 @@ class Explorer:
 
     def _default_in_wide_groups(self) -> Iterator[int]:
         """The default's rows, those with wide groups first: a CPU's compiler vectorises plain code across those."""
-
-        def misfit(size: Size) -> float:
-            return abs(math.log2(size[0] / _WIDE_X)) + abs(math.log2(math.prod(size) / _WIDE_GROUP))
-
-        for size in sorted(filter(None, self._space.local_sizes), key=misfit):
+        for size in nearest_first(self._space.local_sizes, _WIDE_X, _WIDE_GROUP):
             if (row := self._row_of(replace(self._runner.default, local_size=size))) is not None and self._is_left(row):
                 yield row
 

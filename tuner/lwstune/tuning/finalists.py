@@ -13,7 +13,7 @@ from statistics import median
 
 from lwstune.model.config import Config
 from lwstune.model.result import Finalist, Trial
-from lwstune.tuning.examiner import Examiner, only_rewrites, runs_of_an_exam
+from lwstune.tuning.examiner import Examiner, runs_of_an_exam
 from lwstune.tuning.final_round import FEWEST_ROUNDS, confirm, final_round
 from lwstune.tuning.part_timing import UNCHECKED
 from lwstune.tuning.rewrite_checks import RewriteChecks
@@ -30,8 +30,8 @@ _SCALAR_TRIALS, _HOPED_GAIN = 4, 8
 _COSTLY_US, _WORTHWHILE = 4_000.0, 0.97
 _GRACE_SECONDS = 0.3  # that they may run beyond a budget
 # What the further inputs may take for the finalists that did not win, and for all the configs below the finalists.
-_SPARE_SECONDS, _SWEEP_SECONDS = {"cpu": 0.1}, {"cpu": 1.0}
-_SPARE_SECONDS_ELSEWHERE, _SWEEP_SECONDS_ELSEWHERE = 0.006, 0.2
+_SPARE_SECONDS, _SWEEP_SECONDS = 0.008, 0.2
+_SPARE_SECONDS_ON_CPU, _SWEEP_SECONDS_ON_CPU = 0.03, 1.0
 
 
 def is_late(runner: TrialRunner, best_us: float) -> bool:
@@ -44,9 +44,10 @@ def is_late(runner: TrialRunner, best_us: float) -> bool:
     own_runs, default_runs = runs_of_an_exam(runner)
     exam = (own_runs + scalars) * runner.run_seconds(best_us)
     exam += (default_runs + scalars) * runner.run_seconds(default_us)
+    exam += runner.build_seconds * (2 if runner.only_rewrites else 1)
     # A long launch is too coarse a step to end on the deadline, and may use the time up to the cutoff.
     grace = max(_GRACE_SECONDS, min(2 * default_us / 1e6, runner.budget.overrun))
-    return max(rounds_us / 1e6 + exam + runner.build_seconds - grace, 0) > runner.budget.left
+    return max(rounds_us / 1e6 + exam - grace, 0) > runner.budget.left
 
 
 def _turns(default_us: float, fastest_us: float, otherwise: float) -> tuple[float, float]:
@@ -77,13 +78,13 @@ class Finals:
 
         If the winner falls, the search was misled by a wrong config, and `search_on` takes it up with the truth.
         """
-        if self.runner.findings.data_hides_faults and not only_rewrites(self.runner):
+        if self.runner.findings.data_hides_faults and not self.runner.only_rewrites:
             leader = self.ranked()[:1]
             self._sweep([Kind.CONSTANT, Kind.NOISE])
             if self.ranked()[:1] != leader:
                 self.trials = dict(search_on(list(self.trials.values())))
         finalists = self.race(self._challengers(stored))
-        spare = _SPARE_SECONDS.get(self.runner.device.kind, _SPARE_SECONDS_ELSEWHERE)
+        spare = _SPARE_SECONDS_ON_CPU if self.runner.on_cpu else _SPARE_SECONDS
         others = self._affordable([each.config for each in finalists[1:]], 0 if self._hurried else spare)
         if not self.examine([finalists[0].config, *others]):
             self._sweep()
@@ -190,7 +191,7 @@ class Finals:
 
     def _sweep(self, kinds: Collection[Kind] | None = None) -> None:
         """Examines the fastest configs, as far as that is cheap. Where one has hidden a fault, many may have."""
-        allowed = _SWEEP_SECONDS.get(self.runner.device.kind, _SWEEP_SECONDS_ELSEWHERE)
+        allowed = _SWEEP_SECONDS_ON_CPU if self.runner.on_cpu else _SWEEP_SECONDS
         affordable = self._affordable(self.ranked(), allowed)
         if kinds is None:
             self.examine(affordable)
@@ -216,7 +217,5 @@ class Finals:
         return [median(trial.samples_us) if trial.passed else None for trial in trials]
 
     def _replace(self, trial: Trial) -> None:
-        if trial.config == self._default:
-            raise self.runner.refusal(trial.status, trial.message)
-        self.trials[trial.config] = trial
+        self.trials[trial.config] = self.runner.require_default(trial)
         self._keep(trial)

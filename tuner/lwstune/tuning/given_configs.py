@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from lwstune.errors import InputError
-from lwstune.model.config import Config, Size
+from lwstune.model.config import Config
 from lwstune.model.device import Device
-from lwstune.model.record import Conclusion
+from lwstune.model.local_sizes import nearest_first
 from lwstune.model.result import Trial
 from lwstune.tuning.finalists import is_late
 from lwstune.tuning.problem import Problem
 from lwstune.tuning.trial_runner import TrialRunner
 
-_CLEAR_GAIN = 1.25
 # Local sizes that are often fast on a kind of device, each as its width and its number of work-items.
 _USUAL_GROUPS = {
     "gpu": [(32, 256), (128, 128), (16, 64), (256, 256), (8, 128), (64, 1024)],
@@ -59,10 +58,8 @@ def try_configs(
             limits = runner.limits(config)
             is_allowed = limits is None or limits.allow(config.local_size)
             if is_allowed and config not in trials and not (trials and is_late(runner, best_us)):
-                trial = trials[config] = runner.measure([config], best_us)[0]
-                if config == runner.default and not trial.passed:
-                    raise runner.refusal(trial.status, trial.message)
-                keep(trial)
+                trials[config] = runner.require_default(runner.measure([config], best_us)[0])
+                keep(trials[config])
 
     first, *further = _USUAL_GROUPS.get(device.kind, _USUAL_GROUPS["gpu"])
     # A config whose group is too large for this device may still have the right parameters.
@@ -72,7 +69,7 @@ def try_configs(
     if regroups:
         # A CPU's driver compiles again for each local size, so there only the best parameters get further ones.
         passed = [config for config, trial in trials.items() if trial.passed]
-        measure(_regrouped(runner, config, first) for config in (() if device.kind == "cpu" else passed))
+        measure(_regrouped(runner, config, first) for config in (() if runner.on_cpu else passed))
         best = min(trials, key=lambda config: trials[config].time_us or math.inf)
         measure(_regrouped(runner, best, group) for group in (first, *further))
     return trials
@@ -80,18 +77,6 @@ def try_configs(
 
 def _regrouped(runner: TrialRunner, config: Config, group: tuple[int, int]) -> Config | None:
     """The config with the allowed local size that is nearest to this width and number of work-items."""
-
-    def distance(size: Size) -> float:
-        width = abs(math.log2(size[0] / group[0])) if len(size) > 1 else 0
-        return width + abs(math.log2(math.prod(size) / group[1]))
-
-    nearest = sorted(filter(None, runner.space.local_sizes), key=distance)[:_NEAREST_GROUPS]
+    nearest = nearest_first(runner.space.local_sizes, *group)[:_NEAREST_GROUPS]
     adapted = (runner.problem.adapt(replace(config, local_size=size), runner.device) for size in nearest)
     return next(filter(None, adapted), None)
-
-
-def bears_out(earlier: Conclusion, now: Conclusion) -> bool:
-    """Whether a check under a new driver found what the old driver's search did. If not, a new search is due."""
-    if now.result.counts.statuses.keys() - {"ok", "pruned"}:
-        return False
-    return earlier.result.speedup < _CLEAR_GAIN or now.result.config != now.result.default

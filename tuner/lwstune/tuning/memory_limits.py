@@ -32,7 +32,7 @@ def require_room(problem: Problem, device: Device) -> None:
 
 
 def require_host_room(problem: Problem, device: Device) -> None:
-    """For a device of this machine. A CPU's memory is the host's."""
+    """Raises InputError if this machine cannot hold the copies of the arguments. A CPU's memory is the host's."""
     host, is_cpu = sum(problem.allocations), device.kind == "cpu"
     room = min(_available_bytes(), container_bytes() - is_cpu * _callers_bytes(problem))
     needed = host + (_device_bytes(problem, room - host) if is_cpu else 0)
@@ -54,12 +54,12 @@ def _available_bytes() -> float:
 
 
 def _callers_bytes(problem: Problem) -> int:
-    """A user's own arrays stay where they are while their copies are tuned."""
+    """The bytes of a user's own arrays, which stay where they are while their copies are tuned."""
     return sum(problem.allocations) * (problem.identity.origin in (Origin.USER, Origin.NAMED))
 
 
 def _device_bytes(problem: Problem, room: float) -> int:
-    """Which regions are outputs may take a parse to find out, so that is asked only where it could matter."""
+    """The bytes that trials need. Telling the outputs may take a parse, so that is done only where it matters."""
     sizes = problem.allocations
     if _OUTPUT_COPIES * sum(sizes) <= room:
         return _OUTPUT_COPIES * sum(sizes)

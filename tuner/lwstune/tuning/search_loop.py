@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from lwstune.model.config import Config
 from lwstune.model.counts import Counts
-from lwstune.model.identity import Origin
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
 from lwstune.search.stopping import Overtime
 from lwstune.tuning.compile_pool import CompilePool
 from lwstune.tuning.explorer import Explorer
+from lwstune.tuning.finalists import is_late
 from lwstune.tuning.trial_runner import TrialRunner
 
 _GUIDED_TRIALS = 40
@@ -38,7 +38,7 @@ class _Gain(NamedTuple):
 class SearchLoop:
     """Measures the configs that the explorer chooses, until the search has settled or a limit is reached.
 
-    `keep` gets every trial as it ends. `is_late` takes the best time so far, and leaves room for the finalists.
+    `keep` gets every trial as it ends.
     """
 
     def __init__(
@@ -46,13 +46,11 @@ class SearchLoop:
         runner: TrialRunner,
         pool: CompilePool,
         explorer: Explorer,
-        default: Config,
         options: TuneOptions,
-        is_late: Callable[[float], bool],
         keep: Callable[[Trial], None],
     ) -> None:
         self._runner, self._pool, self._explorer = runner, pool, explorer
-        self._default, self._options, self._is_late, self._keep = default, options, is_late, keep
+        self._default, self._options, self._keep = runner.default, options, keep
         self.trials: dict[Config, Trial] = {}
         self._best_us = math.inf
         self._last_gain = _Gain(math.inf, 0, 0)
@@ -65,7 +63,7 @@ class SearchLoop:
         self._best_us = min((trial.time_us for trial in known if trial.time_us), default=math.inf)
         if self._default not in self.trials or not self.trials[self._default].passed:
             self._runner.load(meanwhile=explorer.set_up)
-            self._add(self._required(self._runner.measure([self._default], math.inf)[0]))
+            self._add(self._runner.require_default(self._runner.measure([self._default], math.inf)[0]))
         self._runner.default_us = min(self.trials[self._default].samples_us)
         explorer.begin(list(self.trials.values()), guesses)
         # The sampler cannot name a config that is valid but not among the space's, such as an unusual local size.
@@ -108,17 +106,12 @@ class SearchLoop:
 
     def _shows_no_promise(self) -> bool:
         """Whether a program's kernel has cost a good deal since it last gained. Nobody asked for this one by name."""
-        if self._runner.problem.identity.origin != Origin.CAPTURED:
+        if not self._runner.only_rewrites:
             return False
         best_us, trials, moment = self._last_gain
         patience = _PATIENCE_AFTER_A_GAIN if _CLEAR_GAIN * best_us < self._runner.default_us else _PATIENCE
         spent, least = time.monotonic() - moment, _PATIENT_LAUNCHES * self._runner.default_us / 1e6
         return any(self.count - trials >= count and spent > max(seconds, least) for count, seconds in patience)
-
-    def _required(self, trial: Trial) -> Trial:
-        if not trial.passed:
-            raise self._runner.refusal(trial.status, trial.message)
-        return trial
 
     def _add(self, trial: Trial) -> None:
         self.trials[trial.config] = trial
@@ -129,4 +122,4 @@ class SearchLoop:
         self._keep(trial)
 
     def _out_of_time(self) -> bool:
-        return self._is_late(self._best_us)
+        return is_late(self._runner, self._best_us)

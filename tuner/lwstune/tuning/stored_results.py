@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from lwstune.errors import InputError
+from lwstune.model.config import Config
+from lwstune.model.launch import launch_digest
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.record import REFERENCED, Conclusion, History
 from lwstune.tuning.budget import OutOfTime
-from lwstune.tuning.evidence import is_current
+from lwstune.tuning.problem import Problem
 from lwstune.tuning.trial_runner import TrialRunner
+
+_CLEAR_GAIN = 1.25
 
 
 def covering_conclusion(
@@ -22,7 +27,7 @@ def covering_conclusion(
     # The default may have won only because faster configs were wrong at those scalars.
     if result.config == result.default and not all(trial.passed for trial in other.trials):
         return None
-    holds = is_enough(other, searched, options) and is_current(
+    holds = is_enough(other, searched, options) and _is_current(
         runner, runner.problem.with_scalars(other.scalars), other.conclusion
     )
     return other.conclusion if holds else None
@@ -34,7 +39,7 @@ def is_still_right(runner: TrialRunner, history: History) -> bool:
     if stored is None:
         return True
     # A search that has started afresh leaves the last conclusion without its space.
-    if stored.space and not is_current(runner, problem, stored):
+    if stored.space and not _is_current(runner, problem, stored):
         return False
     if REFERENCED not in history.checks and stored.space:
         return True
@@ -58,3 +63,28 @@ def is_enough(history: History, searched: str, options: TuneOptions) -> bool:
     if options.trials is None:
         return options.is_covered_by(stored.mode)
     return len(history.trials) >= options.trials or stored.mode == Mode.EXHAUSTIVE
+
+
+def bears_out(earlier: Conclusion, now: Conclusion) -> bool:
+    """Whether a check under a new driver found what the old driver's search did. If not, a new search is due."""
+    if now.result.counts.statuses.keys() - {"ok", "pruned"}:
+        return False
+    return earlier.result.speedup < _CLEAR_GAIN or now.result.config != now.result.default
+
+
+def _is_current(runner: TrialRunner, problem: Problem, conclusion: Conclusion) -> bool:
+    """Whether the stored configs and the default still resolve to the launches that were checked."""
+
+    def digest(config: Config | None) -> str:
+        return launch_digest(problem.launches(config, runner.device)) if config else ""
+
+    try:
+        default = problem.default(runner.device)
+        # Suiting the default to its built kernel costs a build.
+        default = default if digest(default) == conclusion.default_digest else runner.fit_default()
+        return bool(conclusion.evidence and digest(default) == conclusion.default_digest) and all(
+            launch_digest(launches) == digest(config if config == default else problem.adapt(config, runner.device))
+            for config, _, launches, *_ in conclusion.evidence
+        )
+    except InputError:
+        return False

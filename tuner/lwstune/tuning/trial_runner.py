@@ -9,18 +9,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, Protocol
+from typing import Any
 
 from lwstune.errors import KernelError, TuningError
 from lwstune.model.config import Config
 from lwstune.model.data import Data
 from lwstune.model.device import Device
+from lwstune.model.identity import Origin
 from lwstune.model.launch import Local, Variant
 from lwstune.model.result import Status, Trial
 from lwstune.opencl.build import Limits
 from lwstune.opencl.shared_memory import shared
 from lwstune.search.space import Space
 from lwstune.tuning.budget import Budget
+from lwstune.tuning.compilers import Compilers
 from lwstune.tuning.memory_limits import require_host_room
 from lwstune.tuning.problem import Problem, shrink
 from lwstune.tuning.worker_process import Worker
@@ -42,23 +44,16 @@ _SHORT_US, _SHORT_ON_CPU_US = 40.0, 0.0
 _RUN_SECONDS, _BYTES_PER_SECOND, _BYTES_PER_SECOND_ON_CPU = 1e-4, 3e11, 5e9
 
 
-class SharedBuilds(Protocol):
-    """Other processes that help a worker to build. See `compile_pool.Compilers`."""
-
-    def build(self, worker: Worker, variants: list[Variant]) -> None: ...
-
-    def stop(self) -> bool: ...
-
-    def interrupt(self) -> None: ...
-
-
 class TrialRunner:
-    """Once the default has run, any call to the worker may raise OutOfTime. `step` hears what each is for."""
+    """Builds, checks and times one problem's configs on a worker.
+
+    Once the default has run, any call to the worker may raise OutOfTime. `step` hears what each call is for.
+    """
 
     def __init__(
         self,
         worker: Worker,
-        compilers: SharedBuilds,
+        compilers: Compilers,
         problem: Problem,
         device: Device,
         timeout: float | None,
@@ -68,7 +63,10 @@ class TrialRunner:
     ) -> None:
         self.worker, self.problem, self.device, self.default = worker, problem, device, problem.default(device)
         self._compilers, self._timeout, self._cold = compilers, timeout, cold
-        self.short_us = _SHORT_ON_CPU_US if device.kind == "cpu" else _SHORT_US
+        self.on_cpu = device.kind == "cpu"
+        # Then every config computes what the default does by construction, and only a compiler can be at fault.
+        self.only_rewrites = problem.identity.origin == Origin.CAPTURED
+        self.short_us = _SHORT_ON_CPU_US if self.on_cpu else _SHORT_US
         self.seconds = self._first_seconds = (
             _DEFAULT_CONFIG_SECONDS if timeout is None else timeout + _FIRST_LAUNCH_SECONDS
         )
@@ -87,7 +85,7 @@ class TrialRunner:
 
     @cached_property
     def space(self) -> Space:
-        """It remembers what its constraints have answered."""
+        """The problem's space, which remembers what its constraints have answered."""
         return self.problem.space(self.device)
 
     def on_worker(self, worker: Worker) -> TrialRunner:
@@ -154,14 +152,14 @@ class TrialRunner:
         return self._trials("measure", [(config, best_us) for config in configs], meanwhile)
 
     def sample(self, turns: Sequence[tuple[Config, float]], *, hold: bool = True) -> list[Trial]:
-        """A turn is a config and the time expected of it. Without `hold`, launches go as a program's would."""
+        """Times each config, given with the time expected of it. Without `hold`, launches go as a program's would."""
         trials: list[Trial] = []
         while len(trials) < len(turns):
             trials += self._trials("sample", [(*turn, hold) for turn in turns[len(trials) :]])
         return trials
 
     def calls_on_data(self, method: str, argument_lists: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """`Worker.calls`, on a worker that has the data."""
+        """Makes `Worker.calls` on a worker that has the data."""
         self.load()
         with self._waiting(method):
             return self.worker.calls(method, argument_lists)
@@ -172,7 +170,7 @@ class TrialRunner:
 
     def run_seconds(self, launch_us: float) -> float:
         """About how long a checked run takes."""
-        rate = _BYTES_PER_SECOND_ON_CPU if self.device.kind == "cpu" else _BYTES_PER_SECOND
+        rate = _BYTES_PER_SECOND_ON_CPU if self.on_cpu else _BYTES_PER_SECOND
         return _RUN_SECONDS + launch_us / 1e6 + sum(self.problem.allocations) / rate
 
     def trial_seconds(self, config: Config) -> float:
@@ -182,12 +180,18 @@ class TrialRunner:
         return min(self.seconds, max(self.budget.left / 2, 0.5 + 3 * self.default_us / 1e6))
 
     def copy_gbps(self) -> float | None:
-        """None if the device has no room for the measurement."""
+        """Measures the device's bandwidth; None if it has no room for that."""
         with suppress(TrialFailed):
             return float(self._call("copy_gbps"))
         return None
 
-    def refusal(self, status: Status, message: str) -> TuningError | KernelError:
+    def require_default(self, trial: Trial) -> Trial:
+        """Gives the trial back, unless it is the default's and has failed, which is an error."""
+        if trial.config == self.default and not trial.passed:
+            raise self._refusal(trial.status, trial.message)
+        return trial
+
+    def _refusal(self, status: Status, message: str) -> TuningError | KernelError:
         """The error for a default that fails."""
         kind = KernelError if status in (Status.BUILD_ERROR, Status.LAUNCH_ERROR) else TuningError
         remedy = "; if it is only slow, pass a larger timeout" if status == Status.TIMEOUT else ""
@@ -220,7 +224,7 @@ class TrialRunner:
 
     @contextmanager
     def _waiting(self, method: str) -> Iterator[None]:
-        """For a block that calls the worker. A worker that dies in it takes the loaded data with it."""
+        """Wraps a block that calls the worker. A worker that dies in it takes the loaded data with it."""
         if self._step:
             self._step(_STEPS.get(method, "checking"))
         try:
@@ -238,8 +242,8 @@ class TrialRunner:
             return self.worker.call(method, *arguments, meanwhile=meanwhile)
 
     def _shares_memory_with_earlier_kernels(self) -> bool:
-        """One that overran a __local array may have spoilt the heap, so a crash counts only in a new worker."""
-        return self.device.kind == "cpu" and self.worker.has_worked
+        """Whether a crash may be due to an earlier kernel, which overran a __local array and spoilt the heap."""
+        return self.on_cpu and self.worker.has_worked
 
     def _build(self, variants: Sequence[Variant]) -> None:
         if not variants:
@@ -263,7 +267,7 @@ class TrialRunner:
     def _trials(
         self, method: str, calls: Sequence[tuple[Any, ...]], meanwhile: Callable[[], None] | None = None
     ) -> list[Trial]:
-        """Each call is a config and the method's further arguments."""
+        """Calls a method that gives timings. Each call is a config and the method's further arguments."""
         try:
             self._require_built(calls[0][0])
         except TrialFailed as failure:
@@ -297,7 +301,7 @@ class TrialRunner:
             if lacked_memory or (was_used and failure.status == Status.CRASH):
                 self._loaded = False
                 return
-            raise self.refusal(failure.status, failure.message) from None
+            raise self._refusal(failure.status, failure.message) from None
         self.default_us = self.default_us or baseline.time_us
         self.budget.enforce(self._interrupt, _FEWEST_FURTHER_RUNS * baseline.time_us / 1e6)
         allowed = 1 + _SLOWEST_AGAINST_DEFAULT * baseline.time_us / 1e6 if self._timeout is None else self._timeout
@@ -313,7 +317,7 @@ class TrialRunner:
         try:
             self.findings = self._call("settle", self.seconds)
         except TrialFailed as failure:
-            raise self.refusal(failure.status, failure.message) from None
+            raise self._refusal(failure.status, failure.message) from None
 
 
 def trial_of(config: Config, answer: Timing | Exception) -> Trial:

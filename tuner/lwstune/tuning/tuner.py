@@ -21,7 +21,8 @@ from lwstune.model.result import Result, Trial
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import address_of
 from lwstune.tuning.budget import Budget, OutOfTime
-from lwstune.tuning.compile_pool import Compilers, warm_up
+from lwstune.tuning.compile_pool import warm_up
+from lwstune.tuning.compilers import Compilers
 from lwstune.tuning.conclusions import by_confirming, by_default, by_searching
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.finalists import Finals
@@ -74,7 +75,7 @@ class _Journal:
 
 
 class Tuner:
-    """The device's worker outlives it, and waits for more work."""
+    """Tunes problems on one device. The device's worker outlives it, and waits for more work."""
 
     def __init__(self, device: cl.Device, store: ResultStore) -> None:
         self.device = Device.of(device)
@@ -163,25 +164,33 @@ class Tuner:
         return conclusion
 
     def examine(
-        self, problem: Problem, configs: Sequence[Config], options: TuneOptions, timed: bool, thorough: bool = True
+        self,
+        problem: Problem,
+        configs: Sequence[Config],
+        options: TuneOptions,
+        timed: bool,
+        thorough: bool = True,
+        rewrites: bool = False,
     ) -> dict[Config, Trial]:
         """The verdicts on the default and a few configs, further inputs included. Nothing is stored.
 
         With `timed`, their samples are taken in turn, so that they can be compared. Without `thorough`, further
-        inputs are used only where the caller's data is known to hide faults.
+        inputs are used only where the caller's data is known to hide faults. With `rewrites`, a rewrite is also
+        compared with its original as a winner is.
         """
         require_room(problem, self.device)
         runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout, options.cold)
         with self._reserved(runner):
             runner.build([runner.default, *configs])
             trials = {config: runner.check(config) for config in dict.fromkeys([runner.fit_default(), *configs])}
-            if not (own := trials[runner.default]).passed:
-                raise runner.refusal(own.status, own.message)
+            runner.require_default(trials[runner.default])
             finals = Finals(runner, trials, lambda _: None)
             if timed:
                 finals.time_in_turn()
             if thorough or runner.findings.data_hides_faults:
                 finals.examine(finals.ranked())
+            for config in finals.ranked() if rewrites else ():
+                finals.rewrites.check(config)
             return {config: runner.with_costs(trial) for config, trial in finals.trials.items()}
 
     def _is_new(self, identity: Identity) -> bool:
@@ -190,7 +199,7 @@ class Tuner:
 
     @contextmanager
     def _reserved(self, runner: TrialRunner) -> Iterator[None]:
-        """With sole use of the device."""
+        """Gives a block sole use of the device."""
         with self.worker.reserved(), device_lock(self._opencl_device), self._compilers.reserved(), closing(runner):
             yield
 
@@ -199,4 +208,4 @@ def measure(device: cl.Device, problem: Problem, config: Config, options: TuneOp
     """Checks one config as a winner is checked, and times it. It needs no database."""
     tuner = Tuner(device, _NoStore())
     config = completed(problem, tuner.device, config)
-    return tuner.examine(problem, [config], options, timed=True)[config]
+    return tuner.examine(problem, [config], options, timed=True, rewrites=True)[config]

@@ -89,7 +89,7 @@ class _Process:
 
 
 def _environment() -> dict[str, str]:
-    """Without lwstune's OpenCL layer, which would record the trials or apply stored winners to them."""
+    """A worker's environment. It lacks lwstune's layer, which would record the trials or apply winners to them."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_LAYER_VARIABLES)}
     for name in kept.keys() & _LAYER_PATHS:
         kept[name] = os.pathsep.join(path for path in kept[name].split(os.pathsep) if "lwstune_layer" not in path)
@@ -97,7 +97,7 @@ def _environment() -> dict[str, str]:
 
 
 def _module_path() -> list[str]:
-    """The script's folder goes last, so that its files stand in for no library, unless lwstune itself is there."""
+    """A worker's `sys.path`. The script's folder goes last, so that it hides no library, unless it holds lwstune."""
     first, *rest = (Path(entry).absolute() for entry in sys.path)
     return list(map(str, [first, *rest] if first == Path(__file__).parents[2] else [*rest, first]))
 
@@ -145,13 +145,13 @@ class Worker:
                 self._spawned = self._spawned or _Process()
 
     def start(self) -> None:
-        """Returns at once, so that the caller can work while the driver loads."""
+        """Starts the worker without waiting, so that the caller can work while the driver loads."""
         with self._unless_busy() as is_free:
             if is_free:
                 self._started()
 
     def build_ahead(self, variants: list[Variant]) -> None:
-        """Returns at once. Whatever goes wrong is left for a later build of the same variants to report."""
+        """Begins a build without waiting. What goes wrong is left for a later build of the same variants to report."""
         with self._unless_busy() as is_free:
             if is_free and not self._builds_ahead:
                 with self._in_step():
@@ -196,7 +196,7 @@ class Worker:
     def calls(
         self, method: str, argument_lists: Sequence[tuple[Any, ...]], meanwhile: Callable[[], object] | None = None
     ) -> list[Any]:
-        """Sends all before it waits for any. A failure is one of the answers, and is the last if it is fatal."""
+        """Sends all calls, and then waits for the answers. A failure is one of those, the last if it is fatal."""
         with self.posted(method, argument_lists) as answers:
             if meanwhile:
                 meanwhile()
@@ -231,7 +231,7 @@ class Worker:
 
     @contextmanager
     def _unless_busy(self) -> Iterator[bool]:
-        """`reserved`, or False if another thread has it."""
+        """Reserves the worker for a block, or gives False if another thread has it."""
         if not self._lock.acquire(blocking=False):
             yield False
             return
@@ -242,7 +242,7 @@ class Worker:
             self._lock.release()
 
     def _stop_later(self) -> None:
-        """An idle context holds hundreds of megabytes of a GPU's memory."""
+        """Has the worker stop once it is idle, since its context holds hundreds of megabytes of a GPU's memory."""
         if self._idle:
             self._idle.cancel()
         if self._process or self._spawned:

@@ -17,7 +17,7 @@ from lwstune.worker.tolerance import SAMPLED_VALUES
 
 
 class CanaryBuffer:
-    """Kernels work on `live`, or on an image that is copied to and from it. Copies have the layout of `live`."""
+    """A region on the device. Kernels work on `live`, or on an image that is copied to and from it."""
 
     def __init__(self, instruments: Instruments, number: int, region: Region) -> None:
         self._instruments, self._queue = instruments, instruments.queue

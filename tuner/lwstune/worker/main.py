@@ -81,7 +81,7 @@ def _receive(
 
 
 def _follow_parent(parent: int) -> NoReturn:
-    """A fork of the parent keeps the pipe open, so its closing is not enough."""
+    """Ends this process with its parent. The pipe does not show that while a fork of the parent keeps it open."""
     while os.getppid() == parent:
         time.sleep(0.25)
     os._exit(3)

@@ -37,7 +37,7 @@ _MOST_COPIED = 2**27  # on the chance that it is an output
 
 
 class OutputChecker:
-    """It starts with the caller's data, which is what is timed. `reset` returns there from any other."""
+    """Holds a problem's buffers. They start with the caller's data, which is timed, and `reset` returns there."""
 
     def __init__(self, instruments: Instruments, programs: ProgramCache, data: Data, default: Launches) -> None:
         self.instruments, self.programs, self.data, self.default = instruments, programs, data, default
@@ -334,7 +334,7 @@ class OutputChecker:
         return enqueue
 
     def _require_local_memory(self, kernel: cl.Kernel) -> None:
-        """Some drivers abort rather than refuse."""
+        """Raises KernelError if the kernel needs too much, at which some drivers abort rather than refuse."""
         needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.instruments.queue.device)
         if needed > (limit := self.instruments.device.local_memory):
             raise KernelError(f"it needs {needed} bytes of local memory and the device has {limit}")

@@ -116,7 +116,7 @@ def test_a_winning_default_fixes_the_scalars_that_shape_its_launch(queue, db):
     assert list(lwstune.results(db).fixed_scalars) == ["arg1=3"]
 
 
-def test_a_scalar_that_cannot_be_probed_safely_stays_fixed(queue, db):
+def test_a_scalar_that_cannot_be_varied_safely_stays_fixed(queue, db):
     body = "float t[8]; for (int n = 0; n < s; n++) t[n] = a[n]; b[i] = s ? t[i % s] : 1;"
     launch = tuned(queue, db, body, np.int32(0))
     assert [launch(0), launch(4)] == [2, 0]

@@ -1,6 +1,6 @@
-"""The other values at which a scalar is probed.
+"""The other values at which a scalar is tried.
 
-What the kernel does with the scalar decides them, so that a probe neither runs wild nor runs for long. They come in
+What the kernel does with the scalar decides them, so that a trial neither runs wild nor runs for long. They come in
 series, each of which ends where the default is first unclean or slow.
 """
 
@@ -27,13 +27,13 @@ class Setting(NamedTuple):
 
 
 def series_of(scalar: Scalar, use: Use, literals: Sequence[float], setting: Setting) -> list[list[Scalar]]:
-    """`literals` are what the kernel compares with. No series means that the scalar cannot be probed well enough."""
+    """The series of values to try; none if too few would be safe. The kernel compares with `literals`."""
     value = value_of(scalar)
     if value is None:
         # Nothing is known of the fields of a struct or a vector, so they must be mere data.
         return [] if use & ~Use.WRAPPED else [[flipped(scalar, bits)] for bits in (1, 0x400002, 0x1234567)]
     literals = literals if Use.BRANCH in use and setting.is_other_code else ()
-    # Like a radius, it may outgrow a tile or a private array only at values that no probe can safely reach.
+    # Like a radius, it may outgrow a tile or a private array only at values that no trial can safely reach.
     if Use.ADDRESS | Use.LOOP in use or not math.isfinite(value) or len(literals) > _MOST_LITERALS:
         return []
     if Use.ADDRESS in use:
@@ -48,7 +48,7 @@ def series_of(scalar: Scalar, use: Use, literals: Sequence[float], setting: Sett
 
 
 def any_values(scalar: Scalar) -> list[Scalar]:
-    """Near and far, for launches that are only resolved and not run."""
+    """Values near and far, for launches that are only resolved and not run."""
     value = value_of(scalar)
     if value is None or not math.isfinite(value):
         return [flipped(scalar, 1)]
@@ -64,7 +64,7 @@ def value_of(scalar: Scalar) -> int | float | None:
 
 
 def flipped(scalar: Scalar, bits: int) -> Scalar:
-    """With these bits inverted in every four bytes."""
+    """The scalar with these bits inverted in every four bytes."""
     mask = bits.to_bytes(4, "little")
     return scalar._replace(value=bytes(byte ^ mask[n % 4] for n, byte in enumerate(scalar.value)))
 
@@ -107,18 +107,14 @@ def _floats(value: float, literals: Sequence[float], setting: Setting) -> _Serie
     factors = [1.37, -0.61, 0.0, *((1e-6, 1009.0) if setting.is_other_code else (1 / 67, 67.0))]
     near_literals = [each + side * (abs(each) or 1) / 64 for each in literals for side in (0, 1, -1)]
     # Programs pass infinity to mean that there is no limit.
-    unlimited = [math.inf, -math.inf] * setting.is_other_code
+    unlimited = [math.inf, -math.inf] if setting.is_other_code else []
     return ([each] for each in (*(factor * (value or 1.0) for factor in factors), *near_literals, *unlimited))
 
 
 def _integers(value: float, largest: int, use: Use, literals: Sequence[float], setting: Setting) -> _Series:
     yield [value + 1, value + 2, value + 3]
-    yield [
-        2 * value + 5,
-        64 * value + 1009,
-        2**30 + 7,
-        *([largest // 4 * 3, largest // 8 * 7 + 1] * setting.is_other_code),
-    ]
+    huge = [largest // 4 * 3, largest // 8 * 7 + 1] if setting.is_other_code else []
+    yield [2 * value + 5, 64 * value + 1009, 2**30 + 7, *huge]
     near_literals = (int(each) + side for each in literals for side in (0, 1, -1))
     for each in (value - 1, 1, 0, *near_literals, -2 * abs(value) - 2, -2 * abs(value) - 3):
         # Some generators never leave a seed of 0, and a remainder of a negative number is negative.

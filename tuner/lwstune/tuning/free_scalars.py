@@ -18,21 +18,21 @@ from lwstune.model.launch import Launch
 from lwstune.model.uses import ScalarUses, Use
 from lwstune.tuning.budget import OutOfTime
 from lwstune.tuning.examiner import Examiner
-from lwstune.tuning.probe_values import Setting, any_values, as_scalars, flipped, series_of, value_of
+from lwstune.tuning.scalar_values import Setting, any_values, as_scalars, flipped, series_of, value_of
 from lwstune.tuning.trial_runner import TrialRunner
 
-_ENOUGH_PROBES, _SMALLEST_SIZE, _MOST_FLAGS = 2, 16, 5
-GRACE_SECONDS = 0.6  # beyond a budget, since a scalar that is not probed stays fixed
-_LONG_US, _SLOWER = 5_000.0, 1.5  # a series of probes ends when the default takes longer than both
+_ENOUGH_VALUES, _SMALLEST_SIZE, _MOST_FLAGS = 2, 16, 5
+GRACE_SECONDS = 0.6  # beyond a budget, since a scalar that is not tried stays fixed
+_LONG_US, _SLOWER = 5_000.0, 1.5  # a series of values ends when the default takes longer than both
 
 
-class ScalarProbes:
+class FreeScalars:
     def __init__(self, runner: TrialRunner, examiner: Examiner) -> None:
         self._examiner = examiner
         self._runner, self._problem, self._deadline = runner, runner.problem, runner.budget.deadline + GRACE_SECONDS
         self._scalars = self._problem.identity.scalars
         self._uses: dict[Config, list[ScalarUses | None]] = {}
-        self.probed: set[int] = set()  # the scalars that some config might leave free
+        self.tried: set[int] = set()  # the scalars that some config might leave free
 
     def fixed(self, config: Config) -> frozenset[int]:
         """The numbers of the scalars that must keep their values."""
@@ -45,17 +45,17 @@ class ScalarProbes:
         return frozenset(scalar.number for scalar in self._scalars)
 
     def _fixed_by_trials(self, config: Config) -> frozenset[int]:
-        passed = {scalar: self._clean_probes(config, scalar) for scalar in self._scalars}
-        free = [scalar for scalar, probes in passed.items() if len(probes) >= _ENOUGH_PROBES]
-        if not all(self._probe(config, each)[1] is not False for each in self._combinations(config, free, passed)):
+        passed = {scalar: self._clean_values(config, scalar) for scalar in self._scalars}
+        free = [scalar for scalar, values in passed.items() if len(values) >= _ENOUGH_VALUES]
+        if not all(self._try(config, each)[1] is not False for each in self._combinations(config, free, passed)):
             free = []
         return frozenset(scalar.number for scalar in self._scalars if scalar not in free)
 
     def _combinations(
         self, config: Config, free: list[Scalar], passed: dict[Scalar, list[Scalar]]
     ) -> list[list[Scalar]]:
-        """One scalar may switch on the code that another breaks."""
-        together = [[passed[scalar][turn] for scalar in free] for turn in range(_ENOUGH_PROBES * (len(free) > 1))]
+        """Settings of several scalars at once, since one may switch on the code that another breaks."""
+        together = [[passed[scalar][turn] for scalar in free] for turn in range(_ENOUGH_VALUES * (len(free) > 1))]
         data = [
             each for each in free if isinstance(value_of(each), float) and not self._use(config, each)[0] & ~Use.BRANCH
         ]
@@ -67,25 +67,23 @@ class ScalarProbes:
         settings = itertools.product(*(list(as_scalars(each, [0, 1])) for each in flags[:_MOST_FLAGS]))
         return [*together, *map(list, settings)]
 
-    def _clean_probes(self, config: Config, scalar: Scalar) -> list[Scalar]:
-        """Those that the config passed; none if it failed any."""
+    def _clean_values(self, config: Config, scalar: Scalar) -> list[Scalar]:
+        """The other values at which the config passed; none if it failed any."""
         use, literals = self._use(config, scalar)
         if use & (Use.ADDRESS | Use.BRANCH) and self._is_a_size(scalar):
             return []
-        setting = Setting(
-            self._is_other_code(config), self._runner.device.kind == "cpu", max(self._problem.allocations)
-        )
+        setting = Setting(self._is_other_code(config), self._runner.on_cpu, max(self._problem.allocations))
         series = series_of(scalar, use, literals, setting)
-        self.probed.update([scalar.number] if series else [])
+        self.tried.update([scalar.number] if series else [])
         passed: list[Scalar] = []
-        for probes in series:
-            for probe in (each for each in probes if each != scalar and each not in passed):
-                default_us, is_right = self._probe(config, [probe])
+        for values in series:
+            for other in (each for each in values if each != scalar and each not in passed):
+                default_us, is_right = self._try(config, [other])
                 if is_right is False:
                     return []
                 if default_us is None:
                     break
-                passed.append(probe)
+                passed.append(other)
                 if default_us > max(_LONG_US, _SLOWER * self._runner.default_us):
                     break
         return passed
@@ -93,15 +91,15 @@ class ScalarProbes:
     def _is_other_code(self, config: Config) -> bool:
         return self._runner.variants([config]) != self._runner.variants([self._runner.default])
 
-    def _probe(self, config: Config, scalars: Sequence[Scalar]) -> tuple[float | None, bool | None]:
+    def _try(self, config: Config, scalars: Sequence[Scalar]) -> tuple[float | None, bool | None]:
         """The default's time, and whether the config agrees with it. Both are None if the default is not clean."""
         default, launches = (self._launches_at(each, scalars) for each in (self._runner.default, config))
         if not default or not launches or time.monotonic() > self._deadline:
             return None, False
-        return self._examiner.probe(default, launches, any(math.isinf(value_of(each) or 0) for each in scalars))
+        return self._examiner.at_scalars(default, launches, any(math.isinf(value_of(each) or 0) for each in scalars))
 
     def _launches_at(self, config: Config, scalars: Sequence[Scalar]) -> tuple[Launch, ...]:
-        """Empty if more than arguments by value would change, as when a scalar is compiled in."""
+        """The config's launches at other scalars; none if more than those would change, as when one is compiled in."""
         device = self._runner.device
         with suppress(Error):
             other = self._problem.with_scalars(scalars)
@@ -116,7 +114,7 @@ class ScalarProbes:
         return ()
 
     def _use(self, config: Config, scalar: Scalar) -> tuple[Use, list[float]]:
-        """By the default's kernels and the config's together."""
+        """What the default's kernels and the config's do with a scalar, and the literals that they compare with."""
         use, literals = Use.NONE, list[float]()
         other = [flipped(scalar, 1)]
         for each in (self._runner.default, config):
@@ -132,7 +130,7 @@ class ScalarProbes:
         return use, list(dict.fromkeys(literals))
 
     def _is_a_size(self, scalar: Scalar) -> bool:
-        """An extent of the launch or the length of an array, which no other value would suit."""
+        """Whether a scalar is an extent of the launch or the length of an array, which no other value would suit."""
         extents = [round(2**each) for each in self._problem.identity.coordinates]
         lengths = [nbytes / size for nbytes in self._problem.allocations for size in (1, 2, 4, 8)]
         value = value_of(scalar)

@@ -15,19 +15,19 @@ from lwstune.model.options import TuneOptions
 from lwstune.opencl.devices import address_of
 from lwstune.opencl.programs import Programs
 from lwstune.problems.describe import describe
-from lwstune.tuning import compile_pool, compiler_capacity, memory_limits
+from lwstune.tuning import compile_pool, compilers, memory_limits
 from lwstune.tuning.device_lock import device_lock
 from lwstune.tuning.worker_process import Worker
 
 
 @pytest.fixture
 def two_compilers(queue, monkeypatch):
-    monkeypatch.setattr(compile_pool, "compiler_capacity", lambda _: 2)
-    monkeypatch.setattr(compile_pool, "host_capacity", lambda _: 3)
-    monkeypatch.setattr(compile_pool, "_VARIANTS_EACH", 1)
-    monkeypatch.setattr(compile_pool, "_UNCACHED_BATCHES", 99)
+    monkeypatch.setattr(compilers, "compiler_capacity", lambda _: 2)
+    monkeypatch.setattr(compilers, "host_capacity", lambda _: 3)
+    monkeypatch.setattr(compilers, "_VARIANTS_EACH", 1)
+    monkeypatch.setattr(compilers, "_UNCACHED_BATCHES", 99)
     monkeypatch.setattr("lwstune.tuning.compile_pool._FEW_VARIANTS", 2)
-    shared = compile_pool.Compilers.shared(queue.device)
+    shared = compilers.Compilers.shared(queue.device)
     shared.stop()
     yield shared
     shared.stop()
@@ -35,8 +35,8 @@ def two_compilers(queue, monkeypatch):
 
 def test_shares_that_fail_or_crash_the_compiler_lose_no_other_variant(queue, db, two_compilers, monkeypatch):
     require_cpu(queue)
-    shared_out, side_by_side = [], compile_pool._side_by_side
-    monkeypatch.setattr(compile_pool, "_side_by_side", lambda *given: shared_out.extend(*given) or side_by_side(*given))
+    shared_out, side_by_side = [], compilers._side_by_side
+    monkeypatch.setattr(compilers, "_side_by_side", lambda *given: shared_out.extend(*given) or side_by_side(*given))
     fault = "\n#if BAD == 2\n#error\n#elif BAD == 3\n#pragma clang __debug crash\n#elif BAD == 4\nreturn;\n#endif\n"
     lwstune.Runtime(queue, db).tune(kernel(fault, values=range(8)), N, *arrays(queue), mode="exhaustive")
     found = statuses(db)
@@ -97,8 +97,8 @@ def test_compilers_stop_soon_after_the_tuning(queue, db, two_compilers):
 def test_compilers_leave_most_memory_to_the_program(tmp_path, monkeypatch, printed, host_gib, count):
     card = SimpleNamespace(extensions="cl_nv_device_attribute_query", pci_bus_id_nv=0x18, max_compute_units=132)
     (tmp_path / "memory.max").write_text(f"{host_gib * 2**30}\n")
-    monkeypatch.setattr(compiler_capacity, "_QUERY", ["echo", printed])
+    monkeypatch.setattr(compilers, "_QUERY", ["echo", printed])
     monkeypatch.setattr(memory_limits, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
     monkeypatch.setattr("os.sysconf", lambda _: 2**20)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
-    assert compiler_capacity.compiler_capacity(card) == count
+    assert compilers.compiler_capacity(card) == count
