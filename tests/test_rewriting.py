@@ -166,7 +166,7 @@ def covers_the_loop(problem, device):
 )
 def test_a_grid_stride_loop_runs_at_any_global_size(queue, device, problem):
     assert covers_the_loop(problem, device)
-    assert all("grid-stride loop" in describe(config) for config in problem.space(device))
+    assert "grid-stride loop" in describe(problem.adapt(config_of((64,), 1), device))
     check_rewrites(queue, problem)
 
 

@@ -106,7 +106,7 @@ def test_work_items_in_lockstep_may_go_different_ways(rewritten, body):
 def test_a_sum_stays_in_a_register(rewritten, device):
     problem = captured(PRODUCT, (96, 96), THREE)
     assert not stores(main_loop(rewritten(problem, 1, 1)))
-    assert all("sums kept in registers" in describe(config) for config in problem.space(device))
+    assert all("sums kept in registers" in describe(each) for each in problem.space(device) if each["rewritten"])
 
 
 @pytest.mark.parametrize(

@@ -94,9 +94,9 @@ class AnalysedLaunch:
             aliases=None if self._buffers is None else aliases,
         )
         # The layer cannot tell a null pointer from a number, so it has to stay null.
-        return guard.with_scalars(self.given({*kernel.values, *kernel.local_bytes, *self._null_pointers}))
+        return guard.with_scalars(self._given({*kernel.values, *kernel.local_bytes, *self._null_pointers}))
 
-    def given(self, indexes: Set[int]) -> list[tuple[int, bytes | Local]]:
+    def _given(self, indexes: Set[int]) -> list[tuple[int, bytes | Local]]:
         arguments = enumerate(self.launch.arguments)
         return [(n, each) for n, each in arguments if n in indexes and isinstance(each, bytes | Local)]
 

@@ -21,12 +21,12 @@ from lwstune.model.config import Config, Size
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.formula import AXES, Formula, divided_up, rounded_up, substitute
-from lwstune.model.guard import LARGEST_EXTENT
+from lwstune.model.guard import LARGEST_EXTENT, Remainders
 from lwstune.model.launch import Launch, Local, Variant
-from lwstune.model.local_sizes import candidates, fits
+from lwstune.model.local_sizes import candidates, fits, usual_first
 from lwstune.model.step import Step, StepArgument, all_given
 
-_SMALLEST_GROUP = 16
+_SMALLEST_GROUP, _FEW_REGROUPINGS = 16, 3
 _HEAVIEST_TILE = 3000  # operations, which decide how long it takes to build
 _MOST_UNROLLED_IN_GROUPS = 16
 _UNUSED_LOCAL = Local(16)
@@ -37,8 +37,8 @@ class Rewriter:
     """Raises Untouched, with the reason, for a launch that has no rewrites.
 
     `bindings[n]` is what `Memory(n)` means. `varying` has the indexes of the arguments that must not be compiled in.
-    With `size_varies` the size is not either, and without `constants` nothing is. With `regroup`, a kernel that cannot
-    be rewritten gets configs that change only its local size.
+    With `size_varies` the size is not either, and without `constants` nothing is. With `regroup`, there are also
+    configs that change only the local size.
     """
 
     def __init__(
@@ -68,7 +68,9 @@ class Rewriter:
         if self._known.no_rewrite:
             return self._regroupings
         choices = dict.fromkeys(self._choices())
-        return [self._config(choice, size) for choice in choices for size in self._local_sizes(choice.tile)]
+        rewrites = [self._config(choice, size) for choice in choices for size in self._local_sizes(choice.tile)]
+        # The program's own binary rounds as it always did, so it remains if every rewrite's floats are refused.
+        return [*rewrites, *self._regroupings[:_FEW_REGROUPINGS]]
 
     def excluded(self) -> dict[str, int]:
         """How many rewrites each reason rules out."""
@@ -125,11 +127,9 @@ class Rewriter:
         axes, arguments = AXES[: len(self._size)], list[StepArgument](all_given(len(launch.arguments)))
         span = tuple(math.prod(pair) for pair in zip(choice.tile.items, local_size or choice.tile.items, strict=True))
         if not config["rewritten"]:
-            guard = any_size(launch, self._device).within(launch.global_size, launch.global_size)
             step = Step(None, axes, local_size, tuple(arguments), launch.global_offset)
-            return Rewrite(
-                launch, self._known.program, guard.with_scalars(self._known.given(set(self.values))), step, span
-            )
+            made = Rewrite(launch, self._known.program, any_size(launch, self._device), step, span)
+            return made._replace(guard=replace(made.guard, remainders=(Remainders.none(axes, made.unit),)))
         kernel = self._specialised(choice.constants)
         program, variant, needed = self._written(choice)
         for index in kernel.local_bytes:
@@ -241,7 +241,8 @@ class Rewriter:
 
     @cached_property
     def _regroupings(self) -> list[Config]:
-        """The kernel as it is, at other local sizes."""
+        """The kernel as it is, at other local sizes, the likeliest first."""
         size = self._launch.global_size
         divisors = candidates(size, False, self._limited_for(Tile((1,)))) if self._may_regroup else []
-        return [unchanged(size, each) for each in divisors if math.prod(each) >= _SMALLEST_GROUP]
+        wide_first = sorted(usual_first(divisors), key=lambda each: -min(each[0], STRIDE))
+        return [unchanged(size, each) for each in wide_first if math.prod(each) >= _SMALLEST_GROUP]
