@@ -17,7 +17,7 @@ from lwstune.compiler.frontend.unit import Unit
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
 
-_HIDDEN_INPUT = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-Wp,", "-Xclang", "@", "-x")
+_HIDDEN_INPUT = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-Wp,", "-Xclang", "@", "-x", '"-I')
 _UNDECLARED = re.compile(r"undeclared identifier '(\w+)'")
 # Clang makes up the declaration of a built-in function when it is called, unless the source has one of that name.
 # That is far quicker than reading them all, but leaves out some vendors' own.
