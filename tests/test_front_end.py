@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from lwstune.compiler.frontend.parse import Target, parse
+from lwstune.compiler.frontend.parse import ParseTarget, parse
 from lwstune.compiler.frontend.preprocess import preprocess
 from lwstune.compiler.frontend.printer import text_of, variant_of
 from lwstune.compiler.frontend.scan import absolute_includes, mentions, required_size_words
@@ -265,7 +265,7 @@ def test_a_function_with_a_builtins_name_takes_only_its_own_calls():
     kernel void k(global int *a) { a[0] = min(a[1], a[2]); a[3] = min(a[4], (size_t)1); }"""
     program = parse(source(text))
     assert [len(list(find(program, kind))) for kind in (Builtin, Call)] == [1, 1]
-    hidden = parse(source(text), target=Target(overloads_builtins=lambda: False))
+    hidden = parse(source(text), target=ParseTarget(overloads_builtins=lambda: False))
     assert [len(list(find(hidden, kind))) for kind in (Builtin, Call)] == [0, 2]
 
 

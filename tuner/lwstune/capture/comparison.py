@@ -37,7 +37,7 @@ _INPUT_SECONDS = 1.0
 _LAST_WORDS_BYTES = 500
 
 
-class Stopped(Exception):
+class Signalled(Exception):
     """lwstune was told to end. The argument is the signal."""
 
 
@@ -242,7 +242,7 @@ class _Runner:
         with given.open("rb") as stdin, printed.open("wb") as stdout, said.open("wb") as stderr:
             ending = run_child(self._command, variables, (stdin, stdout, stderr))
         if ending.interrupted or ending.told_to_end:
-            raise Stopped(signal.SIGINT if ending.interrupted else signal.SIGTERM)
+            raise Signalled(signal.SIGINT if ending.interrupted else signal.SIGTERM)
         with printed.open("rb") as lines:
             output = _Output(ending.status, tuple(blake2b(line, digest_size=8).digest() for line in lines))
         if ending.status and all(each.status != ending.status for each in self._outputs[tuned]):

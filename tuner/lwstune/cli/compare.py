@@ -27,12 +27,12 @@ def compare(
 ) -> None:
     """Run a program with and without its winners, in turn, and compare the times and the output."""
     from lwstune.capture.child import exit_like
-    from lwstune.capture.comparison import Stopped, compare_program, save_comparison
+    from lwstune.capture.comparison import Signalled, compare_program, save_comparison
 
     words, path = command_line(command, is_module), locate(db)
     try:
         found = compare_program(words, path, runs, (lambda _: None) if as_json else output.say)
-    except Stopped as stop:
+    except Signalled as stop:
         exit_like(-stop.args[0])
     save_comparison(found, program_name(words), path)
     if as_json:

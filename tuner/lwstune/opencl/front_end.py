@@ -65,11 +65,11 @@ def program_of(device: Device | cl.CommandQueue, variant: Variant) -> Program:
 @lru_cache(maxsize=64)
 def _program_of(key: DeviceKey, variant: Variant, _defines_as_text: str) -> Program | str:
     try:
-        from lwstune.compiler.frontend.parse import Target, parse  # clang loads only where a source is parsed
+        from lwstune.compiler.frontend.parse import ParseTarget, parse  # clang loads only where a source is parsed
     except ImportError as error:
         return f"lwstune reads kernels with the package libclang-ng, which is missing on this platform ({error})"
     device = _contexts[key][1] if key in _contexts else device_at(Address(key))
-    target = Target(device.address_bits, "_fp64" in device.extensions, partial(_overloads_builtins, key))
+    target = ParseTarget(device.address_bits, "_fp64" in device.extensions, partial(_overloads_builtins, key))
     try:
         return parse(variant, partial(_macros, key, variant.source.other_flags), target)
     except Untouched as reason:

@@ -25,7 +25,7 @@ _CHUNK = 2**27
 _BYTES_PER_THREAD, _MOST_THREADS = 2**22, 8
 
 
-class Place(NamedTuple):
+class Span(NamedTuple):
     """Where an array lies in the file."""
 
     offset: int
@@ -117,26 +117,26 @@ def shared_bytes(nbytes: int) -> Bytes:
 
 def shared(content: Bytes) -> Bytes:
     """`content` itself if workers can map it already, else a copy that they can."""
-    if descriptor() is None or place_of(content.data):
+    if descriptor() is None or span_of(content.data):
         return content
     copy = shared_bytes(content.nbytes)
     copy[:] = content
     return copy
 
 
-def place_of(content: memoryview) -> Place | None:
+def span_of(content: memoryview) -> Span | None:
     file = _file_of(os.getpid())
     block = file.used.get(np.frombuffer(content, np.uint8).ctypes.data) if content.contiguous else None
-    return Place(block.offset, content.nbytes, len(block.memory)) if block and content.nbytes else None
+    return Span(block.offset, content.nbytes, len(block.memory)) if block and content.nbytes else None
 
 
 def release_spare() -> None:
     _file_of(os.getpid()).trim(0)
 
 
-def mapped(inherited: int, place: Place) -> memoryview:
+def mapped(inherited: int, span: Span) -> memoryview:
     """The worker's view of an array. It is valid for as long as the parent keeps the array."""
-    return memoryview(_mapping(inherited, place.offset, place.block_bytes))[: place.nbytes]
+    return memoryview(_mapping(inherited, span.offset, span.block_bytes))[: span.nbytes]
 
 
 @lru_cache(maxsize=8)

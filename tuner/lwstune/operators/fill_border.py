@@ -18,7 +18,7 @@ from lwstune.model.device import Device
 from lwstune.model.launch import Launch
 from lwstune.operators import naming
 from lwstune.operators.checks import TYPE_NAMES, amounts, check_mode, common_type, element_bytes, output_view
-from lwstune.operators.grid import MAX_UNIT, Axis, Bytes, Grid, axes_of, merged
+from lwstune.operators.grid import MAX_UNIT, Axis, Bytes, UnitGrid, axes_of, merged
 from lwstune.operators.operation import Operation, local_size, pattern
 from lwstune.operators.pad import fill_margins
 from lwstune.operators.schedule import ROWS, by_columns, by_rows
@@ -112,13 +112,15 @@ class FillBorder(Operation):
         itemsize, vector, steps = self.output.dtype.itemsize, config["VEC"], config["STEPS"]
         if config["LAYOUT"] == ROWS:
             cell = itemsize
-            grid = Grid((self.output,), (Axis(1, (0,)), Axis(rows.extent, (0,)), *planes), cell, 1, first_step_axis=1)
+            grid = UnitGrid(
+                (self.output,), (Axis(1, (0,)), Axis(rows.extent, (0,)), *planes), cell, 1, first_step_axis=1
+            )
             row_bytes = max(self._frame_bytes // rows.extent, _CACHE_LINE)
             schedule = by_rows(grid, vector, max(vector * steps // row_bytes, 1) * cell)
         else:
             cell = self.work.axes[0].extent
             axes = (Axis(cell // vector, (vector,)), *self.work.axes[1:])
-            grid = Grid((self.output,), axes, vector, 1, first_step_axis=2)
+            grid = UnitGrid((self.output,), axes, vector, 1, first_step_axis=2)
             # Replicating reads the sectors that it writes anyway.
             schedule = by_columns(grid, vector, steps, local_size(config)[0], fetch_edges=self.mode == "constant")
         top, right, _, left = self.border

@@ -48,7 +48,7 @@ def merged(axes: Iterable[Axis]) -> list[Axis]:
     return result
 
 
-class Grid(NamedTuple):
+class UnitGrid(NamedTuple):
     """Axes over units of `unit` bytes, for the inputs and then the output."""
 
     views: tuple[View, ...]
@@ -87,7 +87,7 @@ class Bytes(NamedTuple):
                 unit = math.gcd(unit, view.address, *[axis.strides[number] for axis in outer])
         return cls(views, (inner, *outer), unit, truths)
 
-    def grid(self, unit: int) -> Grid:
+    def grid(self, unit: int) -> UnitGrid:
         inner, *axes = self.axes
         if inner.extent > unit or inner.cuts or not axes:
             strides, cuts = tuple([each * unit for each in inner.strides]), tuple([cut // unit for cut in inner.cuts])
@@ -97,4 +97,4 @@ class Bytes(NamedTuple):
             if axis.strides[-1] != line * unit:
                 break
             line *= axis.extent
-        return Grid(self.views, tuple(axes), unit, line)
+        return UnitGrid(self.views, tuple(axes), unit, line)

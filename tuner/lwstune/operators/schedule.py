@@ -11,7 +11,7 @@ from lwstune.compiler.sources import shipped_source
 from lwstune.model.config import Size, Value
 from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Launch, Local, Memory, Variant, round_up
-from lwstune.operators.grid import MAX_UNIT, Axis, Grid
+from lwstune.operators.grid import MAX_UNIT, Axis, UnitGrid
 
 # These are the values of LAYOUT in stored and pinned configs.
 LAYOUTS = "columns", "shifts", "tiles", "rows", "bits", "canvas"
@@ -39,7 +39,7 @@ _TILE_OVERHEAD = 512  # bytes for the directory of 16 inputs, and the gaps betwe
 class Schedule(NamedTuple):
     """Each work-item takes `steps` steps of `stride` coordinates along `step_axis`."""
 
-    grid: Grid
+    grid: UnitGrid
     layout: str
     vector: int
     step_axis: int
@@ -99,7 +99,7 @@ class Schedule(NamedTuple):
 
 
 def by_columns(
-    grid: Grid, vector: int, steps: int, group: int, layout: str = COLUMNS, fetch_edges: bool = True
+    grid: UnitGrid, vector: int, steps: int, group: int, layout: str = COLUMNS, fetch_edges: bool = True
 ) -> Schedule:
     """A work-item takes one aligned word of `vector` bytes from each of `steps` steps."""
     grid = _padded(grid)
@@ -120,7 +120,7 @@ def by_columns(
     return Schedule(grid, layout, vector, step_axis, stride, steps, team, items, bits, tail, scratch)
 
 
-def by_bits(grid: Grid, steps: int, group: int, reads_little: bool) -> Schedule:
+def by_bits(grid: UnitGrid, steps: int, group: int, reads_little: bool) -> Schedule:
     """Without loads to wait for, the stores keep pace only where the operand that has rows stands still."""
     has_rows = [number for number, stride in enumerate(grid.axes[0].strides[:-1]) if stride and reads_little]
     suitable = (
@@ -137,7 +137,7 @@ def tile_bytes(device: Device) -> int:
     return room if room >= _MAX_ALIGNED_TILE_STEP else 0
 
 
-def by_tiles(grid: Grid, steps: int, group: int, room: int) -> Schedule:
+def by_tiles(grid: UnitGrid, steps: int, group: int, room: int) -> Schedule:
     """A work-group takes a multiple of 16 rows, which makes about `steps` words for each work-item."""
     grid = _padded(grid)
     row_bytes, rows = grid.axes[0].extent * grid.unit, grid.axes[1].extent
@@ -155,7 +155,7 @@ def by_tiles(grid: Grid, steps: int, group: int, room: int) -> Schedule:
     )
 
 
-def by_row_broadcast(grid: Grid, steps: int, group: int) -> Schedule:
+def by_row_broadcast(grid: UnitGrid, steps: int, group: int) -> Schedule:
     """A work-group takes a tile of the dense output, which makes about `steps` words for each work-item."""
     grid = _padded(grid)
     tile = min(ceil_div(group * steps * MAX_UNIT, FLAG_LANES) * FLAG_LANES, MAX_ROW_BROADCAST_LANES)
@@ -167,7 +167,7 @@ def by_row_broadcast(grid: Grid, steps: int, group: int) -> Schedule:
     return Schedule(grid, ROW_BROADCAST, MAX_UNIT, 1, 1, steps, group, items, bits, tail, scratch)
 
 
-def by_rows(grid: Grid, vector: int, item_bytes: int, streams: bool = False) -> Schedule:
+def by_rows(grid: UnitGrid, vector: int, item_bytes: int, streams: bool = False) -> Schedule:
     """A work-item takes a tile of about `item_bytes`: several rows, or a part of one."""
     grid = _padded(grid)
     tile = max(item_bytes // grid.unit, ceil_div(grid.units, _MAX_ITEMS))
@@ -185,14 +185,14 @@ def by_rows(grid: Grid, vector: int, item_bytes: int, streams: bool = False) -> 
     return Schedule(grid, ROWS, vector, step_axis, 1, steps, team, items, _index_bits(grid, tile), tail)
 
 
-def _gains_by_fetching(grid: Grid) -> bool:
+def _gains_by_fetching(grid: UnitGrid) -> bool:
     """Whether to read partly written sectors early. That reads them in pairs, which is a waste for lone ones."""
     line = grid.line * grid.unit
     pitches = [abs(axis.strides[-1]) for number, axis in enumerate(grid.axes) if grid.slab(number) >= grid.line]
     return grid.line < grid.units and (line > SECTOR or pitches[0] - line <= 2 * SECTOR)
 
 
-def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int, load: int) -> tuple[int, int, int]:
+def _column_step(grid: UnitGrid, vector: int, slots: int, steps: int, group: int, load: int) -> tuple[int, int, int]:
     """The axis to step along, the coordinates that a step skips, and the words between two steps.
 
     A step must keep a word aligned, pass whole elements, and move rows of the inputs by a multiple of `load` bytes.
@@ -221,12 +221,12 @@ def _column_step(grid: Grid, vector: int, slots: int, steps: int, group: int, lo
     return max(options)[1:]
 
 
-def _padded(grid: Grid) -> Grid:
+def _padded(grid: UnitGrid) -> UnitGrid:
     rank = next(rank for rank in _RANKS if rank >= len(grid.axes))
     return grid._replace(axes=grid.axes + (Axis(1, (0,) * len(grid.views)),) * (rank - len(grid.axes)))
 
 
-def _index_bits(grid: Grid, largest_count: int) -> int:
+def _index_bits(grid: UnitGrid, largest_count: int) -> int:
     largest = max(largest_count, grid.units, *[view.bounds[1] for view in grid.views])
     return 32 if largest < 2**31 - 2**16 else 64
 

@@ -80,7 +80,7 @@ class SelfTest:
 
 
 def tests_of(variant: Variant, local: tuple[int, ...], device: Device) -> list[tuple[Operation, tuple[Launch, ...]]]:
-    """The samples that run this variant. None is large enough for 64-bit indexes, so the 32-bit twin stands in."""
+    """The samples that run this variant. None is large enough for 64-bit indexes, so the 32-bit form stands in."""
     defines = dict(variant.defines) | {"WIDE": 0}
     narrow = variant._replace(defines=tuple(defines.items()))
     config = Config(local, {"LAYOUT": LAYOUTS[int(defines["LAYOUT"]) - 1], "VEC": defines["VEC"], "STEPS": _STEPS})

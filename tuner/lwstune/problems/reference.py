@@ -27,7 +27,7 @@ def takes_atol(verify: Verify) -> bool:
     return atol is not None and (atol.default is None or atol.default is atol.empty)
 
 
-class Use(NamedTuple):
+class DeclaredMemory(NamedTuple):
     """What the kernels' code tells of a memory argument."""
 
     dtype: str | None = None
@@ -35,12 +35,12 @@ class Use(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Referee:
+class ReferenceReader:
     """`use(n)` parses the source, so it is asked only where the arguments do not tell enough."""
 
     data: Data
     values: Sequence[Any]
-    use: Callable[[int], Use]
+    use: Callable[[int], DeclaredMemory]
 
     def verifying(self, verify: Verify) -> Data:
         """`verify` sees each output as the argument that it is, with its shape and type."""

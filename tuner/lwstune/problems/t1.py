@@ -26,7 +26,7 @@ from lwstune.problems.declarations import params_of
 from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
 from lwstune.problems.t1_arguments import ArgumentMaker, file_named
-from lwstune.problems.t1_fields import Field
+from lwstune.problems.t1_fields import T1Field
 from lwstune.problems.tunable import Judging, tunable
 from lwstune.search.constraints import Constraint, constraints_of
 from lwstune.search.expression import Expression
@@ -90,12 +90,12 @@ def read_t1(path: Path, queue: cl.CommandQueue) -> T1Problem:
     """The arguments are made on `queue`."""
     text = "\n".join(read_lines(path))
     try:
-        return _problem(Field.parse(text), path.parent, queue)
+        return _problem(T1Field.parse(text), path.parent, queue)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _problem(root: Field, folder: Path, queue: cl.CommandQueue) -> T1Problem:
+def _problem(root: T1Field, folder: Path, queue: cl.CommandQueue) -> T1Problem:
     spec, space, device = root.get("KernelSpecification"), root.get("ConfigurationSpace"), Device.of(queue.device)
     if not spec:
         raise spec.refusal("a problem in the T1 format")
@@ -136,7 +136,7 @@ def _problem(root: Field, folder: Path, queue: cl.CommandQueue) -> T1Problem:
     return T1Problem(problem, checks, *_limits(root.get("Budget"), problem, device))
 
 
-def _parameters(listed: Field) -> tuple[Params, dict[str, Value]]:
+def _parameters(listed: T1Field) -> tuple[Params, dict[str, Value]]:
     """Each parameter's values, and the defaults that are stated."""
     params: dict[str, Sequence[Value]] = {}
     defaults = {}
@@ -155,16 +155,16 @@ def _parameters(listed: Field) -> tuple[Params, dict[str, Value]]:
     return params, defaults
 
 
-def _problem_size(field: Field) -> Size:
-    extents = field.items() if isinstance(field.value, list) else [field] * bool(field)
+def _problem_size(field: T1Field) -> Size:
+    extents = field.items() if isinstance(field.value, list) else ([field] if field else [])
     size = [each.number() for each in extents]
     if len(size) > 3 or not all(extent == int(extent) > 0 for extent in size):
         raise field.refusal("one to three whole numbers above 0")
     return tuple(map(int, size))
 
 
-def _geometry(spec: Field, params: Params, constants: Mapping[str, Size], source: Source) -> _Geometry:
-    def extents(field: Field) -> list[Expression]:
+def _geometry(spec: T1Field, params: Params, constants: Mapping[str, Size], source: Source) -> _Geometry:
+    def extents(field: T1Field) -> list[Expression]:
         given = [field.get(axis) for axis in "XYZ"]
         return [each.expression(names) if each or each is given[0] else Expression("1") for each in given]
 
@@ -203,7 +203,7 @@ def _default(
 
 
 def _references(
-    listed: Field, fields: Sequence[Field], hosted: Sequence[Any], maker: ArgumentMaker
+    listed: T1Field, fields: Sequence[T1Field], hosted: Sequence[Any], maker: ArgumentMaker
 ) -> tuple[dict[int, Any] | None, dict[str, float]]:
     """The expected outputs by argument number, and the tightest of the stated tolerances."""
     arrays = {fields[n].get("Name").value: n for n, each in enumerate(hosted) if isinstance(each, np.ndarray)}
@@ -218,7 +218,7 @@ def _references(
     return reference or None, {"rtol": 0.0, "atol": 0.0} | stated if stated else {}
 
 
-def _limits(listed: Field, problem: Problem, device: Device) -> tuple[int | None, float | None]:
+def _limits(listed: T1Field, problem: Problem, device: Device) -> tuple[int | None, float | None]:
     """The most trials and seconds."""
     trials, seconds = [], []
     for field in listed.items():

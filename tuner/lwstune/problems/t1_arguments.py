@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lwstune.errors import InputError
 from lwstune.model.config import Value
-from lwstune.problems.t1_fields import Field
+from lwstune.problems.t1_fields import T1Field
 from lwstune.search.expression import Expression
 
 # Each type's element, and how many of those it has.
@@ -48,7 +48,7 @@ class ArgumentMaker:
     constants: Mapping[str, Any]
     most_bytes: int
 
-    def argument(self, field: Field, number: int) -> Any:
+    def argument(self, field: T1Field, number: int) -> Any:
         code, lanes = _TYPES[field.get("Type").choice(_TYPES)]
         dtype, lanes = np.dtype(code), lanes or self._count(field.get("TypeSize"))
         memory = field.get("MemoryType").choice(("Scalar", "Vector", "Local"))
@@ -61,7 +61,7 @@ class ArgumentMaker:
         array = self.filled(field, dtype, count, number)
         return array if memory == "Vector" else (array if lanes == 1 else array.view(f"V{array.nbytes}"))[0]
 
-    def filled(self, field: Field, dtype: np.dtype[Any], count: int, seed: int) -> NDArray[Any]:
+    def filled(self, field: T1Field, dtype: np.dtype[Any], count: int, seed: int) -> NDArray[Any]:
         kind = field.get("FillType").choice(("Constant", "Random", "Generator", "BinaryRaw"), "Constant")
         value, source = field.get("FillValue"), field.get("DataSource")
         if kind == "BinaryRaw":
@@ -82,7 +82,7 @@ class ArgumentMaker:
             return np.asarray(random.random(count, np.float32) * _converted(value, [top], dtype), dtype)
         return random.integers(0, _converted(value, [max(top - 1, 1)], dtype)[0], count, dtype, endpoint=True)
 
-    def _count(self, field: Field) -> int:
+    def _count(self, field: T1Field) -> int:
         """As in Kernel Tuner, a parameter stands for the list of its values. One with one value may stand for that."""
         count = None
         with suppress(InputError):
@@ -94,14 +94,14 @@ class ArgumentMaker:
             raise field.refusal("a number of 1 or more, which is the same for all configs, as in max(TILE)")
         return int(count)
 
-    def _read(self, field: Field, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    def _read(self, field: T1Field, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
         path = file_named(field, self.folder)
         if (size := path.stat().st_size) != count * dtype.itemsize:
             raise field.refusal(f"a file of {count * dtype.itemsize:,} bytes; this one has {size:,}")
         return np.fromfile(path, dtype)
 
 
-def file_named(field: Field, folder: Path) -> Path:
+def file_named(field: T1Field, folder: Path) -> Path:
     """Beside the T1 file, or else where Kernel Tuner looks too: in the current folder, or above the file's."""
     name = field.text().replace("\\", "/")
     for start in (folder, Path(), folder / ".."):
@@ -111,7 +111,7 @@ def file_named(field: Field, folder: Path) -> Path:
     raise field.refusal(f"the path of a file, from {folder}")
 
 
-def _converted(field: Field, values: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _converted(field: T1Field, values: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         with np.errstate(over="raise"):
             return np.array(list(map(float if dtype.kind == "f" else int, values)), dtype)

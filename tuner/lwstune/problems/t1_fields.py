@@ -13,14 +13,14 @@ from lwstune.errors import InputError
 from lwstune.search.expression import Expression
 
 
-class Field(NamedTuple):
+class T1Field(NamedTuple):
     """A JSON value and its place. A missing one is None. Keys and choices may be in any letter case."""
 
     value: Any
     place: str = ""
 
     @classmethod
-    def parse(cls, text: str) -> Field:
+    def parse(cls, text: str) -> T1Field:
         try:
             return cls(json.loads(text, object_pairs_hook=_folded))
         except (ValueError, RecursionError) as error:
@@ -29,13 +29,13 @@ class Field(NamedTuple):
     def __bool__(self) -> bool:
         return self.value is not None
 
-    def get(self, key: str) -> Field:
+    def get(self, key: str) -> T1Field:
         members = self._require(dict, "an object") if self else {}
-        return Field(members.get(key.casefold()), f"{self.place}.{key}".removeprefix("."))
+        return T1Field(members.get(key.casefold()), f"{self.place}.{key}".removeprefix("."))
 
-    def items(self) -> list[Field]:
+    def items(self) -> list[T1Field]:
         listed = self._require(list, "a list") if self else []
-        return [Field(value, f"{self.place}[{number}]") for number, value in enumerate(listed)]
+        return [T1Field(value, f"{self.place}[{number}]") for number, value in enumerate(listed)]
 
     def text(self) -> str:
         return str(self._require(str, "a string"))

@@ -25,7 +25,7 @@ from lwstune.problems.declarations import require
 from lwstune.problems.declared import DeclaredProblem
 from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.problems.pipeline_problem import PipelineProblem
-from lwstune.problems.reference import Referee, Use, Verify
+from lwstune.problems.reference import DeclaredMemory, ReferenceReader, Verify
 from lwstune.problems.rewritten import Rewritten
 from lwstune.tuning.problem import Problem
 
@@ -83,8 +83,8 @@ def tunable(
         copied = replace(copied, types=tuple(_given_types(problem, Device.of(queue.device))))
         use = partial(_use, queue, problem)
         if how.reference is not None:
-            copied = Referee(copied, values, use).expecting(how.reference)
-        return Referee(copied, values, use).verifying(how.verify) if how.verify else copied
+            copied = ReferenceReader(copied, values, use).expecting(how.reference)
+        return ReferenceReader(copied, values, use).verifying(how.verify) if how.verify else copied
 
     checks = [*how.words(), *(f"data{number}={low}..{high}" for number, (low, high) in ranges.items())]
     checks += [f"launch={fingerprint}"] if (fingerprint := problem.fingerprint()) else []
@@ -132,7 +132,7 @@ def _written(queue: cl.CommandQueue, problem: DeclaredProblem, snapshot: Snapsho
     return tuple(region in written for region in regions)
 
 
-def _use(queue: cl.CommandQueue, problem: DeclaredProblem, number: int) -> Use:
+def _use(queue: cl.CommandQueue, problem: DeclaredProblem, number: int) -> DeclaredMemory:
     """Says what the default's kernels do with the call's argument."""
     from lwstune.compiler.analysis.parameters import parameters_of
 
@@ -141,6 +141,8 @@ def _use(queue: cl.CommandQueue, problem: DeclaredProblem, number: int) -> Use:
         try:
             pairs = zip(parameters_of(program_of(queue, variant)), given, strict=False)
         except Untouched:
-            return Use()
+            return DeclaredMemory()
         found += [each for each, value in pairs if type(value) is Memory and value.number == number]
-    return Use(next(filter(None, (each.dtype for each in found)), None), all(each.read_only for each in found))
+    return DeclaredMemory(
+        next(filter(None, (each.dtype for each in found)), None), all(each.read_only for each in found)
+    )

@@ -10,7 +10,7 @@ from lwstune.model.launch import Launch
 from lwstune.model.result import Trial
 from lwstune.model.uses import ScalarUses
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
-from lwstune.worker.messages import Canary, Case, Change, Kind
+from lwstune.worker.messages import Canary, Change, InputCase, Kind
 
 _RUNS_OF_A_STEP = 3
 _OPTIONAL_SECONDS, _OPTIONAL_SECONDS_ON_CPU = 0.04, 0.4
@@ -21,7 +21,7 @@ def runs_of_an_exam(runner: TrialRunner) -> tuple[int, int]:
     return (9, 6) if runner.only_rewrites else (24, 15)
 
 
-def _tells_of_rewrites(case: Case) -> bool:
+def _tells_of_rewrites(case: InputCase) -> bool:
     """Whether a rewrite must pass this case. It reads where the original reads, and must give the same bits."""
     return case.kind in (Kind.AGAIN, Kind.CONSTANT, Kind.NOISE) or case.value in (Change.MIXED, Canary.INVALID)
 
@@ -36,7 +36,7 @@ class Examiner:
         if not configs:
             return []
         runner = self._runner
-        cases: list[Case] = runner.call_on_data("cases", [runner.launches(config) for config in configs])
+        cases: list[InputCase] = runner.call_on_data("cases", [runner.launches(config) for config in configs])
         cases = list(filter(_tells_of_rewrites, cases)) if runner.only_rewrites else cases
         spare = min(_OPTIONAL_SECONDS_ON_CPU if runner.on_cpu else _OPTIONAL_SECONDS, runner.budget.left)
         failed: dict[Config, Trial] = {}
@@ -55,13 +55,13 @@ class Examiner:
         """The default's time at other scalars, and whether the launches agree with it; None if it is not clean."""
         if Kind.NOISE in self._deadly_kinds:
             return None, None
-        default_us, failures = self._on_case(Case(Kind.SCALARS, infinite, default=default), [launches])
+        default_us, failures = self._on_case(InputCase(Kind.SCALARS, infinite, default=default), [launches])
         return default_us, None if default_us is None else not failures[0]
 
     def scalar_uses(self, config: Config) -> list[ScalarUses | None]:
         return list(self._runner.call_on_data("scalar_uses", self._runner.launches(config)))
 
-    def _on_case(self, case: Case, candidates: Sequence[tuple[Launch, ...]]) -> tuple[float | None, list[Any]]:
+    def _on_case(self, case: InputCase, candidates: Sequence[tuple[Launch, ...]]) -> tuple[float | None, list[Any]]:
         """The default's time and each candidate's failure, if any; None and none if the case is of no use."""
         default_us, failures = None, list[Any]()
         while len(failures) < len(candidates) and case.kind not in self._deadly_kinds:

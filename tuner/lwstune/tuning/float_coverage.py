@@ -11,7 +11,7 @@ from lwstune.compiler.analysis.dependence import dependence_of
 from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Elsewhere, Id, Origin
 from lwstune.compiler.frontend.tree import Float, Program
 from lwstune.compiler.frontend.walk import children
-from lwstune.compiler.transforms.instrument import Branch, Copy
+from lwstune.compiler.transforms.instrument import Branch, OperationCopy
 from lwstune.compiler.transforms.marks import MOST_ENTRIES
 
 # Another rounding changes only some results, so a branch on data needs several entries, and best from several inputs.
@@ -38,7 +38,9 @@ class Obstacle(NamedTuple):
 class FloatCoverage:
     """`free` are the scalar arguments that may change. `sizes` are those that give the size, or None if it is fixed."""
 
-    def __init__(self, program: Program, copies: Iterable[Copy], free: Set[int], sizes: Set[int] | None) -> None:
+    def __init__(
+        self, program: Program, copies: Iterable[OperationCopy], free: Set[int], sizes: Set[int] | None
+    ) -> None:
         self._program, self._copies, self._free, self._sizes = program, list(copies), free, sizes
         self._sources = cache(self._sources_of)
         # The others run on every call just as they do in the checks, or on none.
@@ -63,7 +65,7 @@ class FloatCoverage:
         """Adds the counts of a run whose output was right."""
         self._entries.update({branch: min(count, MOST_ENTRIES) for branch, count in entries.items()})
 
-    def obstacles(self, *, thorough: bool = False) -> dict[Copy, Obstacle]:
+    def obstacles(self, *, thorough: bool = False) -> dict[OperationCopy, Obstacle]:
         """The copies that another call might execute, and too few runs have. With `thorough`, more runs are wanted."""
         executed, found = self._executed(), {}
         for copy in self._watched:
@@ -78,14 +80,14 @@ class FloatCoverage:
                 found[copy] = Obstacle(entered[-1] if entered else None, deciders, is_excused)
         return found
 
-    def have_run_elsewhere(self, copies: Iterable[Copy]) -> bool:
+    def have_run_elsewhere(self, copies: Iterable[OperationCopy]) -> bool:
         """Whether some other copy of each of these operations has been executed."""
         return self._executed().issuperset(map(_origin, copies))
 
     def _executed(self) -> set[object]:
         return {_origin(copy) for copy in self._copies if self._first_closed(copy, thorough=False) is None}
 
-    def _first_closed(self, copy: Copy, thorough: bool) -> int | None:
+    def _first_closed(self, copy: OperationCopy, thorough: bool) -> int | None:
         return next((at for at, branch in enumerate(copy.path) if self._is_closed(branch, thorough)), None)
 
     def _is_closed(self, branch: Branch, thorough: bool) -> bool:
@@ -111,7 +113,7 @@ class FloatCoverage:
         return frozenset(source for test in branch.tests for source in dependence_of(self._program).of(test))
 
 
-def _origin(copy: Copy) -> object:
+def _origin(copy: OperationCopy) -> object:
     """Equal for the copies of one operation of the source."""
     node = copy.operation
     literals = tuple(each.value for each in children(node) if isinstance(each, Float))

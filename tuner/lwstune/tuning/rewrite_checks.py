@@ -41,10 +41,10 @@ class RewriteChecks:
 
     def check_rewrite(self, rewrite: Rewrite) -> Scope | None:
         """Does what `check` does, for a rewrite that is no config's and has had no trial."""
-        from lwstune.tuning.rewrite_comparison import Comparison  # it loads the compiler
+        from lwstune.tuning.rewrite_comparison import RewriteComparison  # it loads the compiler
 
         with suppress(TrialFailed):
-            return Comparison(self._runner, rewrite).run(has_had_a_trial=False)
+            return RewriteComparison(self._runner, rewrite).run(has_had_a_trial=False)
         return None
 
     def is_worth_checking(self, config: Config, *, assumes_less: bool) -> bool:
@@ -62,10 +62,10 @@ class RewriteChecks:
     def _check(self, config: Config) -> Scope | None:
         if (rewrite := self._runner.problem.rewrite(config, self._runner.device)) is None:
             return Scope(any_size=True)
-        from lwstune.tuning.rewrite_comparison import Comparison, NeverReached  # it loads the compiler
+        from lwstune.tuning.rewrite_comparison import NeverReached, RewriteComparison  # it loads the compiler
 
         try:
-            return Comparison(self._runner, rewrite).run(has_had_a_trial=True)
+            return RewriteComparison(self._runner, rewrite).run(has_had_a_trial=True)
         except TrialFailed as failure:
             self._is_hopeless |= isinstance(failure, NeverReached)
             self._failed.append(trial_of(config, failure))

@@ -15,7 +15,7 @@ from lwstune.compiler.analysis.rounding import Rounding
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Program
 from lwstune.compiler.rewrite import Rewrite
-from lwstune.compiler.transforms.instrument import Branch, Copy, Instrumented
+from lwstune.compiler.transforms.instrument import Branch, Instrumented, OperationCopy
 from lwstune.compiler.transforms.marks import SAMPLES
 from lwstune.compiler.transforms.nodes import with_required_size
 from lwstune.model.config import Size, size_text
@@ -42,7 +42,7 @@ class NeverReached(TrialFailed):
     """No copy of some operation has run, so another rewrite would fare no better."""
 
 
-class Comparison:
+class RewriteComparison:
     def __init__(self, runner: TrialRunner, rewrite: Rewrite) -> None:
         self._runner, self._rewrite, self._original = runner, rewrite, rewrite.original
         data = runner.read_data()
@@ -141,7 +141,7 @@ class Comparison:
         scalars = frozenset(index for each in left.values() for index in each.scalars)
         return Scope(scalars, self._size_is_free and not any(each.size for each in left.values()))
 
-    def _unreached(self) -> dict[Copy, Deciders]:
+    def _unreached(self) -> dict[OperationCopy, Deciders]:
         return {copy: each.deciders for copy, each in self._coverage.obstacles().items() if not each.is_excused}
 
     def _covers(self, given: Input, *, only_if_news: bool = False) -> bool:
@@ -233,6 +233,6 @@ def _for_groups_of(program: Program, local_size: Size | None) -> Variant:
     return variant_of(with_required_size(program, local_size) if local_size else program)
 
 
-def _lines(copies: Iterable[Copy]) -> str:
+def _lines(copies: Iterable[OperationCopy]) -> str:
     first = sorted({copy.operation.line for copy in copies} - {0})[:_MOST_LINES]
     return f"line{'s' if len(first) > 1 else ''} {', '.join(map(str, first))}" if first else "some of its code"

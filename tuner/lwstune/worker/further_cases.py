@@ -11,7 +11,7 @@ from lwstune.compiler.frontend.scan import mentions
 from lwstune.model.uses import Use
 from lwstune.worker.input_roles import BULK, InputRoles
 from lwstune.worker.input_values import FEW_ELEMENTS
-from lwstune.worker.messages import Canary, Case, Kind
+from lwstune.worker.messages import Canary, InputCase, Kind
 from lwstune.worker.other_values import changes_for
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.tolerance import EXACT, Tolerance
@@ -20,30 +20,30 @@ _PLACED_FOR = 8  # finalists, at the edges of whose groups elements are tested
 _RANDOM_PLACES, _FIRST_PLACES, _PLACES_AT_ONCE = 16, 256, 16
 
 
-def further_cases(checker: OutputChecker, roles: InputRoles, finalists: Sequence[Launches]) -> Iterator[Case]:
+def further_cases(checker: OutputChecker, roles: InputRoles, finalists: Sequence[Launches]) -> Iterator[InputCase]:
     """The cases for these finalists. Built-in operators need few, as their data is made to expose faults."""
     if checker.data.complete:
-        yield from (Case(Kind.AGAIN, 0), Case(Kind.AGAIN, 1))
+        yield from (InputCase(Kind.AGAIN, 0), InputCase(Kind.AGAIN, 1))
         return
-    yield from (Case(Kind.CANARIES, each) for each in (*Canary, *roles.sought) if roles.canaries(each))
-    yield from (Case(Kind.AGAIN, 0), Case(Kind.BOUNDS))
+    yield from (InputCase(Kind.CANARIES, each) for each in (*Canary, *roles.sought) if roles.canaries(each))
+    yield from (InputCase(Kind.AGAIN, 0), InputCase(Kind.BOUNDS))
     if roles.compared:
-        yield Case(Kind.EQUAL)
+        yield InputCase(Kind.EQUAL)
     for number, buffer in enumerate(checker.buffers):
-        yield from (Case(Kind.CONSTANT, fill.item(), buffer=number) for fill in buffer.revealing)
+        yield from (InputCase(Kind.CONSTANT, fill.item(), buffer=number) for fill in buffer.revealing)
         # A small block of integers may hold what would otherwise be scalars.
         is_block = buffer in roles.read and buffer.count <= FEW_ELEMENTS and buffer.dtype.kind != "f"
         if is_block and Use.LOOP in buffer.use:
-            yield Case(Kind.LOWER_COUNTS, buffer=number)
-    yield Case(Kind.NOISE)
+            yield InputCase(Kind.LOWER_COUNTS, buffer=number)
+    yield InputCase(Kind.NOISE)
     if roles.reduces or any(_computes_otherwise(each, checker.default) for each in finalists):
-        yield from (Case(Kind.VALUES, change) for change in changes_for(roles.numbers))
+        yield from (InputCase(Kind.VALUES, change) for change in changes_for(roles.numbers))
     if not roles.bulk:
         return
     tolerant = any(each.tolerance not in (Tolerance(), EXACT) for each in checker.outputs.values())
     if (roles.reduces or tolerant) and roles.bulk[0].dtype.kind == "f":
-        yield Case(Kind.WHOLE_NUMBERS)
-    yield from _spikes(checker, roles, finalists) if roles.reduces else [Case(Kind.SPIKE, 1, -1)]
+        yield InputCase(Kind.WHOLE_NUMBERS)
+    yield from _spikes(checker, roles, finalists) if roles.reduces else [InputCase(Kind.SPIKE, 1, -1)]
 
 
 def _computes_otherwise(launches: Launches, default: Launches) -> bool:
@@ -53,22 +53,22 @@ def _computes_otherwise(launches: Launches, default: Launches) -> bool:
     return grouped or code[0] != code[1]
 
 
-def _spikes(checker: OutputChecker, roles: InputRoles, finalists: Sequence[Launches]) -> Iterator[Case]:
+def _spikes(checker: OutputChecker, roles: InputRoles, finalists: Sequence[Launches]) -> Iterator[InputCase]:
     """The cases that show whether a reduction skips an element."""
     needed, optional = _places(roles, finalists[:_PLACED_FOR])
-    yield from (Case(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed)
+    yield from (InputCase(Kind.SPIKE, sign, place) for sign in (1, -1) for place in needed)
     if any(Use.BRANCH in each.use for each in roles.bulk):
         # Whether a NaN survives a plain comparison depends on the order, so a kernel must ask for it.
         asks = any(mentions(each.variant.source, "isnan", "isfinite") for each in checker.default)
         sought = [0, *roles.sought, *([math.nan] if asks and roles.bulk[0].dtype.kind == "f" else [])]
-        yield from (Case(Kind.SPIKE, str(value), place) for value in sought for place in needed)
+        yield from (InputCase(Kind.SPIKE, str(value), place) for value in sought for place in needed)
     # Spikes in two buffers may cancel, as in the largest difference.
     alone = [checker.buffers.index(each) for each in roles.bulk if len(roles.bulk) > 1]
-    yield from (Case(Kind.SPIKE, sign, place, number) for sign in (-1, 1) for number in alone for place in needed)
+    yield from (InputCase(Kind.SPIKE, sign, place, number) for sign in (-1, 1) for number in alone for place in needed)
     chosen = alone[0] if alone else None
     for start in range(0, len(optional), _PLACES_AT_ONCE):
         places = optional[start : start + _PLACES_AT_ONCE]
-        yield from (Case(Kind.SPIKE, sign, place, chosen, optional=True) for sign in (1, -1) for place in places)
+        yield from (InputCase(Kind.SPIKE, sign, place, chosen, optional=True) for sign in (1, -1) for place in places)
 
 
 def _places(roles: InputRoles, finalists: Sequence[Launches]) -> tuple[list[int], list[int]]:

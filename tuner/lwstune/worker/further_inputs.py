@@ -17,7 +17,7 @@ from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.checked_bounds import require_bounds
 from lwstune.worker.input_roles import InputRoles
 from lwstune.worker.input_values import PERIOD, Values, bounded
-from lwstune.worker.messages import Case, Change, Kind, TrialFailed
+from lwstune.worker.messages import Change, InputCase, Kind, TrialFailed
 from lwstune.worker.other_values import changed, span_of
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import Launches, OutputChecker
@@ -33,7 +33,7 @@ class FurtherInputs:
 
     def __init__(self, checker: OutputChecker) -> None:
         self._checker, self.roles = checker, InputRoles(checker)
-        self._current: Case | None = None
+        self._current: InputCase | None = None
         self._is_usable = False
         self._spikes: Spikes | None = None
         self._responsive: defaultdict[Spike, set[Output]] = defaultdict(set)
@@ -47,7 +47,7 @@ class FurtherInputs:
         """Has the next case made afresh, after other use of the checker."""
         self._current = None
 
-    def prepare(self, case: Case) -> bool:
+    def prepare(self, case: InputCase) -> bool:
         """Makes the case, and says whether the default runs it cleanly. Its time is then `default_us`."""
         if case != self._current:
             self._is_usable = False
@@ -60,7 +60,7 @@ class FurtherInputs:
                 self.forget()
         return self._is_usable
 
-    def examine(self, case: Case, launches: Launches) -> None:
+    def examine(self, case: InputCase, launches: Launches) -> None:
         """Raises TrialFailed if the launches disagree with the default."""
         if not self.prepare(case):
             return
@@ -73,13 +73,13 @@ class FurtherInputs:
             if is_to_blame:
                 raise TrialFailed(failure.status, self._message(case, failure), failure.fatal) from None
 
-    def _message(self, case: Case, failure: TrialFailed) -> str:
+    def _message(self, case: InputCase, failure: TrialFailed) -> str:
         if case.kind != Kind.VALUES:
             return f"{case}, {failure.message}"
         remedy = "If your data is never like that, give its bounds as data_range"
         return f"{case} ({span_of(self._changed[case.value])}), {failure.message}. {remedy}"
 
-    def _run(self, case: Case, launches: Launches) -> None:
+    def _run(self, case: InputCase, launches: Launches) -> None:
         if case.kind == Kind.SPIKE and self._spikes:
             self._spikes.require_response(launches)
         elif case.kind in (Kind.BOUNDS, Kind.EQUAL):
@@ -92,9 +92,9 @@ class FurtherInputs:
         elif case.kind == Kind.VALUES:
             self._check_values(case, launches)
         else:
-            self._checker.check(launches, thorough=case == Case(Kind.AGAIN, 0))
+            self._checker.check(launches, thorough=case == InputCase(Kind.AGAIN, 0))
 
-    def _check_values(self, case: Case, launches: Launches) -> None:
+    def _check_values(self, case: InputCase, launches: Launches) -> None:
         checker, inputs = self._checker, self._changed[case.value]
         checksums = None
         for output in list(checker.outputs.values()):
@@ -112,7 +112,7 @@ class FurtherInputs:
                     raise TrialFailed(Status.WRONG, f"in {output.buffer.name}, {found}")
                 checksums = None
 
-    def _is_to_blame(self, case: Case, launches: Launches) -> bool:
+    def _is_to_blame(self, case: InputCase, launches: Launches) -> bool:
         """Whether a failure is the launches' own: the default may disagree with itself, or read the canaries too."""
         # Another config may have spoilt a large input.
         if not self._checker.inputs_are_intact() and (not self.prepare(case) or self._passes(case, launches)):
@@ -128,7 +128,7 @@ class FurtherInputs:
             return False
         return case.kind != Kind.CANARIES or not self._passes(case, launches)
 
-    def _passes(self, case: Case, launches: Launches) -> bool:
+    def _passes(self, case: InputCase, launches: Launches) -> bool:
         try:
             self._run(case, launches)
         except TrialFailed as failure:
@@ -137,7 +137,7 @@ class FurtherInputs:
             return False
         return True
 
-    def _make(self, case: Case, previous: Kind | None) -> bool:
+    def _make(self, case: InputCase, previous: Kind | None) -> bool:
         """Puts the case into the buffers, which hold one of the `previous` kind. Says whether it is of use."""
         checker, roles = self._checker, self.roles
         if previous is None:

@@ -90,7 +90,7 @@ class Change(StrEnum):
     SMALLEST = "is tiny"
 
 
-class Case(NamedTuple):
+class InputCase(NamedTuple):
     """One further input. further_cases.py lists them, and further_inputs.py makes them."""
 
     kind: Kind

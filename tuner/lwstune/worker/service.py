@@ -24,7 +24,7 @@ from lwstune.worker.argument_types import require_types
 from lwstune.worker.further_cases import further_cases
 from lwstune.worker.further_inputs import FurtherInputs
 from lwstune.worker.instruments import Instruments
-from lwstune.worker.messages import STEADY_US, Baseline, Case, Findings, Timing
+from lwstune.worker.messages import STEADY_US, Baseline, Findings, InputCase, Timing
 from lwstune.worker.output_checker import Launches, OutputChecker
 from lwstune.worker.program_cache import ProgramCache
 from lwstune.worker.watchdog import BUILD_SECONDS, deadline
@@ -130,11 +130,11 @@ class Service:
         with self._runs(1, seconds):
             return Timing((self._checker.trial(launches),))
 
-    def cases(self, finalists: Sequence[Launches]) -> list[Case]:
+    def cases(self, finalists: Sequence[Launches]) -> list[InputCase]:
         with deadline(BUILD_SECONDS):
             return list(further_cases(self._checker, self._further.roles, finalists))
 
-    def examine(self, case: Case, launches: Launches | None, seconds: float) -> float | None:
+    def examine(self, case: InputCase, launches: Launches | None, seconds: float) -> float | None:
         """Checks the launches on the case. Without any, gives the default's time on it, or None if it is of no use."""
         self._build_missing([*(launches or ()), *self._checker.default])
         with self._runs(_RUNS_OF_A_STEP, seconds):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lwstune.compiler.analysis import values
 from lwstune.compiler.analysis.linear import Box, Linear, along, constant
 from lwstune.compiler.analysis.places import assigned, escaping, is_dereference, private_root
-from lwstune.compiler.analysis.values import Address, Value, Vector
+from lwstune.compiler.analysis.values import PointerValue, Value, Vector
 from lwstune.compiler.frontend.tree import (
     COMPARISONS,
     AddressOf,
@@ -112,11 +112,11 @@ class Ranges:
         self.accesses: dict[Node, Access] = {}
         self._geometry, self._escaping, self._steps = geometry, escaping(kernel), 0
         buffers = (each for each in kernel.parameters if isinstance(each.type, Pointer) and each.type.space != "local")
-        self._state: _State = {each: Address(each) for each in buffers}
+        self._state: _State = {each: PointerValue(each) for each in buffers}
         self._breaks: list[_State] = []
         # The addresses that each access may have. By buffer, the first and the last byte that some work-item is sure to
         # touch. Whether all work-items get to the code at hand.
-        self._addresses: dict[Node, set[Address | None]] = defaultdict(set)
+        self._addresses: dict[Node, set[PointerValue | None]] = defaultdict(set)
         self._touched: dict[Symbol, tuple[int, int]] = {}
         self._is_sure = True
         self._run(kernel.body)
@@ -137,7 +137,7 @@ class Ranges:
     def cannot_fail(self, node: Node) -> bool:
         """Whether it is an access that stays between two that the launch makes for certain, and so in their buffer."""
 
-        def is_inside(address: Address | None) -> bool:
+        def is_inside(address: PointerValue | None) -> bool:
             if address is None or address.buffer not in self._touched:
                 return False
             (low, high), (first, last) = self.box.bounds(address.offset), self._touched[address.buffer]
@@ -248,7 +248,7 @@ class Ranges:
                 return self._address(place)
         return self._operate(node, [self._value(each) for each in children(node) if isinstance(each, Expression)])
 
-    def _access(self, node: Index, address: Address | None) -> None:
+    def _access(self, node: Index, address: PointerValue | None) -> None:
         self._addresses[node].add(address)
         if address is None:
             return
@@ -259,7 +259,7 @@ class Ranges:
             first, last = self._touched.get(address.buffer, (low, high))
             self._touched[address.buffer] = min(first, low), max(last, high + size_of(node.type) - 1)
 
-    def _address(self, place: Index) -> Address | None:
+    def _address(self, place: Index) -> PointerValue | None:
         return values.moved(self._value(place.base), self._value(place.index), place.type)
 
     def _logical(self, node: Binary) -> Value:

@@ -16,20 +16,20 @@ class Vector(NamedTuple):
     lanes: tuple[Linear | None, ...]
 
 
-class Address(NamedTuple):
+class PointerValue(NamedTuple):
     """A pointer into one of the kernel's buffers."""
 
     buffer: Symbol
     offset: Linear = constant(0)  # in bytes
 
 
-Value = Linear | Vector | Address | None
+Value = Linear | Vector | PointerValue | None
 
 
 def converted(box: Box, value: Value, type_: Type) -> Value:
     if isinstance(type_, Pointer):
-        return value if isinstance(value, Address) else None
-    if not isinstance(type_, Number) or type_.is_float or isinstance(value, Address):
+        return value if isinstance(value, PointerValue) else None
+    if not isinstance(type_, Number) or type_.is_float or isinstance(value, PointerValue):
         return None
     if isinstance(value, Vector):
         is_same = len(value.lanes) == type_.lanes and all(not each or each.dtype == type_.dtype for each in value.lanes)
@@ -75,11 +75,11 @@ def apply(box: Box, sign: str, one: Value, other: Value) -> Value:
     return Vector(tuple(a and b and box.apply(sign, a, b) for a, b in zip(one.lanes, other.lanes, strict=True)))
 
 
-def moved(pointer: Value, elements: Value, type_: Type, direction: int = 1) -> Address | None:
+def moved(pointer: Value, elements: Value, type_: Type, direction: int = 1) -> PointerValue | None:
     """The pointer some elements of `type_` further on."""
-    if not (isinstance(pointer, Address) and isinstance(elements, Linear)):
+    if not (isinstance(pointer, PointerValue) and isinstance(elements, Linear)):
         return None
-    return Address(pointer.buffer, pointer.offset.plus(elements.times(direction * size_of(type_))))
+    return PointerValue(pointer.buffer, pointer.offset.plus(elements.times(direction * size_of(type_))))
 
 
 def swizzled(value: Value, name: str) -> Value:

@@ -28,7 +28,7 @@ _ALL_BUILTINS = ("-include", str(libclang.HEADERS / "opencl-c.h"))
 _reading = threading.Lock()
 
 
-class Target(NamedTuple):
+class ParseTarget(NamedTuple):
     """What the types depend on."""
 
     address_bits: int = 64
@@ -42,7 +42,7 @@ def _no_macros(names: frozenset[str]) -> dict[str, str | None]:
     return {name: "1" if name.startswith("__has_") and name.isidentifier() else None for name in names}
 
 
-def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Target | None = None) -> Program:
+def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: ParseTarget | None = None) -> Program:
     """The kernel `variant.entry` and all that it reaches. Raises Untouched, with the reason, if it cannot be typed."""
     options = variant.source.other_flags
     for option in options:
@@ -53,7 +53,9 @@ def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Ta
     numbers = frozenset[str]()
     while True:
         try:
-            return _read(tuple(preprocess(variant, device_macros, numbers)), variant.entry, options, target or Target())
+            return _read(
+                tuple(preprocess(variant, device_macros, numbers)), variant.entry, options, target or ParseTarget()
+            )
         except Untouched as reason:
             # It may be a macro that only the driver has, such as __OPENCL_VERSION__.
             missing = frozenset(_UNDECLARED.findall(str(reason))) - numbers
@@ -62,7 +64,7 @@ def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Ta
             numbers |= missing
 
 
-def _read(lines: tuple[Line, ...], entry: str, options: tuple[str, ...], target: Target) -> Program:
+def _read(lines: tuple[Line, ...], entry: str, options: tuple[str, ...], target: ParseTarget) -> Program:
     if any("may_alias" in line.text for line in lines):
         raise Untouched("lwstune does not follow its attribute may_alias")
     reasons = []
@@ -83,7 +85,7 @@ def _standards(options: Sequence[str]) -> list[str]:
     return [max(given[-1], "1.2")] if given else ["1.2", "2.0"]
 
 
-def _arguments(standard: str, options: Sequence[str], target: Target) -> tuple[str, ...]:
+def _arguments(standard: str, options: Sequence[str], target: ParseTarget) -> tuple[str, ...]:
     arguments = ["-target", "spir64" if target.address_bits == 64 else "spir", f"-cl-std=CL{standard}"]
     arguments += ["-cl-no-stdinc", "-Wno-everything", "-fno-spell-checking", "-fgnu-keywords"]
     arguments += [option for option in options if option == "-cl-single-precision-constant"]
@@ -97,7 +99,7 @@ def _unit(lines: tuple[Line, ...], arguments: tuple[str, ...]) -> Unit:
 
 
 def _typed(
-    lines: tuple[Line, ...], arguments: tuple[str, ...], target: Target, entry: str, options: tuple[str, ...]
+    lines: tuple[Line, ...], arguments: tuple[str, ...], target: ParseTarget, entry: str, options: tuple[str, ...]
 ) -> Program:
     unit = _unit(lines, (*arguments, *_SOME_BUILTINS))
     overloads = any(_is_builtin(each.spelling) for each in unit.functions) and target.overloads_builtins()

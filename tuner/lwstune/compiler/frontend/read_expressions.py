@@ -19,7 +19,7 @@ _FIXED = re.compile(r"true|false|CHAR_BIT|(?:U?CHAR|SCHAR|U?SHRT|U?INT|U?LONG|FL
 _LONGEST_NAME = 64
 
 
-class Scope(Protocol):
+class Surroundings(Protocol):
     """What expressions need from the reader of the declarations and statements around them."""
 
     def variable(self, declaration: Cursor, line: int) -> Expression: ...
@@ -32,7 +32,7 @@ class Scope(Protocol):
 
 
 class ExpressionReader:
-    def __init__(self, unit: Unit, types: TypeReader, scope: Scope) -> None:
+    def __init__(self, unit: Unit, types: TypeReader, scope: Surroundings) -> None:
         self._unit, self._types, self._scope = unit, types, scope
 
     def read(self, cursor: Cursor) -> Expression:

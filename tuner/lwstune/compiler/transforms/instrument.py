@@ -52,7 +52,7 @@ class Branch:
 Path = tuple[Branch, ...]  # each lies within the one before
 
 
-class Copy(NamedTuple):
+class OperationCopy(NamedTuple):
     """An operation at one place in the code, with all helpers inlined."""
 
     operation: Expression
@@ -65,7 +65,7 @@ class Instrumented:
     def __init__(self, program: Program, operations: Collection[Expression], *, samples: bool) -> None:
         self._program, self._operations, self._functions = program, operations, program.functions
         self._samples, self._sampled_types = samples, list[Number]()
-        self.copies: list[Copy] = []
+        self.copies: list[OperationCopy] = []
         self.branches: list[Branch] = []
         self._helpers: dict[str, list[Function]] = {}
         self._with_nothing_to_report: set[str] = set()
@@ -162,7 +162,7 @@ class Instrumented:
 
     def _expression(self, node: Any, path: Path) -> Any:
         if node in self._operations:
-            self.copies.append(Copy(node, path))
+            self.copies.append(OperationCopy(node, path))
         match node:
             case Block():
                 return self._block(node, path)
