@@ -207,6 +207,25 @@ def test_pipelines_variants_and_a_sampler_travel_too(fleet, db, queue, tmp_path)
     np.testing.assert_array_equal(out.get(), 9 * host)
 
 
+def test_a_range_is_tuned_on_the_fleet_and_then_served_here(fleet, db, queue):
+    source = "__kernel void k(__global int *a, int n) { if (get_global_id(0) < n) a[get_global_id(0)] = n; }"
+    kernel, on_fleet = (
+        lwstune.Kernel(source, "k", guarded=True, local_sizes=[4]),
+        lwstune.Fleet(queue, fleet.address, db),
+    )
+
+    def make_args(n):
+        return cla.zeros(queue, n, np.int32), np.int32(n)
+
+    name = on_fleet.add_range(kernel, 8, 24, make_args, sizes=[16])
+    found = on_fleet.tune(device=queue.device.name.strip())
+    assert [(16,) in [each.size for each in ranges[name].measured] for ranges in found.values()] == [True]
+    assert on_fleet.tune(device=queue.device.name.strip()) == found
+    rt = lwstune.Runtime(queue, db)
+    rt.launch(kernel, 13, *make_args(13))
+    assert [choice.source for choice in rt.choices.values()] == ["range"]
+
+
 def test_calls_that_cannot_travel_are_refused_at_once(queue, db, tmp_path):
     (header := tmp_path / "factor.h").write_text("#define FACTOR 3\n")
     calls, x = lwstune.Fleet(queue, "tcp://127.0.0.1:1", db), cla.zeros(queue, 32, np.int32)

@@ -155,3 +155,37 @@ def test_a_step_takes_its_local_size_from_the_pipelines_parameter(queue, db):
     assert total(rt, pipeline, *call(queue)) == (4950, "exact")
     with pytest.raises(lwstune.InputError, match="no parameter 'G'"):
         rt.launch(part, 8, *call(queue)[1:], np.int32(1))
+
+
+TWICE = lwstune.Kernel(
+    "__kernel void twice(__global const int *x, __global int *y) { int i = get_global_id(0); y[i] = 2 * x[i]; }",
+    "twice",
+    local_size=16,
+)
+
+
+def test_steps_take_slices_of_arguments_and_of_scratch(queue, db):
+    def in_parts(c, x, y):
+        between, n = lwstune.Scratch(x.shape, np.int32), len(x) // c.PARTS
+        parts = [slice(start, start + n) for start in range(0, len(x), n)]
+        return [(TWICE, n * 1024, a[part], b[part]) for a, b in ((x, between), (between, y)) for part in parts]
+
+    pipeline = lwstune.Pipeline("parts", in_parts, {"PARTS": [4, 2]})
+    host = np.arange(4096, dtype=np.int32).reshape(4, 1024)
+    x, y = cla.to_device(queue, host), cla.zeros(queue, host.shape, np.int32)
+    counts = lwstune.Runtime(queue, db).tune(pipeline, host.size, x, y, reference=4 * host).counts
+    assert counts.get("ok", 0) + counts.get("pruned", 0) == 2
+    rt = lwstune.Runtime(queue, db)
+    for _ in range(2):
+        rt.launch(pipeline, host.size, x, y.fill(0))
+        np.testing.assert_array_equal(y.get(), 4 * host)
+    assert [choice.source for choice in rt.choices.values()] == ["exact"]
+
+
+@pytest.mark.parametrize(
+    ("index", "words"), [(slice(1, 17), "multiple of"), (slice(0, 32, 2), "the step 2"), (3, "array's values")]
+)
+def test_a_slice_that_no_sub_buffer_can_be(queue, db, index, words):
+    pipeline, x = lwstune.Pipeline("p", lambda c, x, y: [(TWICE, 16, x[index], y)]), cla.zeros(queue, 64, np.int32)
+    with pytest.raises(lwstune.InputError, match=words):
+        lwstune.Runtime(queue, db).launch(pipeline, 16, x, cla.zeros_like(x))

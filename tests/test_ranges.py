@@ -160,6 +160,8 @@ def test_a_kernel_that_runs_only_at_some_sizes(queue, db):
         ({"make_args": lambda n: (np.zeros(n, "i4" if n % 2 else "f4"),)}, "other kinds of arguments"),
         ({"make_args": lambda n: (np.zeros(n + n % 7, "i4"),)}, "the shape of argument 0"),
         ({"reference": np.zeros(3)}, "since the sizes differ"),
+        ({"sizes": [200]}, "from 10 to 99"),
+        ({"sizes": 20}, "a list of sizes"),
         ({"budgit": 3}, "no option 'budgit'"),
     ],
 )
@@ -186,6 +188,41 @@ def test_each_part_of_a_range_runs_the_config_that_is_fastest_there(queue, db):
     rt, make = lwstune.Runtime(queue, db), maker(queue)
     rt.tune_range(kernel, 10, 1000, make)
     assert [launched(rt, kernel, n, *make(n)).params["SIDE"] for n in (10, 37, 400, 1000)] == [1, 1, 2, 2]
+
+
+def test_the_sizes_that_matter_are_timed_whatever_the_budget(queue, db):
+    found = lwstune.Runtime(queue, db).tune_range(vectors(), 10, 40, maker(queue), sizes=[32, 12, 20], budget=0.01)
+    assert {(12,), (20,), (32,)} <= {each.size for each in found.measured}
+
+
+def test_a_range_over_a_number_that_is_no_axis_of_the_launch(queue, db):
+    source = """__kernel void k(__global const int *a, __global int *sums, int depth) {
+        if (STEP == 1) SLOWLY
+        int sum = 0;
+        for (int n = 0; n < depth; n++) sum += a[n * 8 + get_global_id(0)];
+        sums[get_global_id(0)] = sum;
+    }""".replace("SLOWLY", slowly("sums", 4000))
+    kernel = lwstune.Kernel(source, "k", {"STEP": [1, 2]}, global_size=lambda c: c.size[0], local_size=4)
+
+    def make(size):
+        return cla.to_device(queue, np.ones(size[::-1], np.int32)), cla.zeros(queue, 8, np.int32), np.int32(size[1])
+
+    rt = lwstune.Runtime(queue, db)
+    rt.tune_range(kernel, (8, 2), (8, 30), make)
+    for depth in (3, 17, 29):
+        rt.launch(kernel, (8, depth), *(args := make((8, depth))))
+        assert args[1].get().tolist() == [depth] * 8
+    assert {(choice.source, choice.params["STEP"]) for choice in rt.choices.values()} == {("range", 2)}
+
+
+def test_a_function_with_an_answer_of_its_own_at_one_size_is_followed_there(queue, db):
+    source = SOURCE.replace("TAIL", "n").replace("i + seed", "i + seed + ODD")
+    options = {"per_item": "VEC", "guarded": True, "local_size": 4, "defines": lambda c: {"ODD": c.size[0] == 777}}
+    kernel, rt, make = lwstune.Kernel(source, "k", {"VEC": [1, 4]}, **options), lwstune.Runtime(queue, db), maker(queue)
+    rt.tune_range(kernel, 700, 20_000, make)
+    for n in (775, 776, 777, 778):
+        rt.launch(kernel, n, *(args := make(n)))
+        assert args[0].get()[0] == (n == 777)
 
 
 def test_a_range_gives_any_local_size_to_a_kernel_without_a_bounds_check(queue, db):

@@ -96,7 +96,9 @@ cl.Kernel(cl.Program(context, source).build(), "beyond")(cl.CommandQueue(context
 
 def test_a_tuning_run_may_copy_for_long_only_after_one_that_lacked_the_time(db, queue, monkeypatch):
     allowed, create = [], capture_file.create
-    monkeypatch.setattr(capture_file, "create", lambda at, **how: allowed.append(how["max_seconds"]) or create(at, **how))
+    monkeypatch.setattr(
+        capture_file, "create", lambda at, **how: allowed.append(how["max_seconds"]) or create(at, **how)
+    )
     uncopied = KernelRun("k", Device.of(queue.device).key, 3, 1.0, 1.0, "", (), (("its key", capture_file.NO_TIME),))
     for lacking in ("false", "true"):
         Store(db).save_run(ProgramRun(lacking, 0, 1, (uncopied,)))

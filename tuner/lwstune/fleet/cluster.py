@@ -9,6 +9,7 @@ from __future__ import annotations
 import pickle
 import pkgutil
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -16,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import lwstune
@@ -24,7 +26,10 @@ from lwstune.fleet.job import Job
 from lwstune.fleet.targets import Target
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
-from lwstune.tuning.tuner import ResultStore
+from lwstune.model.size_range import SizeRange
+from lwstune.store.merge import merge
+from lwstune.store.store import Store
+from lwstune.store.winners import Winners
 
 try:
     import cloudpickle  # type: ignore[import-untyped]
@@ -46,7 +51,7 @@ _LOOK_SECONDS = 0.5
 
 @contextmanager
 def connected(
-    address: str, device: str | None, store: ResultStore, say: Callable[[str], None], sends_bytecode: bool = False
+    address: str, device: str | None, store: Store, say: Callable[[str], None], sends_bytecode: bool = False
 ) -> Iterator[FleetPool]:
     """The workers' devices that match `device`. `say` is told of those that cannot take part."""
     # Given no address, Dask would start a cluster of its own.
@@ -132,42 +137,52 @@ class _Node:
 
 
 class _RemoteTarget:
-    def __init__(
-        self, node: _Node, device: node_tasks.NodeDevice, store: ResultStore, store_lock: threading.Lock
-    ) -> None:
+    def __init__(self, node: _Node, device: node_tasks.NodeDevice, store: Store, store_lock: threading.Lock) -> None:
         self._node, self._store, self._store_lock = node, store, store_lock
         self._address, self.device, self.place = device
         self.name = f"{self.device.name} at {node.address}"
 
-    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result:
-        identity, token = job.problem.identity, uuid.uuid4().hex
+    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result | SizeRange:
+        identity, key = job.problem.identity, self.device.key
+        with self._store_lock:
+            if job.is_range:
+                known = Winners(self._store.path, key).ranges(identity.family, identity.digest)
+                call: tuple[Any, ...] = (node_tasks.tune_range, job.packed, options, known)
+            else:
+                history = self._store.history(key, identity)
+                call = (node_tasks.tune, job.packed or pack(job.problem), job.checks, options, history)
+        ending, measured = self._call(identity.config_id, stopping, *call)
+        with self._store_lock:
+            if measured and job.is_range:
+                with tempfile.TemporaryDirectory() as folder:
+                    (path := Path(folder, "node.db")).write_bytes(measured)
+                    merge(self._store.path, [path])
+            elif measured:
+                self._store.save(measured)
+        if isinstance(ending, Result | SizeRange):
+            return ending
+        raise ending
+
+    def _call(self, name: str, stopping: Callable[[], bool], task: Callable[..., Any], *arguments: Any) -> Any:
+        token = uuid.uuid4().hex
 
         def pass_on_a_stop() -> None:
             if stopping():
                 self._node.call(node_tasks.stop, token)
 
-        with self._store_lock:
-            history = self._store.history(self.device.key, identity)
-        call = (node_tasks.tune, token, self._address, job.packed or pack(job.problem), job.checks, options, history)
         try:
-            ending, record = self._node.call(*call, waiting=pass_on_a_stop)
+            return self._node.call(task, token, self._address, *arguments, waiting=pass_on_a_stop)
         except DeviceError:
             raise
         except Exception as error:
-            raise TuningError(f"cannot tune {identity.config_id}: the worker raised {error!r}; see its log") from error
-        if record:
-            with self._store_lock:
-                self._store.save(record)
-        if isinstance(ending, Result):
-            return ending
-        raise ending
+            raise TuningError(f"cannot tune {name}: the worker raised {error!r}; see its log") from error
 
 
 class FleetPool:
     """Follows the cluster from a thread of its own, so that a scheduler that hangs blocks nothing else."""
 
     def __init__(
-        self, client: Any, device: str | None, store: ResultStore, say: Callable[[str], None], sends_bytecode: bool
+        self, client: Any, device: str | None, store: Store, say: Callable[[str], None], sends_bytecode: bool
     ) -> None:
         self._sends_bytecode = sends_bytecode
         self._client, self._device, self._store, self._say = client, device, store, say

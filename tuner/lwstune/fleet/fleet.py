@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyopencl as cl
 
 from lwstune.errors import InputError, TuningError
 from lwstune.fleet.job import Job
+from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
 from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
+from lwstune.model.size_range import SizeRange
 from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
 from lwstune.problems.data_range import DataRange
@@ -22,6 +24,7 @@ from lwstune.problems.declarations import refuse_unknown
 from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
 from lwstune.problems.pipeline import Pipeline
+from lwstune.problems.range_request import RangeRequest
 from lwstune.problems.reference import Verify
 from lwstune.problems.sources import forget_sources
 from lwstune.problems.tunable import Judging, tunable
@@ -67,6 +70,36 @@ class Fleet:
         self._jobs[job.problem.identity] = job
         return call.config_id
 
+    def add_range(
+        self,
+        kernel: Kernel | Pipeline,
+        low: int | Sequence[int],
+        high: int | Sequence[int],
+        make_args: Callable[[Any], Sequence[Any]],
+        *,
+        sizes: Iterable[int | Sequence[int]] = (),
+        rtol: float | None = None,
+        atol: float | None = None,
+        reference: Callable[..., Any] | None = None,
+        verify: Verify | None = None,
+        data_range: DataRange | None = None,
+        **unknown: object,
+    ) -> str:
+        """Adds a range as `Runtime.tune_range` takes it, and gives its name. `make_args` runs on the workers."""
+        from lwstune.fleet.packing import pack_range, with_snapshot
+
+        refuse_unknown("add_range", unknown, self.add_range)
+        forget_sources()
+        judging = Judging(reference, rtol, atol, verify, data_range)
+        request = RangeRequest.of(low, high, make_args, sizes, judging)
+        values = request.arguments(self._queue, request.high)
+        call = describe(self._queue, self._programs, kernel, request.high, values)
+        call.config_id = f"{call.own_id}_from_{size_text(request.low)}"
+        packed = pack_range(call.config_id, (kernel, low, high, make_args), {**vars(judging), "sizes": request.sizes})
+        job = Job(with_snapshot(tunable(self._queue, call, values)[0], None), packed=packed, is_range=True)
+        self._jobs[job.problem.identity] = job
+        return call.config_id
+
     def tune(
         self,
         *,
@@ -79,8 +112,8 @@ class Fleet:
         force: bool = False,
         sampler: Any = None,
         **unknown: object,
-    ) -> dict[DeviceKey, dict[str, Result]]:
-        """Each kind of device's results by config_id. `budget` is for all the calls together.
+    ) -> dict[DeviceKey, dict[str, Result | SizeRange]]:
+        """Gives each kind of device's results and ranges by name. `budget` is for all the calls together.
 
         If some cannot be tuned, TuningError names them after the rest have been stored.
         """
@@ -100,7 +133,9 @@ class Fleet:
             job_scheduler.run(pool, _log.info)
         if job_scheduler.failures:
             raise TuningError("\n".join(job_scheduler.failures))
-        results: dict[DeviceKey, dict[str, Result]] = {}
+        results: dict[DeviceKey, dict[str, Result | SizeRange]] = {}
         for outcome in job_scheduler.outcomes:
             results.setdefault(outcome.device, {})[outcome.identity.config_id] = outcome.result
+        for (kind, name), size_range in job_scheduler.ranges.items():
+            results.setdefault(kind, {})[name] = size_range
         return results

@@ -16,6 +16,8 @@ class Job(NamedTuple):
     # Its own limits, for a run that sets none.
     trials: int | None = None
     budget: float | None = None
+    # Then `packed` holds the arguments of `tune_range`, and `problem` is the range's at its largest size.
+    is_range: bool = False
 
     def limited(self, options: TuneOptions) -> TuneOptions:
         if options.trials or options.budget or options.mode != Mode.NORMAL:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import pickle
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import distributed
 import pyopencl as cl
@@ -24,10 +24,15 @@ from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
 from lwstune.model.record import History, Record
 from lwstune.model.result import Result
+from lwstune.model.size_range import SizeRange
 from lwstune.model.source import digest_of
 from lwstune.opencl.devices import Address, address_of, device_at
-from lwstune.opencl.programs import Programs
 from lwstune.resources import KERNELS
+from lwstune.runtime.runtime import Runtime
+from lwstune.store.store import Store
+
+_RANGE_OPTIONS = ("mode", "trials", "budget", "timeout", "seed", "force", "sampler")
+_Found = TypeVar("_Found")
 
 _stopping: set[str] = set()
 
@@ -82,8 +87,9 @@ def _context(address: Address) -> cl.Context:
     return cl.Context([device_at(address)])
 
 
-def _programs(address: Address) -> Programs:
-    return Programs(cl.CommandQueue(_context(address)))
+@cache
+def _queue(address: Address) -> cl.CommandQueue:
+    return cl.CommandQueue(_context(address))
 
 
 def stop(token: str) -> None:
@@ -93,18 +99,49 @@ def stop(token: str) -> None:
 def tune(
     token: str, address: Address, packed: bytes, checks: str, options: TuneOptions, history: History
 ) -> tuple[Result | Exception, Record | None]:
-    worker, buffer = distributed.get_worker(), _RecordBuffer(history)
+    buffer = _RecordBuffer(history)
+
+    def run(folder: Path, stopping: Callable[[], bool]) -> Result:
+        job = Job(unpack(packed, folder, partial(_queue, address)), checks)
+        return LocalTarget(device_at(address), buffer).tune(job, options, stopping)
+
+    return _ending(token, run), buffer.record
+
+
+def tune_range(
+    token: str, address: Address, packed: bytes, options: TuneOptions, known: Sequence[SizeRange]
+) -> tuple[SizeRange | Exception, bytes]:
+    """Also gives a database with all that it has measured. `known` are the ranges that may spare it the work."""
+    database = b""
+
+    def run(folder: Path, stopping: Callable[[], bool]) -> SizeRange:
+        nonlocal database
+        (kernel, low, high, make_args), own = unpack(packed, folder, partial(_queue, address))
+        queue, path = _queue(address), folder / "results.db"
+        for each in reversed(known):
+            Store(path).save_range(Device.of(queue.device), each)
+
+        def make_unless_stopped(size: Any) -> Any:
+            if stopping():
+                raise Stopped
+            return make_args(size)
+
+        chosen = {name: getattr(options, name) for name in _RANGE_OPTIONS}
+        found = Runtime(queue, path).tune_range(kernel, low, high, make_unless_stopped, **own, **chosen)
+        database = b"" if found in known else path.read_bytes()
+        return found
+
+    return _ending(token, run), database
+
+
+def _ending(token: str, run: Callable[[Path, Callable[[], bool]], _Found]) -> _Found | Exception:
+    worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    ending: Result | Exception
     try:
-        device = device_at(address)
         with tempfile.TemporaryDirectory() as folder:
-            job = Job(unpack(packed, Path(folder), partial(_programs, address)), checks)
             # Dask cancels the task of a client that has gone, but cannot end its thread.
-            target = LocalTarget(device, buffer)
-            ending = target.tune(job, options, lambda: token in _stopping or task.state == "cancelled")
+            return run(Path(folder), lambda: token in _stopping or task.state == "cancelled")
     except (Error, Stopped) as error:
-        ending = error
+        return error
     except ImportError as error:
-        ending = TuningError(f"the kernel's functions need a module that the worker lacks ({error}); install it there")
-    return ending, buffer.record
+        return TuningError(f"the kernel's functions need a module that the worker lacks ({error}); install it there")

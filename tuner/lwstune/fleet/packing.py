@@ -5,11 +5,13 @@ from __future__ import annotations
 import io
 import pickle
 import pickletools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+import pyopencl as cl
 
 from lwstune.compiler.frontend.scan import absolute_includes
 from lwstune.errors import InputError
@@ -27,21 +29,32 @@ try:
 except ImportError:
     raise InputError("a fleet needs Dask; install lwstune's extra `fleet`") from None
 
-_PROGRAMS = "programs"
+_PROGRAMS, _QUEUE, _CONTEXT = "programs", "queue", "context"
 
 
 def pack(problem: Problem) -> bytes:
     """With its data, sources and headers as they are now."""
     inner = problem.inner if isinstance(problem, Rewritten) else problem
     sent = with_snapshot(problem, partial(_given, problem.data())) if getattr(inner, "snapshot", None) else problem
+    # A captured launch carries its headers by itself.
+    return _pickled(
+        sent, problem.identity.config_id, _Packer if isinstance(inner, DeclaredProblem) else cloudpickle.Pickler
+    )
+
+
+def pack_range(name: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> bytes:
+    """Packs a call of `tune_range`. Where its functions refer to a queue or a context, they get the node's."""
+    return _pickled((arguments, options), name, _Packer)
+
+
+def _pickled(sent: object, name: str, pickler: Any) -> bytes:
     content = io.BytesIO()
     try:
-        # A captured launch carries its headers by itself.
-        (_Packer if isinstance(inner, DeclaredProblem) else cloudpickle.Pickler)(content).dump(sent)
+        pickler(content).dump(sent)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
-            f"{problem.identity.config_id} cannot be sent to a worker ({error}); "
-            "the kernel's functions must not refer to OpenCL objects, files or locks"
+            f"{name} cannot be sent to a worker ({error}); "
+            "its functions must not refer to device memory, programs, files or locks"
         ) from None
     return content.getvalue()
 
@@ -52,7 +65,7 @@ def with_snapshot(problem: Any, snapshot: Callable[[], Data] | None) -> Problem:
     return replace(problem, snapshot=snapshot)  # type: ignore[no-any-return]
 
 
-def unpack(packed: bytes, folder: Path, programs: Callable[[], Programs]) -> Problem:
+def unpack(packed: bytes, folder: Path, queue: Callable[[], cl.CommandQueue]) -> Any:
     """The client's headers are laid out under `folder` as they are there, since this machine's own may differ."""
 
     def mirrored(path: Path) -> Path:
@@ -61,9 +74,9 @@ def unpack(packed: bytes, folder: Path, programs: Callable[[], Programs]) -> Pro
         return inside
 
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, key: Any) -> Programs | Source:
-            if key == _PROGRAMS:
-                return programs()
+        def persistent_load(self, key: Any) -> object:
+            if isinstance(key, str):
+                return queue() if key == _QUEUE else queue().context if key == _CONTEXT else Programs(queue())
             text, options, headers, digest = key
             moved = [(mirrored(Path(name).parent) / Path(name).name, header) for name, header in headers]
             for path, header in moved:
@@ -72,8 +85,7 @@ def unpack(packed: bytes, folder: Path, programs: Callable[[], Programs]) -> Pro
                 mirrored
             )
 
-    problem: Problem = Unpacker(io.BytesIO(packed)).load()
-    return problem
+    return Unpacker(io.BytesIO(packed)).load()
 
 
 def holds_bytecode(sent: object) -> bool:
@@ -84,8 +96,9 @@ def holds_bytecode(sent: object) -> bool:
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: object) -> object:
-        if isinstance(value, Programs):
-            return _PROGRAMS
+        for kind, key in ((Programs, _PROGRAMS), (cl.CommandQueue, _QUEUE), (cl.Context, _CONTEXT)):
+            if isinstance(value, kind):
+                return key
         if not isinstance(value, Source):
             return None
         for path in absolute_includes(value):
@@ -99,8 +112,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         state = {
             name: each for name, each in vars(value).items() if type(vars(Kernel).get(name)) is not cached_property
         }
-        # The node asks only whether the id is the user's own.
-        state["config_id"] = value.config_id and value.name
+        # A function for the id has been asked already, and may refer to anything.
+        state["config_id"] = value.name if callable(value.config_id) else value.config_id
         if value.generator:
             return object.__new__, (Kernel,), state
         return object.__new__, (_SentKernel,), state | {"sent_source": value.source()}

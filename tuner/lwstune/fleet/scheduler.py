@@ -23,6 +23,7 @@ from lwstune.model.device import Device, DeviceKey
 from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result
+from lwstune.model.size_range import SizeRange
 from lwstune.tuning.memory_limits import require_room
 
 # A problem that takes its target down with it must not go through the whole fleet.
@@ -50,13 +51,14 @@ class JobScheduler:
         self._started = 0
         self._lost: set[Target] = set()
         self._losses: Counter[tuple[DeviceKey, int]] = Counter()
-        self._ended: queue.SimpleQueue[tuple[Target, Result | Exception]] = queue.SimpleQueue()
+        self._ended: queue.SimpleQueue[tuple[Target, Result | SizeRange | Exception]] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._outcomes: dict[tuple[DeviceKey, int], Outcome] = {}
         console = Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         self._progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._bars: dict[DeviceKey, TaskID] = {}
+        self.ranges: dict[tuple[DeviceKey, str], SizeRange] = {}
         self.failures: list[str] = []
 
     @property
@@ -128,10 +130,14 @@ class JobScheduler:
         self._busy[target] = number, thread
         (thread.start if thread else work)()
 
-    def _record_ending(self, target: Target, ending: Result | Exception, log: Callable[[str], None]) -> None:
+    def _record_ending(
+        self, target: Target, ending: Result | SizeRange | Exception, log: Callable[[str], None]
+    ) -> None:
         number, kind = self._busy.pop(target)[0], target.device.key
         identity = self._jobs[number].problem.identity
-        if isinstance(ending, Result):
+        if isinstance(ending, SizeRange):
+            self.ranges[kind, identity.config_id] = ending
+        elif isinstance(ending, Result):
             self._outcomes[kind, number] = Outcome(kind, identity, ending, target.name)
             if ending.trials and self._progress.disable:
                 done = f"{len(self._outcomes)}/{len(self._jobs) * len(self._waiting)}"

@@ -14,6 +14,7 @@ from lwstune.fleet.job import Job
 from lwstune.model.device import Device
 from lwstune.model.options import TuneOptions
 from lwstune.model.result import Result, Trial
+from lwstune.model.size_range import SizeRange
 from lwstune.opencl.devices import hardware_id
 from lwstune.tuning.tuner import ResultStore, Tuner
 
@@ -48,7 +49,7 @@ class Target(Protocol):
     device: Device
     place: Place
 
-    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result:
+    def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result | SizeRange:
         """Stores what it finds. DeviceError means that the target is lost, and not that the problem is at fault."""
 
 

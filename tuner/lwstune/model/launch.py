@@ -45,6 +45,14 @@ class Scratch(NamedTuple):
     dtype: str  # NumPy's code, such as "f4"
 
 
+class Slice(NamedTuple):
+    """A part of a buffer, which a pipeline's step gets as a sub-buffer."""
+
+    whole: Memory | Scratch
+    origin: int
+    nbytes: int
+
+
 class Sampler(NamedTuple):
     normalized_coords: bool
     addressing_mode: int
@@ -52,7 +60,7 @@ class Sampler(NamedTuple):
 
 
 # Bytes are a scalar, vector or struct passed by value; None is a null pointer.
-Argument = Memory | Scratch | Local | Sampler | bytes | None
+Argument = Memory | Scratch | Slice | Local | Sampler | bytes | None
 
 
 class Launch(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lwstune.model.config import Size
 from lwstune.model.formula import Formula, evaluate, evaluate_all
-from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Variant
+from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Slice, Variant
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Computed:
         return Local(value) if isinstance(like, Local) else Scratch(like.number, value, like.dtype)
 
 
-StepArgument = Given | Computed | Scratch | Local | Sampler | bytes | None
+StepArgument = Given | Computed | Scratch | Slice | Local | Sampler | bytes | None
 
 
 class Step(NamedTuple):

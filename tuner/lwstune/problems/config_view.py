@@ -15,7 +15,7 @@ from pyopencl.array import Array
 
 from lwstune.errors import Error, InputError
 from lwstune.model.config import Config, Size
-from lwstune.model.launch import Argument, Local, Memory
+from lwstune.model.launch import Argument, Local, Memory, Scratch, Slice
 from lwstune.opencl.call_arguments import is_contiguous, plain
 from lwstune.opencl.images import image_shape
 from lwstune.problems.declarations import is_list, require
@@ -74,8 +74,15 @@ class ArgumentInfo:
     def __len__(self) -> int:
         return int(self.shape[0])
 
-    def __getitem__(self, index: object) -> Any:
-        raise InputError("a function of the config cannot index an array; pass the view or the value as an argument")
+    def __getitem__(self, index: object) -> ArgumentInfo:
+        """A pipeline's step may take a slice."""
+        if self._dtype is None or self.extents[self._ndim :]:
+            raise InputError("a step can take a slice only of a contiguous array; pass the view as an argument")
+        origin, shape = slice_of(self.shape, self._dtype, index)
+        whole, start = self.plain[:2] if isinstance(self.plain, Slice) else (self.plain, 0)
+        assert isinstance(whole, Memory | Scratch)
+        part = Slice(whole, start + origin, math.prod(shape) * self._dtype.itemsize)
+        return ArgumentInfo(part, shape, self._dtype, len(shape))
 
     def __getattr__(self, name: str) -> Any:
         layout = {} if name.startswith("_") else self._layout()
@@ -102,6 +109,23 @@ class ArgumentInfo:
         if shape:
             return {"shape": shape, **dict(zip(("width", "height", "depth"), shape, strict=False))}
         return {"size": self.extents[0]} if self.extents else {}
+
+
+def slice_of(shape: Size, dtype: np.dtype[Any], index: Any) -> tuple[int, Size]:
+    """Gives the first byte and the shape of a contiguous array's slice."""
+    first, *rest = index if isinstance(index, tuple) else (index,)
+    if any(each not in (..., slice(None)) for each in rest) or not (
+        shape and isinstance(first, slice | int | np.integer)
+    ):
+        raise InputError(f"a step cannot take the slice [{index!r:.200}]; slice only the first axis, as in x[a:b]")
+    rows, row_bytes = range(shape[0])[first], math.prod(shape[1:]) * dtype.itemsize
+    if not isinstance(rows, range):
+        if len(shape) == 1:
+            raise InputError("a function of the config cannot read an array's values; pass the value as an argument")
+        return rows * row_bytes, shape[1:]
+    if rows.step != 1:
+        raise InputError(f"a step cannot take a slice with the step {rows.step}; pass the step to the kernel")
+    return rows.start * row_bytes, (len(rows), *shape[1:])
 
 
 def described(values: Sequence[Any]) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from lwstune.model.config import Config, Size
 from lwstune.model.device import Device
 from lwstune.model.guard import Extents, Guard
 from lwstune.model.identity import Identity, Origin, Scalar
-from lwstune.model.launch import Argument, Launch, Sampler, launch_digest
+from lwstune.model.launch import Argument, Launch, Sampler, Slice, launch_digest
 from lwstune.model.rule import Declaration, Rule
 from lwstune.model.source import digest_of
 from lwstune.model.step import Step
@@ -107,7 +107,8 @@ class DeclaredProblem(WithoutRewrites, ABC):
         described = [(number, each) for number, each in enumerate(self.args) if type(each) is ArgumentInfo]
         guard = replace(guard, extents=tuple(Extents(number, each.extents) for number, each in described))
         declaration = self.declaration(config, [(self.size, self.launch_digest(config, device))])
-        return (Rule(self.config_id, config, guard, self.declared(config, device), declaration),)
+        steps = self.declared(config, device)
+        return (Rule(self.config_id, config, guard, () if has_slices(steps) else steps, declaration),)
 
     def guard(self, device: Device, low: Size, high: Size) -> Guard:
         """Gives the guard that asks nothing of the arguments."""
@@ -199,6 +200,11 @@ class DeclaredProblem(WithoutRewrites, ABC):
             each.plain if type(each) is ArgumentInfo else None if each is None or callable(each) else each.tobytes()
             for each in self.args
         ]
+
+
+def has_slices(steps: Sequence[Step]) -> bool:
+    """No rule holds such steps, since only Python makes the sub-buffers."""
+    return any(type(each) is Slice for step in steps for each in step.arguments)
 
 
 def with_values(args: Sequence[Any], scalars: Sequence[Scalar]) -> tuple[Any, ...]:

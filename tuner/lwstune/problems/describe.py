@@ -45,8 +45,14 @@ def describe(
         problem = _kernel_problem(programs, subject, size, args)
     else:
         step_problem = partial(_kernel_problem, programs)
+        alignment = queue.device.mem_base_addr_align // 8
         problem = PipelineProblem(
-            pipeline=subject, size=size, args=args, device=programs.device, step_problem=step_problem
+            pipeline=subject,
+            size=size,
+            args=args,
+            device=programs.device,
+            alignment=alignment,
+            step_problem=step_problem,
         )
     problem.config_id, problem.own_id, problem.kinds = config_id, own_id, arguments.kinds(spelled)
     return problem

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from lwstune.errors import InputError
 from lwstune.model.config import Size, Value
 from lwstune.problems import declarations
+from lwstune.problems.config_view import slice_of
 from lwstune.problems.declarations import require, size_of
 from lwstune.problems.kernel import Condition
 
@@ -19,7 +20,7 @@ from lwstune.problems.kernel import Condition
 class Scratch:
     """A temporary array that a pipeline's steps share. Its contents are undefined until a step writes them."""
 
-    __slots__ = ("dtype", "nbytes", "shape", "size")
+    __slots__ = ("dtype", "nbytes", "origin", "shape", "size", "whole")
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike) -> None:
         self.shape: Size
@@ -33,6 +34,14 @@ class Scratch:
             raise InputError(f"a Scratch's dtype is {dtype!r}; give a NumPy type, such as np.float32") from None
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
+        self.whole: Scratch | None = None  # of a slice
+        self.origin = 0
+
+    def __getitem__(self, index: object) -> Scratch:
+        origin, shape = slice_of(self.shape, self.dtype, index)
+        part = Scratch(shape, self.dtype)
+        part.whole, part.origin = self.whole or self, self.origin + origin
+        return part
 
     def __repr__(self) -> str:
         return f"lwstune.Scratch({self.shape}, {self.dtype})"

@@ -14,11 +14,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from pyopencl.array import Array
+
 from lwstune.errors import InputError
 from lwstune.model import launch
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
-from lwstune.model.launch import Memory
+from lwstune.model.launch import Memory, Slice
 from lwstune.model.rule import Declaration
 from lwstune.model.source import digest_of
 from lwstune.model.step import Given, Step
@@ -77,6 +79,7 @@ class PipelineStep:
 class PipelineProblem(DeclaredProblem):
     pipeline: Pipeline
     device: Device
+    alignment: int  # of a sub-buffer's start, in bytes
     step_problem: Callable[[Kernel, Size, tuple[Any, ...]], KernelProblem]
 
     @property
@@ -194,9 +197,13 @@ class PipelineProblem(DeclaredProblem):
                         return REFUSED
                     for value in values:
                         if type(value) is Scratch:
-                            key += numbers.setdefault(id(value), len(args) + len(key)), value.shape, value.dtype
+                            whole = value.whole or value
+                            number = numbers.setdefault(id(whole), len(args) + len(key))
+                            key += number, whole.shape, value.dtype, value.origin, value.size
                         elif id(value) in numbers and is_memory(value):
                             key.append(numbers[id(value)])
+                        elif isinstance(value, Array):  # a slice
+                            key += numbers[id(value.base_data)], value.offset, value.shape
                         else:
                             note_argument(value(step_view_of(values)) if callable(value) else value, key, scalars)
                 return tuple(key), scalars
@@ -257,16 +264,21 @@ class PipelineProblem(DeclaredProblem):
             return False
 
         def has_room(config: Config) -> bool:
-            plain = (
-                each.plain for step in self.steps(config) for each in step.problem.args if type(each) is ArgumentInfo
-            )
-            return all(each.nbytes <= device.max_allocation for each in plain if isinstance(each, launch.Scratch))
+            wholes = (each.whole if isinstance(each, Slice) else each for each in self._memory_of(config))
+            return all(each.nbytes <= device.max_allocation for each in wholes if isinstance(each, launch.Scratch))
+
+        def has_aligned_slices(config: Config) -> bool:
+            return not any(type(each) is Slice and each.origin % self.alignment for each in self._memory_of(config))
 
         own = [
+            Constraint(f"a slice does not start at a multiple of {self.alignment} bytes", has_aligned_slices),
             Constraint("a Scratch is larger than a buffer can be", has_room),
             Constraint("a step has no config that is allowed", has_defaults),
         ]
         return Space([None], self.pipeline.preferred, [*self._conditions, *own])
+
+    def _memory_of(self, config: Config) -> Iterator[launch.Argument]:
+        return (each.plain for step in self.steps(config) for each in step.problem.args if type(each) is ArgumentInfo)
 
     def _surveyed(self, device: Device) -> list[PipelineStep]:
         space = self._shared_space(device)
@@ -313,6 +325,10 @@ def _is_empty(size: Any) -> bool:
 
 
 def _scratch_info(scratch: Scratch, known: dict[int, ArgumentInfo]) -> ArgumentInfo:
+    if scratch.whole:
+        whole: Any = _scratch_info(scratch.whole, known).plain
+        part = Slice(whole, scratch.origin, scratch.nbytes)
+        return ArgumentInfo(part, scratch.shape, scratch.dtype, len(scratch.shape))
     if id(scratch) not in known:
         dtype, shape = scratch.dtype, scratch.shape
         # OpenCL has no empty buffers.

@@ -23,7 +23,7 @@ from lwstune.model.rule import Rule
 from lwstune.model.size_range import Coverage
 from lwstune.model.step import Computed, Step
 from lwstune.problems.code_numbers import numbers_in
-from lwstune.problems.declared import DeclaredProblem
+from lwstune.problems.declared import DeclaredProblem, has_slices
 from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.problems.rewrite_rules import with_rewrite
 from lwstune.problems.rewritten import Rewritten
@@ -147,7 +147,8 @@ def _formula_rules(general: Rule, steps: Mapping[Size, Sequence[Step]], tiling: 
     groups = {1, *(n for each in steps.values() for step in each for n in step.local_size or ())}
     divisors = {n * group for n in (1, *tiling.widths, *tiling.params) for group in groups}
     for label, coverage in classify(labels, general.guard.low, tiling).items():
-        if label and (fitted := _fitted({size: each for size, each in steps.items() if size in coverage}, divisors)):
+        alike = {size: each for size, each in steps.items() if size in coverage}
+        if label and not any(map(has_slices, alike.values())) and (fitted := _fitted(alike, divisors)):
             yield general._replace(guard=_within(general.guard, coverage), steps=fitted)
 
 

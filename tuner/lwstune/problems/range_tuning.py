@@ -22,15 +22,14 @@ from lwstune.model.result import Counts, Result, Status, Trial
 from lwstune.model.size_range import Coverage, MeasuredSize, RangeConfig, SizeRange
 from lwstune.model.source import digest_of
 from lwstune.model.step import Computed
-from lwstune.opencl.call_arguments import on_device
 from lwstune.opencl.programs import Programs
 from lwstune.problems.config_view import ArgumentInfo
-from lwstune.problems.declarations import require, size_of
 from lwstune.problems.declared import DeclaredProblem
 from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
 from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.problems.pipeline import Pipeline
+from lwstune.problems.range_request import RangeRequest
 from lwstune.problems.range_rules import RangeRules, tiling_of
 from lwstune.problems.resizing import Formulas, formulas_of, resized
 from lwstune.problems.rewritten import Rewritten
@@ -62,7 +61,7 @@ class RangeTuning:
     programs: Programs
     searcher: Searcher
     subject: Kernel | Pipeline
-    make_args: Callable[[Any], Sequence[Any]]
+    request: RangeRequest
     options: TuneOptions
     judging: Judging
     _met_failures: bool = False
@@ -73,12 +72,11 @@ class RangeTuning:
     _homes: dict[Config, Size] = field(default_factory=dict)
     _verdicts: dict[Size, dict[Config, bool]] = field(default_factory=dict)
 
-    def run(
-        self, given_low: Any, given_high: Any, stored: Callable[[DeclaredProblem], Sequence[SizeRange]]
-    ) -> tuple[SizeRange, bool]:
+    def run(self, stored: Callable[[DeclaredProblem], Sequence[SizeRange]]) -> tuple[SizeRange, bool]:
         """Gives the range, and says whether it is new or else one of the stored ones."""
         start, budget, kernel = time.monotonic(), self.options.budget or math.inf, self.subject
-        low, high = self._begin(given_low, given_high)
+        low, high = self.request.low, self.request.high
+        self._begin()
         searched = self._searched(low, high)
         if not (self.options.force or self.judging.may_change):
             for known in stored(self._first):
@@ -90,7 +88,15 @@ class RangeTuning:
             return time.monotonic() - start < _SEARCHING_SHARE * budget
 
         configs, measured = search_range(
-            low, high, self._search, self._time, has_time, self._suits, likes_round_sizes, lambda: self._met_failures
+            low,
+            high,
+            self._search,
+            self._time,
+            has_time,
+            self._suits,
+            likes_round_sizes,
+            lambda: self._met_failures,
+            self.request.sizes,
         )
         if not measured:
             self._at(high).default(self.programs.device)  # its error says more
@@ -108,11 +114,11 @@ class RangeTuning:
         left = [config for config in configs if self._fixed[config].isdisjoint(unruly)]
         coverages: dict[Config, Coverage] = {}
         # When a config drops out, others take its place and need their own checks.
-        while new := [config for config in fewest(left, timings) if config not in coverages]:
+        while new := [config for config in fewest(left, timings, len(self.request.sizes)) if config not in coverages]:
             tilings = {each: tiling_of(self._at(self._homes[each]), each, self.programs.device) for each in new}
             coverages |= check_range(low, high, tilings, self._verdicts, self._check, self._runs)
             left = [config for config in left if config in coverages or config not in new]
-        return {config: coverages[config] for config in fewest(left, timings)}
+        return {config: coverages[config] for config in fewest(left, timings, len(self.request.sizes))}
 
     def _described(
         self, low: Size, high: Size, coverages: dict[Config, Coverage], timings: dict[Size, Timings], searched: str
@@ -160,16 +166,9 @@ class RangeTuning:
         following = [(n, Computed(formulas[n][0], value)) for n, _, value in first.scalars if n in formulas]
         return replace(first.guard(device, low, high), extents=extents).with_scalars(following)
 
-    def _begin(self, given_low: Any, given_high: Any) -> tuple[Size, Size]:
-        low, high = size_of(given_low, "low"), size_of(given_high, "high")
-        ordered = len(low) == len(high) and all(map(int.__le__, low, high))
-        require(ordered, "high", given_high, f"a size that is at least low, {given_low!r}, on each of its axes")
-        require(
-            callable(self.make_args), "make_args", self.make_args, "a function of the size that gives the arguments"
-        )
-        reference = self.judging.reference
-        require(reference is None or callable(reference), "reference", reference, "a function, since the sizes differ")
-        self._as_numbers = not isinstance(given_low, tuple | list)
+    def _begin(self) -> None:
+        """Learns from some small calls how the arguments follow from the size."""
+        low, high = self.request.low, self.request.high
         self._first, values = self._call_at(low)
         self._wrapped = with_rewrites(self.queue, self._first, values, constants=False)
         chance = random.Random(0)
@@ -183,12 +182,13 @@ class RangeTuning:
         for size in sizes:
             self._call_at(size)
         self._formulas = _fit_arguments(self._seen)
-        return low, high
+        for size in self.request.sizes:
+            self._declared_at(size).default(self.programs.device)  # it says why the kernel cannot run there
 
     def _searched(self, low: Size, high: Size) -> str:
         options, device = self.options, self.programs.device
         spaces = [self._at(size).space(device).digest() for size in first_sizes(low, high)[:1] if self._suits(size)]
-        how = (options.mode, options.trials, options.budget, self.judging.rtol, self.judging.atol)
+        how = (options.mode, options.trials, options.budget, options.cold, self.judging.words(), self.request.sizes)
         if self.judging.data_range is not None:
             spaces.append(repr(self.judging.data_range))
         return digest_of(repr(how), self._first.fingerprint() if self._suits(low) else "", *spaces)
@@ -199,9 +199,7 @@ class RangeTuning:
         return is_alike and all(Witness(self._first, rule, self.programs.device).holds for rule in rules)
 
     def _call_at(self, size: Size) -> tuple[DeclaredProblem, Sequence[Any]]:
-        given = self.make_args(size[0] if self._as_numbers else size)
-        require(isinstance(given, tuple | list), "what make_args gives", given, "a tuple or list of the arguments")
-        values = on_device(self.queue, given)
+        values = self.request.arguments(self.queue, size)
         problem = describe(self.queue, self.programs, self.subject, size, values)
         if self._seen and problem.family != self._first.family:
             raise InputError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from importlib import import_module
@@ -220,6 +220,7 @@ class Runtime:
         high: int | Sequence[int],
         make_args: Callable[[Any], Sequence[Any]],
         *,
+        sizes: Iterable[int | Sequence[int]] = (),
         mode: str = "normal",
         trials: int | None = None,
         budget: float | None = None,
@@ -235,15 +236,20 @@ class Runtime:
         data_range: DataRange | None = None,
         **unknown: object,
     ) -> SizeRange:
-        """Finds and stores a few configs that serve every size from `low` to `high`, both included."""
+        """Finds and stores a few configs that serve every size from `low` to `high`, both included.
+
+        The `sizes` that matter most are timed for certain.
+        """
+        from lwstune.problems.range_request import RangeRequest
         from lwstune.problems.range_tuning import RangeTuning
         from lwstune.problems.tunable import Judging
 
         options, results = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, cold=cold), self._results
         with self._tuning(self.tune_range, unknown):
             judging = Judging(reference, rtol, atol, verify, data_range)
-            tuning = RangeTuning(self.queue, self._programs, results, kernel, make_args, options, judging)
-            found, is_new = tuning.run(low, high, lambda problem: results.own.ranges(problem.family, problem.digest))
+            request = RangeRequest.of(low, high, make_args, sizes, judging)
+            tuning = RangeTuning(self.queue, self._programs, results, kernel, request, options, judging)
+            found, is_new = tuning.run(lambda problem: results.own.ranges(problem.family, problem.digest))
             if is_new:
                 results.save_range(found)
             return found

@@ -12,7 +12,7 @@ from pyopencl.array import Array
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Size, define_lines
 from lwstune.model.formula import evaluate_all
-from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Variant
+from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Slice, Variant
 from lwstune.model.step import Computed, Given, Step, StepArgument
 from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.arguments import require_count, scalar_setter
@@ -53,7 +53,7 @@ class PreparedSteps:
         self.latest: list[cl.Event] = []
         derived = -sum(type(each) is bytes for step in steps for each in step.arguments)
         self.is_plain = not derived
-        self.has_scratch = any(type(each) is Scratch for step in steps for each in step.arguments)
+        self.has_scratch = any(type(each) in (Scratch, Slice) for step in steps for each in step.arguments)
         for place, (variant, _, local_size, step_arguments, _) in enumerate(steps):
             assert variant
             kernel = programs.kernel(variant, place)
@@ -118,7 +118,11 @@ class UserCall(Launcher):
                     wholes.append(values[index])  # the launcher may have to keep it from its pool
                     values[index] = memory
         for each in self._own:
-            values.append(self._buffers.get(each) if type(each) is Scratch else each)
+            if type(each) is Slice:
+                whole = self._buffers.get(each.whole) if type(each.whole) is Scratch else values[each.whole.number]
+                values.append(_sub_buffer(whole, each))
+            else:
+                values.append(self._buffers.get(each) if type(each) is Scratch else each)
         if self._prepared.has_scratch:
             event_lists.append(self._buffers.events)
         values += *wholes, *derived
@@ -136,6 +140,12 @@ class UserCall(Launcher):
         if isinstance(argument, Sampler):
             return cl.Sampler(self.queue.context, *argument)
         return cl.LocalMemory(argument.nbytes) if isinstance(argument, Local) else argument
+
+
+def _sub_buffer(whole: Any, part: Slice) -> cl.Buffer | None:
+    root, origin = arguments.root_of(whole)
+    buffer: Any = cl.Buffer.from_int_ptr(root.int_ptr)  # a pool's buffer has no such method
+    return buffer.get_sub_region(origin + part.origin, part.nbytes) if part.nbytes else None
 
 
 def _is_scalar(value: object) -> bool:

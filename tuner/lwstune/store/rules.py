@@ -8,7 +8,7 @@ from typing import Any
 from lwstune.model.device import DeviceKey
 from lwstune.model.guard import Extents, Guard, Remainders
 from lwstune.model.identity import Scalar
-from lwstune.model.launch import Launch, Local, Memory, Sampler, Scratch, Variant
+from lwstune.model.launch import Launch, Local, Memory, Sampler, Scratch, Slice, Variant
 from lwstune.model.rule import Declaration, Rule
 from lwstune.model.source import Source
 from lwstune.model.step import Computed, Given, Step
@@ -112,6 +112,8 @@ def _plain_argument(argument: Any) -> object:
             return argument.hex()
         case Given(number):
             return ["given", number]
+        case Slice(whole, origin, nbytes):
+            return ["slice", _plain_argument(whole), origin, nbytes]
         case Computed(formula, like):
             return ["computed", formula, _plain_argument(like)]
     return [type(argument).__name__.lower(), *argument]
@@ -123,6 +125,8 @@ def _parse_argument(plain: Any) -> Any:
             return None
         case str():
             return bytes.fromhex(plain)
+        case ["slice", whole, origin, nbytes]:
+            return Slice(_parse_argument(whole), origin, nbytes)
         case ["computed", formula, like]:
             return Computed(tuples(formula), _parse_argument(like))
     return _ARGUMENT_KINDS[plain[0]](*plain[1:])

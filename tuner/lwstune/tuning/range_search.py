@@ -17,6 +17,7 @@ _OVERHEAD_US = 3.0
 _MOST_CONFIGS = 6
 # Between sizes with different winners, a new size is searched a few times, and after that only timed.
 _FURTHER_SEARCHES, _FURTHER_SIZES = 2, 7
+_MOST_WANTED_SEARCHES = 16
 _WORTH_A_SEARCH = 1.15
 _NEAREST_OCTAVES = 0.5
 _MUCH_DIVISIBLE = (3840, 768, 192, 64, 48, 16, 12, 8, 4, 2, 1)
@@ -40,17 +41,18 @@ def search_range(
     suits: Callable[[Size], bool],
     likes_round_sizes: bool,
     met_failures: Callable[[], bool],
+    wanted: Sequence[Size] = (),
 ) -> tuple[list[Config], dict[Size, Timings]]:
-    """The winners that `search` gave, and their times. Only sizes that the kernel `suits` are tried."""
+    """Gives the winners that `search` found, and their times. Those at the `wanted` sizes are timed for certain."""
     near = (_suitable(size, low, high, suits) for size in first_sizes(low, high, likes_round_sizes))
-    searched = _while_time_lasts(list(dict.fromkeys(filter(None, near))), has_time)
+    searched = _while_time_lasts(list(dict.fromkeys([*_spread(wanted), *filter(None, near)])), has_time)
     winners = {size: search(size) for size in searched}
     # A config that is wrong at odd sizes may be the fastest at the others.
     divisible = tuple(map(_most_divisible, low, high))
     if met_failures() and has_time() and divisible not in winners and suits(divisible):
         winners[divisible] = search(divisible)
     configs = list(dict.fromkeys(itertools.chain(*winners.values())))
-    measured = {size: time(size, configs) for size in winners}
+    measured = {size: time(size, configs) for size in dict.fromkeys([*winners, *wanted])}
     if (least := _suitable(low, low, high, suits)) and least not in measured and has_time():
         measured[least] = time(least, configs)
     tried, searches = set(measured), 0
@@ -59,6 +61,7 @@ def search_range(
         if not (size and has_time()):
             break
         tried.add(size)
+        size = _rounder(size, low, high) if likes_round_sizes else size
         if (size := _suitable(size, low, high, suits)) in measured or not size:
             continue
         stale = [size]
@@ -72,7 +75,7 @@ def search_range(
 
 
 def first_sizes(low: Size, high: Size, round_too: bool = False) -> list[Size]:
-    """The middles, the top, and each axis at its shortest. Most sizes are not round, and so most of these are odd."""
+    """Gives the middles, the top, and each axis at its shortest. Most sizes are not round, and so some are odd."""
 
     def odd(size: Size) -> Size:
         return tuple(
@@ -83,7 +86,19 @@ def first_sizes(low: Size, high: Size, round_too: bool = False) -> list[Size]:
     thin = [(*middle[:axis], low[axis], *middle[axis + 1 :]) for axis in range(len(low))]
     # A kernel without a bounds check has its choice of configs only where many numbers divide the size.
     roundest = tuple(map(_roundest, middle, high))
-    return list(dict.fromkeys([*map(odd, (middle, _between(low, high), *thin)), *[roundest] * round_too, odd(high)]))
+    others = [_rounder(size, low, high) if round_too else odd(size) for size in (_between(low, high), *thin)]
+    return list(dict.fromkeys([odd(middle), *others, *([roundest] if round_too else []), odd(high)]))
+
+
+def _rounder(size: Size, low: Size, high: Size) -> Size:
+    """Gives the roundest size nearby. A config that can run at an odd size can run there too, and so can others."""
+    return tuple(_roundest(max(n - n // 8, a), min(n + n // 8, b)) for n, a, b in zip(size, low, high, strict=True))
+
+
+def _spread(sizes: Sequence[Size]) -> list[Size]:
+    """Gives as many as are worth a search each, from the largest to the smallest."""
+    ordered = sorted(sizes, key=math.prod, reverse=True)
+    return ordered[:: -(-len(ordered) // _MOST_WANTED_SEARCHES) or 1]
 
 
 def _suitable(size: Size, low: Size, high: Size, suits: Callable[[Size], bool]) -> Size:
@@ -134,9 +149,9 @@ def _loss(here: Timings, there: Timings) -> float:
     return (_OVERHEAD_US + borrowed) / here.best_us()
 
 
-def fewest(configs: Sequence[Config], timings: Sequence[Timings]) -> list[Config]:
+def fewest(configs: Sequence[Config], timings: Sequence[Timings], more: int = 0) -> list[Config]:
     """Each config costs a build in every process, so one is added only while some size would gain from it."""
     kept: list[Config] = []
-    while len(kept) < _MOST_CONFIGS and any(each.best_us(kept) > _CLOSE * each.best_us(configs) for each in timings):
+    while len(kept) < _MOST_CONFIGS + more and any(t.best_us(kept) > _CLOSE * t.best_us(configs) for t in timings):
         kept.append(min(configs, key=lambda c: fmean(math.log(each.best_us([*kept, c])) for each in timings)))
     return kept

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from lwstune.errors import KernelError
 from lwstune.model.data import Binding, Data, Region
-from lwstune.model.launch import Argument, Launch, Memory, Scratch
+from lwstune.model.launch import Argument, Launch, Memory, Scratch, Slice
 from lwstune.model.result import Status
 from lwstune.opencl.arguments import set_arguments
 from lwstune.worker.canary_buffer import CanaryBuffer
@@ -292,7 +292,9 @@ class OutputChecker:
 
     def _with_scratch(self, launches: Launches) -> tuple[list[list[Argument]], list[Any]]:
         """The launches' arguments and the memory that they number. Only one config's scratch buffers are kept."""
-        wanted = dict.fromkeys(each for launch in launches for each in launch.arguments if isinstance(each, Scratch))
+        given = dict.fromkeys(each for launch in launches for each in launch.arguments)
+        wholes = (each.whole if isinstance(each, Slice) else each for each in given)
+        wanted = dict.fromkeys(each for each in wholes if isinstance(each, Scratch))
         self._scratch = {each: self._scratch[each] for each in wanted if each in self._scratch}
         memories, numbers = list(self.memories), dict[Argument, Argument]()
         for each in wanted:
@@ -302,7 +304,13 @@ class OutputChecker:
                 self._scratch[each].name = f"scratch buffer {each.number}"
             numbers[each] = Memory(len(memories))
             memories.append(self._scratch[each].memory(Binding(0, 0, each.nbytes)))
-        return [[numbers[a] if isinstance(a, Scratch) else a for a in each.arguments] for each in launches], memories
+        for part in (each for each in given if isinstance(each, Slice)):
+            whole, numbers[part] = part.whole, Memory(len(memories))
+            number, origin, _ = self.data.bindings[whole.number] if isinstance(whole, Memory) else (0, 0, 0)
+            buffer = self.buffers[number] if isinstance(whole, Memory) else self._scratch[whole]
+            memories.append(buffer.memory(Binding(number, origin + part.origin, part.nbytes)))
+        own = [[numbers[a] if isinstance(a, Scratch | Slice) else a for a in each.arguments] for each in launches]
+        return own, memories
 
     def _prepare(self, launches: Launches) -> Callable[[], list[cl.Event]]:
         queue = self.instruments.queue
