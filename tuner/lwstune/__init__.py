@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from lwstune.store.frames import compare, results, trials
     from lwstune.store.summaries import programs, ranges
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
