@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -32,6 +33,7 @@ _GRACE_SECONDS = 0.3  # that they may run beyond a budget
 # What the further inputs may take for the finalists that did not win, and for all the configs below the finalists.
 _SPARE_SECONDS, _SWEEP_SECONDS = 0.008, 0.2
 _SPARE_SECONDS_ON_CPU, _SWEEP_SECONDS_ON_CPU = 0.03, 1.0
+_SPARE_SHARE = 0.06  # of the tuning's time so far
 
 
 def is_late(runner: TrialRunner, best_us: float) -> bool:
@@ -85,7 +87,8 @@ class Finals:
                 self.trials = dict(search_on(list(self.trials.values())))
         finalists = self.race(self._challengers(stored))
         spare = _SPARE_SECONDS_ON_CPU if self.runner.on_cpu else _SPARE_SECONDS
-        others = self._affordable([each.config for each in finalists[1:]], 0 if self._hurried else spare)
+        spare = 0 if self._hurried else min(spare, _SPARE_SHARE * (time.monotonic() - self.runner.started))
+        others = self._affordable([each.config for each in finalists[1:]], spare)
         if not self.examine([finalists[0].config, *others]):
             self._sweep()
         if not self.trials[finalists[0].config].passed:
