@@ -25,3 +25,8 @@ class KernelError(Error):
 
 class TuningError(Error):
     """A problem has no config that can be trusted."""
+
+
+def cause_of(error: Exception) -> str:
+    """Gives the first line of an error's message, or else its type."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]

@@ -15,9 +15,9 @@ from lwstune.capture import ready
 from lwstune.capture.outcome import NOT_TUNED, Outcome
 from lwstune.capture.summary import summary_text
 from lwstune.capture.watch import after_pyopencl
-from lwstune.errors import StoreError
+from lwstune.errors import StoreError, cause_of
 from lwstune.store.file import Database, locate, reading
-from lwstune.tuning.ambient import MissTuner, ambient, cause_of, require_tune_for
+from lwstune.tuning.runtime_settings import MissTuner, require_tune_for, runtime_settings
 
 if TYPE_CHECKING:
     from lwstune.capture.interceptor import Interceptor
@@ -98,10 +98,10 @@ class Installation:
         from lwstune.capture.hooks import Hooks
         from lwstune.capture.interceptor import Interceptor
 
-        self._undo.callback(vars(ambient).update, vars(ambient).copy())
+        self._undo.callback(vars(runtime_settings).update, vars(runtime_settings).copy())
         try:
             with reading(self._db):
-                ambient.db = self._db
+                runtime_settings.db = self._db
             self._interceptor = self._tuning_interceptor() if self._tunes else Interceptor(self._db)
         except StoreError as error:
             # A database that cannot serve is no reason to stop the program.
@@ -118,7 +118,7 @@ class Installation:
 
         self._tuner = LaunchTuner(self._db)
         folder = self._files.enter_context(private_folder())
-        ambient.tune_miss = self._runtimes = MissTuner(folder / "runtimes.log", self._budget)
+        runtime_settings.tune_miss = self._runtimes = MissTuner(folder / "runtimes.log", self._budget)
         saver = SnapshotSaver(folder, MAX_SECONDS + (self._budget or math.inf))
         return Interceptor(self._db, saver, None if self._budget else self._tune_now)
 

@@ -20,6 +20,7 @@ from lwstune.capture.representatives import Representative, choose_representativ
 from lwstune.capture.snapshot_saver import SnapshotSaver
 from lwstune.capture.winners import WinnerLookup, launch_of
 from lwstune.capture.winners_file import rewrite_source
+from lwstune.errors import cause_of
 from lwstune.model.config import Size
 from lwstune.model.device import DeviceKey, build_variables
 from lwstune.model.launch import Argument, Variant
@@ -27,7 +28,6 @@ from lwstune.model.rule import Rule
 from lwstune.opencl.combine import OWN_PROGRAM
 from lwstune.opencl.waiting import settle
 from lwstune.store.captured import Winner
-from lwstune.tuning.ambient import cause_of
 
 _MOST_SEEN = 4096
 _TIMED_LAUNCHES = 2  # the first may include the driver's compilation

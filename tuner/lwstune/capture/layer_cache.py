@@ -25,9 +25,9 @@ def variables(base: Mapping[str, str]) -> dict[str, str]:
     Those lead back to no source. Where it can be done, a library gets a second cache, so that it compiles only once.
     """
     try:
-        folder = _folder(base)
+        folder = cache_folder(base, "layer")
         generation = _generation(folder)
-    except (OSError, KeyError):
+    except OSError:
         return {"OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
     return {
         "OPENCV_OPENCL_CACHE_DIR": str(folder / "opencv"),
@@ -54,15 +54,18 @@ def how_to_clear(kernel: str) -> str:
 
 def binaries() -> Iterator[tuple[str, str]]:
     """The digest of each binary, and that of its program."""
-    with suppress(KeyError):
-        for path in sorted(_folder(os.environ).glob("*.binary")):
+    with suppress(OSError):
+        for path in sorted(cache_folder(os.environ, "layer").glob("*.binary")):
             with suppress(OSError, UnicodeError):
                 yield path.stem, path.read_bytes()[:-_CHECKSUM_DIGITS].decode()
 
 
-def _folder(variables: Mapping[str, str]) -> Path:
-    cache = variables.get("XDG_CACHE_HOME", "")
-    return (Path(cache) if cache.startswith("/") else Path(variables["HOME"], ".cache")) / "lwstune" / "layer"
+def cache_folder(variables: Mapping[str, str], name: str) -> Path:
+    """Gives a folder in lwstune's cache, as the layer finds it. Raises OSError if there is no home folder."""
+    for variable, below in (("XDG_CACHE_HOME", ""), ("HOME", ".cache")):
+        if variables.get(variable, "").startswith("/"):
+            return Path(variables[variable], below, "lwstune", name)
+    raise FileNotFoundError("there is no home folder")
 
 
 def _generation(folder: Path) -> int:

@@ -18,11 +18,11 @@ from lwstune.capture.private_folder import private_folder
 from lwstune.capture.representatives import TOO_LIGHT, too_light
 from lwstune.capture.summary import advice, prospect, summary_text
 from lwstune.capture.winners import WinnerLookup, checks_of
-from lwstune.errors import InputError, StoreError
+from lwstune.errors import InputError, StoreError, cause_of
 from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
-from lwstune.tuning.ambient import MissTuner, cause_of
+from lwstune.tuning.runtime_settings import MissTuner
 
 Say = Callable[[str], None]
 

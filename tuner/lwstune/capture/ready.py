@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lwstune.capture import layer
+from lwstune.capture.layer_cache import cache_folder
 from lwstune.errors import Error
 
 
@@ -74,15 +75,12 @@ def _write(db: Path, path: Path, checks: str | None) -> None:
 
 
 def _path_for(db: Path, checks: str | None) -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME", "")
-    folder = cache if cache.startswith("/") else os.path.expanduser("~/.cache")  # noqa: PTH111 - Path's may raise
-    if not folder.startswith("/"):
-        raise FileNotFoundError("there is no home folder")
+    folder = cache_folder({"HOME": os.path.expanduser("~"), **os.environ}, "winners")  # noqa: PTH111 - Path's may raise
     # hashlib is slow to import. The stamp holds the whole path, should two of these ever agree.
     real = os.fsencode(os.path.realpath(db))
     purpose = "" if checks is None else f"-{zlib.crc32(checks.encode()):08x}"
     name = f"{zlib.crc32(real):08x}{zlib.crc32(real[::-1]):08x}{purpose}.winners"
-    return Path(folder, "lwstune", "winners", name)
+    return folder / name
 
 
 def _stamp(db: Path) -> bytes:

@@ -17,13 +17,12 @@ from lwstune.capture.representatives import Representative, choose_representativ
 from lwstune.capture.summary import duration
 from lwstune.capture.winners import WinnerLookup, checks_of, stored_winners
 from lwstune.compiler.untouched import Untouched
-from lwstune.errors import DeviceError, Error, TuningError
+from lwstune.errors import DeviceError, Error, TuningError, cause_of
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.options import Mode, TuneOptions
 from lwstune.model.result import Trial
 from lwstune.opencl.devices import Address, all_devices
 from lwstune.store.captured import Winner
-from lwstune.tuning.ambient import cause_of
 
 if TYPE_CHECKING:
     import pyopencl as cl

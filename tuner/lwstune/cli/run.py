@@ -37,7 +37,7 @@ def run(
     """Run any OpenCL program with tuned kernels."""
     from lwstune.capture.child import exit_like
     from lwstune.capture.program import Tuning, run_program
-    from lwstune.tuning.ambient import require_tune_for
+    from lwstune.tuning.runtime_settings import require_tune_for
 
     require_tune_for(budget, tune)
     if allow_rounding and not tune:

@@ -10,7 +10,7 @@ import pyopencl as cl
 from lwstune.model.options import TuneOptions
 from lwstune.runtime.first_check import Tunable
 from lwstune.runtime.results import Results
-from lwstune.tuning.ambient import ambient
+from lwstune.tuning.runtime_settings import runtime_settings
 
 if TYPE_CHECKING:
     from lwstune.tuning.problem import Problem
@@ -22,13 +22,13 @@ class Misses:
 
     @property
     def are_tuned(self) -> bool:
-        return bool(self._tunes or ambient.tune_miss)
+        return bool(self._tunes or runtime_settings.tune_miss)
 
     def tune(self, tune: Callable[[TuneOptions], object], wait_for: Sequence[cl.Event] = ()) -> None:
         if self._tunes:
             tune(TuneOptions())
-        elif ambient.tune_miss:
-            ambient.tune_miss(self._queue, wait_for, tune)
+        elif runtime_settings.tune_miss:
+            runtime_settings.tune_miss(self._queue, wait_for, tune)
 
     def check_others(self, problem: Problem, tunable: Tunable, wait_for: Sequence[cl.Event] = ()) -> str:
         """Gives the reason if other devices' winners could not be checked."""

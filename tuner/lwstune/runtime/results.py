@@ -17,7 +17,7 @@ from lwstune.runtime.first_check import FirstCheck
 from lwstune.store.evidence import covers
 from lwstune.store.file import Database, locate, reading
 from lwstune.store.winners import StoredResult, Winners
-from lwstune.tuning.ambient import ambient
+from lwstune.tuning.runtime_settings import runtime_settings
 
 if TYPE_CHECKING:
     from lwstune.model.options import TuneOptions
@@ -33,7 +33,7 @@ _MOST_FAMILIES = 1024
 
 class Results:
     def __init__(self, queue: cl.CommandQueue, device: Device, db: Database, shipped: Database) -> None:
-        self._queue, self._device, self._path = queue, device, locate(db or ambient.db)
+        self._queue, self._device, self._path = queue, device, locate(db or runtime_settings.db)
         # A file that cannot serve is reported now, and not in the middle of the program's work.
         with reading(self._path):
             self.own = Winners(self._path, device.key)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lwstune.errors import InputError
+from lwstune.errors import InputError, cause_of
 from lwstune.model.options import TuneOptions
 from lwstune.store.file import Database
 
@@ -60,7 +60,7 @@ class MissTuner:
         return [note for _, note in self._entries()]
 
     def variables(self) -> dict[str, str]:
-        """What hands it to a child process."""
+        """Gives the variables that hand it to a child process."""
         return {_VARIABLE: json.dumps([str(self.log), self.budget])}
 
     @classmethod
@@ -77,19 +77,16 @@ class MissTuner:
 
 
 @dataclass
-class Ambient:
+class RuntimeSettings:
+    """They apply to every Runtime of this process."""
+
     db: Database = None  # for runtimes that name none
     tune_miss: MissTuner | None = None
 
 
-ambient = Ambient(tune_miss=MissTuner.inherited())
+runtime_settings = RuntimeSettings(tune_miss=MissTuner.inherited())
 
 
 def require_tune_for(budget: float | None, tune: bool) -> None:
     if TuneOptions(budget=budget).budget and not tune:
         raise InputError("a budget limits tuning, which is off; turn on tune, or leave out the budget")
-
-
-def cause_of(error: Exception) -> str:
-    """One line of it."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
