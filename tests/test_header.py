@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyopencl.array as cla
 import pytest
 
 import lwstune
@@ -308,6 +309,27 @@ def test_a_range_of_several_steps_gives_each_its_sizes_and_arguments(store):
     }"""
     steps = ["blur 20 30 0 0:0:0:0 3:1:80:0 1:0:4:600", "total 20 1 1 3:1:80:0 2:0:30:0 0:3:0:0"]
     assert run_with_header(store.path, CALL + body) == ["2 0", *steps]
+
+
+def test_a_shipped_database_keeps_every_rule_and_source(store):
+    store.save(with_winners_rule(checked(), rewritten))
+    other = Step(Variant(Source.of("kernel void only_in_a_range() {}"), "k"), AXES[:2], None, all_given(4))
+    save_range(store, (rule := range_rule())._replace(steps=(other,), replaced=rule.steps))
+    whole = header_of(store.path).read_text()
+    export(Format.SQLITE, shipped := store.path.with_name("shipped.db"), db=store.path)
+    assert header_of(shipped).read_text() == whole
+    assert "kernel void fast()" in whole
+    assert "only_in_a_range" in whole
+
+
+def test_a_built_in_operator_gives_its_config_and_no_steps(queue, db):
+    runtime = lwstune.Runtime(queue, db, tune=True)
+    runtime.copy(cla.zeros(queue, 5000, np.float32))
+    ((config_id, choice),) = runtime.choices.items()
+    body = """call.config_id = words[1]; call.device = words[2]; call.driver = words[3];
+        printf("%zu %zu", lwstune_find(&call)->local_size[0], lwstune_find(&call)->step_count);"""
+    lines = run_with_header(db, CALL + body, arguments=[config_id, queue.device.name, queue.device.driver_version])
+    assert lines == [f"{(choice.local_size or [0])[0]} 0"]
 
 
 def test_what_is_left_out_is_named_with_the_reason(store, capsys):

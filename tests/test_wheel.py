@@ -19,6 +19,8 @@ def test_the_wheel_tunes_with_its_own_kernels_migrations_and_layer(tmp_path):
     found = python("-c", "from lwstune.capture import layer; print(layer.library())", **away).stdout
     assert Path(found.strip()).is_relative_to(tmp_path / "site") == (layer.library() is not None)
     lwstune("tune", "copy_f32_64_64", "--trials", 2, **away)
+    lwstune("export", "--format", "header", "-o", "tuned.h", **away)
+    assert "int lwstune_holds(" in (tmp_path / "tuned.h").read_text()
     lwstune("report", "-o", "report.html", **away)
     assert [row["config_id"] for row in json.loads(lwstune("show", "--json", **away).stdout)] == ["copy_f32_64_64"]
 

@@ -141,8 +141,10 @@ static inline size_t lwstune_follow(const lwstune_call *call, const lwstune_stor
         }
         step->argument_count = launch.argument_count;
         step->arguments = launches->arguments + used;
-        for (size_t n = 0; n < launch.argument_count; ++n, ++used)
-            launches->arguments[used] = lwstune_read_argument(&launch.arguments, geometry.size, launches->integers + used);
+        for (size_t n = 0; n < launch.argument_count; ++n, ++used) {
+            long long *storage = launches->integers + used;
+            launches->arguments[used] = lwstune_read_argument(&launch.arguments, geometry.size, storage);
+        }
         if (launch.arguments.failed) return 0;
         step_count += step->global_size[0] && step->global_size[1] && step->global_size[2];
     }
