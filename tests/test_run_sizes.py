@@ -111,3 +111,26 @@ def test_a_solvers_winners_serve_its_steps_and_those_of_another_length(solver, d
     (kernel,) = json.loads(lwstune("compare", "--runs", 1, "--json", "--db", db, solver, 23_001).stdout)["kernels"]
     assert kernel["served"] > 0.75 * kernel["launches"]  # which take 94% of the time
     assert lwstune("run", "--db", db, solver, 23_001).stdout == python(solver, 23_001).stdout
+
+
+@needs_layer
+@pytest.mark.parametrize(
+    ("addend", "winner"), [("(__FILE__[0] != 1)", "not rewritten"), ("n % 7", "")], ids=["local size", "any"]
+)
+def test_a_winner_serves_another_size_and_other_integers(tmp_path, db, addend, winner):
+    (app := tmp_path / "app.py").write_text(f"""
+import sys, numpy as np, pyopencl as cl
+context, size = cl.create_some_context(interactive=False), int(sys.argv[1])
+queue, values = cl.CommandQueue(context), np.zeros(size, np.int32)
+buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
+source = "kernel void add(global int *a, int n) {{ if (get_global_id(0) < n) a[get_global_id(0)] += {addend}; }}"
+cl.Kernel(cl.Program(context, source).build(), "add")(queue, (size,), (1,), buffer, np.int32(size - 1))
+cl.enqueue_copy(queue, values, buffer)
+print(values.sum())
+""")
+    lwstune("run", "--tune", "--db", db, app, 1 << 18)
+    other = lwstune("run", "--summary", "--db", db, app, 3 << 17)
+    _, _, speedup, outcome = rows_of(other.stderr)["add"]
+    assert float(speedup.rstrip("x")) > 1
+    assert winner in outcome
+    assert other.stdout == python(app, 3 << 17).stdout
