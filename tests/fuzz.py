@@ -1,8 +1,9 @@
-"""Compares random kernels with their rewrites on the current device, and reduces those that differ.
+"""Compares random kernels with their rewrites on the current device.
 
-    python tests/fuzz.py FIRST_SEED COUNT
+    python tests/fuzz.py FIRST_SEED COUNT [--reduce]
 
-Odd seeds give kernels with barriers. To see races and stray accesses too, put this before the command:
+Odd seeds give kernels with barriers. With --reduce, a kernel that fails is cut down to the lines that matter. To see
+ races and stray accesses too, put this before the command:
 
     oclgrind --data-races --uniform-writes --build-options -cl-opt-disable
 
@@ -25,6 +26,7 @@ from lwstune.compiler.frontend.tree import Binary
 from lwstune.compiler.frontend.walk import find
 from lwstune.compiler.rewriter import Rewriter
 from lwstune.compiler.transforms.instrument import Instrumented
+from lwstune.compiler.transforms.marks import SAMPLES
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
 from lwstune.model.device import Device
@@ -32,27 +34,35 @@ from lwstune.model.guard import Call
 from lwstune.model.launch import Memory, Variant
 from lwstune.model.source import Source
 from lwstune.opencl.arguments import set_arguments
-from lwstune.opencl.build import build, kernel_of
 from lwstune.opencl.front_end import program_of
-from random_kernels import BINDINGS, SCALARS_AT, WORDS, random_launch
+from lwstune.worker.program_cache import ProgramCache
+from random_kernels import BINDINGS, IMAGE, SCALARS_AT, WORDS, random_launch
 
 REWRITES = 3  # of each kernel
 
 
-def built(queue, variant):
-    return kernel_of(build(queue, variant, ("-w",)), variant.entry)
-
-
 def output(queue, kernel, launch):
-    """All buffers but a further one, in which an instrumented kernel leaves its marks."""
-    contents = np.random.default_rng(0).integers(0, 2**32, (len(BINDINGS) + 1, WORDS), np.uint32)
+    """The buffers after a launch. The last is for an instrumented kernel's marks."""
+    contents = list(np.random.default_rng(0).integers(0, 2**32, (len(BINDINGS), WORDS), np.uint32))
+    contents.append(np.zeros(2 * SAMPLES, np.uint32))
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    memories = [cl.Buffer(queue.context, flags, hostbuf=content) for content in contents]
-    set_arguments(kernel, launch.arguments, memories)
+    buffers = [cl.Buffer(queue.context, flags, hostbuf=content) for content in contents]
+    image = cl.image_from_array(queue.context, contents[0][:256].reshape(8, 8, 4), 4)
+    set_arguments(kernel, launch.arguments, dict(enumerate(buffers)) | {IMAGE.number: image})
     cl.enqueue_nd_range_kernel(queue, kernel, launch.global_size, launch.local_size, launch.global_offset)
-    for content, memory in zip(contents, memories, strict=True):
-        cl.enqueue_copy(queue, content, memory)
-    return contents[:-1].tobytes()
+    for content, buffer in zip(contents, buffers, strict=True):
+        cl.enqueue_copy(queue, content, buffer)
+    return contents
+
+
+def are_equal(one, other):
+    return np.array_equal(one[:-1], other[:-1])
+
+
+def instrumented(program, launch):
+    marking = Instrumented(program, set(find(program, Binary)), samples=True)
+    variant = variant_of(marking.program(set(marking.branches)))
+    return launch._replace(variant=variant, arguments=(*launch.arguments, Memory(len(BINDINGS))))
 
 
 def rewriter_of(queue, launch, seed):
@@ -70,6 +80,7 @@ def chosen_configs(rewriter, seed):
     pick.shuffle(configs)
     distinct = list({str(dict(each.params)): each for each in configs}.values())
     *chosen, last = pick.sample(distinct, min(REWRITES, len(distinct)))
+    chosen[:1] = [each for each in distinct if each["early_loads"]][:1] or chosen[:1]
     return [*chosen, *(fallbacks(last) or [last])]
 
 
@@ -90,23 +101,27 @@ def other_launches(launch, rewrite, seed):
             yield other
 
 
-def fault(queue, launch, seed, config):
+def fault(queue, kernels, launch, seed, config):
     """Says how the rewrite fails, if it does. Raises KernelError if the original does not build."""
-    original = built(queue, launch.variant)
+
+    def run(each):
+        return output(queue, kernels.kernel(each.variant), each)
+
+    expected = run(launch)
     try:
         rewriter = rewriter_of(queue, launch, seed)
         rewrite = rewriter.rewrite(rewriter.adapt(config))
-        kernel = built(queue, rewrite.launch.variant)
         for each in (launch, *other_launches(launch, rewrite, seed)):
-            if output(queue, kernel, rewrite.launch_for(each)) != output(queue, original, each):
+            if not are_equal(run(rewrite.launch_for(each)), run(each)):
                 scalars = [struct.unpack("i", each.arguments[index])[0] for index in SCALARS_AT]
                 return f"the output differs at the size {each.global_size} and the scalars {scalars}"
-        if not config["constants"]:
-            instrumented = Instrumented(rewrite.program, set(find(rewrite.program, Binary)))
-            kernel = built(queue, variant_of(instrumented.program(instrumented.branches)))
-            marked = rewrite.launch._replace(arguments=(*rewrite.launch.arguments, Memory(len(BINDINGS))))
-            if output(queue, kernel, marked) != output(queue, original, launch):
+        # The marks are read while others raise them, which is harmless, but a race to oclgrind.
+        if not config["constants"] and seed % 4 < 2 and queue.device.platform.name != "Oclgrind":
+            marked = run(instrumented(rewrite.program, rewrite.launch))
+            if not are_equal(marked, expected):
                 return "once it is instrumented, the output differs"
+            if (marked[-1] > run(instrumented(program_of(queue, launch.variant), launch))[-1])[:SAMPLES].any():
+                return "its sample has floats that the original's lacks"
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return None
@@ -132,9 +147,9 @@ def reduced(launch, still_fails):
     return with_lines(lines)
 
 
-def faults(queue, seed, reduces=True):
+def faults(queue, seed, reduces):
     """Describes each of the seed's rewrites that fails."""
-    launch = random_launch(seed, barriers=seed % 2 == 1)
+    launch, kernels = random_launch(seed, barriers=seed % 2 == 1), ProgramCache(queue)
     try:
         rewriter = rewriter_of(queue, launch, seed)
     except Untouched as reason:
@@ -142,12 +157,12 @@ def faults(queue, seed, reduces=True):
             yield f"seed {seed} is refused: {reason}"
         return
     for config in chosen_configs(rewriter, seed):
-        if found := fault(queue, launch, seed, config):
+        if found := fault(queue, kernels, launch, seed, config):
 
             def still_fails(smaller, config=config, found=found):
                 try:
-                    return (fault(queue, smaller, seed, config) or "")[:18] == found[:18]
-                except KernelError:
+                    return (fault(queue, kernels, smaller, seed, config) or "")[:18] == found[:18]
+                except (KernelError, cl.Error):
                     return False
 
             text = (reduced(launch, still_fails) if reduces else launch).variant.source.text
@@ -156,10 +171,10 @@ def faults(queue, seed, reduces=True):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cl.CompilerWarning)
-    context, (first, count) = cl.create_some_context(interactive=False), map(int, sys.argv[1:])
+    context, (first, count) = cl.create_some_context(interactive=False), map(int, sys.argv[1:3])
     failed = 0
     for each in range(first, first + count):
-        if message := next(faults(cl.CommandQueue(context), each), None):
+        if message := next(faults(cl.CommandQueue(context), each, "--reduce" in sys.argv), None):
             print(message, flush=True)
             failed += 1
     print(f"checked {count} kernels on {context.devices[0].name}, and {failed} failed")

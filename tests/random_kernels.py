@@ -8,12 +8,12 @@ import random
 import struct
 from dataclasses import dataclass, field, replace
 
-from lwstune.model.data import Binding
-from lwstune.model.launch import Launch, Local, Memory, Variant
+from lwstune.model.launch import Binding, Launch, Local, Memory, Variant
 from lwstune.model.source import Source
 
 WORDS, SLOTS = 1 << 14, 4  # of each buffer, and of the output for each work-item
-BINDINGS = tuple(Binding(number, 0, 4 * WORDS) for number in range(4))
+BINDINGS = tuple(Binding(number, 0, 4 * WORDS) for number in range(5))
+IMAGE = Memory(4)
 SCALARS_AT = (4, 5, 6)  # the indexes of the arguments that are small ints, the first of them the width
 
 # Among them are parameters, a helper, and names that a transform might choose for its own variables.
@@ -34,6 +34,10 @@ uint __attribute__((overloadable)) mixed(short v) { return abs(v) + 7; }
 uint __attribute__((overloadable)) mixed(uint2 v) { return v.x ^ v.y << 3; }
 uint bumped(uint *v, uint by) { *v += by; return *v & 3; }
 Record changed(Record r, uint v) { r.bytes[v % 3] += v; r.pair = r.pair.yx + v; return r; }
+uint pixel(read_only image2d_t image, int2 at);
+kernel void put(global uint *to, uint v) { to[flat() * 4 + 2] ^= v; }
+uint pixel(read_only image2d_t image, int2 at) { \
+return read_imageui(image, CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST, at).y; }
 void passed_on(local uint *t, uint *v, uint by) { t[in_group()] = *v; barrier(CLK_LOCAL_MEM_FENCE); \
 *v += t[(in_group() + by % 64) % GROUP]; barrier(CLK_LOCAL_MEM_FENCE); }"""
 # The first three are the global id or size, and the others only look like that.
@@ -146,10 +150,12 @@ class Writer:
             lambda: f"({self.test(scope, depth - 1)} ? {a} : {b})",
             lambda: f"{pick.choice(['min', 'max', 'add_sat', 'rotate', 'mul_hi'])}({a}, {b})",
             lambda: f"in[{a} % {WORDS}]",
+            # These floats are exact.
+            lambda: f"(uint)((float)({a} & 63) * 0.25f + (float)({b} & 15) * 3.0f)",
+            lambda: f"convert_uint2(fmax((float2)({a} & 63, 2.5f) * 3 + 1, {b} & 31)).x",
             lambda: f"in[{self.coordinate(scope)} & 1023]",
             lambda: f"vload4({a} % 64, in + 1).{pick.choice(['x', 's3', 'hi.x'])}",
             lambda: f"table[{a} & 7]",
-            lambda: f"(uint)((float)({a} & 63) * 0.25f + (float)({b} & 15) * 3.0f)",
             lambda: f"(uint)({a} + sizeof({self.place(scope)}))",
             narrow and (lambda: f"mixed({pick.choice(narrow)})"),
             self.helpers and (lambda: f"{pick.choice(self.helpers)}(in, {a}, {b})"),
@@ -228,6 +234,9 @@ class Writer:
             scope.is_kernel and (lambda: f"v += {self.slot()};"),
             scope.is_kernel and (lambda: f"vstore2((uint2)(v, {value}), item * 2, out);"),
             scope.is_kernel and (lambda: self.accumulation(scope)),
+            scope.is_kernel and (lambda: self.look_ahead(scope)),
+            scope.is_kernel and (lambda: f"v += pixel(image, (int2)({self.coordinate(scope)}, y));"),
+            scope.is_kernel and (lambda: f"put(out, {value});"),
             scope.is_kernel and (lambda: f"((global uchar *)out)[item * {4 * SLOTS} + {pick.randrange(6)}] = {value};"),
             scope.is_kernel and pick.random() < 0.3 and (lambda: f"atomic_add(total + v % 4, {value});"),
             scope.is_kernel and self.barriers and (lambda: f"own[in_group()] += {value}; v ^= own[in_group()];"),
@@ -245,6 +254,32 @@ class Writer:
         return (
             f"{{ {first} uint end = {count} % 6; for (uint r = 0; r < end; r++) {{ {pick.choice(other)} {update} }} }}"
         )
+
+    def look_ahead(self, scope):
+        """Loads that depend on a test of earlier ones. Some would lie beyond the buffer if they were made anyway."""
+        pick, (near, far) = self.pick, sorted(self.pick.sample(range(6), 2))
+        at = pick.choice(["x", "y * 7 + x", f"{WORDS - self.size[0]} + x"])
+        guard = "" if at[0] in "xy" else f"if (x + {far} < {self.size[0]})"
+        more = pick.choice(["", "v ^= sum;", self.simple(scope.apart(leaves=()))])
+        used = f"sum = sum * 3 + in[{at} + {pick.choice([near, far])}]; {more}"
+        return pick.choice(
+            [
+                f"{guard} {{ uint sum = in[{at}] + in[{at} + {far}]; if (sum & 1) {{ {used} }} else v++; v += sum; }}",
+                f"{{ uint sum = in[{at}]; if (sum & 1) {guard} {{ {used} }} v += sum; }}",
+                f"{guard} {{ uint sum = in[{at}] ^ in[{at} + {far}]; for (int r = 0; r < {far}; r++) {{ sum += r; "
+                f"if (in[{at} + r] % 3 == 0) {{ v += r; break; }} sum *= in[{at} + r + 1]; }} v += sum; }}",
+            ]
+        )
+
+    def table(self):
+        """Local memory that groups fill alike, or nearly so."""
+        pick = self.pick
+        terms = ["n", "radius", "in[in_group()]", "in_group()"] * 3 + ["get_group_id(0)", "get_group_id(1)", "v", "y"]
+        first, second, test = (pick.choice(terms) for _ in range(3))
+        update = pick.choice([f"alike[in_group()] += {second};", f"atomic_add(alike + in_group() / 2, {second});"])
+        update = pick.choice([update, f"if ({test} & 1) {update}", f"for (int r = {test} % 3; r--;) {update}"])
+        read = f"{FENCE} v += alike[(in_group() + {pick.choice(['1', 'v'])}) % GROUP]; {FENCE}"
+        return [f"alike[in_group()] = {first}; {FENCE}", update, read, *pick.choice([[], [update, read]])]
 
     def strided_loop(self):
         """Each round touches only its own word, although an analysis may be unable to tell."""
@@ -353,7 +388,8 @@ class Writer:
         lines += [line for _ in range(pick.randrange(3)) for line in self.helper()]
         lines += [
             "kernel void k(global const uint *in, global uint *out, global uint *again, global uint *total, "
-            f"int width, int radius, uint n, uchar c{', local uint *given' if self.barriers else ''}) {{",
+            f"int width, int radius, uint n, uchar c, read_only image2d_t image"
+            f"{', local uint *given' if self.barriers else ''}) {{",
             "const int x = ID(0), y = ID(1);",
         ]
         if self.strides:
@@ -361,14 +397,16 @@ class Writer:
         lines.append("uint item = flat(), v = in[item] + c;")
         if self.barriers:
             lines += [
-                f"local uint tile[GROUP + 3], own[GROUP], one, rows[GROUP / {group[0]}][{group[0]} + 1]; "
+                f"local uint tile[GROUP + 3], own[GROUP], alike[GROUP], one, rows[GROUP / {group[0]}][{group[0]} + 1]; "
                 "own[in_group()] = 1;"
             ]
         names = {"v": "uint", "n": "uint", "c": "uchar", "x": "fixed int", "y": "fixed int"}
         scope = Scope(names | {"width": "same", "radius": "same"})
         if self.barriers:
+            lines += self.table()
             together = replace(scope, together=True, all_leave=("return",) if pick.random() < 0.3 else ())
             lines += ["{", *self.block(replace(together, names=dict(scope.names)), pick.randint(2, 5)), "}"]
+        lines += [self.look_ahead(scope)]
         lines += pick.choice([[], ["if (x >= width) return;"], ["if (x < radius || x >= width - radius) return;"]])
         ends = pick.choice([(), ("return",), ("return",), ("return", "goto end")])
         lines += ["{", *self.block(replace(scope, leaves=ends), pick.randint(1, 3 if self.barriers else 6)), "}"]
@@ -381,7 +419,7 @@ def random_launch(seed, barriers=False):
     text, pick = writer.text(), writer.pick
     width = max(writer.size[0] - pick.choice([0, 0, 1, 3]), 1)
     scalars = [struct.pack("i", each) for each in (width, pick.randrange(3), pick.randrange(9))]
-    arguments = (Memory(0), Memory(1), Memory(pick.choice([1, 2])), Memory(3), *scalars, b"\xc8")
+    arguments = (Memory(0), Memory(1), Memory(pick.choice([1, 2])), Memory(3), *scalars, b"\xc8", IMAGE)
     given = (Local(4 * math.prod(writer.local_size)),) if barriers else ()
     assert math.prod(writer.size) * SLOTS <= WORDS
     return Launch(Variant(Source.of(text), "k"), writer.size, writer.local_size, (*arguments, *given), writer.offset)
