@@ -39,6 +39,10 @@ class Rewrite(NamedTuple):
         # The program's own kernel has no bounds check for a rounded size.
         return given if self.step.variant else tuple(map(math.lcm, given, self.step.local_size or ones))
 
+    def is_compiled_anew(self, device: Device) -> bool:
+        """Whether it runs other machine code than the original. A CPU's driver compiles for each local size."""
+        return device.kind == "cpu" or self.launch.variant != self.original.variant
+
     def launch_for(self, original: Launch) -> Launch:
         """What takes the place of any launch that the guard allows."""
         return self.step.launch(original.global_size, original.arguments, original.variant)

@@ -49,6 +49,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
         is_general = config in fallbacks or (config in general and all(fallbacks_of(each.config) for each in found))
         is_wanted = is_general or all(each.fixed_scalars & scalars.tried for each in found)
         has_time = runner.build_seconds < runner.budget.left + GRACE_SECONDS / 2
+        has_time |= is_general and finals.rewrites.has_time()
         if not (is_wanted and has_time) or config in (winner.config, runner.default):
             continue
         with suppress(OutOfTime):
@@ -71,7 +72,7 @@ def gather_evidence(finals: Finals, finalists: Sequence[Finalist]) -> tuple[Evid
 def _rules_for_other_sizes(finals: Finals, scalars: FreeScalars, config: Config) -> Iterator[Rule]:
     """Lets other sizes take the config's local size, if that is all that it changes and the kernel cannot tell."""
     runner = finals.runner
-    if runner.build_seconds > runner.budget.left + GRACE_SECONDS / 2:
+    if not finals.rewrites.has_time():
         return
     with suppress(OutOfTime):
         for rewrite in runner.problem.regroupings(config, runner.device):

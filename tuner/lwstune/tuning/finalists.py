@@ -169,19 +169,13 @@ class Finals:
 
     def _successor(self, fallen: Config) -> list[Config]:
         """The fastest config that passes all checks, if any, once the winner has failed those of a rewrite."""
-        fallbacks = [
-            each
-            for each in self.runner.problem.fallbacks(fallen)
-            if self.rewrites.is_worth_checking(each, assumes_less=True)
-        ]
-        for config in (each for each in fallbacks if each not in self.trials):
-            self._replace(self.runner.measure([config], math.inf)[0])
+        for config in self.rewrites.plainer_than(fallen):
+            if config not in self.trials and self.rewrites.is_worth_checking(config):
+                self._replace(self.runner.measure([config], math.inf)[0])
         for config in self.ranked():
             if (self.trials[config].time_us or 0) >= (self.trials[self._default].time_us or 0):
                 break
-            is_open = self.rewrites.is_worth_checking(config, assumes_less=config in fallbacks) and self._is_right(
-                config
-            )
+            is_open = self.rewrites.is_worth_checking(config) and self._is_right(config)
             if is_open and self.rewrites.check(config) and self.examine([config]):
                 return [config]
         return []

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lwstune.model.config import Config
+from lwstune.model.local_sizes import candidates
 from lwstune.model.result import Status, Trial
 from lwstune.tuning.problem import Scope
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
@@ -16,7 +19,9 @@ if TYPE_CHECKING:
     from lwstune.compiler.rewrite import Rewrite
 
 # A rewrite with unreached operations has cost a build and a search for inputs, and one that differs only a few runs.
-_MOST_FAILED, _MOST_UNREACHED = 12, 3
+_UNREACHED_EFFORT, _EFFORT_ON_LOCKSTEP, _MOST_EFFORT = 3, 7, 13
+_BUILDS = 3  # of the rewrite, and instrumented of it and its original
+_USUAL_GROUP, _MOST_REGROUPED = 128, 12
 
 
 class RewriteChecks:
@@ -47,17 +52,37 @@ class RewriteChecks:
             return RewriteComparison(self._runner, rewrite).run(has_had_a_trial=False)
         return None
 
-    def is_worth_checking(self, config: Config, *, assumes_less: bool) -> bool:
+    def has_time(self) -> bool:
+        """Whether one more rewrite can be built and checked. That may use the time from the deadline to the cutoff."""
+        return _BUILDS * self._runner.build_seconds < self._runner.budget.left + self._runner.budget.overrun
+
+    def is_worth_checking(self, config: Config) -> bool:
         """Whether a config may pass, in view of those that have not."""
-        if config in self._checked or config.params == self._runner.default.params:
-            return self._checked.get(config, True) is not None and len(self._failed) <= _MOST_FAILED
-        if self._runner.problem.rewrite(config, self._runner.device) is None:
-            return True
-        if self._is_hopeless or any(config.params == each.config.params for each in self._failed):
+        runner = self._runner
+        if config in self._checked or (rewrite := runner.problem.rewrite(config, runner.device)) is None:
+            return self._checked.get(config, True) is not None
+        effort = sum(_UNREACHED_EFFORT if each.status == Status.UNREACHED else 1 for each in self._failed)
+        if not rewrite.is_compiled_anew(runner.device):
+            return len(self._failed) < _MOST_EFFORT
+        if (
+            self._is_hopeless
+            or not self.has_time()
+            or any(config.params == each.config.params for each in self._failed)
+        ):
             return False
-        unreached = sum(each.status == Status.UNREACHED for each in self._failed)
-        is_cheap = len(self._failed) < _MOST_FAILED and unreached < _MOST_UNREACHED
-        return assumes_less or (is_cheap and self._runner.budget.left > 0)
+        # Without lockstep a rewrite has the fewest copies of the code.
+        return effort < (_MOST_EFFORT if rewrite.span == rewrite.step.local_size else _EFFORT_ON_LOCKSTEP)
+
+    def plainer_than(self, config: Config) -> list[Config]:
+        """Configs that assume less, and that a search may have passed over. The last are the kernel in other groups."""
+        problem, device, default = self._runner.problem, self._runner.device, self._runner.default
+        if self._runner.on_cpu or not self._runner.only_rewrites:
+            return problem.fallbacks(config)
+        sizes = candidates(self._runner.launches(default)[0].global_size, False, device)
+        sizes = sorted(sizes, key=lambda size: (abs(math.log2(math.prod(size) / _USUAL_GROUP)) // 1, -size[0]))
+        regrouped = (Config(size, default.params) for size in sizes)
+        valid = (each for each in regrouped if problem.adapt(each, device) == each)
+        return [*problem.fallbacks(config), *itertools.islice(valid, _MOST_REGROUPED)]
 
     def _check(self, config: Config) -> Scope | None:
         if (rewrite := self._runner.problem.rewrite(config, self._runner.device)) is None:

@@ -55,16 +55,14 @@ class RewriteComparison:
         self._inputs = RewriteInputs(self._source, self._original, self._free)
         self._ragged_size = self._original.global_size  # at which the most copies run
         self._entered_by: dict[Branch | None, Input] = {}
-        self._spare = _SPARE_SECONDS_ON_CPU if runner.device.kind == "cpu" else _SPARE_SECONDS
+        self._spare = _SPARE_SECONDS_ON_CPU if runner.on_cpu else _SPARE_SECONDS
         self._has_lost_a_worker = False  # so the kernel is not meant for made-up values, and gets no more
 
     def run(self, *, has_had_a_trial: bool) -> Scope:
         """Raises TrialFailed, with the reason, if the rewrite may not serve."""
         if not (has_had_a_trial and self._trials_are_exact) and not self._agrees(Input(None, self._original)):
             raise TrialFailed(Status.WRONG, "its original disagrees with itself")
-        # Only a CPU's driver compiles a kernel anew for another local size.
-        is_other_code = self._runner.device.kind == "cpu" or self._rewrite.launch.variant != self._original.variant
-        has_floats = is_other_code and bool(self._rounding.operations)
+        has_floats = self._rewrite.is_compiled_anew(self._runner.device) and bool(self._rounding.operations)
         # Where floats may round otherwise, only the integers that are made from them need coverage.
         has_floats = has_floats and (self._is_exact or self._attempt(rewrite_trials.writes_integers) is not False)
         if has_floats and not self._covers(self._inputs.near(0, self._original.global_size)):
