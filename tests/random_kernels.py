@@ -129,7 +129,9 @@ class Writer:
         forms += [f"({a} / {small})", f"({a} % {small})", f"({a} >> 1)", f"({a} & {small})", f"(int)(char)({a} * 9)"]
         forms += [f"min({a}, {b})", f"max({a}, {b})", f"clamp({a}, 0, {self.size[0] - 1})", f"mad24({a}, {small}, {b})"]
         forms += [f"(int)min((uint){a}, {self.size[0]}u)", f"(int)abs({a})", f"({a} < 0 ? -{a} : {b})"]
-        return pick.choice([*forms, f"clamp((int2)({a}, {b}) + {small}, 0, {self.size[0]}).{pick.choice('xy')}"])
+        # oclgrind applies scalar bounds to the first lane only.
+        bounds = pick.choice([f"0, {self.size[0]}).x", f"(int2)(0), (int2)({self.size[0]})).y"])
+        return pick.choice([*forms, f"clamp((int2)({a}, {b}) + {small}, {bounds}"])
 
     def value(self, scope, depth=2):
         """A uint."""

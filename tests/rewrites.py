@@ -1,7 +1,4 @@
-"""Random kernels, and a way to compare each of a launch's rewrites with the launch itself.
-
-Run as a script, it checks a few of them on the current device, which is how oclgrind gets to watch.
-"""
+"""Compares some of a launch's rewrites with the launch itself."""
 
 import math
 import random
@@ -22,28 +19,6 @@ from lwstune.tuning.problem import Scope
 from lwstune.worker.program_cache import ProgramCache
 
 ELEMENTS = 1 << 14
-HELPERS = """
-#define MAKE(name, value) uint name(uint axis) { return value; }
-#define GET(what, axis) get_##what(axis)
-uint later(uint axis);
-MAKE(index_on, GET(global_id, axis) - GET(global_offset, axis))
-MAKE(unused, (barrier(CLK_LOCAL_MEM_FENCE), 0))
-inline uint flat(void) { return (index_on(2) * later(1) + index_on(1)) * later(0) + index_on(0); }
-uint later(uint axis) { return get_global_size(axis); }
-kernel void store(global uint *to, uint value) { to[flat()] = value; }
-"""
-GLOBAL_TERMS = ["get_global_id({})", "get_global_size({})", "get_global_offset({})", "index_on({})", "get_work_dim()"]
-LOCAL_TERMS = ["get_local_id({})", "get_group_id({})", "GET(local_size, {})", "get_num_groups({})"]
-STATEMENTS = [
-    "if (v % 7 == 3) return;",
-    "for (int r = -radius; r <= radius; r++) v += table[(i + r) & 15] * r;",
-    "radius += v & 1; v += radius;",
-    "v += as_uint(exp((float)radius / 7) * (i % 50) / get_global_size(0));",
-    "v ^= read_imageui(image, CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST, (int2)(i % 9, index_on(1))).x;",
-    "out[i] = v; v += in[i];",
-    "atomic_add(total, v);",
-    "if (v & 1) goto end;",
-]
 
 
 def integer(value):
@@ -56,25 +31,6 @@ def captured(text, size, arguments, local_size=None, offset=None, options=(), si
     variant = Variant(with_headers(text, options), "k")
     launch = CapturedLaunch(variant, size, local_size, offset, arguments, bindings, **more)
     return launch.rewritten(size_varies=size_varies)
-
-
-def random_launch(seed):
-    pick = random.Random(seed)
-    axes = pick.randint(1, 3)
-    size = tuple(pick.choice(extents) for extents in ([1, 37, 128, 261], [1, 5, 8], [1, 3, 4])[:axes])
-    local_size = pick.choice([None, tuple(pick.choice([n for n in (1, 2, 3, 4, 5) if e % n == 0]) for e in size)])
-    terms = GLOBAL_TERMS + LOCAL_TERMS * bool(local_size)
-    value = " + ".join(f"{n} * {pick.choice(terms).format(pick.randrange(3))}" for n in (1, 31, 1009, 65537))
-    text = f"""{HELPERS}
-    kernel void k(global const uint *in, global uint *out, int radius, read_only image2d_t image, global uint *total) {{
-        constant uint table[16] = {{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3}};
-        uint i = flat(), v = in[i] + {value};
-        {" ".join(pick.sample(STATEMENTS, 4))}
-        v *= 3; end: store(out, v);
-    }}"""
-    arguments = (Memory(0), Memory(pick.choice([0, 1])), integer(pick.randrange(4)), Memory(9), Memory(2))
-    offset = pick.choice([None, tuple(pick.randrange(9) for _ in size)])
-    return captured(text, size, arguments, local_size, offset)
 
 
 def outputs(queue, kernels, launch):
@@ -109,10 +65,3 @@ def check_rewrites(queue, problem, seed=0, count=3, only=bool):
         assert rule.steps[0].launch(original.global_size, original.arguments, original.variant) == launch
     assert math.prod(original.global_size) <= ELEMENTS
     return configs
-
-
-if __name__ == "__main__":
-    context = cl.create_some_context(interactive=False)
-    for each in range(6):
-        check_rewrites(cl.CommandQueue(context), random_launch(each), each)
-    print("checked")

@@ -1,12 +1,8 @@
 """A rewritten kernel gives the original's output, bit for bit, on every launch that its rule lets through."""
 
 import pickle
-import shutil
 import struct
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +14,7 @@ from lwstune.model.launch import Memory
 from lwstune.search.study_search import Search
 from lwstune.tuning.problem import Scope
 from lwstune.worker.program_cache import ProgramCache
-from rewrites import captured, check_rewrites, integer, outputs, random_launch
+from rewrites import captured, check_rewrites, integer, outputs
 
 TWO = (Memory(0), Memory(1))
 HEAD = "kernel void k(global const float *a, global float *b)"
@@ -39,20 +35,6 @@ def rule_of(problem, config, device):
 
 def config_of(local_size, *items, constants=Constants.ALL):
     return Choice(Tile(items), constants).at(local_size, Always())
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_random_kernels(queue, device, seed):
-    assert check_rewrites(queue, random_launch(seed), seed)
-
-
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="oclgrind is not installed")
-def test_random_kernels_under_oclgrind(tmp_path, monkeypatch):
-    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
-    log, script = tmp_path / "log", Path(__file__).with_name("rewrites.py")
-    command = ["oclgrind", "--data-races", "--uniform-writes", "--log", log, sys.executable, script]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "checked\n"
-    assert log.read_text() == ""
 
 
 def test_a_helper_that_a_macro_makes_sees_the_original_size(queue, device):
