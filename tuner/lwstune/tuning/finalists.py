@@ -169,7 +169,10 @@ class Finals:
 
     def _successor(self, fallen: Config) -> list[Config]:
         """The fastest config that passes all checks, if any, once the winner has failed those of a rewrite."""
-        for config in self.rewrites.plainer_than(fallen):
+        # The search may have passed over those that assume less, and a program's own kernel in other groups.
+        space = self.runner.space if self.runner.only_rewrites else ()
+        regrouped = [each for each in space if each.params == self._default.params and fallen.params != each.params]
+        for config in (*self.runner.problem.fallbacks(fallen), *regrouped):
             if config not in self.trials and self.rewrites.is_worth_checking(config):
                 self._replace(self.runner.measure([config], math.inf)[0])
         for config in self.ranked():

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lwstune.model.config import Config
-from lwstune.model.local_sizes import candidates
 from lwstune.model.result import Status, Trial
 from lwstune.tuning.problem import Scope
 from lwstune.tuning.trial_runner import TrialRunner, trial_of
@@ -21,7 +18,6 @@ if TYPE_CHECKING:
 # A rewrite with unreached operations has cost a build and a search for inputs, and one that differs only a few runs.
 _UNREACHED_EFFORT, _EFFORT_ON_LOCKSTEP, _MOST_EFFORT = 3, 7, 13
 _BUILDS = 3  # of the rewrite, and instrumented of it and its original
-_USUAL_GROUP, _MOST_REGROUPED = 128, 12
 
 
 class RewriteChecks:
@@ -72,17 +68,6 @@ class RewriteChecks:
             return False
         # Without lockstep a rewrite has the fewest copies of the code.
         return effort < (_MOST_EFFORT if rewrite.span == rewrite.step.local_size else _EFFORT_ON_LOCKSTEP)
-
-    def plainer_than(self, config: Config) -> list[Config]:
-        """Configs that assume less, and that a search may have passed over. The last are the kernel in other groups."""
-        problem, device, default = self._runner.problem, self._runner.device, self._runner.default
-        if self._runner.on_cpu or not self._runner.only_rewrites:
-            return problem.fallbacks(config)
-        sizes = candidates(self._runner.launches(default)[0].global_size, False, device)
-        sizes = sorted(sizes, key=lambda size: (abs(math.log2(math.prod(size) / _USUAL_GROUP)) // 1, -size[0]))
-        regrouped = (Config(size, default.params) for size in sizes)
-        valid = (each for each in regrouped if problem.adapt(each, device) == each)
-        return [*problem.fallbacks(config), *itertools.islice(valid, _MOST_REGROUPED)]
 
     def _check(self, config: Config) -> Scope | None:
         if (rewrite := self._runner.problem.rewrite(config, self._runner.device)) is None:
