@@ -42,13 +42,26 @@ def test_a_rewritten_winner_serves_its_call_and_its_general_form_serves_others(q
 
 
 def test_a_range_holds_no_rewrite_for_one_size(queue, db):
-    rt, kernel = (
-        lwstune.Runtime(queue, db),
-        lwstune.Kernel(SOURCE, "k", {"FACTOR": ["3", "3u"]}, local_sizes=[(1, 1)], rewrite=True),
-    )
+    kernel = lwstune.Kernel(SOURCE, "k", {"FACTOR": ["3", "3u"]}, local_sizes=[(1, 1)], rewrite=True)
+    rt = lwstune.Runtime(queue, db)
     found = rt.tune_range(kernel, (300, 200), (340, 200), lambda size: call(queue, *size)[1:], trials=3)
     assert {(each.config["rewritten"], each.config["constants"]) for each in found.configs} == {(1, 0)}
-    assert launched(rt, *call(queue, 333, 200), kernel).source == "range"
+    choices = [launched(rt, *call(queue, width, 200), kernel) for width in (333, 307, 320)]
+    assert {(choice.source, choice.params["rewritten"]) for choice in choices} == {("range", 1)}
+
+
+def test_a_rewrite_in_a_range_gets_the_scalars_that_functions_give(queue, db):
+    source = SOURCE.replace("int width, int added", "int added, int width")
+    kernel = lwstune.Kernel(source, "k", {"FACTOR": [3]}, local_sizes=[(1, 1)], rewrite=True)
+
+    def make(size):
+        return *call(queue, *size)[1:3], lambda c: np.int32(5), lambda c: np.int32(c.size[0])
+
+    rt = lwstune.Runtime(queue, db)
+    rt.tune_range(kernel, (300, 200), (310, 200), make, trials=3)
+    rt.launch(kernel, (307, 200), *(args := make((307, 200))))
+    np.testing.assert_array_equal(args[1].get(), 3 * args[0].get() + 5)
+    assert [(choice.source, choice.params["rewritten"]) for choice in rt.choices.values()] == [("range", 1)]
 
 
 def test_a_kernel_that_cannot_be_rewritten_is_tuned_as_it_is_and_the_result_says_why(queue, db):

@@ -62,23 +62,30 @@ def launch_us(runtime, kernel, size, args):
     return min(event.profile.end - event.profile.start for event in events) / 1e3
 
 
+def first_launch_seconds(runtime, kernel, size, args):
+    start = time.perf_counter()
+    runtime.launch(kernel, size, *args).wait()
+    return time.perf_counter() - start
+
+
 def attempt(queue, own, other):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         user = lwstune.Runtime(queue, folder / "user.db", shipped=exported(other, folder, own == other))
         runtimes = user, lwstune.Runtime(queue, own), lwstune.Runtime(queue, folder / "none.db")
         shares = []
-        print(f"{'kernel':10} {'first launch, s':>15} {'of own winner':>14} {'the default':>12}")
+        print(f"{'kernel':10} {'first launch, s':>15} {'untuned':>8} {'of own winner':>14} {'the default':>12}")
         for kernel, size, args in calls(queue):
-            start = time.perf_counter()
-            user.launch(kernel, size, *args).wait()
-            seconds = time.perf_counter() - start
+            seconds = [first_launch_seconds(each, kernel, size, args) for each in (user, runtimes[-1])]
             turns = [[launch_us(each, kernel, size, args) for each in runtimes] for _ in range(TURNS)]
             shipped_us, own_us, default_us = np.min(turns, axis=0)
             shares.append((own_us / shipped_us, own_us / default_us))
-            print(f"{kernel.name:10} {seconds:15.2f} {shares[-1][0]:14.0%} {shares[-1][1]:12.0%}", flush=True)
+            print(
+                f"{kernel.name:10} {seconds[0]:15.2f} {seconds[1]:8.2f} {shares[-1][0]:14.0%} {shares[-1][1]:12.0%}",
+                flush=True,
+            )
     shipped, default = map(statistics.geometric_mean, zip(*shares, strict=True))
-    print(f"{'geomean':10} {'':15} {shipped:14.0%} {default:12.0%}")
+    print(f"{'geomean':10} {'':24} {shipped:14.0%} {default:12.0%}")
 
 
 def main():

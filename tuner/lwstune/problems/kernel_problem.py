@@ -170,7 +170,8 @@ class KernelProblem(DeclaredProblem):
         return (rewrite.launch,) if rewrite else super().launches(config, device)
 
     def original(self, params: Mapping[str, Value], device: Device) -> tuple[Config, Launch] | None:
-        allowed = (self.adapt(Config(size, params), device) for size in self.default_local_sizes(device))
+        plain = replace(self, regroups=False)
+        allowed = (plain.adapt(Config(size, params), device) for size in self.default_local_sizes(device))
         return (config, self.launches(config, device)[0]) if (config := next(filter(None, allowed), None)) else None
 
     def rewrite(self, config: Config, device: Device) -> Rewrite | None:

@@ -214,19 +214,15 @@ class RangeTuning:
 
     def _at(self, size: Size) -> Problem:
         """Gives the problem at any size, without asking make_args for memory."""
-        problem = self._declared_at(size)
-        if not (isinstance(self._wrapped, Rewritten) and isinstance(problem, KernelProblem)):
-            return self._regrouping(problem)
-        return replace(self._wrapped, inner=problem)
+        problem: Any = self._regrouping(self._declared_at(size))
+        return replace(self._wrapped, inner=problem) if isinstance(self._wrapped, Rewritten) else problem
 
     def _regrouping(self, problem: DeclaredProblem) -> DeclaredProblem:
         """Lets a kernel that cannot tell its groups take any local size, since few divide all sizes."""
         if not (isinstance(problem, KernelProblem) and problem.chooses_local_size):
             return problem
         kernel, sample = problem.kernel, problem.sample
-        may = not (kernel.guarded or kernel.rewrite) and problem.in_groups(
-            sample, sample.local_size, self.programs.device
-        )
+        may = not kernel.guarded and problem.in_groups(sample, sample.local_size, self.programs.device)
         return replace(problem, regroups=bool(may))
 
     def _suits(self, size: Size) -> bool:

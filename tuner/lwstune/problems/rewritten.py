@@ -155,7 +155,7 @@ class Rewritten(WithoutRewrites):
     def rewrite(self, config: Config, device: Device) -> Rewrite | None:
         own, rewriters = split(config)
         replaces = rewriters["rewritten"] or (self.regroups and config != self.default(device))
-        return self._required(own, device).rewriter.rewrite(rewriters) if replaces else None
+        return self._required(own, device).rewriter.rewrite(rewriters) if replaces else self.inner.rewrite(own, device)
 
     def fallbacks(self, config: Config) -> list[Config]:
         return fallbacks(config)

@@ -76,7 +76,7 @@ class Routes:
         else:
             steps = problem.declared(config, device)
             if rule.replaced:
-                steps = rule.steps if _is_alike(steps[0], rule.replaced[0], problem) else ()
+                steps = [_rewritten(steps[0], rule)] if _is_alike(steps[0], rule.replaced[0], problem) else ()
             elif isinstance(problem, KernelProblem) and rule.steps and not problem.varying:
                 steps = rule.steps if _is_alike(steps[0], rule.steps[0], problem) else ()
         if not steps:
@@ -127,6 +127,14 @@ def _with_source_of(problem: DeclaredProblem, step: Step) -> Step:
     if isinstance(problem, KernelProblem) and step.variant and step.variant.source == problem.source:
         return step._replace(variant=step.variant._replace(source=problem.source))
     return step
+
+
+def _rewritten(declared: Step, rule: Rule) -> Step:
+    """Gives the rewrite. Where it passes on what a function gave, that is what the function gives now."""
+    (step,), (replaced,) = rule.steps, rule.replaced
+    given = zip(step.arguments, replaced.arguments, declared.arguments, strict=False)
+    own = [now if argument == then else argument for argument, then, now in given]
+    return step._replace(arguments=(*own, *step.arguments[len(own) :]))
 
 
 def _is_alike(declared: Step, replaced: Step, problem: DeclaredProblem) -> bool:
