@@ -28,7 +28,7 @@ from lwstune.model.step import Computed
 pytestmark = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
 
 SERVED = "plain steps two_steps in_place sub_buffers overlapping user_event threads devices cloned released cached"
-SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory"
+SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory kept_arguments"
 COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
 ADD = """kernel void rewrite(global int *out, global const int *in, int step, uint size) {

@@ -179,6 +179,23 @@ static void cloned(void) {
     report(queue, out, 0, 1012, 7);
 }
 
+/* Two kernels share one rewrite, and each launch changes another part of what the one before has set. */
+static void kept_arguments(void) {
+    cl_mem in = buffer(context, 0), out[] = {buffer(context, 0), buffer(context, 0)};
+    cl_kernel kernels[] = {add(program, out[0], in, 7), add(program, out[1], in, 8)};
+    static const int turns[][3] = {{0, 7, 1040}, {1, 8, 1040}, {0, 7, 1040}, {0, 9, 1040}, {0, 9, 1041}, {0, 9, 1041}};
+    for (int turn = 0; turn < 6; turn++) {
+        int which = turns[turn][0], step = turns[turn][1], size = turns[turn][2];
+        OK(clEnqueueWriteBuffer(queue, out[which], 1, 0, BYTES, counting, 0, NULL, NULL));
+        if (turn == 5) { /* A driver is likely to use the handle again. */
+            OK(clReleaseMemObject(out[0]));
+            out[0] = buffer(context, 0);
+        }
+        launch(queue, set(kernels[which], out[which], in, step), size);
+        report(queue, out[which], 0, size, step);
+    }
+}
+
 static void released(void) {
     cl_program built = build(context);
     cl_mem out = buffer(context, 0);
@@ -486,7 +503,7 @@ static const struct {
             WAY(linked),          WAY(huge_input),      WAY(many_sizes),     WAY(unawaited),      WAY(killed),
             WAY(linked_parts),    WAY(linked_loosely),  WAY(compiled_again), WAY(binary_loosely), WAY(sets_variable),
             WAY(extension),       WAY(extension_queue), WAY(foreign_queue),  WAY(refused),        WAY(callbacks),
-            WAY(asking_callback), WAY(ends_context),    WAY(starts_child),   WAY(replayed_queue),
+            WAY(asking_callback), WAY(ends_context),    WAY(starts_child),   WAY(replayed_queue), WAY(kept_arguments),
 #ifdef OLD_LOOKUP
             WAY(old_extension)
 #endif

@@ -28,10 +28,10 @@ static cl_int apply(const Rule *rule, const lwstune_launch *step, Rewrite *rewri
     cl_int error = CL_SUCCESS;
     Recording recording;
     recording_begin(&recording, &launch, rule, CL_SUCCESS);
-    if (rewrite)
-        error = rewrite_set_arguments(rewrite, step->arguments, launch.geometry.size, kernel->arguments,
-                                      kernel->argument_count);
-    if (!error) error = enqueue(&launch, rewrite ? rewrite->kernel : kernel->object.handle, step->axes, &step->geometry);
+    Given given = {kernel->arguments, kernel->argument_count, kernel->object.serial, kernel->changes};
+    if (rewrite) error = rewrite_set_arguments(rewrite, step->arguments, launch.geometry.size, given);
+    if (!error)
+        error = enqueue(&launch, rewrite ? rewrite->kernel : kernel->object.handle, step->axes, &step->geometry);
     if (rewrite) pthread_mutex_unlock(&rewrite->lock);
     recording_end(&recording, &launch, error);
     return error;

@@ -11,6 +11,14 @@ static void store_value(Argument *argument, const void *value) {
     if (argument->value.failed) argument_forget(argument);
 }
 
+bool argument_equals(const Argument *argument, size_t size, const void *value) {
+    if (argument->kind == ARGUMENT_UNKNOWN || argument->size != size) return false;
+    if (!value || argument->kind == ARGUMENT_LOCAL) return !value && argument->kind == ARGUMENT_LOCAL;
+    if (size != sizeof(void *)) return memcmp(argument->value.data, value, size) == 0;
+    /* A plain value may be the handle of an object that the layer does not know, and handles are used again. */
+    return argument->serial && memcmp(&argument->handle, value, sizeof(void *)) == 0 && argument_is_usable(argument);
+}
+
 void argument_set(Argument *argument, size_t size, const void *value) {
     argument->kind = value ? ARGUMENT_VALUE : ARGUMENT_LOCAL;
     argument->size = size;

@@ -13,8 +13,11 @@ typedef struct {
     void *handle; /* of a memory object or a sampler */
     uint64_t serial; /* of that object */
     Extent extent;
+    uint64_t change; /* the kernel's count of changes when this was last one of them */
 } Argument;
 
+/* Whether setting it to this is certain to leave it as it is. */
+bool argument_equals(const Argument *argument, size_t size, const void *value);
 void argument_set(Argument *argument, size_t size, const void *value);
 void argument_forget(Argument *argument);
 void argument_copy(Argument *target, const Argument *source);

@@ -21,7 +21,9 @@ void driver_lock_init(pthread_mutex_t *lock) {
     pthread_mutexattr_destroy(&attributes);
 }
 
-bool driver_lock_take(pthread_mutex_t *lock) { return (depth ? pthread_mutex_trylock : pthread_mutex_lock)(lock) == 0; }
+bool driver_lock_take(pthread_mutex_t *lock) {
+    return pthread_mutex_trylock(lock) == 0 || (!depth && pthread_mutex_lock(lock) == 0);
+}
 
 /* Null if there is no function, or no memory. The driver then gets the call as it was made. */
 static Callback *remember(Function function, void *data) {

@@ -52,6 +52,7 @@ cl_kernel hook_clCloneKernel(cl_kernel original_handle, cl_int *error) {
     if (!clone) return handle;
     pthread_mutex_lock(&original->lock);
     clone->has_hidden_state = original->has_hidden_state;
+    clone->changes = original->changes;
     for (cl_uint i = 0; i < clone->argument_count; i++) argument_copy(&clone->arguments[i], &original->arguments[i]);
     pthread_mutex_unlock(&original->lock);
     return handle;
@@ -70,11 +71,14 @@ cl_int hook_clReleaseKernel(cl_kernel handle) {
 static void note_argument(cl_kernel handle, cl_uint index, bool known, size_t size, const void *value) {
     Kernel *kernel = object_find(handle, OBJECT_KERNEL);
     if (!kernel || index >= kernel->argument_count) return;
+    Argument *argument = &kernel->arguments[index];
+    if (known && argument_equals(argument, size, value)) return;
     pthread_mutex_lock(&kernel->lock);
     if (known)
-        argument_set(&kernel->arguments[index], size, value);
+        argument_set(argument, size, value);
     else
-        argument_forget(&kernel->arguments[index]);
+        argument_forget(argument);
+    argument->change = ++kernel->changes;
     pthread_mutex_unlock(&kernel->lock);
 }
 

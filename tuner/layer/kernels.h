@@ -12,6 +12,7 @@ typedef struct {
     bool has_hidden_state; /* It may have been given something that a rewrite would lack. */
     cl_uint argument_count;
     Argument *arguments;
+    uint64_t changes; /* of its arguments */
     char name[];
 } Kernel;
 

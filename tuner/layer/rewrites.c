@@ -22,7 +22,7 @@ Rewrite *rewrites_create(const char *const *digests, size_t count) {
 void rewrites_free(Rewrite *rewrites, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (rewrites[i].kernel) NEXT(clReleaseKernel, rewrites[i].kernel);
-        arguments_free(rewrites[i].arguments, rewrites[i].argument_count);
+        free(rewrites[i].sources);
         pthread_mutex_destroy(&rewrites[i].lock);
     }
     free(rewrites);
@@ -70,41 +70,42 @@ void rewrite_build(Rewrite *rewrite, cl_context context, cl_device_id device, si
     RewriteSource source = winners_rewrite(winners_path, rewrite->digest);
     rewrite->build_was_tried = true;
     rewrite->argument_count = argument_count;
-    rewrite->arguments = calloc(argument_count + 1, sizeof *rewrite->arguments);
-    if (source.text && rewrite->arguments && context) rewrite->kernel = load_or_build(&source, context, device);
+    rewrite->sources = calloc(argument_count + 1, sizeof *rewrite->sources);
+    if (source.text && rewrite->sources && context) rewrite->kernel = load_or_build(&source, context, device);
     text_free(&source.storage);
 }
 
-static bool is_already_set(const Argument *last, const Argument *argument) {
-    if (last->kind != argument->kind || last->size != argument->size || last->serial != argument->serial) return false;
-    if (argument->kind != ARGUMENT_VALUE) return true;
-    /* This may be the handle of an object that the layer does not know, and handles are used again. */
-    return argument->size != sizeof(void *) && memcmp(last->value.data, argument->value.data, argument->size) == 0;
-}
-
-cl_int rewrite_set_arguments(Rewrite *rewrite, lwstune_fields wanted, const size_t *size, const Argument *given,
-                             size_t given_count) {
-    if (!rewrite->kernel) return CL_BUILD_PROGRAM_FAILURE;
-    clSetKernelArg_type *set = NEXT_FOR(rewrite->kernel, clSetKernelArg);
-    for (cl_uint i = 0; i < rewrite->argument_count; i++) {
+/* Sets the arguments whose values the step gives, and notes where the others come from. */
+static cl_int set_steps_values(Rewrite *rewrite, lwstune_fields wanted, const size_t *size, size_t given_count) {
+    cl_int error = CL_SUCCESS;
+    for (cl_uint i = 0; !error && i < rewrite->argument_count; i++) {
         long long storage;
         lwstune_argument next = lwstune_read_argument(&wanted, size, &storage);
-        Argument made;
-        const Argument *argument = &made;
-        if (next.kind == LWSTUNE_CALLERS && next.number < given_count)
-            argument = &given[next.number];
-        else if (next.kind == LWSTUNE_VALUE || next.kind == LWSTUNE_LOCAL)
-            made = (Argument){.kind = next.value ? ARGUMENT_VALUE : ARGUMENT_LOCAL,
-                              .size = next.size,
-                              .value.data = (char *)next.value};
-        else
+        bool is_given = next.kind == LWSTUNE_CALLERS && next.number < given_count;
+        if (wanted.failed || !(is_given || next.kind == LWSTUNE_VALUE || next.kind == LWSTUNE_LOCAL))
             return CL_INVALID_VALUE;
-        if (wanted.failed) return CL_INVALID_VALUE;
-        if (is_already_set(&rewrite->arguments[i], argument)) continue;
-        const void *value = argument->kind == ARGUMENT_LOCAL ? NULL : argument->value.data;
-        cl_int error = set(rewrite->kernel, i, argument->size, value);
-        if (error) return argument_forget(&rewrite->arguments[i]), error;
-        argument_copy(&rewrite->arguments[i], argument);
+        rewrite->sources[i] = is_given ? next.number : SIZE_MAX;
+        if (!is_given) error = NEXT(clSetKernelArg, rewrite->kernel, i, next.size, next.value);
     }
-    return CL_SUCCESS;
+    return error;
+}
+
+cl_int rewrite_set_arguments(Rewrite *rewrite, lwstune_fields wanted, const size_t *size, Given given) {
+    if (!rewrite->kernel) return CL_BUILD_PROGRAM_FAILURE;
+    bool is_new = rewrite->step != wanted.next || rewrite->original != given.serial;
+    cl_int error = CL_SUCCESS;
+    if (rewrite->step != wanted.next || memcmp(rewrite->size, size, sizeof rewrite->size) != 0)
+        error = set_steps_values(rewrite, wanted, size, given.count);
+    clSetKernelArg_type *set = NEXT_FOR(rewrite->kernel, clSetKernelArg);
+    for (cl_uint i = 0; !error && i < rewrite->argument_count; i++) {
+        const Argument *argument = rewrite->sources[i] < given.count ? &given.arguments[rewrite->sources[i]] : NULL;
+        if (argument && (is_new || argument->change > rewrite->changes))
+            error =
+                set(rewrite->kernel, i, argument->size, argument->kind == ARGUMENT_LOCAL ? NULL : argument->value.data);
+    }
+    rewrite->step = error ? NULL : wanted.next;
+    memcpy(rewrite->size, size, sizeof rewrite->size);
+    rewrite->original = given.serial;
+    rewrite->changes = given.changes;
+    return error;
 }
