@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lwstune.model.config import Config
+from lwstune.model.config import Config, size_text
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.guard import Guard
 from lwstune.model.identity import Identity, Origin, Scalar
@@ -61,6 +61,12 @@ def checked(*, radius=3, step=0.5, variant="", family="", origin=Origin.USER, **
         identity=replace(plain.identity, variant=variant, scalars=values, family=family, origin=origin, size=(64, 64)),
         conclusion=plain.conclusion._replace(evidence=both, default_digest="default"),
     )
+
+
+def at_size(size, **options):
+    """A record of the kernel that `size_range` is for."""
+    made = record(f"blur_{size_text(size)}", **options)
+    return replace(made, identity=replace(made.identity, family="f", size=size))
 
 
 def size_range():

@@ -13,7 +13,7 @@ from lwstune.model.config import Config
 from lwstune.model.result import Finalist, Status, Trial
 from lwstune.report import launches
 from lwstune.store.store import Store
-from records import device, program_run, record
+from records import at_size, device, program_run, record, size_range
 from reports import browser, listed, open_row, searched, traces, written
 from rewrite_record import MARKUP, ORIGINAL, REWRITTEN, WORDS, rewritten
 
@@ -51,6 +51,22 @@ def test_sources_without_room_are_left_out(browser, db, monkeypatch):
     monkeypatch.setattr(launches, "MOST_SOURCE_CHARACTERS", len(ORIGINAL))
     with visit(browser, written(db, rewritten()), fragment="#problem=scale_1000") as page:
         assert "no room for its source" in page.inner_text(".launches")
+
+
+def test_a_step_of_a_range_shows_what_the_range_runs(browser, db):
+    store = Store(db)
+    store.save(at_size((256, 256), local_size=(2, 2), time_us=19))
+    store.save_range(device(), size_range())
+    with visit(browser, written(db, at_size((16, 16)))) as page:
+        step, newer = (row.locator("td").all_inner_texts() for row in page.locator("#results tbody tr").all())
+        assert step == ["blur_256x256", "8.00×", "80.0", "10.0", "–", "–", "8x4 VEC=4", "step of a range1 failed"]
+        assert (newer[1], newer[-1]) == ("2.05×", "1 failed")
+        assert sorted(traces(page, "#speedup")[0][1]["x"]) == [2, 2.05, 8]
+        open_row(page, "blur_256x256")
+        assert "runs 8x4 VEC=4, and these are its times. The search below chose 2x2" in page.inner_text(".verdict")
+        page.click(".verdict a")
+        assert page.inner_text("#detail-title") == "blur from 16x16 to 256x256"
+        assert page.locator(".sizes a").all_inner_texts() == ["256x256"]
 
 
 def test_noise_is_not_put_down_to_a_parameter(browser, db):

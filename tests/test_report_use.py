@@ -199,6 +199,16 @@ def test_programs_ranges_and_pipelines(browser, db):
         page.keyboard.press("Escape")
         page.click("#ranges a")
         assert page.locator(".configs td").all_inner_texts() == [
-            *("8x4 VEC=4", "multiples of 4x1", "1", "16x1 VEC=1", "all sizes", "1", "the default", "all sizes", "0")
+            *(
+                "8x4 VEC=4",
+                "sizes that are multiples of 4x1",
+                "1",
+                "16x1 VEC=1",
+                "all sizes",
+                "1",
+                "the default",
+                "all sizes",
+                "0",
+            )
         ]
         assert [trace["y"] for trace in traces(page, ".gains .js-plotly-plot")[0]] == [[8], [2], []]

@@ -1,6 +1,7 @@
 """What `lwstune show` and the frames say of variants, scalars, ranges and sources."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from typer.testing import CliRunner
 import lwstune
 from lwstune.cli.app import app
 from lwstune.model.identity import Scalar
+from lwstune.model.size_range import Part
 from lwstune.store.codec import scalars_text
 from lwstune.store.labels import scalars_label
 from lwstune.store.store import Store
-from records import SOURCE, checked, device, program_run, record, size_range
+from records import SOURCE, at_size, checked, device, program_run, record, size_range
 from rewrite_record import REWRITTEN, WORDS, rewritten
 
 
@@ -91,6 +93,20 @@ def test_a_rewrite_is_told_in_words_with_the_launch_that_it_replaces(db):
     assert f"// {WORDS}: 10.0 us" in text
     assert "// It replaces scale with global size 1000 and the driver's local size." in text
     assert text.endswith(REWRITTEN)
+
+
+def test_a_step_of_a_range_says_what_the_range_runs(db):
+    outside, other = at_size((512, 16)), replace(at_size((16, 16)), device=device("Board"))
+    save(db, at_size((256, 256), local_size=(2, 2)), at_size((30, 30)), outside, other)
+    Store(db).save_range(device(), replace(size_range(), parts=(Part((16, 16), (256, 256), (0, 1)),)))
+    *rows, _ = json.loads(show(db, "--json").stdout)
+    assert {row["config_id"]: (bool(row["range"]), row["local_size"], row["speedup"]) for row in rows} == {
+        "blur_256x256": (True, [8, 4], 8),
+        "blur_30x30": (True, [16, 1], None),
+        "blur_512x16": (False, [8, 4], 2.05),
+        "blur_16x16": (False, [8, 4], 2.05),
+    }
+    assert "step of the range 16x16 to 256x256" in show(db, "blur_30x30").stdout
 
 
 def test_a_programs_name_lists_its_results(db):

@@ -88,3 +88,20 @@ def test_a_parameter_with_many_values_gets_no_credit_for_noise():
     configs = [Config(None, {"MANY": many, "REAL": many % 2 == 0 or many > 20}) for many in range(30)]
     times = [(1 + config.REAL) * random.lognormal(0, 0.1) for config in configs]
     assert importances_of(configs, times)["REAL"] > 0.85
+
+
+def test_a_few_noisy_trials_of_a_large_space_credit_only_what_is_real():
+    random = np.random.default_rng(0)
+    space = list(itertools.product((1, 8, 32, 128), (1, 2, 4, 8), (1, 2, 4), range(4)))
+    runs = []
+    for _ in range(40):
+        configs = [Config((x, y), {"VEC": vec, "IDLE": idle}) for x, y, vec, idle in random.choice(space, 12, False)]
+        runs.append(importances_of(configs, [random.lognormal(0, 0.25) / config.VEC for config in configs]))
+    assert np.mean([each["VEC"] for each in runs]) > 0.6
+    assert np.mean([each["IDLE"] + each["local_x"] + each["local_y"] for each in runs]) < 0.05
+
+
+def test_the_product_of_a_local_size_counts_for_its_axes():
+    configs = [Config(size) for size in itertools.product((1, 4, 16, 64), repeat=2)]
+    shares = importances_of(configs, [1 if x * y == 64 else 2 for x, y in (each.local_size for each in configs)])
+    assert shares == pytest.approx({"local_x": 0.5, "local_y": 0.5, "unexplained": 0}, abs=0.01)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -18,8 +19,8 @@ from lwstune.model.identity import Origin
 from lwstune.store.codec import DEVICE_COLUMNS, parse_config, parse_size, scalars_text
 from lwstune.store.file import Row, locate
 from lwstune.store.labels import config_label, scalars_label
-from lwstune.store.listing import device_names, listing, wanted_size
-from lwstune.store.ranges import StoredRange, range_row, stored_ranges
+from lwstune.store.listing import device_names, figures, listing, wanted_size
+from lwstune.store.ranges import RangeStep, StoredRange, range_row, range_steps, stored_ranges
 
 
 def show(
@@ -43,13 +44,15 @@ def show(
     rows, size_of, params_of = listing(path, pattern, installed), cache(parse_size), cache(json.loads)
     devices, wanted = device_names(path, device), wanted_size(size)
     rows = [row for row in rows if row["device"] in devices and wanted in (None, row["size"])]
+    steps = range_steps(path, (row["problem_id"] for row in rows))
     if source:
-        _print_source(path, pattern, rows)
+        _print_source(path, pattern, rows, steps)
         return
     for row in rows:
         row.update(local_size=size_of(row["local_size"]), params=params_of(row["params"]))
         row["size"] = size_of(row["size"]) if row["size"] else None
-        del row["problem_id"], row["updated_at"]
+        _take_from_range(row, steps.get(row["problem_id"]))
+        del row["problem_id"], row["updated_at"], row["default_local_size"], row["default_params"]
     ranges = [] if size else stored_ranges(path, pattern, device)
     if as_json:
         output.print_json([*rows, *(_plain_range(each, rows[:1]) for each in ranges)])
@@ -69,6 +72,16 @@ def show(
         output.say(f"No result in {path} matches {wanted}." if wanted else nothing)
 
 
+def _take_from_range(row: Row, step: RangeStep | None) -> None:
+    """Makes a step of a range say what the range runs at its size."""
+    row["range"] = step and {"low": step.stored.size_range.low, "high": step.stored.size_range.high}
+    if step:
+        config = step.config or parse_config(row, "default_")
+        row.update(local_size=config.local_size, params=dict(config.params))
+        row.update(time_us=step.time_us, default_time_us=step.default_time_us)
+        row |= figures(step.time_us, step.default_time_us, row["bytes_moved"])
+
+
 def _plain_range(stored: StoredRange, results: list[Row]) -> Row:
     """A range as an entry of the JSON list. It has a result's keys too, so that one loop can read both."""
     row = range_row(stored)
@@ -85,15 +98,16 @@ def _add_notes(rows: list[Row]) -> None:
     alike = Counter(map(key, rows))
     variants = Counter(config_id for config_id, _ in {(row["config_id"], row["variant"]) for row in rows})
     for row in rows:
-        notes = [
-            row["stale"] and "stale",
-            row["guess_only"] and "guess only",
+        notes = [row["stale"] and "stale", row["guess_only"] and "guess only"]
+        calls = [
             # A captured launch's variant is a digest, which says nothing by itself.
             (row["origin"] != Origin.CAPTURED or variants[row["config_id"]] > 1) and row["variant"],
             row["fixed_scalars"] and f"only for {row['fixed_scalars']}",
             alike[key(row)] > 1 and row["scalars"] != row["fixed_scalars"] and f"tuned at {row['scalars']}",
         ]
-        row["note"] = "; ".join(note for note in notes if note)
+        if ends := row["range"]:
+            calls = [f"step of the range {size_text(ends['low'])} to {size_text(ends['high'])}"]
+        row["note"] = "; ".join(filter(None, [*notes, *calls]))
 
 
 def _print_ranges(ranges: list[StoredRange]) -> None:
@@ -107,7 +121,7 @@ def _print_ranges(ranges: list[StoredRange]) -> None:
     output.print_table("Ranges of sizes", headings, cells, range(3, 6))
 
 
-def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
+def _print_source(path: Path, config_id: str | None, rows: list[Row], steps: Mapping[int, RangeStep]) -> None:
     from lwstune.store.evidence import read_evidence
     from lwstune.store.winning_source import launch_text, replaced_launches, winning_source
 
@@ -134,6 +148,9 @@ def _print_source(path: Path, config_id: str | None, rows: list[Row]) -> None:
     print(winning_source(about, evidence[0].launches), end="")
     if row["stale"]:
         output.say("This result is stale: its source or driver has changed since.")
+    if step := steps.get(row["problem_id"]):
+        runs = config_label(step.config) if step.config else "the default"
+        output.say(f"This search was a step in tuning a range of sizes. At this size the range runs {runs}.")
     if len(rows) > 1:
         output.say(f"This is the latest of {len(rows):,} results with this config_id; --device or --size chooses.")
 

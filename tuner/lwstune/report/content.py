@@ -16,12 +16,13 @@ from lwstune.model.source import digest_of
 from lwstune.report.codes import Codes, tuples
 from lwstune.report.details import details
 from lwstune.report.programs import programs
-from lwstune.report.sections import ranges
+from lwstune.report.ranges import described_range
 from lwstune.store.codec import DEVICE_COLUMNS, parse_size
 from lwstune.store.evidence import read_evidence
 from lwstune.store.frames import REGRESSION
 from lwstune.store.labels import config_label, is_of_pipeline
-from lwstune.store.listing import programs_of_results, results_of_programs
+from lwstune.store.listing import figures, programs_of_results, results_of_programs
+from lwstune.store.ranges import RangeStep, range_steps, stored_ranges
 from lwstune.store.tables import Selection, Tables, read_tables
 
 MOST_TRIALS = 1_000_000  # only the newest problems have their details in the page
@@ -56,13 +57,19 @@ def page_content(path: Path, selection: Selection) -> Content:
         detailed = newest_first[newest_first.trials.cumsum() <= MOST_TRIALS]
         trials = tables.trials(samples=False, problem_ids=detailed.problem_id.tolist())
     evidence = read_evidence(path, detailed.problem_id[detailed.origin != Origin.BUILTIN])
+    steps = range_steps(path, rows.problem_id.tolist())
+    ranges = [*stored_ranges(path, selection.pattern, selection.device), *(each.stored for each in steps.values())]
     config_ids = set(rows.config_id.tolist())
     bandwidths = dict(tuples(rows.dropna(subset="copy_gbps"), ["on", "copy_gbps"]))
     shown = rows[_ROW].round({"share_of_copy": 4, "tuned_at": 0})
     overview = {
         "programs": programs(path, selection, config_ids, devices),
         "programs_of": [each for each in programs_of_results(path).items() if each[0] in config_ids],
-        "ranges": ranges(path, selection, devices),
+        "ranges": [
+            {**described_range(each), "on": devices[each.device]}
+            for each in {each.id: each for each in ranges}.values()
+        ],
+        "range_steps": {number: _step(each) for number, each in steps.items()},
         "devices": [{**key._asdict(), "copy_gbps": bandwidths.get(on)} for key, on in devices.items()],
         "pattern": selection.pattern,
         "device_name": selection.device,
@@ -95,6 +102,13 @@ def _rows(tables: Tables, devices: Codes) -> pd.DataFrame:
         trials=counts.trials.to_numpy(),
         failures=counts.failures.to_numpy(),
     )
+
+
+def _step(step: RangeStep) -> dict[str, Any]:
+    times = {"time_us": step.time_us, "default_time_us": step.default_time_us}
+    config = step.config and config_label(step.config)
+    speedup = figures(step.time_us, step.default_time_us, None)["speedup"]
+    return {"range": step.stored.id, "size": step.size, "config": config, "speedup": speedup, **times}
 
 
 def _with_regressions(results: pd.DataFrame) -> pd.DataFrame:

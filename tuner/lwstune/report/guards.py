@@ -16,6 +16,7 @@ _MOST_NAMED = 3
 def guards_label(guards: Sequence[Guard]) -> str:
     """Says which sizes and arguments the guards allow."""
     labels = list(dict.fromkeys(map(_guard_label, guards)))
+    labels = [each for each in labels if not any(each.startswith(f"{wider} ") for wider in labels)]
     more = [f"and {len(labels) - _MOST_NAMED:,} more"] if len(labels) > _MOST_NAMED else []
     return "; ".join([*labels[:_MOST_NAMED], *more])
 
@@ -24,14 +25,17 @@ def _guard_label(guard: Guard) -> str:
     if guard.has_one_size:
         parts = [f"the size {size_text(guard.low)}"]
     else:
-        limits = (each for each in guard.remainders if len(each.allowed) < math.prod(each.moduli))
-        parts = [f"sizes from {size_text(guard.low)} to {size_text(guard.high)}", *map(_remainders_label, limits)]
+        parts = [f"sizes from {size_text(guard.low)} to {size_text(guard.high)}"]
+        parts += filter(None, map(remainders_label, guard.remainders))
     fixed = [f"arg{number}" for number, value in guard.scalars if not isinstance(value, Computed)]
     return " ".join(parts) + (f", with the same {', '.join(fixed)}" if fixed else "")
 
 
-def _remainders_label(remainders: Remainders) -> str:
+def remainders_label(remainders: Remainders) -> str:
+    """Gives words to follow "sizes", or none if all sizes are allowed."""
     of, moduli, allowed = remainders
+    if len(allowed) == math.prod(moduli):
+        return ""
     if of != AXES[: len(of)]:
         return "that fill its work-groups" if remainders == Remainders.none(of, moduli) else "that suit it"
     if remainders == Remainders.none(of, moduli):

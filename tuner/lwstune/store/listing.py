@@ -106,6 +106,7 @@ def listing(path: Path, pattern: str | None = None, installed: Collection[Device
         path,
         "SELECT platform, device, driver, device_version, compute_units, kernel, config_id, variant, scalars,"
         " fixed_scalars, origin, digest, local_size, params, time_us, default_time_us, bytes_moved, superseded,"
+        " default_local_size, default_params,"
         " (SELECT size FROM problems WHERE id = problem_id) AS size,"
         f" rules_version, problem_id, updated_at FROM winners WHERE {MATCHES_OR_LISTED}"
         " ORDER BY device, driver, compute_units, config_id, variant, updated_at",

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from lwstune.model.config import Config, Size
 from lwstune.model.device import DeviceKey
 from lwstune.model.rule import RULES_VERSION
 from lwstune.model.size_range import SizeRange
-from lwstune.store.codec import DEVICE_COLUMNS, parse_device
+from lwstune.store.codec import DEVICE_COLUMNS, parse_device, parse_size
 from lwstune.store.evidence import source_reader
-from lwstune.store.file import Row, reading, rows_of
+from lwstune.store.file import Row, query, reading, rows_of
 from lwstune.store.listing import device_names, loose
 from lwstune.store.range_codec import parse_range
 
@@ -20,6 +22,11 @@ _RANGES = (
     " FROM size_ranges r JOIN drivers d USING (device_id) WHERE kernel = :pattern OR kernel GLOB :pattern"
     " ORDER BY device, driver, kernel, tuned_at"
 )
+# A range runs in place of the results that are older than it, and the newest range comes last.
+_EARLIER_RESULTS = (
+    "SELECT problem_id, size, r.rowid AS range_id FROM size_ranges r JOIN problems p USING (device_id, kernel, digest,"
+    " family) JOIN results s ON problem_id = p.id WHERE s.tuned_at <= r.tuned_at AND size != '' ORDER BY r.tuned_at"
+)
 
 
 class StoredRange(NamedTuple):
@@ -27,6 +34,16 @@ class StoredRange(NamedTuple):
     device: DeviceKey
     size_range: SizeRange
     stale: bool  # it has been superseded, or passed only the checks of another release
+
+
+class RangeStep(NamedTuple):
+    """What a range runs at the size of an older result. The times are None unless the range has timed that size."""
+
+    stored: StoredRange
+    size: Size
+    config: Config | None  # None for the default
+    time_us: float | None
+    default_time_us: float | None
 
 
 def range_row(stored: StoredRange) -> Row:
@@ -54,3 +71,25 @@ def stored_ranges(
             size_range = parse_range(row["description"], source_of if with_rules and not is_outdated else None)
             found.append(StoredRange(row["id"], parse_device(row), size_range, is_outdated or bool(row["stale"])))
         return found
+
+
+def range_steps(path: Path, problem_ids: Iterable[int]) -> dict[int, RangeStep]:
+    """Finds those of the problems whose own winners do not run, because a range has been tuned over them since."""
+    wanted = set(problem_ids)
+    rows = [row for row in query(path, _EARLIER_RESULTS, {}) if row["problem_id"] in wanted]
+    ranges = {each.id: each for each in stored_ranges(path)} if rows else {}
+    return {
+        row["problem_id"]: _step(stored, size)
+        for row in rows
+        if (stored := ranges.get(row["range_id"])) and (size := parse_size(row["size"])) and size in stored.size_range
+    }
+
+
+def _step(stored: StoredRange, size: Size) -> RangeStep:
+    size_range, configs = stored.size_range, stored.size_range.configs
+    if measured := next((each for each in size_range.measured if each.size == size), None):
+        number, default_us = size_range.winner_at(measured), measured.default_time_us
+        times = (default_us if number is None else measured.times_us[number], default_us)
+        return RangeStep(stored, size, None if number is None else configs[number].config, *times)
+    serving = (configs[number] for number in size_range.ranking_at(size))
+    return RangeStep(stored, size, next((each.config for each in serving if size in each.coverage), None), None, None)

@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("overview-data").textContent);
 const { devices, programs, ranges } = report;
 const rows = report.columns.key.map((_, number) => {
-  const row = { number };
+  const row = {};
   for (const name in report.columns) row[name] = report.columns[name][number];
   return row;
 });
@@ -107,6 +107,14 @@ for (const row of rows) {
   // A captured launch's variant is a digest, which says nothing by itself.
   const telling = row.origin !== "captured" || rowsOfId.get(row.config_id).some((other) => other.variant !== row.variant);
   Object.assign(row, { programs: programsOf.get(row.config_id) ?? [], calls: callsOf({ variant: telling && row.variant, fixed_scalars: row.fixed_scalars }) });
+}
+// A range runs in place of an older result, so such a row takes the range's config and times.
+const rangeOfId = new Map(ranges.map((range) => [range.id, Object.assign(range, { steps: [] })]));
+for (const row of rows.filter((each) => report.range_steps[each.problem_id])) {
+  const step = report.range_steps[row.problem_id], range = rangeOfId.get(step.range);
+  const unknown = { gbps: null, share_of_copy: null, previous_us: null, regression: false };
+  Object.assign(row, step, unknown, { range, config: step.config ?? row.default, searched: row.config, calls: callsOf(range), scalars: "" });
+  range.steps.push(row);
 }
 for (const alike of groupBy(rows.filter((row) => row.scalars), (row) => JSON.stringify([row.on, row.config_id, row.calls, row.stale])).values()) {
   if (new Set(alike.map((row) => row.scalars)).size === 1) continue;

@@ -17,10 +17,10 @@ let detail;
 
 function configOf(problem, code) {
   const [config, extents, params] = detail.configs[code];
-  return { code, config, extents, ...detail.params[params], isWinner: code === problem.winner_code, isDefault: code === problem.default_code };
+  return { code, config, extents, ...detail.params[params], isWinner: code === problem.winner_code, isDefault: code === problem.default_code, isStep: Boolean(problem.range) };
 }
 
-const configCell = (each) => [`${each.config} `, each.isWinner && mark("winner", "good"), each.isDefault && mark("default")];
+const configCell = (each) => [`${each.config} `, each.isWinner && (each.isStep ? mark("best in this search") : mark("winner", "good")), each.isDefault && mark("default")];
 
 function trialsOf(problem) {
   const columns = detail.trials;
@@ -52,11 +52,11 @@ function fillDetail(row) {
   }
   const problem = { ...row, ...detail.problems[row.problem_id] };
   const trials = trialsOf(problem), timed = trials.filter((trial) => trial.time_us), finalists = finalistsOf(problem);
-  const heat = trials.length > 0 && heatPanel(trials), progress = timed.length > 0 && progressPanel(problem, timed);
-  const change = problem.launches && launchesPanel(problem.launches);
+  const heat = trials.length > 0 && heatPanel(trials, problem.importances ?? []), progress = timed.length > 0 && progressPanel(problem, timed);
+  const change = problem.launches && !row.range && launchesPanel(problem.launches);
   const pair = (...panels) => panels.some(Boolean) && element("div", { className: "pair" }, panels);
   fillDialog(row.config_id, about, [
-    summaryPanel(row, whyNotFaster(timed, finalists), transformsOf(problem)),
+    summaryPanel(row, row.range ? [] : whyNotFaster(timed, finalists), row.range ? [] : transformsOf(problem)),
     change?.panel,
     heat.panel,
     pair(progress.panel, finalists.length > 0 && finalistsPanel(finalists)),
@@ -76,9 +76,16 @@ function fillDialog(title, about, panels) {
 function verdict(row) {
   if (row.origin === "imported") return ["Imported from a tuner file, with the local size ", code(row.config), " and no times."];
   if (!row.config) return ["No config has won: all failed, or the search was stopped before its final round."];
+  if (row.range) return stepVerdict(row);
   const isCaptured = row.origin === "captured" && !row.guess_only;
   if (row.config === row.default) return [...(isCaptured ? ["The program's own launch"] : ["The default, ", code(row.default), ","]), " stays: nothing was clearly faster."];
   return isCaptured ? ["This beat the program's own launch: ", element("b", {}, row.config), "."] : [code(row.config), " beat the default, ", code(row.default), "."];
+}
+
+function stepVerdict(row) {
+  const range = link(addressOfRange(row.range), `the range ${rangeText(row.range)}`);
+  const apart = row.searched !== row.config && [" The search below chose ", code(row.searched), ", which does not run: the range keeps a few configs that do well at many sizes."];
+  return ["At this size ", range, " runs ", code(row.config), row.time_us ? ", and these are its times." : ", which it has not timed here.", ...(apart || [])];
 }
 
 function summaryPanel(row, reasons, transforms = []) {
@@ -103,7 +110,7 @@ function importancesPanel(shares, trial) {
   if (!shares.length) return made(note("Too few trials passed to tell."));
   const rest = shares.at(-1), varied = shares.slice(0, -1), isClear = ([, share]) => share >= 0.005;
   const idle = varied.filter((each) => !isClear(each)).map(([name]) => name).join(", ");
-  if (!varied.some(isClear)) return made(element("p", { className: "reason" }, `Nothing clearly mattered: noise could explain all the differences between the trials. They varied ${idle}.`));
+  if (!varied.some(isClear)) return made(element("p", { className: "reason" }, `Nothing clearly mattered: the trials are too few, or their times too alike, to tell a parameter's effect from noise. They varied ${idle}.`));
   const columns = [
     { title: "Parameter", className: "config", value: ([name]) => [...breakable(name), meaningOf(name, trial) && note(meaningOf(name, trial))] },
     { title: "", className: "bars", cell: (each) => bar(each[1], each === rest ? "before" : "") },
@@ -132,8 +139,7 @@ function trialsPanel(problem, trials) {
     { ...time, title: "Against the fastest", className: "number wide", cell: (trial) => times(trial.time_us / best || null) },
   ];
   const made = panel("trials", "Trials", counts && note(`Configs: ${counts}.`), remarks.map((remark) => note(`${remark}.`)));
-  const table = pagedTable(made, columns, { sortBy: time, onchange: (view) => table.show(trials, view) });
-  table.show(trials, {});
+  localTable(made, columns, trials, { sortBy: time });
   const statuses = new Set(trials.map((trial) => trial.status));
   made.append(glossary([...Object.entries(STATUSES).filter(([status]) => statuses.has(status)), ...(trials.some((trial) => namesDriver(trial.config)) ? [DRIVERS_SIZE] : [])]));
   return made;

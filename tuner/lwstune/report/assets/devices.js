@@ -3,9 +3,16 @@
 const MOST_BARS = 12;
 const MOST_DOTS = 600;
 
+// A range counts by the sizes that it has timed, of which its steps are only some.
+const sizesOf = (range) => range.measured.map(({ size, default_us, time_us, winner }) => ({
+  range, on: range.on, stale: range.stale, kernel: range.kernel, digest: range.key, programs: [], config_id: `${range.kernel} at ${size.join("x")}`,
+  config: range.configs[winner]?.config ?? "the default", default_time_us: default_us, time_us, speedup: default_us / time_us,
+}));
+const timedOfDevice = groupBy([...rows.filter((row) => row.speedup && !row.range), ...ranges.flatMap(sizesOf)], (row) => row.on);
+
 // A device whose driver was replaced has only stale results, and they are still what there is to show of it.
 function timedOn(on) {
-  const timed = rows.filter((row) => row.on === on && row.speedup);
+  const timed = timedOfDevice.get(on) ?? [];
   return timed.some((row) => !row.stale) ? timed.filter((row) => !row.stale) : timed;
 }
 
@@ -42,7 +49,7 @@ const isDeviceUnknown = () => Boolean(address.device) && chosenDevice() == null;
 const isOnChosenDevice = (item) => (chosenDevice() ?? item.on) === item.on;
 
 function busiestDevice() {
-  const current = devices.map((_, on) => rows.filter((row) => row.on === on && row.speedup && !row.stale).length);
+  const current = devices.map((_, on) => timedOn(on).filter((row) => !row.stale).length);
   return current.indexOf(most(current));
 }
 
@@ -67,19 +74,22 @@ function drawChart(id, timed, otherwise, chart) {
   const dots = [...timed].sort((a, b) => b.speedup - a.speedup).filter((_, rank) => rank % step === 0);
   const thinned = step > 1 ? ` Dots show ${whole(dots.length)} of ${whole(timed.length)}; the table has all.` : "";
   byId(`${id}-note`).textContent = chart(target, timed, dots) + thinned;
-  target.on("plotly_click", ({ points: [point] }) => point.customdata != null && go(addressOf(rows[point.customdata])));
+  target.on("plotly_click", ({ points: [point] }) => {
+    const dot = dots[point.customdata];
+    if (dot) go(dot.range ? addressOfRange(dot.range) : addressOf(dot));
+  });
 }
 
 function dotTrace(dots, more) {
   const hover = (row) => hoverText(nameOf(row), row.config, `${micros(row.default_time_us)} → ${micros(row.time_us)}, ${times(row.speedup)}`);
   const marker = { color: colour("accent"), size: dots.length > 100 ? 5 : 8, opacity: 0.8 };
-  return { mode: "markers", marker, cliponaxis: false, hovertext: dots.map(hover), customdata: dots.map((row) => row.number), ...more };
+  return { mode: "markers", marker, cliponaxis: false, hovertext: dots.map(hover), customdata: [...dots.keys()], ...more };
 }
 
 // Kernels that share only a name stay apart. A label then names the program, or else the source's digest.
 function kernelsOf(timed) {
   const kernels = [...groupBy(timed, (row) => `${row.digest} ${row.kernel}`).values()].map((members) => ({ name: members[0].kernel, members }));
-  const suffixes = [({ programs: [program] }) => (program ? ` in ${program}` : ""), ({ digest }) => ` (source ${digest.slice(0, 4)})`];
+  const suffixes = [({ programs: [program], range }) => (range ? ` from ${rangeText(range)}` : program ? ` in ${program}` : ""), ({ digest }) => ` (source ${digest.slice(0, 4)})`];
   for (const suffix of suffixes) {
     const namesakes = [...groupBy(kernels, (kernel) => kernel.name).values()].filter((group) => group.length > 1).flat();
     for (const kernel of namesakes) kernel.name += suffix(kernel.members[0]);
@@ -97,20 +107,20 @@ function speedupChart(target, timed, dots) {
     groups.push({ name: `${whole(rest.length)} others`, members, mean: geometricMean(members.map((row) => row.speedup)) });
   }
   const place = new Map(groups.flatMap((group, position) => group.members.map((row) => [row, position])));
-  const scatter = (row) => (each ? 0 : (((row.number * 0.618) % 1) - 0.5) * 0.45);
+  const scatter = (number) => (each ? 0 : (((number * 0.618) % 1) - 0.5) * 0.45);
   const bars = {
     type: "bar", orientation: "h", base: 1, width: 0.62, marker: { color: colour("soft") },
     x: groups.map((group) => group.mean - 1), y: groups.map((_, position) => position),
   };
   const spare = Math.max(0, 4 - groups.length) / 2;
-  plot(target, [bars, dotTrace(dots, { x: dots.map((row) => row.speedup), y: dots.map((row) => place.get(row) + scatter(row)) })], {
+  plot(target, [bars, dotTrace(dots, { x: dots.map((row) => row.speedup), y: dots.map((row, number) => place.get(row) + scatter(number)) })], {
     margin: { l: 8, r: 48, t: 12, b: 8 },
     xaxis: { ...logAxis([1, 2.2, ...dots.map((row) => row.speedup), groups.at(-1).mean], "×"), title: "default time / tuned time" },
     yaxis: namedAxis(shortenedApart(groups.map((group) => group.name), labelRoom(target)), { range: [groups.length - 0.5 + spare, -0.5 - spare] }),
     shapes: [rule({ yref: "paper", y0: 0, y1: 1, x0: 1, x1: 1 })],
     annotations: figuresAtRight(groups.map((group) => times(group.mean))),
   });
-  return each ? "Click a dot to open its result." : "A dot is a problem; a bar is its kernel's geometric mean.";
+  return each ? "Click a dot to open its result." : "A dot is a problem, or a size of a range; a bar is its kernel's geometric mean.";
 }
 
 function bandwidthChart(target, timed, dots) {

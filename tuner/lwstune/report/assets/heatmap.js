@@ -17,11 +17,11 @@ function freeParameters(trials) {
   return [...names].filter((name) => varies(trials, name) && !(varies(sized, name) && [0, 1, 2].some((axis) => isAxis(name, axis))));
 }
 
-function heatPanel(trials) {
+function heatPanel(trials, shares) {
   const across = horizontalParameter(trials), free = freeParameters(trials).filter((name) => name !== across);
   const maps = element("div", { className: "facets" }), remark = note();
   const choice = element("select", { ariaLabel: "Parameter", onchange: () => go({ split: choice.value }, "replace") }, free.map((name) => new Option(name, name)));
-  const usual = free.find((name) => /vec/i.test(name)) ?? free.find((name) => VECTOR_WIDTH.test(name)) ?? free[0];
+  const usual = free.find((name) => /vec/i.test(name)) ?? shares.find(([name, share]) => share && free.includes(name))?.[0] ?? free.find((name) => VECTOR_WIDTH.test(name)) ?? free[0];
   const reading = element("p", { className: "reading note", role: "status" }, "Point at a cell, or tab to a map and use the arrow keys, to read its time.");
   const timings = trials.map((trial) => trial.time_us).filter(Boolean), best = least(timings);
   const shading = { best, slowest: SLOWEST_SHADES.find((ratio) => most(timings) <= best * ratio) ?? SLOWEST_SHADES.at(-1) };
@@ -30,7 +30,7 @@ function heatPanel(trials) {
   const legend = element(
     "div", { className: "controls note" },
     free.length > 1 && element("label", {}, "Split by ", choice),
-    element("span", {}, "best ", scale, ` ${shading.slowest}× or slower`), element("span", {}, "★ winner"), element("span", {}, "✕ failed"),
+    element("span", {}, "best ", scale, ` ${shading.slowest}× or slower`), element("span", {}, trials[0].isStep ? "★ best in this search" : "★ winner"), element("span", {}, "✕ failed"),
   );
 
   function draw() {

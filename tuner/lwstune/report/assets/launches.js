@@ -1,13 +1,16 @@
 // What a winner launches, and the launch and the source that it replaces.
 
-const LOCKSTEP = ["in lockstep", "one new work-item runs several of the original's together, statement by statement, so that they share loads and fill vectors"];
+const TERMS = [
+  ["in lockstep", "one new work-item runs several of the original's together, statement by statement, so that they share loads and fill vectors"],
+  ["grid-stride loop", "a loop in which each of a few work-items steps through the data by the global size"],
+];
 
 // Explains each of the rewriter's parameters that the winner has changed.
 function transformsOf(problem) {
   if (problem.winner_code == null || problem.default_code == null) return [];
   const winner = configOf(problem, problem.winner_code), standard = configOf(problem, problem.default_code);
   const changed = winner.values.filter(([name, value]) => name !== "rewritten" && value !== valueOf(standard, name) && meaningOf(name, winner));
-  return [...changed.map(([name, value]) => [`${name}=${value}`, meaningOf(name, winner)]), ...(winner.rewriter && winner.config.includes(LOCKSTEP[0]) ? [LOCKSTEP] : [])];
+  return [...changed.map(([name, value]) => [`${name}=${value}`, meaningOf(name, winner)]), ...TERMS.filter(([words]) => winner.rewriter && winner.config.includes(words))];
 }
 
 function launchesPanel({ before, after, rewrites, rules }) {

@@ -41,9 +41,7 @@ function programPanel(program) {
       element("div", { className: "totals" }, comparison && beforeAndAfter("Whole process", comparison.wall.plain * 1e6, comparison.wall.tuned * 1e6, comparison.within_noise), after > 0 && beforeAndAfter("Kernels", before, after)),
     ),
   );
-  const table = pagedTable(made, columns.filter(Boolean), { sortBy: share, pageRows: KERNEL_ROWS, onchange: (view) => table.show(kernels, view) });
-  table.show(kernels, {});
-  return made;
+  return localTable(made, columns.filter(Boolean), kernels, { sortBy: share, pageRows: KERNEL_ROWS });
 }
 
 const beforeAndAfter = (name, before, after, isNoise) =>

@@ -1,6 +1,7 @@
 // Winners over ranges of sizes.
 
 const sizeText = (size) => size.join("x");
+const rangeText = ({ low, high }) => `${sizeText(low)} to ${sizeText(high)}`;
 const addressOfRange = (range) => ({ ...NO_DETAIL, range: range.kernel, key: range.key });
 const elementCount = (size) => size.reduce((product, extent) => product * extent);
 
@@ -16,7 +17,7 @@ function rangesTable() {
   const columns = [
     { title: "Kernel", className: "id", value: (range) => range.kernel, cell: (range) => [link(addressOfRange(range), range.kernel), ...underName(range, callsOf(range))] },
     deviceColumn,
-    { title: "Sizes", className: "config", value: (range) => `${sizeText(range.low)} to ${sizeText(range.high)}` },
+    { title: "Sizes", className: "config", value: rangeText },
     speedup,
     count("Configs", "configs"),
     count("Sizes timed", "measured"),
@@ -37,7 +38,7 @@ function fillRange(range) {
   const swatches = new Map(configs.map((config) => [config, element("span", { className: "swatch" })]));
   const hover = (each) => hoverText(sizeText(each.size), each.config, `${micros(each.default_us)} → ${micros(each.time_us)}, ${times(each.speedup)}`);
 
-  function chart(name, title, about, [x, xTitle], [y, yTitle, ySuffix, yAlso = []]) {
+  function chart(name, title, about, [x, xTitle], [y, yTitle, ySuffix, yAlso = []], shapes = () => []) {
     const target = element("div");
     const dots = (config) => ({
       mode: "markers", cliponaxis: false, marker: { color: shade(config), size: 11, opacity: 0.9, symbol: config.number == null ? "circle-open" : "circle" },
@@ -46,36 +47,47 @@ function fillRange(range) {
     const draw = () => plot(target, configs.map(dots), {
       xaxis: { ...logAxis(measured.map(x)), title: xTitle },
       yaxis: { ...logAxis([...measured.map(y), ...yAlso], ySuffix), title: yTitle },
+      shapes: shapes(),
     });
     return { panel: panel(name, title, note(about), target), draw };
   }
   const axes = range.low.length, extent = (axis) => [(each) => each.size[axis], `size along ${"xyz"[axis]}`];
+  const parts = range.parts.map(([low, high, ranking]) => ({ low, high, ranking: [...ranking.map((number) => configs[number]), configs.at(-1)] }));
+  const boxes = () => parts.map(({ low, high, ranking: [first] }) => ({
+    type: "rect", layer: "below", x0: low[0] - 0.5, x1: high[0] + 0.5, y0: low[1] - 0.5, y1: high[1] + 0.5, fillcolor: shade(first), opacity: 0.18, line: { width: 0 },
+  }));
   const charts = [
-    axes > 1 && chart("winners", "Winners", `A dot is a size that was timed, in its winner's colour.${axes > 2 ? " The table gives z." : ""}`, extent(0), extent(1)),
-    chart("gains", "Speed-up over the default", "Any other size runs the best config of the nearest dot that is right for it.",
+    axes > 1 && chart("winners", "Winners", `A dot is a size that was timed, in its winner's colour. ${axes > 2 ? "The table gives z." : "An area has the colour of the first config that its sizes try."}`, extent(0), extent(1), axes === 2 ? boxes : undefined),
+    chart("gains", "Speed-up over the default", "A dot is a size that was timed, in its winner's colour.",
       [(each) => elementCount(each.size), axes > 1 ? "elements" : "size"], [(each) => each.speedup, "default time / tuned time", "×", [1]]),
   ].filter(Boolean);
 
   const configColumns = [
     { title: "Config", className: "config", cell: (config) => [swatches.get(config), config.config] },
-    { title: "Right for", className: "config", cell: (config) => config.serves },
+    { title: "Checked for", className: "config", cell: (config) => config.serves },
     { title: "Sizes won", className: "number", cell: (config) => whole(wonBy(config).length) },
   ];
   const figure = (title, key, spell, more = "") => ({ title, className: `number ${more}`, value: (each) => each[key], cell: (each) => spell(each[key]) });
-  const bySize = { title: "Size", value: (each) => elementCount(each.size), cell: (each) => sizeText(each.size) };
+  function stepLink(size) {
+    const step = range.steps.find((row) => sizeText(row.size) === size);
+    return step ? link(addressOf(step), size) : size;
+  }
+  const bySize = { title: "Size", value: (each) => elementCount(each.size), cell: (each) => stepLink(sizeText(each.size)) };
   const sizeColumns = [
     bySize, { title: "Winner", className: "config", value: (each) => each.config },
     figure("Speed-up", "speedup", gain), figure("Default µs", "default_us", amount, "wide"), figure("Tuned µs", "time_us", amount),
   ];
-  const sizesPanel = panel("sizes", "Sizes timed");
-  const table = pagedTable(sizesPanel, sizeColumns, { sortBy: bySize, onchange: (view) => table.show(measured, view) });
-  table.show(measured, {});
+
+  const tried = ({ ranking }) => ranking.map((config) => config.config).join(", else ");
+  const partColumns = [{ title: "Sizes", className: "config", value: rangeText }, { title: "Config", className: "config", value: tried }];
+  const partsPanel = panel("parts", "What runs where", note("A size runs the first of its configs that was checked for it, and that the kernel's constraints allow."));
 
   const summary = figures([["Mean speed-up", times(range.speedup)], ["Best", times(most(measured.map((each) => each.speedup)))], ["Sizes timed", whole(measured.length)]]);
-  fillDialog(`${range.kernel} from ${sizeText(range.low)} to ${sizeText(range.high)}`, [callsOf(range), devices[range.on].name, devices[range.on].about], [
-    element("section", { className: "panel configs" }, summary, ageMarks(range), plainTable(configColumns, configs)),
+  fillDialog(`${range.kernel} from ${rangeText(range)}`, [callsOf(range), devices[range.on].name, devices[range.on].about], [
+    element("section", { className: "panel configs" }, summary, ageMarks(range), plainTable(configColumns, configs), range.notes.map((text) => note(`${text}.`))),
     element("div", { className: "pair" }, charts.map((each) => each.panel)),
-    sizesPanel,
+    localTable(panel("sizes", "Sizes timed"), sizeColumns, measured, { sortBy: bySize }),
+    parts.length > 0 && localTable(partsPanel, partColumns, parts),
   ]);
   return [...charts.map((each) => each.draw), () => swatches.forEach((swatch, config) => (swatch.style.background = shade(config)))];
 }

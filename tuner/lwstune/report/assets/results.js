@@ -10,6 +10,7 @@ function marksOf(row) {
     !row.config && mark("no result", "bad"),
     row.guess_only && mark("guess only", "warn"),
     row.origin === "imported" && mark("imported"),
+    row.range && mark("step of a range"),
     row.pipeline && mark("pipeline"),
     row.failures > 0 && mark(`${whole(row.failures)} failed`),
   ];

@@ -78,6 +78,13 @@ function pagedTable(parent, columns, { sortBy, open, onchange, pageRows = PAGE_R
   return { show };
 }
 
+// A table that forgets its sorting and page when it is closed.
+function localTable(parent, columns, items, options = {}) {
+  const table = pagedTable(parent, columns, { ...options, onchange: (view) => table.show(items, view) });
+  table.show(items, {});
+  return parent;
+}
+
 // A table whose sorting and page are in the address, under names that start with `prefix`.
 function addressedTable(parent, columns, { prefix, filters, items, ...options }) {
   const [sort, page] = [`${prefix}sort`, `${prefix}page`];

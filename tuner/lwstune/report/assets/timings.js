@@ -17,6 +17,7 @@ function progressPanel(row, timed) {
       { ...points(dots), mode: "markers", marker: { color: colour("muted"), size: 5, opacity: 0.45 } },
       { ...points([...records, { ...records.at(-1), number: row.trials }]), ...steps },
     ], {
+      margin: { l: 8, r: 12, t: 22, b: 8 },
       xaxis: { title: "trial", tickformat: "d", dtick: row.trials < 10 ? 1 : undefined },
       yaxis: { ...logAxis(timed.map((trial) => trial.time_us)), title: "µs in the search" },
       shapes: standard.map((time) => levelAt(time, "default")),
@@ -45,7 +46,7 @@ function finalistsPanel(finalists) {
   );
   return panel(
     "finalists", "Finalists",
-    note("The best trials and the default, timed again in turn: median, quartiles and range. These times give the speed-up."),
+    note("The best trials and the default, timed again in turn: median, quartiles and range.", !finalists[0].isStep && " These times give the speed-up."),
     element("ol", {}, finalists.map(line)),
     element("p", { className: "note axis" }, [micros(low), isWide && "log scale", micros(high)].filter(Boolean).map((text) => element("span", {}, text))),
   );
