@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -99,7 +99,7 @@ def _add_notes(rows: list[Row]) -> None:
     variants = Counter(config_id for config_id, _ in {(row["config_id"], row["variant"]) for row in rows})
     for row in rows:
         notes = [row["stale"] and "stale", row["guess_only"] and "guess only"]
-        calls = [
+        calls: list[Any] = [
             # A captured launch's variant is a digest, which says nothing by itself.
             (row["origin"] != Origin.CAPTURED or variants[row["config_id"]] > 1) and row["variant"],
             row["fixed_scalars"] and f"only for {row['fixed_scalars']}",
