@@ -29,9 +29,8 @@ from lwstune.compiler.rewriter import Rewriter
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
 from lwstune.model.config import params_text
-from lwstune.model.data import Binding
 from lwstune.model.device import Device
-from lwstune.model.launch import Argument, Launch, Local, Memory, Sampler, Variant
+from lwstune.model.launch import Argument, Binding, Launch, Local, Memory, Sampler, Variant
 from lwstune.opencl.build import build
 from lwstune.opencl.front_end import program_of
 from real_sources import PROJECTS, Kernel
@@ -52,15 +51,14 @@ class Outcome:
 def check(queue: cl.CommandQueue, kernels: Iterable[Kernel], most_rewrites: int | None = None) -> Outcome:
     """With `most_rewrites`, it builds only so many of each kernel's, chosen at random."""
     outcome, device = Outcome(), Device.of(queue.device)
-    for kernel in kernels:
+    for variant, recorded, memory in kernels:
         outcome.kernels += 1
-        variant = variant_of(kernel)
         try:
             program = program_of(queue, variant)
         except Untouched as reason:
             outcome.untyped.append(f"{variant.entry}: {reason}")
             continue
-        launch, bindings = launch_of(kernel, program)
+        launch, bindings = (recorded, memory) if recorded else made_up_launch(variant, program)
         try:
             rewriters = [Rewriter(program, launch, bindings, replace(device, kind=kind)) for kind in ("cpu", "gpu")]
         except Untouched as reason:
@@ -80,22 +78,15 @@ def check(queue: cl.CommandQueue, kernels: Iterable[Kernel], most_rewrites: int 
     return outcome
 
 
-def variant_of(kernel: Kernel) -> Variant:
-    return kernel if isinstance(kernel, Variant) else Variant(kernel.source, kernel.kernel)
-
-
-def launch_of(kernel: Kernel, program: Program) -> tuple[Launch, tuple[Binding, ...]]:
-    """The launch that was recorded, or else one that suits the kernel's parameters."""
-    if not isinstance(kernel, Variant):
-        launch = Launch(variant_of(kernel), kernel.size, kernel.local_size, kernel.arguments, kernel.offset)
-        return launch, kernel.bindings
+def made_up_launch(variant: Variant, program: Program) -> tuple[Launch, tuple[Binding, ...]]:
+    """One that suits the kernel's parameters. It is never run."""
     axes = [literal(each.arguments[0]) for each in find(program, Builtin) if each.name in WORK_ITEM and each.arguments]
     local_size = (8, 8, 2) if 2 in axes else (16, 8) if 1 in axes else (64,)
     for attribute in program.kernel.attributes:
         if attribute.startswith("reqd_work_group_size"):
             local_size = tuple(map(int, attribute.partition("(")[2].rstrip(")").split(",")))
     arguments = tuple(argument_for(number, each) for number, each in enumerate(program.kernel.parameters))
-    launch = Launch(kernel, tuple(32 * extent for extent in local_size), local_size, arguments)
+    launch = Launch(variant, tuple(32 * extent for extent in local_size), local_size, arguments)
     return launch, tuple(Binding(number, 0, 1 << 24) for number in range(len(arguments)))
 
 
@@ -118,7 +109,7 @@ def kernels_of(project: str, queue: cl.CommandQueue, folder: Path) -> list[Kerne
     if not listed.exists():
         listed.parent.mkdir(parents=True, exist_ok=True)
         found = PROJECTS[project](queue, listed.parent)
-        distinct = {(variant_of(each).entry, variant_of(each).source.text): each for each in found}
+        distinct = {(each.variant.entry, each.variant.source.text): each for each in found}
         listed.write_bytes(pickle.dumps(list(distinct.values())))
     return pickle.loads(listed.read_bytes())
 

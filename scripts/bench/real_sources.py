@@ -16,21 +16,19 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 import rewrite_programs
 from lwstune.capture import capture_file, layer
-from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.compiler.frontend.tokens import as_directive, logical_lines
 from lwstune.compiler.sources import with_headers
 from lwstune.errors import KernelError
-from lwstune.model.launch import Variant
+from lwstune.model.launch import Binding, Launch, Variant
 from lwstune.model.source import Source
 from lwstune.opencl.build import build
-
-Kernel = Variant | RecordedLaunch
 
 _KERNEL = re.compile(r"\b(?:__)?kernel\b")
 _MISSING = re.compile(r"(?:undeclared identifier|unknown type name) '([A-Z][A-Z0-9_]*|\w*T\d?)'")
@@ -46,6 +44,12 @@ _PLAUSIBLE = {
     r"VEC.*|[NK]0|.*SIZE": "4",
     r".*": "2",
 }
+
+
+class Kernel(NamedTuple):
+    variant: Variant
+    launch: Launch | None = None  # if one was recorded
+    bindings: tuple[Binding, ...] = ()
 
 
 def pyclesperanto(queue: cl.CommandQueue, folder: Path) -> Iterable[Kernel]:
@@ -119,14 +123,14 @@ def _texts_in(library: Path) -> list[str]:
     return [text for text in texts if "\n" in text and ("get_global_id" in text or "get_group_id" in text)]
 
 
-def _kernels(queue: cl.CommandQueue, source: Source) -> list[Variant]:
+def _kernels(queue: cl.CommandQueue, source: Source) -> list[Kernel]:
     program = build(queue, Variant(source, ""))
     with suppress(cl.Error):  # Intel's runtime raises it for a program without kernels
-        return [Variant(source, name) for name in program.kernel_names.split(";") if name]
+        return [Kernel(Variant(source, name)) for name in program.kernel_names.split(";") if name]
     return []
 
 
-def _completed(queue: cl.CommandQueue, text: str, *options: str) -> Iterator[Variant]:
+def _completed(queue: cl.CommandQueue, text: str, *options: str) -> Iterator[Kernel]:
     """The kernels that build once the macros around them, and those that the driver then misses, are defined."""
     for guard in dict.fromkeys(_guards(text)):
         for data_type in ("float", "uchar"):
@@ -163,13 +167,16 @@ def _guards(text: str) -> Iterator[frozenset[str]]:
             yield frozenset(macro for macros in around for macro in macros)
 
 
-def recorded(environment: Mapping[str, str], library: str, *more: str) -> list[RecordedLaunch]:
+def recorded(environment: Mapping[str, str], library: str, *more: str) -> Iterator[Kernel]:
     """The launches that a library makes for the rewriting benchmark. `more` can be "all" for pyclesperanto."""
     with tempfile.TemporaryDirectory() as name:
         capture_file.create(folder := Path(name), max_seconds=0)
         command = [sys.executable, "-Wignore", __file__, library, *more]
         subprocess.run(command, env=layer.environment(environment, None, folder), capture_output=True, check=True)
-        return [launch for launch in capture_file.read(folder).launches if launch.source and launch.size]
+        launches = capture_file.read(folder).launches
+    for each in (each for each in launches if each.source and each.size):
+        variant = Variant(each.source, each.kernel)
+        yield Kernel(variant, Launch(variant, each.size, each.local_size, each.arguments, each.offset), each.bindings)
 
 
 def _call_functions(library: str, *more: str) -> None:
