@@ -2,13 +2,14 @@
 
 import pytest
 
-from lwstune.compiler.analysis.dependence import dependence_of
+from lwstune.compiler.analysis.dependence import Dependence, dependence_of
 from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Elsewhere, Id
 from lwstune.compiler.analysis.parameters import parameters_of
 from lwstune.compiler.analysis.private_memory import private_bytes
 from lwstune.compiler.analysis.safety import safety_of
 from lwstune.compiler.analysis.scalar_uses import compared_literals, literal_steps
 from lwstune.compiler.frontend.parse import parse
+from lwstune.compiler.frontend.walk import walk
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
 from lwstune.model.source import Source
@@ -55,6 +56,24 @@ def program(body, before="", *options):
 def test_what_a_value_depends_on(body, origins):
     found = program(f"int v = 0; {body} b[9] = v;")
     assert dependence_of(found).of(found.kernel.body.statements[-1].expression.value).keys() == origins
+
+
+@pytest.mark.parametrize(
+    ("body", "reaches"),
+    [
+        ("v = same(s * t);", True),
+        ("v *= s;", True),
+        ("int w; put(&w, s * t); v = w;", True),
+        ("a[0] = s * t; v = a[0];", True),
+        ("a[0] = s * t; v = b[0];", False),
+        ("if (s * t) v = 1;", False),
+    ],
+)
+def test_where_a_marked_value_flows(body, reaches):
+    found = program(f"int v = 0; {body} b[9] = v;")
+    products = {each for each in walk(found) if getattr(each, "operator", "") in ("*", "*=")}
+    dependence = Dependence(found, products, rereads=True)
+    assert dependence.is_made_of_marked(found.kernel.body.statements[-1].expression.value) == reaches
 
 
 @pytest.mark.parametrize(
@@ -131,6 +150,8 @@ def test_whether_a_kernel_sees_its_groups(body, sees):
         ("b[atomic_inc(a)] = 1;", "order"),
         ("atomic_xchg(a, s);", "order"),
         ("while (!*(volatile global int *)a);", "volatile"),
+        ("atomic_inc(b); while (*(volatile global int *)b < s);", "volatile"),
+        ("volatile global int *p = a; atomic_inc(p); atomic_add(&p[s], 2);", ""),
         ('__asm__("nop");', "assembly"),
     ],
 )

@@ -10,13 +10,23 @@ may depend on it, and above those each cell that the value may point into has on
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from operator import or_
 
 from lwstune.compiler.analysis import builtins
 from lwstune.compiler.analysis.idioms import hashed_variable, is_hash, is_step
-from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Elsewhere, Id, Origin, Place, Strength
+from lwstune.compiler.analysis.origins import (
+    ArgumentMemory,
+    ArgumentValue,
+    Elsewhere,
+    Id,
+    Marked,
+    Origin,
+    Place,
+    Strength,
+)
 from lwstune.compiler.analysis.places import is_dereference, literal
 from lwstune.compiler.frontend import tree
 from lwstune.compiler.frontend.tree import Expression, Node, Program, Symbol
@@ -43,15 +53,18 @@ def dependence_of(program: Program) -> Dependence:
 
 
 class Dependence:
-    def __init__(self, program: Program) -> None:
+    """What the kernel stores in a buffer is its output, and at most controls what it loads, unless `rereads`."""
+
+    def __init__(self, program: Program, marked: Set[Expression] = frozenset(), *, rereads: bool = False) -> None:
         self._functions, parameters, nodes = program.functions, program.kernel.parameters, list(walk(program))
         ids = dict.fromkeys(filter(None, map(_id_of, nodes)))
         given = [ArgumentMemory(n) if is_memory(each) else ArgumentValue(n) for n, each in enumerate(parameters)]
-        self._origins: list[Origin] = [Elsewhere(), *given, *ids]
+        self._origins: list[Origin] = [Elsewhere(), Marked(), *given, *ids]
         self._bits = {origin: 0b111 << 3 * n for n, origin in enumerate(self._origins)}
         self._plain = (1 << 3 * len(self._origins)) - 1
         self._controls = self._plain // 0b111
         self._bounded = self._controls * 0b011
+        self._marks = dict.fromkeys(marked, self._bits[Marked()])
         self._hashed = {symbol for each in nodes if (symbol := hashed_variable(each))}
 
         self._values: dict[Expression, int] = defaultdict(int)
@@ -60,8 +73,9 @@ class Dependence:
         self._held: dict[tuple[_Context, Place | Node | str], int] = defaultdict(int)
         self._pointed_to: dict[_Cell, int] = {}
         self._temporaries: dict[Expression, Symbol] = {}
-        self._results = {origin for each, origin in zip(parameters, given, strict=True) if not _is_local(each)}
-        for symbol, origin in zip(parameters, given, strict=True):
+        pairs = list(zip(parameters, given, strict=True))
+        self._results = {origin for each, origin in pairs if not (rereads or _is_local(each))}
+        for symbol, origin in pairs:
             if isinstance(origin, ArgumentMemory):
                 self._held[(), origin], self._held[(), symbol] = self._bits[origin], self._address(((), origin))
             else:
@@ -80,6 +94,10 @@ class Dependence:
         value = self._values[expression]
         bits = ((origin, value >> 3 * n & 0b111) for n, origin in enumerate(self._origins))
         return {origin: Strength(its.bit_length() - 1) for origin, its in bits if its}
+
+    def is_made_of_marked(self, expression: Expression) -> bool:
+        """Whether a marked value may flow into this one as data."""
+        return bool(self._values[expression] & self._bits[Marked()] & ~self._controls)
 
     def targets(self, pointer: Expression) -> set[Place]:
         """What a pointer or an image may point into."""
@@ -196,14 +214,14 @@ class Dependence:
             stored = value | self._held[frame.context, "jumps"] & (self._plain if counts else self._controls)
             for owner, condition in around:
                 stored |= condition if counts and isinstance(owner, tree.Loop) else condition & self._controls
-            if place in self._results:  # what a kernel stores there is its output
+            if place in self._results:
                 stored &= self._controls | ~self._plain
             elif place in self._hashed:
                 stored &= self._bounded | ~self._plain
             self._add(cell, stored)
 
     def _value(self, node: Expression) -> int:
-        value = self._computed(node)
+        value = self._computed(node) | self._marks.get(node, 0)
         if isinstance(node.type, Number):
             value &= self._plain
         self._values[node] |= value
@@ -224,7 +242,7 @@ class Dependence:
             case tree.Cast(type_, operand):
                 return self._converted(self._value(operand), operand, isinstance(type_, Pointer))
             case tree.Assign(_, operator, target, value):
-                assigned, (cells, offset) = self._value(value), self._locate(target)
+                assigned, (cells, offset) = self._value(value) | self._marks.get(node, 0), self._locate(target)
                 if operator != "=":
                     self._values[target] |= (old := self._load(cells, offset))
                     assigned = self._combined(operator[:-1], old, assigned, False)
@@ -232,7 +250,7 @@ class Dependence:
                 return assigned
             case tree.Increment(_, _, target):
                 cells, offset = self._locate(target)
-                self._store(cells, offset & self._controls, counts=True)
+                self._store(cells, offset & self._controls | self._marks.get(node, 0), counts=True)
                 return self._load(cells, offset)
             case tree.Conditional(_, condition, then, otherwise):
                 decider = self._value(condition) & self._plain
@@ -275,7 +293,7 @@ class Dependence:
         if read:
             result = self._load(self._cells_in(reduce(or_, read)), result) | (result if written else 0)
         for pointer in written:
-            self._store(self._cells_in(pointer), result & self._plain)
+            self._store(self._cells_in(pointer), result & self._plain | self._marks.get(node, 0))
         return result | reduce(or_, values, 0) & ~self._plain
 
 

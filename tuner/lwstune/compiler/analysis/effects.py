@@ -23,7 +23,6 @@ _FENCES = ("mem_fence", "read_mem_fence", "write_mem_fence", "atomic_work_item_f
 class Effects(NamedTuple):
     """Of a kernel with all its helpers. The places are memory, and never a work-item's own variables."""
 
-    reads: frozenset[Place]
     writes: frozenset[Place]
     local_memory: bool  # it reads or writes some, and does not only declare it
     barriers: bool
@@ -31,9 +30,8 @@ class Effects(NamedTuple):
     work_group_functions: bool  # such as async_work_group_copy and work_group_reduce_add
     sub_group_functions: bool
     assembly: bool  # or a function of one vendor's compiler
-    atomics: bool
     ordered_atomics: bool  # their outcome may depend on the order of the work-items
-    volatile_memory: bool  # global or local memory that it reaches as volatile
+    volatile_memory: bool  # global or local memory that it reaches as volatile, other than by atomic operations
     prints: bool
     enqueues: bool
     lasting_variables: tuple[Symbol, ...]  # those that keep their values from one launch to the next
@@ -45,24 +43,23 @@ def effects_of(program: Program) -> Effects:
     calls = [each for each in nodes if isinstance(each, tree.Builtin)]
     names, atomics = {each.name for each in calls}, [each for each in calls if builtins.is_atomic(each.name)]
     dropped = {value for each in nodes for value in _dropped(each)}
-    reads, writes, volatile = set[Place](), set[Place](), False
-    for pointer, is_write in _accesses(program):
-        places = places_behind(program, pointer)
-        (writes if is_write else reads).update(each for each in places if space_of(program, each) != "private")
-        if _is_volatile(pointer):
-            volatile |= any(space_of(program, each) in ("global", "local") for each in places)
+    accesses = [(pointer, places_behind(program, pointer), is_write) for pointer, is_write in _accesses(program)]
+    spaces = {pointer: {space_of(program, each) for each in places} for pointer, places, _ in accesses}
+    written = {each for _, places, is_write in accesses if is_write for each in places}
+    # Their parameters are volatile, whatever they are given.
+    atomic = {argument for each in atomics for argument in each.arguments}
+    volatile = any(_is_volatile(each) and spaces[each] & {"global", "local"} for each in spaces.keys() - atomic)
+    addressed = {each.operand for each in nodes if isinstance(each, tree.AddressOf)}
     return Effects(
-        frozenset(reads),
-        frozenset(writes),
-        local_memory=any(space_of(program, each) == "local" for each in reads | writes),
+        frozenset(each for each in written if space_of(program, each) != "private"),
+        local_memory=any("local" in each for each in spaces.values()),
         barriers=any(map(is_barrier, calls)),
         fences=not names.isdisjoint(_FENCES),
         work_group_functions=any(map(builtins.is_work_group, names)),
         sub_group_functions=any(map(builtins.is_sub_group, names)),
         assembly=any(isinstance(each, tree.Assembly) for each in nodes) or any(map(builtins.is_vendors_own, names)),
-        atomics=bool(atomics),
         ordered_atomics=not all(each in dropped and _commutes(each) for each in atomics),
-        volatile_memory=volatile or any(map(_is_volatile_member, nodes)),
+        volatile_memory=volatile or any(_is_volatile_member(each) for each in nodes if each not in addressed),
         prints="printf" in names,
         enqueues="enqueue_kernel" in names,
         lasting_variables=tuple(

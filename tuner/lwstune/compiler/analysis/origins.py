@@ -35,7 +35,12 @@ class Elsewhere:
     """What other work-items, earlier launches or assembly bring in."""
 
 
-Origin = ArgumentValue | ArgumentMemory | Id | Elsewhere
+@dataclass(frozen=True)
+class Marked:
+    """Any of the expressions whose values the caller of the analysis wants to follow."""
+
+
+Origin = ArgumentValue | ArgumentMemory | Id | Elsewhere | Marked
 Place = ArgumentMemory | Symbol
 
 

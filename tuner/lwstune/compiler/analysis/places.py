@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lwstune.compiler.analysis.builtins import sees_others
 from lwstune.compiler.frontend.tree import (
     AddressOf,
     Assembly,
@@ -98,7 +99,7 @@ def has_unknown_effect(node: Node) -> bool:
     match node:
         case Builtin(type_, name, arguments):
             takes_pointer = any(isinstance(each.type, Pointer) for each in arguments) and not name.startswith("vload")
-            return type_ == VOID or takes_pointer or "work_group_" in name or "sub_group_" in name
+            return type_ == VOID or takes_pointer or sees_others(name)
         case Index(_, base, _):
             return isinstance(base.type, Pointer) and base.type.volatile
         case Variable(_, symbol):

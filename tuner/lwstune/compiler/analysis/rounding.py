@@ -9,33 +9,27 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from functools import cached_property
 
+from lwstune.compiler.analysis.dependence import Dependence
+from lwstune.compiler.analysis.idioms import uncast
 from lwstune.compiler.frontend.tree import (
     COMPARISONS,
-    AddressOf,
     Assign,
     Binary,
     Builtin,
-    Call,
     Cast,
     Conditional,
-    Declare,
     Expression,
     Float,
     Increment,
-    Index,
     Integer,
-    Member,
     Node,
     Program,
     Return,
-    Swizzle,
-    Symbol,
-    Variable,
 )
-from lwstune.compiler.frontend.types import VOID, Number, Pointer, is_float
+from lwstune.compiler.frontend.types import VOID, Number, is_float
 from lwstune.compiler.frontend.walk import children, find, walk
 
 _FAST_MATH = frozenset({"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"})
@@ -50,28 +44,24 @@ _COARSE = re.compile(
     r"|select|step|sign|f?min|f?max|clamp|ceil|floor|trunc|rint|round"
 )
 
-# What a value may come from: an operation, a variable, a function's name for its result, or an address space.
-_Input = Node | Symbol | str
-
 
 class Rounding:
     """What a compiler may round in more than one way in a program, and where the results go."""
 
     def __init__(self, program: Program) -> None:
         self._expressions = expressions = list(find(program, Expression))
-        self._flows = [(place, set(_inputs(value))) for place, value in _flows(program)]
         approximate, products = set(filter(_is_approximate, expressions)), set(filter(_is_product, expressions))
         sums = {each for each in expressions if _operator(each) in ("+", "-")}
         if _FAST_MATH.isdisjoint(program.options):
             # A function of OpenCL C may end in a product.
-            unrounded = self._holders(products | approximate)
-            inexact = {each for each in sums if _is_half(each) or not unrounded.isdisjoint(_inputs(each))}
+            is_unrounded = Dependence(program, products | approximate, rereads=True).is_made_of_marked
+            inexact = {each for each in sums if _is_half(each) or is_unrounded(each)}
         else:
             inexact = sums | products
         self.conversions = set(filter(_may_overflow, expressions))
         inexact |= approximate | self.conversions | set(filter(_is_half, products))
         # The checks see all that reaches global memory.
-        self._results = self._holders(inexact, short_of="*global")
+        self._is_result = Dependence(program, inexact).is_made_of_marked
         # A product may be taken by a sum that is far away, and that the compiler copies to it.
         self.operations = inexact | (products if sums & inexact else set()) | set(self._moves(program))
 
@@ -93,17 +83,6 @@ class Rounding:
                     yield from filter(self._is_result, (node.then, node.otherwise))
                 case Return(value=Expression() as value) if self._is_result(value):
                     yield value
-
-    def _is_result(self, node: Node) -> bool:
-        return not self._results.isdisjoint(_inputs(node))
-
-    def _holders(self, operations: Set[Expression], short_of: str = "") -> set[_Input]:
-        """The operations, and all the places to which their results may flow."""
-        holders = set[_Input](operations)
-        flows = [(place, inputs) for place, inputs in self._flows if place != short_of]
-        while more := {place for place, inputs in flows if place not in holders and not inputs.isdisjoint(holders)}:
-            holders |= more
-        return holders
 
 
 def coarsened_operands(node: Node) -> list[Expression]:
@@ -159,56 +138,5 @@ def _is_half(node: Expression) -> bool:
 
 
 def _is_power_of_two(node: Node) -> bool:
-    while isinstance(node, Cast):
-        node = node.operand
+    node = uncast(node) if isinstance(node, Expression) else node
     return isinstance(node, Float | Integer) and abs(math.frexp(node.value)[0]) in (0, 0.5)
-
-
-def _flows(program: Program) -> Iterator[tuple[_Input, Node]]:
-    """Each place that is given a value, with that value."""
-    functions = program.functions
-    for function in functions.values():
-        for node in walk(function):
-            match node:
-                case Declare(symbol=symbol, value=Expression() as value):
-                    yield symbol, value
-                case Assign():
-                    yield _place(node.target), node
-                case Return(value=Expression() as value):
-                    yield function.name, value
-                case Call():
-                    yield from zip(functions[node.name].parameters, node.arguments, strict=True)
-                case Builtin():
-                    yield from ((_memory(each.type), node) for each in node.arguments if isinstance(each.type, Pointer))
-                case (
-                    AddressOf(type=Pointer() as pointer, operand=place) | Cast(type=Pointer() as pointer, operand=place)
-                ):
-                    yield _memory(pointer), place
-                    yield _place(place), Index(pointer, node, node)
-
-
-def _inputs(node: Node) -> Iterator[_Input]:
-    """The operations within an expression and the places that it reads, short of those that only give an index."""
-    yield node
-    match node:
-        case Variable() | Index() | Member() | Swizzle():
-            yield _place(node)
-        case Call():
-            yield node.name
-        case Builtin():
-            yield from (_memory(each.type) for each in node.arguments if isinstance(each.type, Pointer))
-    for child in [node.base] if isinstance(node, Index) else [] if isinstance(node, Call) else children(node):
-        yield from _inputs(child)
-
-
-def _place(node: Expression) -> _Input:
-    """The variable or the memory of which an expression is a part."""
-    while isinstance(node, Index | Member | Swizzle):
-        if isinstance(node.base.type, Pointer):
-            return _memory(node.base.type)
-        node = node.base
-    return node.symbol if isinstance(node, Variable) else node
-
-
-def _memory(pointer: Pointer) -> str:
-    return "*global" if pointer.space in ("global", "constant") else "*"

@@ -47,9 +47,7 @@ def _keeps_items(effects: Effects) -> str:
         "it uses assembly or the compiler's own functions": effects.assembly,
         "its atomic operations depend on the work-items' order": effects.ordered_atomics,
         "its work-items may signal to one another through memory fences": effects.fences,
-        "its work-items may signal to one another through volatile memory": (
-            effects.volatile_memory and not effects.atomics
-        ),
+        "its work-items may signal to one another through volatile memory": effects.volatile_memory,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
 
