@@ -21,8 +21,11 @@ def in_tiles(size: Size, tile: Tile, local_size: Size, accesses: Sequence[Access
     """For independent work-items. Only those `accesses` count that lie in long loops, if any do."""
     repeated = [each for each in accesses if each.in_long_loop]
     if device.kind == "cpu":
-        # In a loop, only lockstep lets a CPU use its vectors. Elsewhere too much depends on its compiler.
-        return _near(tile.size, 32) * _near(tile.items[0], 16) if repeated else math.nan
+        # In a loop, only lockstep lets a CPU use its vectors, and wide ones need neighbouring memory. Elsewhere too
+        # much depends on its compiler.
+        leaps = any(abs(each.slopes[0]) > each.nbytes for each in repeated)
+        size, width = (16, 4) if leaps else (64, 32)
+        return _near(tile.size, size) * _near(tile.items[0], width) if repeated else math.nan
     accesses, group = repeated or accesses, math.prod(local_size)
     for_tile = sum(_cost(each, tile, local_size) for each in accesses) + (0 if repeated else _START)
     for_item = for_tile / tile.size + _ARITHMETIC * max(len(accesses), 1)

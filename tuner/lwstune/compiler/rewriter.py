@@ -11,11 +11,12 @@ from lwstune.compiler import estimate, shapes
 from lwstune.compiler.analysed import STACK_BYTES, AnalysedLaunch
 from lwstune.compiler.choices import Choice, Constants, Tile, unchanged
 from lwstune.compiler.frontend.printer import variant_of
-from lwstune.compiler.frontend.tree import Program
+from lwstune.compiler.frontend.tree import Builtin, Program
+from lwstune.compiler.frontend.walk import find
 from lwstune.compiler.rewrite import Rewrite, any_size, size_arguments
 from lwstune.compiler.specialised import Specialised
 from lwstune.compiler.transforms.groups import local_bytes, new_local_size
-from lwstune.compiler.transforms.tiles import MOST_IN_LOCKSTEP, STRIDE
+from lwstune.compiler.transforms.tiles import STRIDE
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.config import Config, Size
 from lwstune.model.data import Binding
@@ -27,7 +28,8 @@ from lwstune.model.local_sizes import candidates, fits, usual_first
 from lwstune.model.step import Step, StepArgument, all_given
 
 _SMALLEST_GROUP, _FEW_REGROUPINGS = 16, 3
-_HEAVIEST_TILE = 3000  # operations, which decide how long it takes to build
+_IMAGE_ON_CPU = 100  # operations, in which a CPU reads or writes a pixel
+_IMAGE_ACCESS = ("read_image", "write_image")
 _MOST_UNROLLED_IN_GROUPS = 16
 _UNUSED_LOCAL = Local(16)
 _WITHOUT_CONSTANTS = 1.3  # how much longer a rewrite tends to take
@@ -174,9 +176,10 @@ class Rewriter:
         else:
             tiles = shapes.tiles_for(self._size, self._device, has_long_loop=kernel.has_long_loop)
         weight = kernel.ranges.operations + 1
-        tiles = [
-            each for each in tiles if each.size == 1 or min(each.size, MOST_IN_LOCKSTEP) * weight <= _HEAVIEST_TILE
-        ]
+        if self._device.kind == "cpu":
+            weight += _IMAGE_ON_CPU * sum(each.name.startswith(_IMAGE_ACCESS) for each in find(kernel.program, Builtin))
+        kind = {"in_groups": bool(self._known.keeps_groups), "has_long_loop": kernel.has_long_loop}
+        tiles = [each for each in tiles if shapes.builds_in_time(each, weight, self._device, **kind)]
         # Constants do harm only where they change the rounding, so otherwise few tiles are tried without them.
         is_needless = len(self._levels) > 2 or (len(self._levels) == 2 and not self._constants_meet_floats)
         for level in self._levels:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from operator import floordiv, gt, le, mod, mul
 
 from lwstune.compiler.choices import Tile
-from lwstune.compiler.transforms.tiles import STRIDE, tiles_along
+from lwstune.compiler.transforms.tiles import MOST_IN_LOCKSTEP, STRIDE, tiles_along
 from lwstune.model.config import Size
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up
@@ -23,16 +23,25 @@ _CONTIGUOUS: _Table = {
     3: [(1, 2, 1), (1, 4, 1), (1, 1, 4), (1, 4, 2), (4, 1, 1), (4, 2, 1), (4, 2, 2)],
 }
 _STRIDED: _Table = {1: [(4,)], 2: [(2, 4)], 3: [(4, 1, 1)]}
-# Larger tiles pay only where a loop's loads are shared.
-_CONTIGUOUS_IN_LOOPS: _Table = {2: [(2, 2), (4, 16), (8, 8)], 3: [(4, 4, 1), (4, 8, 1)]}
-_STRIDED_IN_LOOPS: _Table = {2: [(2, 8), (2, 16)]}
+# In a long loop, larger and squarer tiles share more loads.
+_CONTIGUOUS_IN_LOOPS: _Table = {
+    1: [(2,), (4,), (8,)],
+    2: [(1, 2), (1, 4), (2, 2), (4, 1), (4, 2), (4, 4), (4, 8), (4, 16), (8, 8)],
+    3: [(1, 2, 1), (1, 4, 1), (1, 1, 4), (4, 1, 1), (4, 2, 2), (4, 4, 1), (4, 8, 1)],
+}
+_STRIDED_IN_LOOPS: _Table = {1: [(4,)], 2: [(2, 8), (2, 16)], 3: [(2, 8, 1)]}
 # A CPU's driver makes vectors of neighbouring work-items, and its compiler makes them of a long loop.
 _FOR_CPU: _Table = {1: [(16,), (256,)], 2: [(1, 4), (8, 1), (64, 1)], 3: [(1, 4, 1), (8, 1, 1), (64, 1, 1)]}
-_FOR_CPU_IN_LOOPS: _Table = {1: [(4,), (8,), (64,)], 2: [(4, 4), (8, 8), (16, 4)], 3: [(8, 4, 1), (16, 4, 1)]}
+_FOR_CPU_IN_LOOPS: _Table = {
+    1: [(4,), (8,), (16,), (64,)],
+    2: [(1, 4), (8, 1), (64, 1), (4, 4), (8, 8), (16, 4)],
+    3: [(1, 4, 1), (8, 1, 1), (64, 1, 1), (4, 4, 1), (16, 4, 1)],
+}
 
 _IN_GROUPS = (2, 4, 8, 16)
 _UNROLLED = (128, 64, 32, 16, 8, 4, 2)
 _MOST_UNROLLED = 3000  # operations of one work-item
+_HEAVY_TILE, _HEAVIEST_TILE = 1200, 3000  # operations
 _MOST_WASTE = 1.5
 # In work-items for each compute unit of a GPU: too few for a larger tile to pay, and few enough for tiny groups to.
 _TOO_FEW, _FEW = 64, 256
@@ -43,18 +52,19 @@ def tiles_for(size: Size, device: Device, *, has_long_loop: bool) -> list[Tile]:
     """For independent work-items. The first has one element."""
     axes = [axis for axis, extent in enumerate(size) if extent > 1]
     if device.kind == "cpu":
-        tables, in_loops = [(_FOR_CPU, False)], [(_FOR_CPU_IN_LOOPS, False)]
+        tables = [(_FOR_CPU_IN_LOOPS if has_long_loop else _FOR_CPU, False)]
+    elif has_long_loop:
+        tables = [(_CONTIGUOUS_IN_LOOPS, False), (_STRIDED_IN_LOOPS, True)]
     else:
         tables = [(_CONTIGUOUS, False), (_STRIDED, True)]
-        in_loops = [(_CONTIGUOUS_IN_LOOPS, False), (_STRIDED_IN_LOOPS, True)]
     tiles = [Tile((1,) * len(size))]
-    for table, strided in [*tables, *(in_loops if has_long_loop else ())]:
+    for table, strided in tables:
         for counts in table.get(len(axes), ()):
             items = tuple(dict(zip(axes, counts, strict=True)).get(axis, 1) for axis in range(len(size)))
             tile = Tile(items, strided and items[0] > 1)
             span = (items[0] * STRIDE if tile.strided else items[0], *items[1:])
-            is_too_few = device.kind != "cpu" and math.prod(size) < tile.size * device.compute_units * _TOO_FEW
-            if all(map(le, span, size)) and not (is_too_few and has_long_loop and tile.size > 2):
+            is_too_large = has_long_loop and tile.size > 2 and _leaves_idle(size, tile.size, device)
+            if all(map(le, span, size)) and not is_too_large:
                 tiles.append(tile)
     return tiles
 
@@ -67,7 +77,7 @@ def group_tiles_for(size: Size, local_size: Size, device: Device, shared_along: 
     long_axes = sum(map(gt, size, local_size))
     for items in itertools.product((1, *_IN_GROUPS), repeat=len(size)):
         count, axes = math.prod(items), {axis for axis, each in enumerate(items) if each > 1}
-        if not 1 < count <= max(_IN_GROUPS):
+        if not 1 < count <= max(_IN_GROUPS) or _leaves_idle(size, count, device):
             continue
         most_merged = 16 if len(axes) > 1 and axes <= shared_along else 8 if long_axes == 1 else 4
         if count <= most_merged and max(items) <= 8 // len(axes) and all(map(le, map(mul, items, local_size), size)):
@@ -83,6 +93,18 @@ def group_tiles_for(size: Size, local_size: Size, device: Device, shared_along: 
                 yield Tile(items)
             if left[0] >= min(_HALF_WARP, local_size[0]) and any(n > 1 < m for n, m in zip(items, left, strict=True)):
                 yield Tile(items, strided=True)
+
+
+def _leaves_idle(size: Size, tile_size: int, device: Device) -> bool:
+    """Whether a GPU would get too few work-items."""
+    return device.kind != "cpu" and math.prod(size) < tile_size * device.compute_units * _TOO_FEW
+
+
+def builds_in_time(tile: Tile, weight: int, device: Device, *, in_groups: bool, has_long_loop: bool) -> bool:
+    """Whether a tile's build is short enough for what it may gain. `weight` counts one work-item's operations."""
+    gains_less = in_groups or (device.kind == "cpu" and not has_long_loop)
+    copies = 1 if tile.size > MOST_IN_LOCKSTEP else tile.size
+    return tile.size == 1 or copies * weight <= (_HEAVY_TILE if gains_less else _HEAVIEST_TILE)
 
 
 def unroll_factor(tile: Tile, weight: int) -> int:

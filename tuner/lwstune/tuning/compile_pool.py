@@ -201,7 +201,7 @@ def _build_if_few(runner: TrialRunner, compilers: Compilers, options: TuneOption
     """Builds all variants if they are few, and says whether it did."""
     configs = _one_of_each(runner)
     count = len(runner.worker.lacking(runner.variants(configs))) if configs else math.inf
-    if needed := _worth_compilers(count, options, _FEW_VARIANTS):
+    if needed := _worth_compilers(count, options, _FEW_AT_WARM_UP if runner.only_rewrites else _FEW_VARIANTS):
         compilers.start(needed)
     if not _are_few(count, len(compilers.ready()), options):
         return False
