@@ -243,7 +243,7 @@ def test_merged_groups_share_the_local_arrays_that_they_fill_alike(rewritten, co
     ("change", "copies"),
     [
         ("t[lx] += 3;", 1),
-        ("if (a[lx] & 1) { t[lx] += 3; c[x + 99] = 1; }", 1),
+        ("if (a[lx] & 1) { t[lx] += 3; c[x + 999] = 1; }", 1),
         ("t[lx] += x;", 2),
         ("if (x > 40) t[lx] += 3;", 2),
         ("for (int i = 0; i < 3; i++) { if (a[x + i] & 1) break; t[lx]++; }", 2),
@@ -252,7 +252,7 @@ def test_merged_groups_share_the_local_arrays_that_they_fill_alike(rewritten, co
 )
 def test_merged_groups_keep_apart_what_they_store_differently(rewritten, change, copies):
     body = f"local uint t[32]; t[lx] = b[lx]; {change} barrier(CLK_LOCAL_MEM_FENCE); c[x] = t[a[x] % 32];"
-    assert local_bytes(rewritten(captured(f"{HEAD} {body} }}", (96,), THREE, (32,)), 2, merged=True)) == copies * 128
+    assert local_bytes(rewritten(captured(f"{HEAD} {body} }}", (160,), THREE, (32,)), 2, merged=True)) == copies * 128
 
 
 def test_groups_are_merged_only_as_far_as_local_memory_allows(device):
