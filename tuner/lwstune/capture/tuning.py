@@ -90,7 +90,7 @@ class LaunchTuner:
         seconds = chosen.launch.seconds or 0
         if _FEWEST_RUNS * seconds > max(self._cutoff - time.monotonic(), _SHORTEST_SECONDS):
             needed = math.ceil(_USUAL_RUNS * seconds)
-            raise TuningError(f"one launch takes {duration(seconds)}, so tuning it needs a budget of about {needed} s")
+            raise TuningError(f"one launch takes {duration(seconds)}, so it needs about {needed} s of the budget")
         timeout = _SLOWEST * seconds if seconds > _LONG_LAUNCH_SECONDS else None
         options = TuneOptions(mode, force=bool(chosen.launch.failure), timeout=timeout)
         warm_up(device, problem, options)
