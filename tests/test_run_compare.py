@@ -10,6 +10,13 @@ from commands import lwstune
 from lwstune.capture import layer
 from lwstune.capture.comparison import Times
 from lwstune.store.captured import stored_runs
+from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.kernel_state import KernelState
+from lwstune.capture.outcome import Outcome
+from lwstune.capture.winners import WinnerLookup
+from lwstune.model.device import Device
+from lwstune.model.record import KernelRun, ProgramRun
+from lwstune.store.store import Store
 from test_run import PRELUDE, THRICE, TWICE
 
 pytestmark = [
@@ -77,6 +84,25 @@ def test_every_run_gets_the_input_and_varying_output_is_told_apart(db, script, v
 )
 def test_noise_is_told_from_a_gain(plain, tuned, is_noise):
     assert Times(plain, tuned).within_noise == is_noise
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "varying", "speedup"), [(6, {1}, 3), (1.5, set(), 3), (1.5, {1}, 1.5), (0.5, {1}, 1)]
+)
+def test_a_step_that_is_lighter_than_the_tuned_one_is_promised_less(db, queue, milliseconds, varying, speedup):
+    program = cl.Program(queue.context, TWICE).build()
+    store_rule(db, queue, program, "twice", (3,), THRICE)
+    source, device = KernelState(program.twice).source, Device.of(queue.device).key
+    outcome = Outcome(RecordedLaunch(device, source, "twice", (3,), varying=frozenset(varying), seconds=milliseconds / 1e3))
+    outcome.take_winner(WinnerLookup(db))
+    assert outcome.default_seconds / outcome.tuned_seconds == pytest.approx(speedup, rel=0.01)
+
+
+def test_a_later_summary_gives_the_gain_that_the_tuning_found_for_all_launches(app, db, queue):
+    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), THRICE)
+    tuned = KernelRun("twice", Device.of(queue.device).key, 3, 300.0, 200.0, "", ("twice_(3,)_0",))
+    Store(db).save_run(ProgramRun("app.py", 0, 1, (tuned,)))
+    assert rows_of(lwstune("run", "--summary", "--db", db, app).stderr)["twice"][2] == "1.50x"
 
 
 def test_light_kernels_share_a_line_and_get_no_advice_to_tune(app, db):

@@ -11,6 +11,7 @@ from lwstune.capture.winners import WinnerLookup, checks_of
 from lwstune.compiler.choices import describe
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
+from lwstune.model.guard import nearby_sizes
 from lwstune.model.record import KernelRun
 from lwstune.model.result import Status
 from lwstune.store.captured import Winner
@@ -19,6 +20,7 @@ NOT_TUNED = "not tuned yet"
 
 # A kernel's line tells of this many outcomes at most, and of none that has less than this part of its time.
 _MOST_OUTCOMES, _LEAST_SHARE = 3, 0.05
+_EMPTY_LAUNCH_SECONDS = 4e-6
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Outcome:
     is_refused: bool = False  # the reason lies in the kernel's source, and so holds at any size
     measured_seconds: float = field(init=False)  # as the launches ran
     default_seconds: float = field(init=False)  # without the winner
+    tuned_seconds: float = field(init=False)  # with it
 
     def __post_init__(self) -> None:
         launch = self.launch
@@ -41,12 +44,14 @@ class Outcome:
         # The pyopencl hooks time no launch that a winner serves.
         stored_us = self.winner.time_us if self.winner else 0
         self.measured_seconds = total_seconds(launch) or launch.count * stored_us / 1e6
-        self.default_seconds = self.measured_seconds * self._speedup
+        self.default_seconds = self.tuned_seconds = self.measured_seconds
+        if self.winner:
+            self.default_seconds *= self.winner.default_time_us / self.winner.time_us
 
     def take_winner(self, winners: WinnerLookup) -> None:
         """Looks for one, unless it has one already, or the one that it would get has failed."""
-        if self.winner is None and not self.launch.failure:
-            self.winner = winners.serving(self.launch)
+        if self.winner is None and not self.launch.failure and (winner := winners.serving(self.launch)):
+            self.winner, self.tuned_seconds = winner, self.launch.count * _seconds_with(winner, self.launch)
 
     @property
     def source_key(self) -> str:
@@ -56,10 +61,6 @@ class Outcome:
     def key(self) -> str:
         """Names, from one run to the next, the launches of its kernel for which its reason holds."""
         return self.source_key if self.is_refused else f"{self.source_key} {size_text(self.launch.size)}"
-
-    @property
-    def tuned_seconds(self) -> float:
-        return self.default_seconds / self._speedup
 
     @property
     def gains(self) -> bool:
@@ -76,10 +77,6 @@ class Outcome:
         size = f"{size_text(self.launch.size)}: " if winner.is_specialised else ""
         rounding = ", floats within tolerance" if winner.checks == checks_of(allow_rounding=True) else ""
         return f"{size}{describe(winner.rule.config)}{rounding}{_limits(winner)}"
-
-    @property
-    def _speedup(self) -> float:
-        return self.winner.default_time_us / self.winner.time_us if self.winner else 1
 
 
 def by_kernel(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
@@ -99,9 +96,13 @@ def kernel_run(outcomes: Sequence[Outcome]) -> KernelRun:
         sum(each.default_seconds for each in outcomes) * 1e6,
         sum(each.tuned_seconds for each in outcomes) * 1e6,
         kernel_text(outcomes),
-        tuple(dict.fromkeys(each.winner.rule.config_id for each in outcomes if each.winner)),
+        config_ids_of(outcomes),
         tuple({each.key: each.reason for each in outcomes if each.winner is None}.items()),
     )
+
+
+def config_ids_of(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.winner.rule.config_id for each in outcomes if each.winner))
 
 
 def kernel_text(outcomes: Sequence[Outcome]) -> str:
@@ -117,6 +118,18 @@ def kernel_text(outcomes: Sequence[Outcome]) -> str:
         return first
     whole = "time" if is_timed else "launches"
     return "; ".join(f"{text} ({weights[text] / total:.0%} of its {whole})" for text in told)
+
+
+def _seconds_with(winner: Winner, launch: RecordedLaunch) -> float:
+    """Estimates a launch's time with the winner. One that is shorter than in the trials gains less than they did."""
+    measured, default, tuned = launch.seconds or 0, winner.default_time_us / 1e6, winner.time_us / 1e6
+    if measured >= default or tuned >= default:
+        return measured * tuned / default
+    guard = winner.rule.guard
+    is_tuned_size = guard.has_one_size or (guard.low, guard.high) == nearby_sizes(launch.size)
+    # At other scalars, as many work-items still have to start, even if most of them then return at once.
+    fixed = tuned if is_tuned_size and launch.varying else min(tuned, _EMPTY_LAUNCH_SECONDS)
+    return min(measured, fixed + (tuned - fixed) * (measured - fixed) / (default - fixed))
 
 
 def _why_no_gain(winner: Winner) -> str:

@@ -13,12 +13,14 @@ from lwstune.capture import capture_file, layer, ready, startup
 from lwstune.capture.capture_file import Recording
 from lwstune.capture.child import interrupt_on_requests_to_end, run_child
 from lwstune.capture.command import own_environment, program_name
-from lwstune.capture.outcome import NOT_TUNED, Outcome, by_kernel, kernel_run
+from lwstune.capture.last_tuning import LastTuning
+from lwstune.capture.outcome import NOT_TUNED, Outcome, by_kernel, config_ids_of, kernel_run
 from lwstune.capture.private_folder import private_folder
 from lwstune.capture.representatives import TOO_LIGHT, too_light
 from lwstune.capture.summary import advice, prospect, summary_text
 from lwstune.capture.winners import WinnerLookup, checks_of
 from lwstune.errors import InputError, StoreError, cause_of
+from lwstune.model.device import DeviceKey
 from lwstune.model.record import KernelRun, ProgramRun
 from lwstune.store.captured import stored_runs
 from lwstune.store.file import reading
@@ -40,14 +42,15 @@ class Tuning(NamedTuple):
 def run_program(command: Sequence[str], db: Path, tuning: Tuning | None, say: Say) -> int:
     """Runs the program and gives its exit status. No fault of ours, or of the database, stops it or changes that."""
     program, notes = program_name(command), []
+    last = LastTuning(db, program)
     with ExitStack() as cleanup:
         try:
             folder = cleanup.enter_context(private_folder())
             runtimes = MissTuner(folder / "runtimes.log", tuning.budget if tuning else None)
             try:
-                variables = _prepare(folder, db, tuning, program) | (runtimes.variables() if tuning else {})
+                variables = _prepare(folder, db, tuning, last) | (runtimes.variables() if tuning else {})
             except (StoreError, InputError) as error:
-                variables, notes, tuning = _prepare(folder, None, None, program), [cause_of(error)], None
+                variables, notes, tuning = _prepare(folder, None, None, last), [cause_of(error)], None
         except OSError as error:
             say(f"lwstune: the program runs untouched, since no temporary files can be written: {error}")
             return run_child(command, own_environment()).status
@@ -63,12 +66,13 @@ def run_program(command: Sequence[str], db: Path, tuning: Tuning | None, say: Sa
             notes += [*_notes_on(recording), *runtimes.notes()]
             winners = WinnerLookup(db, {launch.served_by for launch in recording.launches})
             outcomes = [Outcome(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
+            last.recall_speedups(outcomes)
             if tuning and outcomes and not told_to_end:
                 spent = runtimes.seconds_spent() + min(recording.saving_seconds, _SNAPSHOT_SHARE * (tuning.budget or 0))
                 deadline = ended_at + (tuning.budget or math.inf) - spent
                 _tune(outcomes, db, ProgramRun(program, started_at, seconds, ()), deadline, tuning, say)
             elif outcomes:
-                _recall_reasons(outcomes, db, program)
+                last.recall_reasons(outcomes)
                 notes += advice(outcomes, seconds)
         except KeyboardInterrupt:
             notes.append("tuning was stopped; what it had finished is stored, so run with --tune again to go on")
@@ -98,7 +102,7 @@ def capture_program(command: Sequence[str], folder: Path, max_bytes: int, say: S
     return status
 
 
-def _prepare(folder: Path, db: Path | None, tuning: Tuning | None, program: str) -> dict[str, str]:
+def _prepare(folder: Path, db: Path | None, tuning: Tuning | None, last: LastTuning) -> dict[str, str]:
     """Makes the folder ready for a recording, which has snapshots only for a tuning. Gives the program's variables."""
     variables, winners = own_environment(), None
     if db:
@@ -109,43 +113,17 @@ def _prepare(folder: Path, db: Path | None, tuning: Tuning | None, program: str)
     if db:
         winners = ready.winners_in(db, folder, checks_of(tuning.allow_rounding) if tuning else None)
     if db and tuning:
-        capture_file.create(folder, max_seconds=_snapshot_seconds(db, tuning, program))
+        capture_file.create(folder, max_seconds=_snapshot_seconds(tuning, last))
     else:
         capture_file.create(folder, max_bytes=0)
     return layer.environment(variables, winners, folder)
 
 
-def _snapshot_seconds(db: Path, tuning: Tuning, program: str) -> float:
+def _snapshot_seconds(tuning: Tuning, last: LastTuning) -> float:
     """Gives the time by which snapshots may slow the program. After a run for which that was too little, it is more."""
     budget = min(tuning.budget or math.inf, capture_file.UNLIMITED_SECONDS)
-    if not any(capture_file.NO_TIME in dict(each.reasons).values() for each in _last_tuning(db, program)):
-        budget = min(budget * _SNAPSHOT_SHARE, _MOST_SNAPSHOT_SECONDS)
-    return capture_file.MAX_SECONDS + budget
-
-
-def _last_tuning(db: Path, program: str) -> list[KernelRun]:
-    """Gives the kernels of the program's last tuning on each device."""
-    with suppress(Exception):  # a damaged row is no reason to stop the program
-        return [kernel for run in stored_runs(db) if run.program == program for kernel in run.kernels]
-    return []
-
-
-def _recall_reasons(outcomes: Sequence[Outcome], db: Path, program: str) -> None:
-    """Says why launches have no winner, wherever tuning again would give them none either."""
-    winners, earlier = WinnerLookup(db), {(each.device, each.kernel): each for each in _last_tuning(db, program)}
-    untuned = by_kernel(each for each in outcomes if each.text == NOT_TUNED)
-    total = sum(each.measured_seconds for each in outcomes)
-    light = too_light([sum(each.measured_seconds for each in own) for own in untuned], total)
-    for number, own in enumerate(untuned):
-        kernel = earlier.get((own[0].launch.device, own[0].launch.kernel))
-        reasons = {key: reason for key, reason in (kernel.reasons if kernel else ()) if reason != NOT_TUNED}
-        for outcome in own:
-            if reason := reasons.get(outcome.key) or reasons.get(outcome.source_key):
-                outcome.reason = f"at the last tuning, {reason}"
-            elif number in light:
-                outcome.reason = TOO_LIGHT
-            elif winners.know_kernel(outcome.launch):
-                outcome.reason = f"{NOT_TUNED} for this size or these arguments"
+    usual = min(budget * _SNAPSHOT_SHARE, _MOST_SNAPSHOT_SECONDS)
+    return capture_file.MAX_SECONDS + (budget if last.lacked_time else usual)
 
 
 def _tune(outcomes: Sequence[Outcome], db: Path, run: ProgramRun, deadline: float, tuning: Tuning, say: Say) -> None:
