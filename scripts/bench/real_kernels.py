@@ -13,22 +13,26 @@ import pickle
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import pyopencl as cl
 
 from lwstune.compiler.analysis.builtins import WORK_ITEM
 from lwstune.compiler.analysis.places import literal
-from lwstune.compiler.choices import describe
+from lwstune.compiler.analysis.rounding import Rounding
+from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Builtin, Program, Symbol
-from lwstune.compiler.frontend.types import SAMPLER, Opaque, Pointer, is_integer, size_of
+from lwstune.compiler.frontend.types import SAMPLER, Opaque, Pointer, Space, is_integer, size_of
 from lwstune.compiler.frontend.walk import find
 from lwstune.compiler.rewriter import Rewriter
+from lwstune.compiler.transforms.bounds_check import bounds_checked
+from lwstune.compiler.transforms.instrument import Instrumented
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
-from lwstune.model.config import params_text
+from lwstune.model.config import Config, params_text
 from lwstune.model.device import Device
 from lwstune.model.launch import Argument, Binding, Launch, Local, Memory, Sampler, Variant
 from lwstune.opencl.build import build
@@ -36,6 +40,7 @@ from lwstune.opencl.front_end import program_of
 from real_sources import PROJECTS, Kernel
 
 LEAST_TYPED = 0.98
+LOCAL = Local(1024)
 
 
 @dataclass
@@ -65,17 +70,37 @@ def check(queue: cl.CommandQueue, kernels: Iterable[Kernel], most_rewrites: int 
             outcome.refusals[str(reason)] += 1
             continue
         outcome.refusals.update(rewriters[0].excluded().keys())
-        # The local size changes no code.
-        offered = [*{params_text(c.params): (each, c) for each in rewriters for c in each.configs()}.values()]
-        outcome.rewritten += bool(offered)
-        random.Random(variant.entry).shuffle(offered)
-        for rewriter, config in offered[:most_rewrites]:
+        outcome.rewritten += any(each.configs() for each in rewriters)
+        programs = list(transformed(program, rewriters).items())
+        random.Random(variant.entry).shuffle(programs)
+        for description, make in programs[:most_rewrites]:
             try:
-                build(queue, rewriter.rewrite(config).launch.variant)
+                build(queue, variant_of(make()))
                 outcome.built += 1
             except KernelError as error:
-                outcome.broken.append(f"{variant.entry}, {describe(config)}: {error}")
+                outcome.broken.append(f"{variant.entry}, {description}: {error}")
     return outcome
+
+
+def transformed(program: Program, rewriters: Sequence[Rewriter]) -> dict[str, Callable[[], Program]]:
+    """Each rewrite that is offered, and the instrumented kernels that checks build, by their descriptions."""
+
+    def rewrite(rewriter: Rewriter, config: Config) -> Program:
+        return rewriter.rewrite(config).program
+
+    def with_coverage(make: Callable[[], Program]) -> Program:
+        instrumented = Instrumented(made := make(), Rounding(made).operations, samples=True)
+        return instrumented.program(instrumented.branches)
+
+    def with_bounds(space: Space) -> Program:
+        types = enumerate(each.type for each in program.kernel.parameters)
+        nbytes = {n: LOCAL.nbytes for n, each in types if isinstance(each, Pointer) and each.space == space}
+        return bounds_checked(program, nbytes, space) or program
+
+    # The local size changes no code.
+    found = {params_text(c.params): partial(rewrite, each, c) for each in rewriters for c in each.configs()}
+    found |= {f"{name} with coverage": partial(with_coverage, make) for name, make in list(found.items())[::8]}
+    return found | {f"{space} bounds checked": partial(with_bounds, space) for space in ("local", "global")}
 
 
 def made_up_launch(variant: Variant, program: Program) -> tuple[Launch, tuple[Binding, ...]]:
@@ -93,7 +118,7 @@ def made_up_launch(variant: Variant, program: Program) -> tuple[Launch, tuple[Bi
 def argument_for(number: int, parameter: Symbol) -> Argument:
     match parameter.type:
         case Pointer(space="local"):
-            return Local(1024)
+            return LOCAL
         case Opaque() if parameter.type == SAMPLER:
             return Sampler(False, cl.addressing_mode.CLAMP, cl.filter_mode.NEAREST)
         case Pointer() | Opaque():
