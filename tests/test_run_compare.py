@@ -8,14 +8,14 @@ import pytest
 from captures import rewrite_step, rows_of, store_rule
 from commands import lwstune
 from lwstune.capture import layer
-from lwstune.capture.comparison import Times
-from lwstune.store.captured import stored_runs
 from lwstune.capture.capture_file import RecordedLaunch
+from lwstune.capture.comparison import Times
 from lwstune.capture.kernel_state import KernelState
 from lwstune.capture.outcome import Outcome
 from lwstune.capture.winners import WinnerLookup
 from lwstune.model.device import Device
 from lwstune.model.record import KernelRun, ProgramRun
+from lwstune.store.captured import stored_runs
 from lwstune.store.store import Store
 from test_run import PRELUDE, THRICE, TWICE
 
@@ -65,11 +65,13 @@ def test_a_winner_that_loses_is_named_with_the_way_to_drop_it(app, db, queue):
     [
         ('read -r word; test "$word" = typed', "the exit status are the same"),
         ("echo $$; echo result", "The part that does not vary is the same"),
+        ('echo $$; echo >>runs; test "$(wc -l <runs)" = 2 && echo 2 ms || echo 1 ms', "does not vary is the same"),
+        ('echo $$; echo "${LWSTUNE_LAYER_WINNERS:+wrong}"', "DIFFERS"),
         ('echo $$; echo "$OPENCL_LAYERS" | wc -w >&2; test -z "$LWSTUNE_LAYER_WINNERS"', "DIFFERS"),
     ],
 )
 def test_every_run_gets_the_input_and_varying_output_is_told_apart(db, script, verdict):
-    done = lwstune("compare", "--runs", 2, "--db", db, "--", "sh", "-c", script, input="typed\n")
+    done = lwstune("compare", "--runs", 2, "--db", db, "--", "sh", "-c", script, input="typed\n", cwd=db.parent)
     assert verdict in done.stdout
     assert "without the winners, the program ended" not in done.stderr
 
@@ -93,7 +95,9 @@ def test_a_step_that_is_lighter_than_the_tuned_one_is_promised_less(db, queue, m
     program = cl.Program(queue.context, TWICE).build()
     store_rule(db, queue, program, "twice", (3,), THRICE)
     source, device = KernelState(program.twice).source, Device.of(queue.device).key
-    outcome = Outcome(RecordedLaunch(device, source, "twice", (3,), varying=frozenset(varying), seconds=milliseconds / 1e3))
+    outcome = Outcome(
+        RecordedLaunch(device, source, "twice", (3,), varying=frozenset(varying), seconds=milliseconds / 1e3)
+    )
     outcome.take_winner(WinnerLookup(db))
     assert outcome.default_seconds / outcome.tuned_seconds == pytest.approx(speedup, rel=0.01)
 
@@ -128,3 +132,10 @@ def test_a_kernel_that_cannot_be_tuned_gets_no_advice_to_tune_at_another_size(ap
     assert "print" in reason
     assert rows_of(later)["twice"][-1] == f"at the last tuning, {reason}"
     assert "run with --tune" not in later
+
+
+def test_each_kind_of_run_warms_its_own_cache_of_binaries_before_it_is_timed(db):
+    lwstune("compare", "--runs", 1, "--db", db, "--", "sh", "-c", "echo $PYOPENCL_BUILD_OPTIONS >>seen", cwd=db.parent)
+    seen = (db.parent / "seen").read_text().splitlines()
+    assert seen[0] != seen[1]
+    assert seen[:2] == seen[2:]

@@ -190,7 +190,7 @@ class _Runner:
         counts = self._folder / "counts"
         capture_file.create(counts, max_bytes=0, timing_period=1)
         base, winners = (self._tuned, self._winners) if tuned else (self._plain, None)
-        self._run(tuned, layer.environment(base, winners, counts))
+        self._run(tuned, layer.environment(base, winners, counts, finds_sources=tuned))
         recording = capture_file.read(counts)
         shutil.rmtree(counts, ignore_errors=True)
         self._launches[tuned].append(recording.launches)
@@ -209,7 +209,7 @@ class _Runner:
             self._kernels(),
             same_output=len({*plain, *tuned}) == 1,
             output_varies=len(set(plain)) > 1,
-            same_steady_output=all(_steady_part(plain) <= _steady_part([each]) for each in tuned),
+            same_steady_output=_keeps_steady_part(plain, tuned),
             faults=list(self._faults),
         )
 
@@ -260,10 +260,14 @@ def _by_kernel(launches: Sequence[RecordedLaunch]) -> dict[tuple[str, DeviceKey]
     return found
 
 
-def _steady_part(outputs: Sequence[_Output]) -> set[object]:
-    """Gives what these outputs share. Programs often print their times, which differ in every run."""
-    parts: list[set[object]] = [{each.status, *enumerate(each.lines)} for each in outputs]
-    return set.intersection(*parts)
+def _keeps_steady_part(plain: Sequence[_Output], tuned: Sequence[_Output]) -> bool:
+    """Whether the tuned runs end as the plain ones do, and print the lines on which all of those agree.
+
+    Programs print their times, and a short one may be the same in a few runs by chance. So any tuned run will do.
+    """
+    steady = set.intersection(*(set(enumerate(each.lines)) for each in plain))
+    printed = {line for each in tuned for line in enumerate(each.lines)}
+    return steady <= printed and {each.status for each in tuned} <= {each.status for each in plain}
 
 
 def _save_input(path: Path) -> None:

@@ -27,10 +27,15 @@ def library() -> Path | None:
     return path if path.is_file() else None
 
 
-def environment(base: Mapping[str, str], winners: Path | None = None, folder: Path | None = None) -> dict[str, str]:
-    """`base`, with the layer applying `winners` and recording in `folder`, which `capture_file.create` has prepared."""
+def environment(
+    base: Mapping[str, str], winners: Path | None = None, folder: Path | None = None, finds_sources: bool = True
+) -> dict[str, str]:
+    """Gives `base` with the layer applying `winners`, and recording in a `folder` from `capture_file.create`.
+
+    Without `finds_sources`, libraries keep their own caches of binaries.
+    """
     variables = without_layer(base)
-    variables |= layer_cache.variables(variables)
+    variables |= layer_cache.variables(variables) if finds_sources else {}
     path = str(require_library())
     # A loader without layers takes the same library for a driver. One with layers then finds no platform in it.
     # It goes last, since the CUDA toolkit's loader leaves only the first name for the program's children.

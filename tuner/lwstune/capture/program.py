@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,15 +14,12 @@ from lwstune.capture.capture_file import Recording
 from lwstune.capture.child import interrupt_on_requests_to_end, run_child
 from lwstune.capture.command import own_environment, program_name
 from lwstune.capture.last_tuning import LastTuning
-from lwstune.capture.outcome import NOT_TUNED, Outcome, by_kernel, config_ids_of, kernel_run
+from lwstune.capture.outcome import Outcome, by_kernel, kernel_run
 from lwstune.capture.private_folder import private_folder
-from lwstune.capture.representatives import TOO_LIGHT, too_light
 from lwstune.capture.summary import advice, prospect, summary_text
 from lwstune.capture.winners import WinnerLookup, checks_of
 from lwstune.errors import InputError, StoreError, cause_of
-from lwstune.model.device import DeviceKey
-from lwstune.model.record import KernelRun, ProgramRun
-from lwstune.store.captured import stored_runs
+from lwstune.model.record import ProgramRun
 from lwstune.store.file import reading
 from lwstune.tuning.runtime_settings import MissTuner
 
