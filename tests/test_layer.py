@@ -173,7 +173,9 @@ def test_a_damaged_capture_is_refused_or_ignored(recording, tmp_path, kind, posi
 def test_one_source_that_is_compiled_and_linked_is_the_same_program_and_no_other_build_is(program, rules, queue):
     if "PoCL 3.0" in queue.device.platform.version:
         pytest.skip("this driver crashes on a linked program by itself")
-    others = "linked_parts linked_loosely compiled_again binary_loosely sets_variable"
+    others = "linked_parts binary_loosely sets_variable"
+    if "PoCL" not in queue.device.platform.version:  # which makes no kernel of these even without the layer
+        others = f"linked_loosely compiled_again {others}"
     ran, recording = program.under_layer(f"linked {others}", rules)
     assert ran == {"linked": "rewrite"} | dict.fromkeys(others.split(), "original")
     assert "linked from several parts" in at(recording, 1025).unsaved
@@ -217,7 +219,8 @@ def test_the_driver_gets_pyopencls_options_as_it_would_without_the_layer():
 
 
 def test_a_rewrite_is_not_built_in_a_callback_and_a_foreign_queue_is_still_refused(program, rules):
-    ran, _ = program.under_layer("callbacks foreign_queue", rules)
+    ran, _ = program.under_layer("callbacks foreign_queue native_kernel", rules)
+    assert ran.pop("native_kernel", "original") == "original"  # Not every device has them.
     assert ran == {"callbacks": "original", "later_callbacks": "rewrite", "foreign_queue": "rewrite"}
 
 
@@ -255,7 +258,8 @@ def test_changing_sizes_do_not_fill_the_disk_and_a_kill_loses_nothing(program):
     _, recording = program.under_layer("many_sizes killed", status=-signal.SIGKILL)
     assert sum(launch.count for launch in recording.launches) == 300
     assert len(recording.launches) < 70
-    assert sum(launch.snapshot is not None for launch in recording.launches) == 32
+    saved = sorted(launch.size[0] for launch in recording.launches if launch.snapshot)
+    assert saved == [*range(2000, 2032), 2048]
     assert {stat.S_IMODE(path.stat().st_mode) for path in (program.folder / "capture1").iterdir()} == {0o600}
 
 

@@ -54,7 +54,7 @@ def test_tuning_leaves_the_winner_compiled(tmp_path):
     def compiled():
         return {path.name: path.stat().st_ino for path in tmp_path.glob("lwstune/layer/*.rewrite")}
 
-    lwstune("run", "--tune", "--budget", 4, script, env=variables)
+    lwstune("run", "--tune", "--budget", 12, script, env=variables)
     before = compiled()
     assert "constants compiled in" in lwstune("run", "--summary", script, env=variables).stderr
     assert compiled() == before != {}

@@ -420,6 +420,27 @@ static void callbacks(void) {
     }
 }
 
+static void launch_natively(void *given) {
+    struct {
+        cl_kernel kernel;
+        int *values;
+    } *arguments = given;
+    REQUIRE(arguments->values[5] == 5);
+    launch_on_event(NULL, 0, arguments->kernel);
+}
+
+/* On Intel's runtime, a kernel that is built here writes nothing. */
+static void native_kernel(void) {
+    cl_mem out = buffer(context, 0), values = buffer(context, 0);
+    void *given[] = {add(build(context), out, buffer(context, 0), 7), values};
+    cl_command_queue own = clCreateCommandQueue(context, device, 0, NULL);
+    const void *place = &given[1];
+    if (clEnqueueNativeKernel(own, launch_natively, given, sizeof given, 1, &values, &place, 0, NULL, NULL)) return;
+    OK(clFlush(own));
+    await_call();
+    report(queue, out, 0, 1033, 7);
+}
+
 static void ask_status(cl_event event, cl_int status, void *other) {
     (void)event;
     OK(clGetEventInfo(other, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
@@ -504,6 +525,7 @@ static const struct {
             WAY(linked_parts),    WAY(linked_loosely),  WAY(compiled_again), WAY(binary_loosely), WAY(sets_variable),
             WAY(extension),       WAY(extension_queue), WAY(foreign_queue),  WAY(refused),        WAY(callbacks),
             WAY(asking_callback), WAY(ends_context),    WAY(starts_child),   WAY(replayed_queue), WAY(kept_arguments),
+            WAY(native_kernel),
 #ifdef OLD_LOOKUP
             WAY(old_extension)
 #endif

@@ -1,6 +1,7 @@
 #include "callbacks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "dispatch.h"
 
@@ -71,6 +72,39 @@ cl_int hook_clEnqueueSVMFree(cl_command_queue queue, cl_uint count, void **point
     if (!callback) return NEXT(clEnqueueSVMFree, queue, count, pointers, function, data, wait_count, waits, event);
     cl_int error = NEXT(clEnqueueSVMFree, queue, count, pointers, on_free, callback, wait_count, waits, event);
     return forget_if_refused(callback, error);
+}
+
+/* The driver copies a native kernel's arguments, so the program's function travels in front of them. */
+typedef struct {
+    void (*function)(void *);
+    size_t size;
+    char arguments[];
+} NativeCall;
+
+static void on_native_kernel(void *data) {
+    NativeCall *call = data;
+    depth++;
+    call->function(call->size ? call->arguments : NULL);
+    depth--;
+}
+
+cl_int hook_clEnqueueNativeKernel(cl_command_queue queue, void (*function)(void *), void *arguments, size_t size,
+                                  cl_uint count, const cl_mem *buffers, const void **places, cl_uint wait_count,
+                                  const cl_event *waits, cl_event *event) {
+    bool is_valid = function && !arguments == !size && !places == !count && (arguments || !count);
+    NativeCall *call = is_valid ? malloc(sizeof *call + size) : NULL;
+    const void **moved = call && count ? calloc(count, sizeof *moved) : NULL;
+    if (call && !moved == !count) {
+        *call = (NativeCall){function, size};
+        if (size) memcpy(call->arguments, arguments, size);
+        for (cl_uint i = 0; i < count; i++) moved[i] = call->arguments + ((const char *)places[i] - (char *)arguments);
+        function = on_native_kernel, arguments = call, size += sizeof *call, places = moved;
+    }
+    cl_int error =
+        NEXT(clEnqueueNativeKernel, queue, function, arguments, size, count, buffers, places, wait_count, waits, event);
+    free(moved);
+    free(call);
+    return error;
 }
 
 #define DESTRUCTOR_HOOK(name, type) \

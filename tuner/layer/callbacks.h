@@ -1,5 +1,5 @@
-/* Tells when the driver is running one of the program's callbacks. It may then hold its own locks, so the layer must
- * build nothing, ask about no event, and wait for none of its other threads. */
+/* Tells when the driver is running one of the program's callbacks or native kernels. It may then hold its own locks, so
+ * the layer must build nothing, ask about no event, and wait for none of its other threads. */
 #pragma once
 
 #include <pthread.h>

@@ -130,6 +130,8 @@ typedef struct _cl_image_desc cl_image_desc;
       size_t *, size_t *, EVENT_PARAMETERS, cl_int *) \
     X(59, cl_int, clEnqueueNDRangeKernel, cl_command_queue, cl_kernel, cl_uint, const size_t *, const size_t *, \
       const size_t *, EVENT_PARAMETERS) \
+    X(61, cl_int, clEnqueueNativeKernel, cl_command_queue, void (*)(void *), void *, size_t, cl_uint, const cl_mem *, \
+      const void **, EVENT_PARAMETERS) \
     X(65, void *, clGetExtensionFunctionAddress, const char *) \
     X(81, cl_int, clSetEventCallback, cl_event, cl_int, void (*)(cl_event, cl_int, void *), void *) \
     X(82, cl_mem, clCreateSubBuffer, cl_mem, cl_ulong, cl_uint, const void *, cl_int *) \

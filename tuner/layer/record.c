@@ -142,11 +142,20 @@ static uint64_t buffers_key(const Launch *launch) {
     return key;
 }
 
+/* Counts the kernel's snapshots at sizes within the same powers of two. A winner at one of them serves the others. */
+static Slot *octave_of(const Launch *launch) {
+    uint64_t key = family_key(launch->entry->key, launch);
+    for (cl_uint axis = 0; axis < launch->axes; axis++)
+        key = hash_mix(key, __builtin_clzll(launch->geometry.size[axis]));
+    return tally_add(key, &(bool){false});
+}
+
 static bool has_enough_sizes(const Slot *kernel, const Slot *slot, const Launch *launch, uint64_t bytes) {
     if (work_items(launch) / 2 >= kernel->most_items_saved) return false;
     if (kernel->snapshots >= EQUAL_BUFFERS_SAVED && bytes > TINY_BYTES && kernel->last_saved == buffers_key(launch))
         return true;
-    if (kernel->snapshots < FIRST_SIZES_SAVED) return false;
+    const Slot *octave = octave_of(launch);
+    if (kernel->snapshots < FIRST_SIZES_SAVED || (octave && !octave->snapshots)) return false;
     return kernel->snapshots >= tally->max_sizes || (slot->launches == 0 && bytes > TINY_BYTES);
 }
 
@@ -183,6 +192,8 @@ static Snapshot *consider_snapshot(Slot *group, Slot *slot, Launch *launch, cons
         return NULL;
     }
     if (!atomic_exchange(&group->bytes_saved, bytes)) kernel->snapshots++;
+    Slot *octave = octave_of(launch);
+    if (octave) octave->snapshots++;
     if (items > kernel->most_items_saved) kernel->most_items_saved = items;
     kernel->last_saved = buffers_key(launch);
     return snapshot_begin(launch, group, slot, describe(description));
