@@ -45,7 +45,7 @@ class FloatCoverage:
         self._sources = cache(self._sources_of)
         # The others run on every call just as they do in the checks, or on none.
         self._watched = [copy for copy in self._copies if any(self._deciders(copy.path))]
-        self._entries = Counter[Branch]()
+        self._entries, self._runs = Counter[Branch](), 0
 
     @property
     def branches(self) -> set[Branch]:
@@ -55,7 +55,7 @@ class FloatCoverage:
     @property
     def is_blank(self) -> bool:
         """Whether no run has been reported yet, although one must be."""
-        return bool(self._watched) and not self._entries
+        return bool(self._watched) and not self._runs
 
     def is_news(self, entries: Mapping[Branch, int]) -> bool:
         """Whether a run with these counts of entries would add to the coverage."""
@@ -63,6 +63,7 @@ class FloatCoverage:
 
     def enter(self, entries: Mapping[Branch, int]) -> None:
         """Adds the counts of a run whose output was right."""
+        self._runs += 1
         self._entries.update({branch: min(count, MOST_ENTRIES) for branch, count in entries.items()})
 
     def obstacles(self, *, thorough: bool = False) -> dict[OperationCopy, Obstacle]:
@@ -91,7 +92,8 @@ class FloatCoverage:
         return next((at for at, branch in enumerate(copy.path) if self._is_closed(branch, thorough)), None)
 
     def _is_closed(self, branch: Branch, thorough: bool) -> bool:
-        for_data = _ENOUGH_ENTRIES if thorough else _FEWEST_ENTRIES
+        # A branch that is one work-item's alone gets only one entry from a run.
+        for_data = _ENOUGH_ENTRIES if thorough else min(_FEWEST_ENTRIES, max(self._runs // 2, 1))
         return self._entries[branch] < (for_data if self._deciders([branch]).data else 1)
 
     def _sorts_items(self, branch: Branch) -> bool:

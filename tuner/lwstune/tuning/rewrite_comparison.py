@@ -119,7 +119,8 @@ class RewriteComparison:
         first, tried, before = self._inputs.near(0, self._ragged_size), set[Input](), -1
         while len(tried) > before:
             before = len(tried)
-            obstacles = sorted(self._coverage.obstacles(thorough=True).values(), key=lambda each: each.is_excused)
+            obstacles = [*self._coverage.obstacles().values(), *self._coverage.obstacles(thorough=True).values()]
+            obstacles.sort(key=lambda each: each.is_excused)
             for key in dict.fromkeys((self._entered_by.get(each.nearest, first), each.deciders) for each in obstacles):
                 inputs = series.setdefault(key, self._inputs.steered(*key))
                 if given := next((each for each in inputs if each not in tried), None):

@@ -38,7 +38,7 @@ from lwstune.compiler.frontend.tree import (
 from lwstune.compiler.frontend.types import Number, Pointer
 from lwstune.compiler.frontend.walk import children, map_children, rewrite
 from lwstune.compiler.transforms import marks
-from lwstune.compiler.transforms.nodes import expression
+from lwstune.compiler.transforms.nodes import UNROLL, expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +82,9 @@ class Instrumented:
             if isinstance(node, Block):
                 kept = (s for s in node.statements if not (isinstance(s, Evaluate) and is_unwanted(s.expression)))
                 return replace(node, statements=tuple(kept))
-            if isinstance(node, Loop) and not self._samples:
-                return replace(node, hints=())  # unrolled, it would only take longer to build
+            if isinstance(node, Loop):
+                # Unrolling takes long to build. Work-items in lockstep need it to round as they do without marks.
+                return replace(node, hints=node.hints if self._samples and node.hints == (UNROLL,) else ())
             return node.right if isinstance(node, Binary) and is_unwanted(node.left) else node
 
         items: list[Any] = []
