@@ -27,6 +27,7 @@ def variables(base: Mapping[str, str]) -> dict[str, str]:
     try:
         folder = cache_folder(base, "layer")
         generation = _generation(folder)
+        (folder / "opencv").mkdir(exist_ok=True)  # or OpenCV would warn on the program's standard error
     except OSError:
         return {"OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
     return {
