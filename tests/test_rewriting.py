@@ -245,9 +245,11 @@ def test_a_config_says_which_transforms_it_uses():
     )
 
 
-def test_the_search_looks_first_where_loads_are_shared(device):
+@pytest.mark.parametrize(("leaves", "items_y"), [("", {4, 8, 16}), ("if (sum > 9) break;", {1})])
+def test_the_search_looks_first_where_loads_are_shared_in_every_round(device, leaves, items_y):
     text = f"""{HEAD} {{ int x = get_global_id(0), y = get_global_id(1); float sum = 0;
-        for (int i = 0; i < 999; i++) sum += a[i * 2048 + x]; b[y * 2048 + x] = sum; }}"""
+        for (int i = 0; i < 999; i++) {{ sum += a[x * 999 + i]; {leaves} }} b[y * 2048 + x] = sum; }}"""
     space = captured(text, (2048, 2048), TWO).space(replace(device, compute_units=100))
-    [row] = (search := Search(space)).ask(1)
-    assert search.candidates.params_of(row)["items_y"] >= 4
+    for seed in range(4):
+        [row] = (search := Search(space, seed=seed)).ask(1)
+        assert search.candidates.params_of(row)["items_y"] in items_y

@@ -255,6 +255,12 @@ def test_merged_groups_keep_apart_what_they_store_differently(rewritten, change,
     assert local_bytes(rewritten(captured(f"{HEAD} {body} }}", (160,), THREE, (32,)), 2, merged=True)) == copies * 128
 
 
+def test_merged_groups_update_a_shared_array_once_also_where_only_some_take_a_branch(rewritten):
+    loop = "for (int i = 0; i < n; i++) { t[own] += b[i]; c[y * n + x] += a[i]; }"
+    body = f"local uint t[16]; int own = ly * 4 + lx; t[own] = 1; if (a[x] & 1) {loop} c[y * n + x] += t[own];"
+    assert local_bytes(rewritten(captured(f"{HEAD} {body} }}", (32, 16), THREE, (4, 4)), 2, 2, merged=True)) == 128
+
+
 def test_groups_are_merged_only_as_far_as_local_memory_allows(device):
     text = f"{HEAD} local uint t[2048]; t[lx] = a[x]; barrier(CLK_LOCAL_MEM_FENCE); c[x] = t[lx ^ 1]; }}"
     choices = offered(captured(text, (4096,), THREE, (64,)), replace(device, local_memory=20_000))

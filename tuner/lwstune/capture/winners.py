@@ -98,8 +98,11 @@ def write_winners(db: Path, path: Path, checks: str | None = None) -> None:
     winners_file.write(path, [winner.rule for winner in final])
 
 
-def _priority(winner: Winner) -> tuple[bool, int, int]:
-    """Puts a rule that was made for this very launch before one that merely allows it."""
+def _priority(winner: Winner) -> tuple[bool, bool, int, int]:
+    """Puts a rule that was made for this very launch before one that merely allows it.
+
+    Among the latter, one with more scalars compiled in tends to be faster than one that was tuned at a nearer size.
+    """
     guard = winner.rule.guard
     sizes = math.prod(high - low + 1 for low, high in zip(guard.low, guard.high, strict=True))
-    return sizes > 1 and winner.changes_nothing, sizes, -len(guard.scalars)
+    return sizes > 1 and winner.changes_nothing, sizes > 1, -len(guard.scalars), sizes

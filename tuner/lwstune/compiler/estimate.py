@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from lwstune.compiler.analysis.ranges import Access
+from lwstune.compiler.analysis.ranges import Access, Ranges
 from lwstune.compiler.choices import Tile
 from lwstune.model.config import Size, on_three_axes
 from lwstune.model.device import Device
 
 _WARP, _LINE, _WIDEST_LOAD = 32, 128, 16  # work-items that load together; bytes
-_BUSY_UNIT, _GOOD_GROUP = 512, 128  # work-items
+_GOOD_GROUP = 128
+# The work-items that keep a compute unit busy, and that fit in one's registers. A long loop is unrolled, so that fewer
+# keep enough loads under way, and is given more registers.
+_BUSY_UNIT, _BUSY_UNIT_IN_LOOPS = 512, 128
+_LARGEST_TILE, _LARGEST_TILE_IN_LOOPS = 16, 64
 # In accesses to memory: what it costs to start a work-item, and the arithmetic that goes with each access.
 _START, _ARITHMETIC = 6.0, 0.1
-_MOST_IN_REGISTERS = 16  # work-items of a tile
 
 
-def in_tiles(size: Size, tile: Tile, local_size: Size, accesses: Sequence[Access], device: Device) -> float:
-    """For independent work-items. Only those `accesses` count that lie in long loops, if any do."""
+def in_tiles(size: Size, tile: Tile, local_size: Size, ranges: Ranges, device: Device) -> float:
+    """For independent work-items. Only those accesses count that lie in long loops, if any do."""
+    if ranges.has_uneven_loop and tile.size > 1:
+        # Each round then has to ask which work-items take part, and waits for the last.
+        return in_tiles(size, Tile((1,) * len(size)), local_size, ranges, device) * math.sqrt(tile.size)
+    accesses = list(ranges.accesses.values())
     repeated = [each for each in accesses if each.in_long_loop]
     if device.kind == "cpu":
         # In a loop, only lockstep lets a CPU use its vectors, and wide ones need neighbouring memory. Elsewhere too
@@ -30,11 +36,12 @@ def in_tiles(size: Size, tile: Tile, local_size: Size, accesses: Sequence[Access
     for_tile = sum(_cost(each, tile, local_size) for each in accesses) + (0 if repeated else _START)
     for_item = for_tile / tile.size + _ARITHMETIC * max(len(accesses), 1)
     items = math.prod(size) / tile.size
+    busy, largest = (_BUSY_UNIT_IN_LOOPS, _LARGEST_TILE_IN_LOOPS) if repeated else (_BUSY_UNIT, _LARGEST_TILE)
     # Too few work-items leave the device waiting for memory. Then small groups at least spread them over all of it.
-    idle = max(device.compute_units * _BUSY_UNIT / items, 1)
+    idle = max(device.compute_units * busy / items, 1)
     best_group = min(_GOOD_GROUP, items / device.compute_units / 4)
     misfit = 1 + 0.03 * math.log2(group / best_group) ** 2 if best_group >= 1 else 1
-    return for_item * idle * misfit * math.pow(max(tile.size / _MOST_IN_REGISTERS, 1), 0.3)
+    return for_item * idle * misfit * math.pow(max(tile.size / largest, 1), 0.3)
 
 
 def in_groups(tile: Tile, local_size: Size, device: Device) -> float:

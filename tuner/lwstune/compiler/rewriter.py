@@ -88,13 +88,13 @@ class Rewriter:
     def estimate(self, config: Config) -> float:
         """A guess at a config's time, in a unit of its own; NaN if there is none."""
         (tile, constants, *_), local_size = Choice.of(config), config.local_size
-        if not (config["rewritten"] and local_size):
+        if not local_size or self._known.no_rewrite:
             return math.nan
         if self._known.keeps_groups:
             time = estimate.in_groups(tile, local_size, self._device)
         else:
-            accesses = list(self._known.as_recorded.ranges.accesses.values())
-            time = estimate.in_tiles(self._size, tile, local_size, accesses, self._device) * self.waste(config)
+            ranges = self._known.as_recorded.ranges
+            time = estimate.in_tiles(self._size, tile, local_size, ranges, self._device) * self.waste(config)
         return time if constants else time * _WITHOUT_CONSTANTS
 
     def adapt(self, config: Config) -> Config | None:

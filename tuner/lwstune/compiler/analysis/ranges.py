@@ -109,6 +109,7 @@ class Ranges:
         self._long_loops: set[Loop] = set()  # those that are too long to unroll fully, and so count as one round
         is_few = math.prod(geometry.size) <= _FEW_ITEMS
         self._most_unrolled = _MOST_UNROLLED_FOR_FEW if is_few else _MOST_UNROLLED_OPERATIONS
+        self.has_uneven_loop = False  # a long one, which work-items may leave at different times
         self.accesses: dict[Node, Access] = {}
         self._geometry, self._escaping, self._steps = geometry, escaping(kernel), 0
         buffers = (each for each in kernel.parameters if isinstance(each.type, Pointer) and each.type.space != "local")
@@ -184,6 +185,7 @@ class Ranges:
             holds, rounds = self._round(loop), rounds + 1
         self._note(loop, rounds if holds is False else None)
         if holds is not False and self._state is not None:
+            self.has_uneven_loop |= holds is None or bool(self._breaks)
             self._forget(Block((loop.body, *([Evaluate(loop.step)] if loop.step else []))))
             self._breaks.append(dict(self._state))
             self._round(loop)

@@ -10,10 +10,11 @@ from lwstune.compiler.analysis.dependence import dependence_of
 from lwstune.compiler.analysis.idioms import is_step, uncast
 from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Strength
 from lwstune.compiler.analysis.places import is_dereference, literal, symbols_in
+from lwstune.compiler.analysis.variation import break_conditions
 from lwstune.compiler.frontend import tree
-from lwstune.compiler.frontend.tree import Expression, Node, Program
+from lwstune.compiler.frontend.tree import Expression, Program
 from lwstune.compiler.frontend.types import Pointer
-from lwstune.compiler.frontend.walk import children, find, walk
+from lwstune.compiler.frontend.walk import find, walk
 from lwstune.model.uses import ScalarUses, Use
 
 _TESTS = tree.COMPARISONS | {"!", "&&", "||"}
@@ -90,21 +91,13 @@ def _uses(program: Program) -> Iterator[tuple[Expression, Use]]:
 def _in_loop(loop: tree.Loop) -> Iterator[tuple[Expression, Use]]:
     if any("xchg" in each.name or "compare_exchange" in each.name for each in find(loop, tree.Builtin)):
         return  # it only tries an atomic update again
-    conditions = [*([loop.condition] if loop.condition else []), *_break_conditions(loop.body)]
+    conditions = [*([loop.condition] if loop.condition else []), *break_conditions(loop.body)]
     yield from ((each, Use.LOOP) for each in conditions)
     tested = {symbol for each in conditions for symbol in symbols_in(each)}
     for step in filter(is_step, find(loop, tree.Assign)):
         if isinstance(step.target, tree.Variable) and step.target.symbol in tested:
             value = uncast(step.value)
             yield (value.right if step.operator == "=" and isinstance(value, tree.Binary) else step.value), Use.DIVISOR
-
-
-def _break_conditions(node: Node) -> Iterator[Expression]:
-    if isinstance(node, tree.If) and any(isinstance(each, tree.Break) for each in node.then.statements):
-        yield node.condition
-    if isinstance(node, tree.Block | tree.If):
-        for child in children(node):
-            yield from _break_conditions(child)
 
 
 def _in_builtin(call: tree.Builtin) -> Iterator[tuple[Expression, Use]]:
