@@ -133,6 +133,11 @@ def test_parameters():
         ("int l = get_local_id(0); put(&l, 0); a[get_group_id(0) * get_local_size(0) + l] = 1;", True),
         ("int l = get_local_id(0) * s; s++; a[get_group_id(0) * get_local_size(0) * s + l] = 1;", True),
         ("int unused = a[get_local_id(0)]++;", True),
+        pytest.param(
+            "".join(f"int v{n + 1} = v{n};" for n in range(999)).replace("v0", "get_local_id(0)") + "*a = v999;",
+            True,
+            id="chain",
+        ),
     ],
 )
 def test_whether_a_kernel_sees_its_groups(body, sees):

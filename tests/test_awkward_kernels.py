@@ -56,3 +56,22 @@ def test_work_items_in_lockstep_give_the_originals_output(queue, device, name):
 def test_a_refusal_names_its_cause(device, name):
     problem = problem_of(name)
     assert setting(name, "refused") in (problem.refusal(device) or "".join(problem.space(device).census.excluded))
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "end", "most"),
+    [
+        ("o[i] = ", "a[{}] + ", "1;", 190),
+        ("", "if (a[i] == {}) o[i] = 1; else ", ";", 90),
+        ("", "if (a[i] == {}) return; o[i]++;", "", 90),
+    ],
+)
+def test_generated_code_is_rewritten_until_it_nests_too_deeply(device, start, piece, end, most):
+    def problem(count):
+        text = f"{HEAD} {start}{''.join(map(piece.format, range(count)))}{end} }}"
+        return captured(text, (4096,), (Memory(0), Memory(1), integer(300), integer(2)))
+
+    deepest = problem(most)
+    assert deepest.launches(max(deepest.space(device), key=lambda config: config["items_x"]), device)
+    assert "nest too deeply" in problem(most + 20).refusal(device)
+    assert "nest too deeply" in problem(2000).refusal(device)

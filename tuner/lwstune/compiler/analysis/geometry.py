@@ -49,6 +49,8 @@ class Sums:
         self._fixed = {each for each in function.parameters if not counts[each]} - (reachable := escaping(function))
         self._values = {s: value for s, value in self._values.items() if s not in reachable and _is_exact(value)}
         self._known: dict[Expression, _Polynomial] = {}
+        for value in self._values.values():  # in their order, so that a long chain of them takes no deep recursion
+            self._of(value)
 
     def is_global_id(self, value: Expression, axis: int) -> bool:
         """Whether a value is the global id, where the launch has no offset."""

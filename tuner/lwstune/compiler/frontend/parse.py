@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -12,8 +13,9 @@ from typing import NamedTuple
 from lwstune.compiler.frontend import libclang
 from lwstune.compiler.frontend.preprocess import DeviceMacros, Line, preprocess
 from lwstune.compiler.frontend.read_program import read_program
-from lwstune.compiler.frontend.tree import Program
+from lwstune.compiler.frontend.tree import Break, Call, Continue, Goto, If, Node, Program, Return
 from lwstune.compiler.frontend.unit import Unit
+from lwstune.compiler.frontend.walk import children, find
 from lwstune.compiler.untouched import Untouched
 from lwstune.model.launch import Variant
 
@@ -23,6 +25,10 @@ _UNDECLARED = re.compile(r"undeclared identifier '(\w+)'")
 # That is far quicker than reading them all, but leaves out some vendors' own.
 _SOME_BUILTINS = ("-Xclang", "-fdeclare-opencl-builtins", "-include", str(libclang.HEADERS / "opencl-c-base.h"))
 _ALL_BUILTINS = ("-include", str(libclang.HEADERS / "opencl-c.h"))
+
+# Analyses and transforms recurse, and this keeps them within Python's limit.
+_MOST_LEVELS = 200
+_TOO_DEEP = "its expressions or branches nest too deeply"
 
 # A parsed unit is shared, and is not safe for several threads.
 _reading = threading.Lock()
@@ -71,12 +77,30 @@ def _read(lines: tuple[Line, ...], entry: str, options: tuple[str, ...], target:
     for standard in _standards(options):
         try:
             with _reading:
-                return _typed(lines, _arguments(standard, options, target), target, entry, options)
+                program = _typed(lines, _arguments(standard, options, target), target, entry, options)
         except Untouched as reason:
             reasons.append(reason)
-        except RecursionError:
-            raise Untouched("its code nests too deeply") from None
+        except (RecursionError, ctypes.ArgumentError):  # ctypes reports the first as the second
+            raise Untouched(_TOO_DEEP) from None
+        else:
+            if _nesting(program) > _MOST_LEVELS:
+                raise Untouched(_TOO_DEEP)
+            return program
     raise reasons[0]
+
+
+def _nesting(program: Program) -> int:
+    """The levels of the tree once calls are inlined, and the code after each `if (...) return` is a branch."""
+    found: dict[str, int] = {}
+    for function in program.functions.values():
+        deepest, waiting = 0, list[tuple[Node, int]]([(function, 0)])
+        while waiting:
+            node, level = waiting.pop()
+            deepest = max(deepest, level + (found[node.name] if isinstance(node, Call) else 0))
+            waiting += [(each, level + 1) for each in children(node)]
+        last = [statement for each in find(function, If) for statement in each.then.statements[-1:]]
+        found[function.name] = deepest + 2 * sum(isinstance(each, Return | Continue | Break | Goto) for each in last)
+    return found[program.entry]
 
 
 def _standards(options: Sequence[str]) -> list[str]:
