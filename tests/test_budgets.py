@@ -1,8 +1,11 @@
 """A tuning ends when it is asked to, and spends little on configs that cannot win."""
 
+import sys
+
 import numpy as np
 import pytest
 
+import commands
 import lwstune
 from faulty import require_cpu
 
@@ -61,3 +64,18 @@ def test_a_wrong_config_that_looks_fast_in_part_is_checked_in_full(queue, db):
     spin = SPIN.format(seed="i", turns="(P ? 10000 : 40000)")
     result = tune(queue, db, f"{spin} out[i] = a[i] + (P && i == {N - 1}) + (state == 1 << 30);", [0, 1])
     assert (result.params, result.counts["wrong"]) == ({"P": 0}, 1)
+
+
+def test_a_programs_launch_that_cannot_fit_into_the_budget_is_not_run_again(queue, db):
+    require_cpu(queue)
+    spin = SPIN.format(seed="*out", turns=1 << 29)
+    program = f"""
+import numpy as np, pyopencl as cl, pyopencl.array as cla
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+spin = cl.Program(context, "__kernel void spin(__global uint *out) {{ {spin} *out = state; }}").build().spin
+spin(queue, (1,), None, cla.zeros(queue, 1, np.uint32).data).wait()
+"""
+    done = commands.lwstune("run", "--db", db, "--tune", "--budget", "0.5", "--", sys.executable, "-c", program)
+    assert "s of the budget" in done.stderr
+    assert not db.exists() or lwstune.trials(db).empty

@@ -116,11 +116,25 @@ TONE = _each_pixel(
         const float light = 0.01f + dot(pixel, (float4)(0.3f, 0.59f, 0.11f, 0));
         dst[at] = convert_uchar4_sat(255 * pixel * native_powr(light, gamma) / light);""",
 )
-SWAP = _each_pixel(
-    "swap(__global const float *src, __global float *dst, int w, int h, float gain)",
-    """
-        dst[x * h + y] = gain * src[at];""",
-)
+# Its local size is compiled in, so every config costs a build.
+SWAP = """
+__kernel void swap(__global const float *src, __global float *dst, int w, int h, float gain)
+{
+    enum { WIDTH = block_size_x * VEC, HEIGHT = block_size_y * ROWS };
+    __local float tile[HEIGHT][WIDTH + 1];
+    const int left = get_group_id(0) * WIDTH, top = get_group_id(1) * HEIGHT;
+    const int me = get_local_id(1) * block_size_x + get_local_id(0);
+    for (int i = me; i < WIDTH * HEIGHT; i += block_size_x * block_size_y) {
+        const int x = i % WIDTH, y = i / WIDTH;
+        if (left + x < w && top + y < h) tile[y][x] = gain * src[(top + y) * w + left + x];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = me; i < WIDTH * HEIGHT; i += block_size_x * block_size_y) {
+        const int x = i / HEIGHT, y = i % HEIGHT;
+        if (left + x < w && top + y < h) dst[(left + x) * h + top + y] = tile[y][x];
+    }
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -238,5 +252,5 @@ NEW_CASES = [
     Case("turn", ROTATE, _WIDE, _FITS, _BLOCKS, _rotation, _EIGHT),
     Case("dilate", DILATE, _WIDE, _FITS, _BLOCKS, _labels, _EIGHT),
     Case("tone", TONE, _WIDE, _FITS, _BLOCKS, _picture, _EIGHT),
-    Case("swap", SWAP, _WIDE, _FITS, _BLOCKS, _scaled, _EIGHT),
+    Case("swap", SWAP, _WIDE, f"{_FITS} and {X} * {Y} * VEC * ROWS <= 4096", _BLOCKS, _scaled, _EIGHT),
 ]

@@ -24,9 +24,8 @@ from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.images import copy_image, create_image
 from lwstune.store.captured import Winner
 
-# These drivers finish compiling a kernel at its first launch with a local size, and cache that by themselves.
-_COMPILING_AT_LAUNCH = ("Portable Computing Language", "rusticl")
-_LONGEST_LAUNCH_US = 500_000  # beside which that costs the program little
+# Some drivers finish compiling at a first launch, and cache that. Beside a launch this long, it costs a program little.
+_LONGEST_LAUNCH_US = 500_000
 
 
 def precompile(device: cl.Device, recorded: RecordedLaunch, winners: Sequence[Winner], cutoff: float) -> None:
@@ -44,7 +43,7 @@ def precompile(device: cl.Device, recorded: RecordedLaunch, winners: Sequence[Wi
             (step,) = winner.rule.steps
             # The second time loads the cached binary, from which a driver may build, and cache, the machine code.
             kernel = step.variant and _load(queue, step.variant) and _load(queue, step.variant)
-            needs_launch = device.platform.name in _COMPILING_AT_LAUNCH and winner.time_us < _LONGEST_LAUNCH_US
+            needs_launch = recorded.device.compiles_at_launch and winner.time_us < _LONGEST_LAUNCH_US
             if kernel and needs_launch and recorded.snapshot:
                 _launch(queue, kernel, step.launch(recorded.size, recorded.arguments), recorded.snapshot())
 

@@ -84,14 +84,14 @@ class LaunchTuner:
         """Tunes one launch in about that share of the time that is left, and leaves its winners compiled."""
         from lwstune.tuning.compile_pool import warm_up
 
-        device, problem = _opened(chosen.launch.device), chosen.problem(self._allow_rounding)
-        if refusal := problem.refusal(Device.of(device)):
-            raise Untouched(refusal)
         seconds = chosen.launch.seconds or 0
         if _FEWEST_RUNS * seconds > max(self._cutoff - time.monotonic(), _SHORTEST_SECONDS):
             needed = math.ceil(_USUAL_RUNS * seconds)
             raise TuningError(f"one launch takes {duration(seconds)}, so it needs about {needed} s of the budget")
         timeout = _SLOWEST * seconds if seconds > _LONG_LAUNCH_SECONDS else None
+        device, problem = _opened(chosen.launch.device), chosen.problem(self._allow_rounding)
+        if refusal := problem.refusal(Device.of(device)):
+            raise Untouched(refusal)
         options = TuneOptions(mode, force=bool(chosen.launch.failure), timeout=timeout)
         warm_up(device, problem, options)
         from lwstune.capture.precompile import precompile

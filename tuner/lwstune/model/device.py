@@ -80,6 +80,11 @@ class DeviceKey(NamedTuple):
             device.max_compute_units,
         )
 
+    @property
+    def compiles_at_launch(self) -> bool:
+        """Whether the driver leaves most of a build to the first launch with each local size."""
+        return self.platform in ("Portable Computing Language", "rusticl")
+
 
 def build_variables() -> str:
     """Gives " NAME=value" for each of BUILD_VARIABLES that is set. With other values, a driver is another driver."""

@@ -190,7 +190,7 @@ def _are_few(lacking: float, compilers: int, options: TuneOptions) -> bool:
 
 def _builds_slowly(runner: TrialRunner) -> bool:
     """Whether the rewrites of a program's kernel take a CPU's compiler long, as building one of them shows."""
-    if not (runner.on_cpu and runner.only_rewrites):
+    if not (runner.on_cpu and runner.only_rewrites) or runner.device.key.compiles_at_launch:
         return False
     configs = _one_of_each(runner)[1:]
     runner.build(configs[len(configs) // 2 :][:1])

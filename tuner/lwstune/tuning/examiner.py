@@ -18,12 +18,13 @@ _OPTIONAL_SECONDS, _OPTIONAL_SECONDS_ON_CPU = 0.04, 0.4
 
 def runs_of_an_exam(runner: TrialRunner) -> tuple[int, int]:
     """About how often the checks of a finalist run it, and the default."""
-    return (9, 6) if runner.only_rewrites else (24, 15)
+    return (8, 5) if runner.only_rewrites else (24, 15)
 
 
-def _tells_of_rewrites(case: InputCase) -> bool:
-    """Whether a rewrite must pass this case. It reads where the original reads, and must give the same bits."""
-    return case.kind in (Kind.AGAIN, Kind.CONSTANT, Kind.NOISE) or case.value in (Change.MIXED, Canary.INVALID)
+def _for_rewrites(cases: Sequence[InputCase]) -> list[InputCase]:
+    """The few cases that a rewrite must pass. It reads where its original reads, and must give the same bits."""
+    varied = [each for each in cases if each.value == Change.MIXED] or [InputCase(Kind.NOISE)]
+    return [each for each in cases if each.kind in (Kind.AGAIN, Kind.CONSTANT) or each.value == Canary.INVALID] + varied
 
 
 class Examiner:
@@ -37,7 +38,7 @@ class Examiner:
             return []
         runner = self._runner
         cases: list[InputCase] = runner.call_on_data("cases", [runner.launches(config) for config in configs])
-        cases = list(filter(_tells_of_rewrites, cases)) if runner.only_rewrites else cases
+        cases = _for_rewrites(cases) if runner.only_rewrites else cases
         spare = min(_OPTIONAL_SECONDS_ON_CPU if runner.on_cpu else _OPTIONAL_SECONDS, runner.budget.left)
         failed: dict[Config, Trial] = {}
         for case in (each for each in cases if kinds is None or each.kind in kinds):

@@ -24,7 +24,7 @@ from lwstune.search.study_search import Search
 from lwstune.tuning.compile_pool import CompilePool
 from lwstune.tuning.trial_runner import TrialRunner
 
-_BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING = 2, 8
+_BATCH_WHEN_BUILT, _BATCH_WHEN_BUILDING, _BATCH_AFTER_A_GUESS = 2, 8, 4
 _LONGEST_BATCH = 32  # a batch that is checked ahead is lost if the search is interrupted
 _TRIALS_PER_BUILD, _TRIALS_PER_QUICK_BUILD = 10.0, 0.5
 # Parameters that kill this many workers, and never pass, are given up at every local size.
@@ -78,6 +78,9 @@ class Explorer:
         adapted = filter(None, (self._problem.adapt(guess, self.device) for guess in guesses))
         rows = [*first, *(row for row in map(self._row_of, adapted) if row is not None)]
         self._search.guess([*rows, *self._rows_with_new_values(known)])
+        if self._runner.on_cpu and rows:
+            # A good guess often ends the search after a few trials, and each costs a CPU's driver a compilation.
+            self._batch = min(self._batch, _BATCH_AFTER_A_GUESS)
         if self._runner.on_cpu and not rows and len(known) < 2:
             self._planned = list(itertools.islice(self._default_in_wide_groups(), 1))
 

@@ -59,7 +59,6 @@ class Instruments:
         self._launched: set[str] = set()
         self._most_items = self.device.compute_units * self._group * 16
         self._totals = self.allocate(4 * _TOTALS)
-        self._compiles_at_launch = device.platform.name == "Portable Computing Language"
         # On a coarse clock a short launch can read zero.
         self._shortest_us = max(device.profiling_timer_resolution, 1) / 1e3
         self._us_per_tick = 1e-3
@@ -94,7 +93,7 @@ class Instruments:
 
     def await_start(self, event: cl.Event) -> None:
         """Waits while PoCL compiles for a new local size, which must not count as running."""
-        if self._compiles_at_launch:
+        if self.device.key.compiles_at_launch:
             self.queue.flush()
             with deadline(BUILD_SECONDS):
                 while event.command_execution_status > cl.command_execution_status.RUNNING:

@@ -98,6 +98,7 @@ class Service:
             else:
                 time_us = checker.adopt_first()
                 expected_output.require_reference(checker)
+        self._default_us = time_us
         overhead = max(time.perf_counter() - start - time_us / 1e6, 0)
         writable = [each for each in checker.read_buffers() if each in checker.outputs or not each.read_only]
         return Baseline(time_us, overhead, () if data.complete else tuple(map(checker.buffers.index, writable)))
@@ -157,6 +158,8 @@ class Service:
 
     def measure(self, launches: Launches, best_us: float, seconds: float) -> Timing:
         """Checks a config, which also warms it up, and times it as closely as its chance of winning deserves."""
+        if self._default_us > STEADY_US and launches == self._checker.default and not self._checker.data.complete:
+            return Timing((self._default_us,))  # loading has checked and timed it
         (first,) = self.check(launches, seconds).samples_us
         if self._checker.data.cold:
             (first,) = self._time(launches, 1, seconds)
