@@ -161,6 +161,13 @@ def test_stored_winners_are_applied_as_soon_as_they_change(either, script, queue
     assert rows_of(second.stderr)["twice"][:3] == (1, "100.0%", "3.00x")
 
 
+@pytest.mark.parametrize("mode", ["", "normal"])
+def test_only_a_search_that_was_cut_short_brings_the_advice_to_go_on(script, queue, db, mode):
+    store_rule(db, queue, cl.Program(queue.context, TWICE).build(), "twice", (3,), THRICE, mode)
+    said = lwstune("run", "--summary", "--db", db, script("launch(TWICE, 'twice', 3)")).stderr
+    assert ("run with --tune again to go on" in said) == (not mode)
+
+
 @pytest.mark.parametrize(
     ("step", "mode"), [(regrouping_step((2,), 1), "normal"), (THRICE, "")], ids=["unusable", "unfinished"]
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import select
 import signal
@@ -94,6 +95,7 @@ def exit_like(status: int) -> NoReturn:
         with suppress(OSError):  # SIGKILL has no handler
             signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)
+    gc.freeze()  # collecting all that a tuning has imported would delay the end
     sys.exit(status if status >= 0 else 128 - status)
 
 

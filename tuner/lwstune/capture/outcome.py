@@ -17,6 +17,7 @@ from lwstune.model.result import Status
 from lwstune.store.captured import Winner
 
 NOT_TUNED = "not tuned yet"
+OUT_OF_TIME = "the budget ran out"
 
 # A kernel's line tells of this many outcomes at most, and of none that has less than this part of its time.
 _MOST_OUTCOMES, _LEAST_SHARE = 3, 0.05
@@ -65,6 +66,10 @@ class Outcome:
     @property
     def gains(self) -> bool:
         return self.winner is not None and not self.winner.changes_nothing
+
+    @property
+    def was_cut_short(self) -> bool:
+        return not self.winner.finished if self.winner else self.reason.endswith(OUT_OF_TIME)
 
     @property
     def text(self) -> str:
@@ -135,7 +140,7 @@ def _seconds_with(winner: Winner, launch: RecordedLaunch) -> float:
 def _why_no_gain(winner: Winner) -> str:
     counts = winner.counts
     if sum(counts.statuses.values()) == 1 and not winner.finished:
-        return "the budget ran out before anything was tried; run with --tune again to go on"
+        return OUT_OF_TIME
     if counts.refusal:
         reason = f"the fastest rewrite may not serve: {counts.refusal}"
     elif Status.BUILD_ERROR in counts.statuses:
@@ -144,7 +149,7 @@ def _why_no_gain(winner: Winner) -> str:
         reason = "some configs did not give the original's output, and no other is faster"
     else:
         reason = "nothing that was tried is faster"
-    return reason + _limits(winner) + ("" if winner.finished else ", but the budget cut the search short")
+    return reason + _limits(winner) + ("" if winner.finished else f", but {OUT_OF_TIME}")
 
 
 def _limits(winner: Winner) -> str:

@@ -14,6 +14,7 @@ _MOST_ROWS = 12
 _ENOUGH_TIMED = 0.9  # of a kernel's launches, for its figures to be shown
 _MOST_SHARE = 0.99  # of a run, above which the host's part is too small to divide by
 _WORTH_TUNING = 0.005  # of a run
+_WORTH_GOING_ON = 0.05  # of the kernels' time
 
 
 def summary_text(outcomes: Sequence[Outcome], notes: Iterable[str], wall_seconds: float | None = None) -> str:
@@ -24,6 +25,9 @@ def summary_text(outcomes: Sequence[Outcome], notes: Iterable[str], wall_seconds
         is_tuned = any(each.winner for each in outcomes)
         lines.append(f"lwstune: {(share_of_run if is_tuned else prospect)(measured, wall_seconds)}")
     lines += _table(outcomes) if outcomes else ["lwstune: no kernel launch was captured"]
+    cut_short = [each.default_seconds for each in outcomes if each.was_cut_short]
+    if cut_short and sum(cut_short) >= _WORTH_GOING_ON * sum(each.default_seconds for each in outcomes):
+        notes = [*notes, "the budget ended the tuning early; run with --tune again to go on"]
     for note, count in Counter([*_gain(outcomes, wall_seconds), *notes]).items():
         lines.append(f"lwstune: {note}" + (f" ({count} times)" if count > 1 else ""))
     return "\n".join(lines)

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lwstune.capture.outcome import Outcome
+from lwstune.capture.outcome import OUT_OF_TIME, Outcome
 from lwstune.capture.representatives import Representative, choose_representatives
 from lwstune.capture.summary import duration
 from lwstune.capture.winners import WinnerLookup, checks_of, stored_winners
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
     from lwstune.store.store import Store
 
-OUT_OF_TIME = "the budget ran out; run with --tune again to go on"
 _UNSERVED_SIZE = "the winner at a nearby size does not suit this one; run with --tune again to tune it too"
 _UNSERVED_SCALAR = "its winner could be checked at only one value of an argument that keeps changing"
 
