@@ -237,7 +237,7 @@ class Writer:
             scope.is_kernel and (lambda: f"vstore2((uint2)(v, {value}), item * 2, out);"),
             scope.is_kernel and (lambda: self.accumulation(scope)),
             scope.is_kernel and (lambda: self.look_ahead(scope)),
-            scope.is_kernel and (lambda: f"v += pixel(image, (int2)({self.coordinate(scope)}, y));"),
+            scope.is_kernel and (lambda: f"v += pixel(image, (int2)({self.coordinate(scope)}, ID(1)));"),
             scope.is_kernel and (lambda: f"put(out, {value});"),
             scope.is_kernel and (lambda: f"((global uchar *)out)[item * {4 * SLOTS} + {pick.randrange(6)}] = {value};"),
             scope.is_kernel and pick.random() < 0.3 and (lambda: f"atomic_add(total + v % 4, {value});"),
@@ -260,8 +260,8 @@ class Writer:
     def look_ahead(self, scope):
         """Loads that depend on a test of earlier ones. Some would lie beyond the buffer if they were made anyway."""
         pick, (near, far) = self.pick, sorted(self.pick.sample(range(6), 2))
-        at = pick.choice(["x", "y * 7 + x", f"{WORDS - self.size[0]} + x"])
-        guard = "" if at[0] in "xy" else f"if (x + {far} < {self.size[0]})"
+        row = pick.choice(["0", "(int)ID(1) * 7", WORDS - self.size[0]])
+        at, guard = f"{row} + (int)ID(0)", "" if isinstance(row, str) else f"if (ID(0) + {far} < {self.size[0]})"
         more = pick.choice(["", "v ^= sum;", self.simple(scope.apart(leaves=()))])
         used = f"sum = sum * 3 + in[{at} + {pick.choice([near, far])}]; {more}"
         return pick.choice(

@@ -100,6 +100,27 @@ def test_a_tolerance_lets_in_floats_that_no_input_reaches_but_not_integers_made_
         assert rt.measure(kernel_with(UNREACHABLE, output), *call, config=rewrite(1), rtol=1e-5).status == status
 
 
+def test_the_checks_lead_coordinates_over_the_border_that_the_kernel_tests(queue, rt):
+    source = """kernel void k(global const float *src, global const float *places, global float *dst) {
+        int i = get_global_id(0), at = floor(places[i]);
+        dst[i] = at < 0 ? src[0] * places[i] + 1 : src[at];
+    }"""
+    src, places = (cla.arange(queue, size, dtype=np.float32) for size in (SIZE + 3, SIZE))
+    call = SIZE, src, places, cla.zeros_like(places)
+    assert rt.measure(lwstune.Kernel(source, "k", rewrite=True), *call, config=rewrite(1)).status == "ok"
+
+
+def test_a_bound_of_the_ids_is_not_raised_to_where_the_work_items_would_race(queue, rt):
+    source = """kernel void k(global const float *src, global float *dst, int columns, int pitch) {
+        int x = get_global_id(0), y = get_global_id(1);
+        if (x < columns) dst[y * pitch + x] = src[y] * x + 1;
+    }"""
+    kernel, src = lwstune.Kernel(source, "k", rewrite=True), cla.arange(queue, 64, dtype=np.float32)
+    config = lwstune.Config((8, 8), {"rewritten": 1, "constants": 0, "items_y": 4})
+    call = (256, 64), src, cla.zeros(queue, 64 * 256, np.float32), np.int32(100), np.int32(100)
+    assert rt.measure(kernel, *call, config=config).status == "ok"
+
+
 def test_a_scalar_that_hides_floats_from_the_checks_must_keep_its_value(queue, rt):
     kernel = kernel_with("if (gain * gain * gain == 1728) v = v * v + 0.3f; dst[i] = v;")
     rt.tune(kernel, *arguments(queue), trials=6)

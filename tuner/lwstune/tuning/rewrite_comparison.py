@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from lwstune.compiler.analysis.rounding import Rounding
@@ -34,7 +34,7 @@ from lwstune.worker.rewrite_trials import Floats
 _MOST_VARIED, _FEWEST_STEERED, _MOST_STEERED = 12, 9, 120
 # What the inputs beyond the fewest may take: the varied ones, and those that are steered to unreached code.
 _SPARE_SECONDS, _SPARE_SECONDS_ON_CPU = (0.02, 0.3), (0.1, 1.0)
-_OVERFLOWING_GAINS = (300.0, -300.0)
+_GAINS, _OVERFLOWING_GAINS = (0.013, 1.7, 0.21, -0.47, 0.7, 0.0037, 5.3, 0.061), (300.0, -300.0)
 _MOST_LINES = 3
 
 
@@ -56,6 +56,7 @@ class RewriteComparison:
         self._ragged_size = self._original.global_size  # at which the most copies run
         self._entered_by: dict[Branch | None, Input] = {}
         self._spare = _SPARE_SECONDS_ON_CPU if runner.on_cpu else _SPARE_SECONDS
+        self._filled: Mixture | None = None  # what the buffers are known to hold
         self._has_lost_a_worker = False  # so the kernel is not meant for made-up values, and gets no more
 
     def run(self, *, has_had_a_trial: bool) -> Scope:
@@ -95,10 +96,12 @@ class RewriteComparison:
 
     def _vary(self) -> None:
         """Tries values of other signs and sizes, which may matter without any branch."""
+        runner, near = self._runner, partial(self._inputs.near, 0, self._ragged_size)
+        # These need no new data, and give other operands even where all work-items have the same.
+        gains = _GAINS[: int(self._spare[0] / runner.run_seconds(runner.default_us) / 2)]
+        for gain in (*(_OVERFLOWING_GAINS if self._rounding.conversions else ()), *gains) if near(2) != near() else ():
+            self._covers(near(gain))
         end = self._end(self._spare[0])
-        for gain in _OVERFLOWING_GAINS if self._rounding.conversions else ():
-            if (given := self._inputs.near(0, self._ragged_size, gain)) != self._inputs.near(0, self._ragged_size):
-                self._covers(given)
         for seed in range(1, _MOST_VARIED + 1):
             self._covers(self._inputs.varied(seed, self._ragged_size))
             if time.monotonic() > end:
@@ -155,7 +158,7 @@ class RewriteComparison:
         entries = {branch: count for branch, count in counts if count}
         if only_if_news and not coverage.is_news(entries):
             return True
-        if not self._agrees(given, is_filled=True):
+        if not self._agrees(given):
             return False
         if self._rounding.is_hidden:
             if (expected := self._marks(given.original, self._marking_original)) is None:
@@ -167,9 +170,9 @@ class RewriteComparison:
         self._entered_by = {**dict.fromkeys(entries, given), **self._entered_by}
         return True
 
-    def _agrees(self, given: Input, *, is_filled: bool = False) -> bool:
+    def _agrees(self, given: Input) -> bool:
         """Raises TrialFailed if the outputs differ. False means that the original cannot run this input cleanly."""
-        if not (is_filled or self._fill(given)) or self._attempt(rewrite_trials.adopt, given.original) is None:
+        if not self._fill(given) or self._attempt(rewrite_trials.adopt, given.original) is None:
             return False
         # The tolerance suits the caller's data alone.
         floats = Floats.EQUAL if self._is_exact else Floats.ANY if given.mixture else Floats.CLOSE
@@ -184,7 +187,11 @@ class RewriteComparison:
         return TrialFailed(status, f"{where} it differs from its original: {how}")
 
     def _fill(self, given: Input) -> bool:
-        return bool(self._attempt(rewrite_trials.fill, given.mixture, self._inputs.records))
+        if not (given.mixture and given.mixture == self._filled):
+            is_filled = self._attempt(rewrite_trials.fill, given.mixture, self._inputs.records)
+            self._filled = given.mixture if is_filled else None
+            return bool(is_filled)
+        return True
 
     def _marks(self, launch: Launch, variant: Variant) -> Any:
         count = SAMPLES + len(self._instrumented.branches)
@@ -196,7 +203,9 @@ class RewriteComparison:
             return None
         answer = self._call(step, *arguments)
         self._has_lost_a_worker = not self._runner.worker.running
-        return None if isinstance(answer, TrialFailed) else answer
+        if isinstance(answer, TrialFailed):
+            self._filled = answer = None
+        return answer
 
     def _call(self, step: Callable[..., Any], *arguments: Any) -> Any:
         (answer,) = self._runner.calls_on_data("rewrite_step", [(step, arguments, self._runner.seconds)])

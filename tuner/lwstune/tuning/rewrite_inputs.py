@@ -1,6 +1,7 @@
 """The sizes, scalars and data at which a rewrite is compared with its original.
 
-Sizes only shrink, and a scalar that leads to an address only falls, so that the original stays within its buffers.
+Sizes only shrink, a scalar that leads to an address or limits the ids only falls, and coordinates move by a few
+elements at most. So the original stays within its buffers or their canaries.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lwstune.compiler.analysis.origins import ArgumentMemory
+from lwstune.compiler.analysis.dependence import dependence_of
+from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Id, Strength
 from lwstune.compiler.analysis.scalar_uses import scalar_uses
 from lwstune.compiler.frontend.tree import (
     COMPARISONS,
@@ -29,7 +31,7 @@ from lwstune.compiler.frontend.tree import (
     Unary,
 )
 from lwstune.compiler.frontend.types import Array, Number, Pointer, Struct, Type, size_of
-from lwstune.compiler.frontend.walk import children, walk
+from lwstune.compiler.frontend.walk import children, find, walk
 from lwstune.compiler.rewrite import Rewrite
 from lwstune.model.config import Size
 from lwstune.model.device import Device
@@ -44,7 +46,7 @@ _RARE_LEVELS = (1e-9, 1e9, math.nan, math.inf, -math.inf)
 _HUGE = 1e15  # a product of two may be infinite, and would hide all else
 _RUNS = (1, 256, 16, WHOLE_ARRAY)
 _MOST_FIELDS, _SHORT_LOOP = 64, 64
-_SMALL_COORDINATE = 2**-10
+_SMALL_COORDINATE, _SHIFTS = 2**-10, (-1.3, 1.3, -2.3, 2.3, -0.6)
 _STEERS = Use.ADDRESS | Use.LOOP
 
 
@@ -80,7 +82,9 @@ class RewriteInputs:
     """`program` is the original's. `free` are the indexes of the scalars that may change."""
 
     def __init__(self, program: Program, original: Launch, free: Set[int]) -> None:
-        self._original, self._uses = original, scalar_uses(program).uses
+        self._original, self._uses = original, list(scalar_uses(program).uses)
+        for index in _limits_of_ids(program):
+            self._uses[index] |= Use.ADDRESS
         typed = list(zip(original.arguments, (each.type for each in program.kernel.parameters), strict=True))
         self.records = {
             given.number: dtype
@@ -126,8 +130,11 @@ class RewriteInputs:
     def steered(self, start: Input, deciders: Deciders) -> Iterator[Input]:
         """Inputs that differ from `start` in what decides a branch. Only data has no end of other values."""
         kinds = [self._with_scalar(start, index) for index in self._free if index in deciders.scalars]
-        buffers = (each.number for each in deciders.data if isinstance(each, ArgumentMemory))
-        kinds += [self._with_other_data(start)] if any(not self._uses[each] & _STEERS for each in buffers) else []
+        uses = [self._uses[each.number] for each in deciders.data if isinstance(each, ArgumentMemory)]
+        kinds += [self._with_other_data(start)] if any(not use & _STEERS for use in uses) else []
+        if any(use & _STEERS == Use.ADDRESS for use in uses):
+            # The kernel tests these coordinates, most likely against its border.
+            kinds.append(Input(Mixture(seed, shift=shift), start.original) for seed, shift in enumerate(_SHIFTS))
         return (each for turn in itertools.zip_longest(*kinds) for each in turn if each)
 
     def _with_scalar(self, start: Input, index: int) -> Iterator[Input]:
@@ -169,6 +176,14 @@ def _integers(value: int, use: Use, levels: Sequence[int]) -> list[Any]:
     if Use.LOOP in use:
         return [each for each in found if lowest <= each <= max(value + 3, _SHORT_LOOP)]
     return [each for each in found if each >= lowest or not use & ~Use.BRANCH]
+
+
+def _limits_of_ids(program: Program) -> Iterator[int]:
+    """The scalars in tests such as `x < width`. A greater one would let work-items through that have no element."""
+    for test in (each for each in find(program, Binary) if each.operator in COMPARISONS):
+        origins = dependence_of(program).of(test)
+        if {type(each) for each in origins} == {Id, ArgumentValue}:
+            yield from (n.number for n in origins if isinstance(n, ArgumentValue) and origins[n] > Strength.CONTROLS)
 
 
 def _with(launch: Launch, scalars: Mapping[int, bytes]) -> Launch:

@@ -26,6 +26,7 @@ class Mixture(NamedTuple):
     seed: int
     levels: tuple[float, ...] = ()  # values that the kernel may look for
     run: int = 1  # so many neighbours lie at, above or below one level, or are the caller's at one other scale
+    shift: float = 0  # of the floats that are coordinates
 
 
 def mixed(given: NDArray[Any], mixture: Mixture, number: int, divides: bool) -> NDArray[Any]:
@@ -42,11 +43,11 @@ def mixed(given: NDArray[Any], mixture: Mixture, number: int, divides: bool) -> 
     return np.where(divides & (values == 0), 1, values).astype(given.dtype)
 
 
-def with_fractions(given: NDArray[Any], seed: int) -> NDArray[Any]:
-    """For coordinates: each whole number gets a fraction, and still falls in the same element."""
+def with_fractions(given: NDArray[Any], seed: int, shift: float) -> NDArray[Any]:
+    """For coordinates: each whole number gets a fraction, and still falls in the same element, before the shift."""
     with np.errstate(all="ignore"):
         fractions = np.copysign(np.random.default_rng(seed).random(len(given), np.float32) / 4, given)
-        return np.where(given == np.rint(given), given + fractions, given).astype(given.dtype)
+        return np.asarray(np.where(given == np.rint(given), given + fractions, given) + shift, given.dtype)
 
 
 def _near(given: NDArray[Any], random: np.random.Generator) -> NDArray[np.float64]:

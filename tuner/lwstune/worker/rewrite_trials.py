@@ -101,12 +101,13 @@ def _values(buffer: CanaryBuffer, mixture: Mixture, number: int, struct: np.dtyp
             values = mixed(sample[name], mixture, number + field * PERIOD, Use.DIVISOR in buffer.use)
             records[name] = bounded(buffer, values, sample[name])
         return records.view(np.uint8)
-    whole = [name for name in names if dtype[name].kind == "f" and (sample[name] == np.rint(sample[name])).all()]
-    if not whole:
+    shift = 0 if Use.LOOP in buffer.use else mixture.shift
+    floats = [name for name in names if dtype[name].kind == "f"]
+    if not (changed := [name for name in floats if shift or (sample[name] == np.rint(sample[name])).all()]):
         return None
     records = _copy(given)
-    for field, name in enumerate(whole):
-        records[name] = bounded(buffer, with_fractions(given[name], mixture.seed + field * PERIOD), given[name])
+    for field, name in enumerate(changed):
+        records[name] = bounded(buffer, with_fractions(given[name], mixture.seed + field * PERIOD, shift), given[name])
     return records.view(np.uint8)
 
 
