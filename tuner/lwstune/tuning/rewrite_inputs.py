@@ -1,7 +1,7 @@
 """The sizes, scalars and data at which a rewrite is compared with its original.
 
-Sizes only shrink, a scalar that leads to an address or limits the ids only falls, and coordinates move by a few
-elements at most. So the original stays within its buffers or their canaries.
+Sizes only shrink, a scalar that leads to an address or limits the ids only falls, and coordinates leave their range by
+a few elements at most. So the original stays within its buffers or their canaries.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ _RARE_LEVELS = (1e-9, 1e9, math.nan, math.inf, -math.inf)
 _HUGE = 1e15  # a product of two may be infinite, and would hide all else
 _RUNS = (1, 256, 16, WHOLE_ARRAY)
 _MOST_FIELDS, _SHORT_LOOP = 64, 64
-_SMALL_COORDINATE, _SHIFTS = 2**-10, (-1.3, 1.3, -2.3, 2.3, -0.6)
+_SMALL_COORDINATE, _BEYOND = 2**-10, (-1.6, 1.2, -2.6, 2.2, -0.9)
 _STEERS = Use.ADDRESS | Use.LOOP
 
 
@@ -134,7 +134,7 @@ class RewriteInputs:
         kinds += [self._with_other_data(start)] if any(not use & _STEERS for use in uses) else []
         if any(use & _STEERS == Use.ADDRESS for use in uses):
             # The kernel tests these coordinates, most likely against its border.
-            kinds.append(Input(Mixture(seed, shift=shift), start.original) for seed, shift in enumerate(_SHIFTS))
+            kinds.append(Input(Mixture(seed, beyond=far), start.original) for seed, far in enumerate(_BEYOND))
         return (each for turn in itertools.zip_longest(*kinds) for each in turn if each)
 
     def _with_scalar(self, start: Input, index: int) -> Iterator[Input]:

@@ -17,7 +17,7 @@ WHOLE_ARRAY = PERIOD  # as the length of a run
 _AT, _ABOVE, _BELOW, _SCALED, _NEGATED = range(5)  # how a run's values relate to its level, or to the caller's values
 _MOST_DECADES = 3
 _WIDE_INTEGER = 2**12  # a product of two stays within an int
-_OFF_LEVEL_SHARE = 1 / 8
+_OFF_LEVEL_SHARE, _OUTSIDE_SHARE = 1 / 8, 1 / 3
 
 
 class Mixture(NamedTuple):
@@ -26,7 +26,7 @@ class Mixture(NamedTuple):
     seed: int
     levels: tuple[float, ...] = ()  # values that the kernel may look for
     run: int = 1  # so many neighbours lie at, above or below one level, or are the caller's at one other scale
-    shift: float = 0  # of the floats that are coordinates
+    beyond: float = 0  # some coordinates lie this far beyond the caller's greatest or, if it is negative, least
 
 
 def mixed(given: NDArray[Any], mixture: Mixture, number: int, divides: bool) -> NDArray[Any]:
@@ -43,11 +43,15 @@ def mixed(given: NDArray[Any], mixture: Mixture, number: int, divides: bool) -> 
     return np.where(divides & (values == 0), 1, values).astype(given.dtype)
 
 
-def with_fractions(given: NDArray[Any], seed: int, shift: float) -> NDArray[Any]:
-    """For coordinates: each whole number gets a fraction, and still falls in the same element, before the shift."""
+def coordinates(given: NDArray[Any], mixture: Mixture, number: int) -> NDArray[Any]:
+    """Floats in place of some that lead to addresses. A whole number gets a fraction, and stays in its element."""
+    draws = np.random.default_rng((mixture.seed, number)).random(len(given), np.float32)
     with np.errstate(all="ignore"):
-        fractions = np.copysign(np.random.default_rng(seed).random(len(given), np.float32) / 4, given)
-        return np.asarray(np.where(given == np.rint(given), given + fractions, given) + shift, given.dtype)
+        values = np.where(given == np.rint(given), given + np.copysign(draws / 4, given), given)
+        if beyond := mixture.beyond:
+            extreme = (np.fmax if beyond > 0 else np.fmin).reduce(given)
+            values = np.where(draws < _OUTSIDE_SHARE, extreme + beyond + draws, values)
+        return np.asarray(values, given.dtype)
 
 
 def _near(given: NDArray[Any], random: np.random.Generator) -> NDArray[np.float64]:

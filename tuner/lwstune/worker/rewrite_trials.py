@@ -15,7 +15,7 @@ from lwstune.model.uses import Use
 from lwstune.worker.canary_buffer import CanaryBuffer
 from lwstune.worker.input_values import PERIOD, bounded, middle
 from lwstune.worker.messages import TrialFailed
-from lwstune.worker.mixtures import Mixture, mixed, with_fractions
+from lwstune.worker.mixtures import Mixture, coordinates, mixed
 from lwstune.worker.output import Output
 from lwstune.worker.output_checker import OutputChecker
 
@@ -101,13 +101,13 @@ def _values(buffer: CanaryBuffer, mixture: Mixture, number: int, struct: np.dtyp
             values = mixed(sample[name], mixture, number + field * PERIOD, Use.DIVISOR in buffer.use)
             records[name] = bounded(buffer, values, sample[name])
         return records.view(np.uint8)
-    shift = 0 if Use.LOOP in buffer.use else mixture.shift
+    mixture = mixture._replace(beyond=0) if Use.LOOP in buffer.use else mixture
     floats = [name for name in names if dtype[name].kind == "f"]
-    if not (changed := [name for name in floats if shift or (sample[name] == np.rint(sample[name])).all()]):
+    if not (changed := [name for name in floats if mixture.beyond or (sample[name] == np.rint(sample[name])).all()]):
         return None
     records = _copy(given)
     for field, name in enumerate(changed):
-        records[name] = bounded(buffer, with_fractions(given[name], mixture.seed + field * PERIOD, shift), given[name])
+        records[name] = bounded(buffer, coordinates(given[name], mixture, number + field * PERIOD), given[name])
     return records.view(np.uint8)
 
 
