@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import math
 import os
 import subprocess
 import sys
@@ -34,7 +35,7 @@ from lwstune.compiler.choices import describe
 from lwstune.errors import Error
 from lwstune.model.data import Data
 from lwstune.model.launch import Launch
-from lwstune.model.options import TuneOptions
+from lwstune.model.options import Mode, TuneOptions
 from lwstune.opencl.arguments import set_arguments
 from lwstune.opencl.build import build, kernel_of
 from lwstune.opencl.devices import Address, device_at
@@ -53,6 +54,7 @@ class Row(NamedTuple):
     after_us: float
     tuning_seconds: float
     local_memory: bool
+    gap: float  # the winner's time over that of an exhaustive search's; NaN if there was none
 
 
 class Replay:
@@ -99,25 +101,30 @@ def capture(folder: Path, library: str, function: str, size: str) -> Sequence[Re
     return capture_file.read(folder).launches
 
 
-def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: RecordedLaunch) -> Row:
+def measure(tuner: Tuner, queue: cl.CommandQueue, function: str, recorded: RecordedLaunch, exhaustive: bool) -> Row:
     problem, device, start = Representative(recorded).problem(), tuner.device, time.perf_counter()
+    default, checks = problem.default(device), checks_of(allow_rounding=False)
     try:
-        config = tuner.tune(problem, TuneOptions(), checks_of(allow_rounding=False)).config
-        note = "unchanged" if config == problem.default(device) else describe(config)
+        configs = [default, tuner.tune(problem, TuneOptions(), checks).config]
+        note = "unchanged" if configs[1] == default else describe(configs[1])
     except Error as error:
-        config, note = problem.default(device), f"NOT TUNED: {error}"
+        configs, note, exhaustive = [default, default], f"NOT TUNED: {error}", False
     seconds = time.perf_counter() - start
-    launches = [problem.launches(each, device)[0] for each in (problem.default(device), config)]
+    if exhaustive:
+        configs.append(tuner.tune(problem, TuneOptions(Mode.EXHAUSTIVE), checks).config)
+    launches = [problem.launches(each, device)[0] for each in configs]
     pairs = [(kernel_of(build(queue, each.variant), each.variant.entry), each) for each in launches]
     replay = Replay(queue, problem.data())
     if replay.output(*pairs[0]) != replay.output(*pairs[1]):
         note += "; OUTPUTS DIFFER"
     rounds, count = (7, 5) if replay.time_us(*pairs[0], 1) < SLOW_US else (3, 1)
-    before, after = np.median([[replay.time_us(*pair, count) for pair in pairs] for _ in range(rounds)], axis=0)
+    before, after, *best = np.median([[replay.time_us(*pair, count) for pair in pairs] for _ in range(rounds)], axis=0)
     times = f"{before:9.1f}{after:9.1f} us{before / after:7.2f}x{seconds:5.1f} s"
+    gap = after / best[0] if best else math.nan
+    times += f"{gap - 1:7.1%} gap" if best else ""
     print(f"  {function:22}{recorded.kernel:28.27}{times}  {note}", flush=True)
     local_memory = effects_of(program_of(device, problem.inner.variant)).local_memory
-    return Row(function, before * recorded.count, after * recorded.count, seconds, local_memory)
+    return Row(function, before * recorded.count, after * recorded.count, seconds, local_memory, gap)
 
 
 def gain(rows: Iterable[Row]) -> str:
@@ -132,7 +139,7 @@ def gain(rows: Iterable[Row]) -> str:
     return f"{geometric_mean(ratios):.2f}x over {len(ratios)} functions, {without_best:.2f}x without the best"
 
 
-def run_library(folder: Path, library: str, functions: Sequence[str], size: str) -> None:
+def run_library(folder: Path, library: str, functions: Sequence[str], size: str, exhaustive: bool = False) -> None:
     with ThreadPoolExecutor(max(os.cpu_count() or 1, 2) // 2) as pool:
         recordings = list(pool.map(lambda name: capture(folder / name, library, name, size), functions))
     device = device_at(Address(next(launch.device for launches in recordings for launch in launches)))
@@ -142,7 +149,9 @@ def run_library(folder: Path, library: str, functions: Sequence[str], size: str)
     print(f"{library} at {size} on {device.name}")
     rows = []
     for function, launches in zip(functions, recordings, strict=True):
-        rows += [measure(tuner, queue, function, each) for each in launches if each.source and each.snapshot]
+        rows += [
+            measure(tuner, queue, function, each, exhaustive) for each in launches if each.source and each.snapshot
+        ]
         for each in (each for each in launches if not (each.source and each.snapshot)):
             print(f"  {function:22}{each.kernel:28.27}NOT SAVED: {each.unsaved}")
     print(f"  all: {gain(rows)}; held out: {gain(row for row in rows if row.function in held_out)}")
@@ -150,6 +159,8 @@ def run_library(folder: Path, library: str, functions: Sequence[str], size: str)
     print(f"with it: {gain(row for row in rows if row.local_memory)}")
     worst, seconds = min(row.before_us / row.after_us for row in rows), mean(row.tuning_seconds for row in rows)
     print(f"  worst kernel: {worst:.2f}x; tuning: {seconds:.1f} s a kernel")
+    if gaps := [row.gap for row in rows if not math.isnan(row.gap)]:
+        print(f"  above an exhaustive search: {geometric_mean(gaps) - 1:.1%} on average, {max(gaps) - 1:.1%} at worst")
 
 
 def time_pytorch() -> None:
@@ -182,11 +193,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="these functions")
     parser.add_argument("--size", default="3840x2160", help="WIDTHxHEIGHT")
     parser.add_argument("--pipeline", type=int, default=0, metavar="FRAMES")
+    parser.add_argument("--exhaustive", action="store_true", help="also time the best of all configs")
     options = parser.parse_args()
     for library in options.libraries:
         with tempfile.TemporaryDirectory() as folder:
             functions = [name for name in rewrite_programs.LIBRARIES[library] if name in (options.only or [name])]
-            run_library(Path(folder), library, functions, options.size)
+            run_library(Path(folder), library, functions, options.size, options.exhaustive)
         if library == "pyopencl":
             time_pytorch()
     if options.pipeline:

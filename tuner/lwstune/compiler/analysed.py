@@ -38,11 +38,24 @@ STACK_BYTES = 256 << 10  # of a CPU thread's stack, where a driver may keep a wh
 
 
 class AnalysedLaunch:
-    """Raises Untouched for a launch that cannot even run in a trial. Each text here is a reason, or else empty."""
+    """Raises Untouched for a launch that cannot even run in a trial. Each text here is a reason, or else empty.
+
+    `bindings[n]` is what `Memory(n)` means. `varying` has the indexes of the arguments that must not be compiled in.
+    With `size_varies` the size is not either, and without `constants` nothing is.
+    """
 
     def __init__(
-        self, program: Program, launch: Launch, bindings: Sequence[Binding], device: Device, varying: Set[int]
+        self,
+        program: Program,
+        launch: Launch,
+        bindings: Sequence[Binding],
+        device: Device,
+        varying: Set[int],
+        *,
+        constants: bool,
+        size_varies: bool,
     ) -> None:
+        self._constants, self._size_varies = constants, size_varies
         self.program, self.launch, self.device = without_last_barrier(program), launch, device
         safety = safety_of(self.program)
         self.read_only = frozenset(n for n, each in enumerate(parameters_of(self.program)) if each.read_only)
@@ -74,13 +87,25 @@ class AnalysedLaunch:
             self.keeps_items = "it has a barrier in a switch or inside an expression"
         self.specialised = cache(self._specialised)
 
-    def levels(self, *, size_varies: bool) -> list[Constants]:
+    @cached_property
+    def levels(self) -> list[Constants]:
         """Those that make a difference here, from the one that assumes the most."""
-        constants = {*self.values} if size_varies else {*self.values, len(self.launch.arguments)}
+        if not self._constants:
+            return [Constants.NONE]
+        constants = {*self.values} if self._size_varies else {*self.values, len(self.launch.arguments)}
         levels = [Constants.ALL] if constants else []
         if constants & self.in_floats and constants - self.in_floats:
             levels.append(Constants.AWAY_FROM_FLOATS)
         return [*levels, Constants.NONE]
+
+    @property
+    def most_specialised(self) -> Specialised:
+        return self.specialised(self.levels[0])
+
+    @property
+    def keeps_its_launch(self) -> bool:
+        """Whether only its code can change, since its groups must stay and have no one known size."""
+        return bool(self.keeps_groups) and not self.local_size
 
     def guard(self, kernel: Specialised) -> Guard:
         """It checks all that a rewrite takes for granted."""
@@ -103,8 +128,8 @@ class AnalysedLaunch:
     @cached_property
     def as_recorded(self) -> Specialised:
         """With all that is known of this very launch. It shows how the kernel tends to behave."""
-        if self.values.keys() == self._integers.keys():
-            return self.specialised(Constants.ALL, False)
+        if self.values.keys() == self._integers.keys() and not self._size_varies:
+            return self.specialised(Constants.ALL)
         return self._assuming(self._integers, size_is_fixed=True)
 
     @cached_property
@@ -115,11 +140,11 @@ class AnalysedLaunch:
     def private_bytes(self) -> int:
         return private_bytes(self.program)
 
-    def _specialised(self, level: Constants, size_varies: bool) -> Specialised:
+    def _specialised(self, level: Constants) -> Specialised:
         free = self.in_floats if level == Constants.AWAY_FROM_FLOATS else set() if level else self.values.keys()
         needed = self._loop.rests_on if self._loop else ()
         values = {n: each for n, each in self.values.items() if n not in free or n in needed}
-        size_is_fixed = bool(level) and not size_varies and len(self.launch.arguments) not in free
+        size_is_fixed = bool(level) and not self._size_varies and len(self.launch.arguments) not in free
         if self._loop:
             size_is_fixed &= _rounds(self._loop, values) is not None
         elif self.keeps_groups:

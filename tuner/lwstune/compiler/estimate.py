@@ -30,8 +30,8 @@ def in_tiles(size: Size, tile: Tile, local_size: Size, ranges: Ranges, device: D
         # In a loop, only lockstep lets a CPU use its vectors, and wide ones need neighbouring memory. Elsewhere too
         # much depends on its compiler.
         leaps = any(abs(each.slopes[0]) > each.nbytes for each in repeated)
-        size, width = (16, 4) if leaps else (64, 32)
-        return _near(tile.size, size) * _near(tile.items[0], width) if repeated else math.nan
+        count, width = (16, 4) if leaps else (64, 32)
+        return _near(tile.size, count) * _near(tile.items[0], width) if repeated else math.nan
     accesses, group = repeated or accesses, math.prod(local_size)
     for_tile = sum(_cost(each, tile, local_size) for each in accesses) + (0 if repeated else _START)
     for_item = for_tile / tile.size + _ARITHMETIC * max(len(accesses), 1)

@@ -100,9 +100,8 @@ def _leaves_idle(size: Size, tile_size: int, device: Device) -> bool:
     return device.kind != "cpu" and math.prod(size) < tile_size * device.compute_units * _TOO_FEW
 
 
-def builds_in_time(tile: Tile, weight: int, device: Device, *, in_groups: bool, has_long_loop: bool) -> bool:
+def builds_in_time(tile: Tile, weight: int, *, gains_less: bool) -> bool:
     """Whether a tile's build is short enough for what it may gain. `weight` counts one work-item's operations."""
-    gains_less = in_groups or (device.kind == "cpu" and not has_long_loop)
     copies = 1 if tile.size > MOST_IN_LOCKSTEP else tile.size
     return tile.size == 1 or copies * weight <= (_HEAVY_TILE if gains_less else _HEAVIEST_TILE)
 
