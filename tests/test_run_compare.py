@@ -7,7 +7,7 @@ import pytest
 
 from captures import rewrite_step, rows_of, store_rule
 from commands import lwstune
-from lwstune.capture import layer
+from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.comparison import Times
 from lwstune.capture.kernel_state import KernelState
@@ -139,3 +139,19 @@ def test_each_kind_of_run_warms_its_own_cache_of_binaries_before_it_is_timed(db)
     seen = (db.parent / "seen").read_text().splitlines()
     assert seen[0] != seen[1]
     assert seen[:2] == seen[2:]
+
+
+def test_long_steps_that_are_all_timed_do_not_outweigh_the_short_ones_that_are_sampled(app):
+    app.write_text("""
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+source = "kernel void k(global uint *a, int n, int step) { uint v = step; while (n--) v = v * v + n; *a = v; }"
+kernel, buffer = cl.Kernel(cl.Program(context, source).build(), "k"), cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+def seconds(rounds, step):
+    (event := kernel(queue, (1,), None, buffer, np.int32(rounds), np.int32(step))).wait()
+    return (event.profile.end - event.profile.start) / 1e9
+print(sum(map(seconds, [0] * 5 + [60_000_000] * 3 + [0] * 8000, range(8008))))
+""")
+    seconds = float(lwstune("capture", "-o", app.with_name("saved"), app).stdout)
+    assert sum(map(capture_file.total_seconds, capture_file.read(app.with_name("saved")).launches)) < 4 * seconds

@@ -69,6 +69,7 @@ def measure(program: str, options: argparse.Namespace) -> None:
     name, folder, tuned_command, command = commands_of(program, options)
     with tempfile.TemporaryDirectory() as temporary:
         db = ["--db", str(Path(temporary, "winners.db"))]
+        seconds_of(tuned_command, cwd=folder, stderr=subprocess.DEVNULL)  # a user's caches are warm
         said, seconds = tune(tuned_command, folder, [*db, *(["--budget", options.budget] if options.budget else [])])
         first = seconds_of([*LWSTUNE, "run", *db, "--", *command], cwd=folder, stderr=subprocess.DEVNULL)
         words = [*LWSTUNE, "compare", *db, "--json", "--runs", options.runs, "--", *command]
@@ -83,7 +84,7 @@ def measure(program: str, options: argparse.Namespace) -> None:
         *(f"{before:.2f} s", f"{after:.2f} s", f"{before / after:.2f}x"),
         " and ".join(reversed(re.findall(r"a speed-up of ([\d.]+x)", said))),
         f"{(plain - tuned) / (before - after):.0%}" if before - after > 0.05 * plain else "",
-        f"{sum(kernel['served_seconds'] for kernel in found['kernels']) / after:.0%}",
+        f"{1 - (after - sum(kernel['served_seconds'] for kernel in found['kernels'])) / before:.0%}",
         f"{seconds:.1f} s",
         "same" if found["same_output"] else "same but for times" if found["same_steady_output"] else "DIFFERS",
     ]

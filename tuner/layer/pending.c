@@ -16,6 +16,7 @@ typedef struct Pending {
     bool wanted;
     cl_event event;
     Slot *slot;
+    uint64_t weight;
     bool is_first;
 } Pending;
 
@@ -49,8 +50,9 @@ static bool add(Pending content) {
     return true;
 }
 
-void pending_add_launch(const Launch *launch, bool is_ours, Slot *slot, bool is_first) {
-    Pending pending = {.queue = launch->queue, .event = *launch->event, .slot = slot, .is_first = is_first};
+void pending_add_launch(const Launch *launch, bool is_ours, Slot *slot, uint64_t weight, bool is_first) {
+    Pending pending = {
+        .queue = launch->queue, .event = *launch->event, .slot = slot, .weight = weight, .is_first = is_first};
     if (!is_ours && NEXT(clRetainEvent, pending.event) != CL_SUCCESS) return;
     bool has_room = is_first || count < MAX_PENDING;
     if (!has_room || !add(pending)) NEXT(clReleaseEvent, pending.event);
@@ -76,8 +78,8 @@ static bool finish(const Pending *pending) {
     uint64_t ns = status == CL_COMPLETE ? event_ns(pending->event) : 0;
     if (ns && pending->is_first) pending->slot->first_ns = ns;
     if (ns && !pending->is_first) {
-        pending->slot->timed_ns += ns;
-        pending->slot->timed++;
+        pending->slot->timed_ns += ns * pending->weight;
+        pending->slot->timed += pending->weight;
     }
     NEXT(clReleaseEvent, pending->event);
     return true;

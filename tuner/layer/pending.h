@@ -5,6 +5,6 @@
 #include "snapshot.h"
 
 /* Takes over the launch's event if it is the layer's own. */
-void pending_add_launch(const Launch *launch, bool is_ours, Slot *slot, bool is_first);
+void pending_add_launch(const Launch *launch, bool is_ours, Slot *slot, uint64_t weight, bool is_first);
 void pending_add_snapshot(const Launch *launch, Snapshot *snapshot, bool wanted);
 void pending_collect(void);

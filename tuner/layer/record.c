@@ -16,11 +16,14 @@ enum {
     EQUAL_BUFFERS_SAVED = 2,
     FIRST_SIZES_SAVED = 8,
     ALWAYS_TIMED = 4,
+    OFTEN_TIMED = 400,
+    SHORT_PERIOD = 7,
     LONG_LAUNCH_NS = 500000, /* beside which an event costs nothing */
     TINY_BYTES = 1 << 20,
     SMALL_BYTES = 1 << 24,
     MAX_BYTES_PER_ITEM = 1 << 18,
     MAX_BYTES_PER_NS = 10000, /* more than any device moves */
+    BYTES_REPAID_PER_NS = 100, /* of all a group's launches, since its winner serves many runs */
 };
 
 static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
@@ -127,10 +130,16 @@ static uint64_t mean_ns(const Slot *slot) {
     return timed ? slot->timed_ns / timed : slot->first_ns;
 }
 
+/* One in this many of the slot's launches is timed from here on, and so stands for as many in their mean. */
+static uint64_t timing_period(const Slot *slot, uint64_t launches) {
+    if (launches < ALWAYS_TIMED || mean_ns(slot) > LONG_LAUNCH_NS) return 1;
+    return launches < OFTEN_TIMED && tally->timing_period > SHORT_PERIOD ? SHORT_PERIOD : tally->timing_period;
+}
+
 /* A few work-items seldom read much of a huge buffer, so such a launch is saved only once its time says otherwise. */
 static bool is_too_light(const Slot *slot, uint64_t items, uint64_t bytes) {
     if (bytes <= SMALL_BYTES || bytes / MAX_BYTES_PER_ITEM <= items) return false;
-    return mean_ns(slot) < bytes / MAX_BYTES_PER_NS && mean_ns(slot) * slot->launches < bytes;
+    return mean_ns(slot) < bytes / MAX_BYTES_PER_NS && mean_ns(slot) * slot->launches < bytes / BYTES_REPAID_PER_NS;
 }
 
 /* The reader lends a snapshot to launches at other sizes that have this key, as all of a solver's steps do. */
@@ -214,17 +223,18 @@ void recording_begin(Recording *recording, Launch *launch, const Rule *rule, cl_
     Slot *slot = recording->slot = may_save ? slot_for_scalars(group, &description) : group;
     uint64_t launches = slot->launches;
     recording->is_first = launches == 0;
-    recording->is_timed =
-        launches < ALWAYS_TIMED || launches % tally->timing_period == 0 || mean_ns(slot) > LONG_LAUNCH_NS;
-    if (recording->is_timed && !launch->event) launch->event = &recording->event;
-    if (recording->is_timed) pending_collect();
-    if (may_save && recording->is_timed) recording->snapshot = consider_snapshot(group, slot, launch, &description);
+    uint64_t period = timing_period(slot, launches);
+    recording->weight = launches % period == 0 ? period : 0;
+    if (recording->weight && !launch->event) launch->event = &recording->event;
+    if (recording->weight) pending_collect();
+    if (may_save && recording->weight) recording->snapshot = consider_snapshot(group, slot, launch, &description);
 }
 
 void recording_end(Recording *recording, const Launch *launch, cl_int error) {
     if (recording->snapshot) pending_add_snapshot(launch, recording->snapshot, error == CL_SUCCESS);
     if (!recording->slot || error != CL_SUCCESS) return;
     recording->slot->launches++;
-    if (recording->is_timed)
-        pending_add_launch(launch, launch->event == &recording->event, recording->slot, recording->is_first);
+    if (recording->weight)
+        pending_add_launch(launch, launch->event == &recording->event, recording->slot, recording->weight,
+                           recording->is_first);
 }

@@ -7,7 +7,8 @@
 
 typedef struct {
     Slot *slot; /* null if the launch is not recorded */
-    bool is_timed, is_first;
+    uint64_t weight; /* how many launches its time stands for; zero if it is not timed */
+    bool is_first;
     cl_event event; /* where the program asked for none */
     Snapshot *snapshot;
 } Recording;
