@@ -101,6 +101,8 @@ class RewriteComparison:
         gains = _GAINS[: int(self._spare[0] / runner.run_seconds(runner.default_us) / 2)]
         for gain in (*(_OVERFLOWING_GAINS if self._rounding.conversions else ()), *gains) if near(2) != near() else ():
             self._covers(near(gain))
+        for given in self._inputs.with_other_rounds(self._ragged_size):
+            self._covers(given)
         end = self._end(self._spare[0])
         for seed in range(1, _MOST_VARIED + 1):
             self._covers(self._inputs.varied(seed, self._ragged_size))

@@ -127,6 +127,16 @@ class RewriteInputs:
         levels = tuple(each for each in self._levels if abs(each) < _HUGE)
         return Input(Mixture(seed, levels, _RUNS[seed % len(_RUNS)]), _with(self.near(seed, size).original, scalars))
 
+    def with_other_rounds(self, size: Size) -> Iterator[Input]:
+        """An input on which the loops that scalars end have other remainders, for which a compiler has other code."""
+        ends = {
+            index: values[0]
+            for index in self._free
+            if Use.LOOP in self._uses[index] and (values := self._values(index))
+        }
+        if ends:
+            yield Input(Mixture(0), _with(self.near(0, size).original, ends))
+
     def steered(self, start: Input, deciders: Deciders) -> Iterator[Input]:
         """Inputs that differ from `start` in what decides a branch. Only data has no end of other values."""
         kinds = [self._with_scalar(start, index) for index in self._free if index in deciders.scalars]
