@@ -8,6 +8,7 @@ import pytest
 
 import lwstune
 from faulty import require_cpu, statuses
+from slow_code import slowly
 
 PASSED = {"ok", "pruned"}
 N = 3 * 1024
@@ -221,3 +222,22 @@ def test_a_write_into_a_large_constant_input_spoils_no_other_verdict(queue, db):
     kernel = lwstune.Kernel(source, "k", {"BAD": range(4)}, local_sizes=[64])
     lwstune.Runtime(queue, db).tune(kernel, 64, a, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 256), trials=4)
     assert {value for value, status in statuses(db).items() if status not in PASSED} == {1}
+
+
+@pytest.mark.parametrize(
+    ("is_special", "size"), [("popcount(w * h) == 1 && w < h && w > 16", (32, 64)), ("w == 50 && h == 21", (50, 21))]
+)
+def test_a_range_is_checked_at_shapes_that_have_a_path_of_their_own(queue, db, is_special, size):
+    source = f"""__kernel void k(__global int *out, int w, int h)
+    {{
+        if (!BAD) {slowly("out", 300)}
+        if (get_global_id(0) < w) out[get_global_id(1) * w + get_global_id(0)] = BAD && {is_special} ? 2 : 1;
+    }}"""
+    rt, kernel = lwstune.Runtime(queue, db), lwstune.Kernel(source, "k", {"BAD": [0, 1]}, local_sizes=[(1, 1)])
+
+    def make_args(size):
+        return cla.zeros(queue, size[::-1], "i4"), *map(np.int32, size)
+
+    rt.tune_range(kernel, (10, 10), (80, 80), make_args)
+    rt.launch(kernel, size, *(args := make_args(size)))
+    assert (args[0].get() == 1).all()

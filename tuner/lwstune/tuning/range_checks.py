@@ -18,7 +18,7 @@ _Label = TypeVar("_Label", bound=Hashable)
 # A run of consecutive extents has every remainder of every number up to its length.
 _SHORTEST_RUN, _LONGEST_RUN = 16, 256
 _WIDEST_LOOK, _MOST_JOINT_REMAINDERS, _RANDOM_SIZES = 2048, 64, 12
-_MOST_LANDMARKS = 16
+_MOST_LANDMARKS, _MOST_COMBINED = 16, 24
 _CONFIRMATIONS, _FEWEST_CONFIRMING, _MOST_CLASSES = 4, 12, 256
 
 
@@ -123,6 +123,10 @@ def _special_sizes(low: Size, high: Size, landmarks: Collection[int]) -> list[Si
         extents += [n + side for n in (powers[axis][0], *named) for side in (-1, 1)]
         ragged = tuple(map(_first_prime, low, high))
         sizes += [(*ragged[:axis], extent, *ragged[axis + 1 :]) for extent in extents if extent in span]
+    # A path may be for one shape, or for any shape whose extents are all powers of two.
+    for extents_by_axis in (powers, [[n for n in landmarks if n in span] for span in spans]):
+        combined = sorted(itertools.product(*extents_by_axis))
+        sizes += random.Random(0).sample(combined, min(len(combined), _MOST_COMBINED))
     for side in (max(low), max(low) + 1, max(smallest)):
         sizes += [(side,) * len(low)] if all(side in span for span in spans) else []
     sizes.append(tuple(each[-1] for each in powers))
