@@ -9,7 +9,7 @@ import pytest
 import lwstune
 from lwstune.fleet.job import Job
 from lwstune.fleet.scheduler import JobScheduler
-from lwstune.fleet.targets import FixedPool, Place
+from lwstune.fleet.targets import DeviceLocation, FixedPool
 from lwstune.model.options import TuneOptions
 from lwstune.operators.catalog import parse
 from records import device, record
@@ -29,7 +29,7 @@ class Scripted:
 
 
 def card(number, machine="rack"):
-    return Place(machine, f"slot {number}", on_host=False)
+    return DeviceLocation(machine, f"slot {number}", on_host=False)
 
 
 def run(targets, jobs=JOBS, budget=None):
@@ -40,7 +40,7 @@ def run(targets, jobs=JOBS, budget=None):
 
 def test_identical_devices_share_the_problems_side_by_side():
     together = threading.Barrier(3, timeout=30)
-    places = [card(0), card(1), Place("board", "cpu", on_host=True)]
+    places = [card(0), card(1), DeviceLocation("board", "cpu", on_host=True)]
     targets = [Scripted("A", place, lambda *_: together.wait()) for place in places]
     assert [outcome.identity for outcome in run(targets, budget=1000).outcomes] == [j.problem.identity for j in JOBS]
     assert [len(target.budgets) for target in targets] == [2, 2, 2]
@@ -56,7 +56,12 @@ def test_devices_that_would_disturb_one_another_take_last_starts():
         met.add(frozenset(active))
         active.remove(target.name)
 
-    places = {"cpu": Place("rack", "cpu", on_host=True), "card": card(0), "same card": card(0), "other": card(1)}
+    places = {
+        "cpu": DeviceLocation("rack", "cpu", on_host=True),
+        "card": card(0),
+        "same card": card(0),
+        "other": card(1),
+    }
     assert len(run([Scripted(name, place, act) for name, place in places.items()]).outcomes) == 4 * len(JOBS)
     assert not any(("cpu" in names and len(names) > 1) or {"card", "same card"} <= names for names in met)
 

@@ -196,10 +196,10 @@ def key_of(config):
     return json.dumps(config, sort_keys=True)
 
 
-def sweep(case, shape, winners):
-    """The time of every config, by `key_of`; and the close times of the fastest and the winners."""
+def sweep(case, shape, winners, configs=None):
+    """The time of these configs, or else of all, by `key_of`; and the close times of the fastest and the winners."""
     timed = functools.partial(time_us, case, shape, on_device(case.arguments(*shape)))
-    rough = {key_of(config): timed(config, 3) for config in case.configs()}
+    rough = {key_of(config): timed(config, 3) for config in configs or case.configs()}
     close = list(dict.fromkeys([*map(key_of, winners), *sorted(rough, key=rough.get)[:LEADERS]]))
     rounds, end = [], time.monotonic() + JUDGING_SECONDS[device_kind()]
     while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
@@ -213,9 +213,10 @@ def judge(case, shape, winners):
     return min(close.values()), [close[key_of(config)] for config in winners]
 
 
-def score(case, shape, rows):
+def score(case, shape, rows, quick):
     """Adds to each tuner's row its winner's gap, and the gap of its leader over time. Gives the best time."""
-    rough, close = sweep(case, shape, [row["config"] for row in rows])
+    leaders = [leader for row in rows for _, leader in row["leaders"]]
+    rough, close = sweep(case, shape, [row["config"] for row in rows], leaders if quick else None)
     best, times = min(close.values()), rough | close
     for row in rows:
         row["gap"] = times[key_of(row["config"])] / best - 1
@@ -260,6 +261,7 @@ def main():
     parser.add_argument("--tuners", nargs="+", choices=TUNERS, default=[name for name in TUNERS if name != "kt-brute"])
     parser.add_argument("--kernels", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--shapes", type=int, default=8, help="the most for each kernel")
+    parser.add_argument("--quick", action="store_true", help="take the best from the tuners' leaders, with no sweep")
     parser.add_argument("--keep", type=Path, help="a JSON file of finished runs, which are not made again")
     parser.add_argument("--plot", type=Path, help="an image file for the new kernels' plot; needs matplotlib")
     parser.add_argument("--child", help=argparse.SUPPRESS)
@@ -276,7 +278,7 @@ def main():
         if any("gap" not in run[0] for run in runs.values()):
             print(f"{the_queue().device.name[:21]:22}{'best us':>8}", *(f"{tuner:>20}" for tuner in runs))
             for shape, *rows in zip(shapes, *runs.values(), strict=False):
-                best = score(case, shape, rows)
+                best = score(case, shape, rows, options.quick)
                 cells = (f"{row['seconds']:8.2f}{row['trials']:5}{row['gap']:7.1%}" for row in rows)
                 print(f"{name:10}{shape!s:12}{best:8.1f}", *cells, flush=True)
         if options.keep:

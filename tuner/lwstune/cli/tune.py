@@ -23,7 +23,7 @@ from lwstune.store.file import locate
 from lwstune.store.listing import figures
 
 if TYPE_CHECKING:
-    from lwstune.fleet.scheduler import Outcome
+    from lwstune.fleet.scheduler import JobOutcome
     from lwstune.fleet.targets import TargetPool
 
 _INTERRUPTED = 130
@@ -118,7 +118,7 @@ def _fleet(scheduler: str, name: str | None, path: Path) -> Iterator[TargetPool]
         yield pool
 
 
-def _say_counts(outcomes: Sequence[Outcome]) -> None:
+def _say_counts(outcomes: Sequence[JobOutcome]) -> None:
     """Of the searches that have just run. Several built-in operators, whose spaces are lwstune's own, share a line."""
     searched = [outcome for outcome in outcomes if outcome.result.trials and outcome.result.counts]
     summed: Counter[str] = Counter()
@@ -131,7 +131,7 @@ def _say_counts(outcomes: Sequence[Outcome]) -> None:
         output.say(f"The operators' configs: {', '.join(f'{count:,} {name}' for name, count in summed.items())}")
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
+def _row(outcome: JobOutcome) -> dict[str, Any]:
     device, identity, result, _ = outcome
     return {
         "platform": device.platform,

@@ -18,7 +18,7 @@ from lwstune.errors import DeviceError, Error, TuningError
 from lwstune.fleet.device_choice import candidates, working
 from lwstune.fleet.job import Job
 from lwstune.fleet.packing import unpack
-from lwstune.fleet.targets import LocalTarget, Place, Stopped
+from lwstune.fleet.targets import DeviceLocation, LocalTarget, Stopped
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.identity import Identity
 from lwstune.model.options import TuneOptions
@@ -42,7 +42,7 @@ class NodeDevice(NamedTuple):
 
     address: Address
     device: Device
-    place: Place
+    place: DeviceLocation
 
 
 class _RecordBuffer:
@@ -78,7 +78,7 @@ def survey(name: str | None) -> tuple[list[NodeDevice], list[str]]:
         devices, faults = working(candidates(name))
     except DeviceError as error:
         return [], [str(error)]
-    return [NodeDevice(address_of(device), Device.of(device), Place.of(device)) for device in devices], faults
+    return [NodeDevice(address_of(device), Device.of(device), DeviceLocation.of(device)) for device in devices], faults
 
 
 @cache

@@ -32,7 +32,7 @@ _POLL_SECONDS = 0.2
 _STOP_SECONDS = 30.0
 
 
-class Outcome(NamedTuple):
+class JobOutcome(NamedTuple):
     device: DeviceKey
     identity: Identity
     result: Result
@@ -53,7 +53,7 @@ class JobScheduler:
         self._losses: Counter[tuple[DeviceKey, int]] = Counter()
         self._ended: queue.SimpleQueue[tuple[Target, Result | SizeRange | Exception]] = queue.SimpleQueue()
         self._stop = threading.Event()
-        self._outcomes: dict[tuple[DeviceKey, int], Outcome] = {}
+        self._outcomes: dict[tuple[DeviceKey, int], JobOutcome] = {}
         console = Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         self._progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -62,7 +62,7 @@ class JobScheduler:
         self.failures: list[str] = []
 
     @property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[JobOutcome]:
         """By device, and then in the order of the problems."""
         return [self._outcomes[key] for key in sorted(self._outcomes)]
 
@@ -138,7 +138,7 @@ class JobScheduler:
         if isinstance(ending, SizeRange):
             self.ranges[kind, identity.config_id] = ending
         elif isinstance(ending, Result):
-            self._outcomes[kind, number] = Outcome(kind, identity, ending, target.name)
+            self._outcomes[kind, number] = JobOutcome(kind, identity, ending, target.name)
             if ending.trials and self._progress.disable:
                 done = f"{len(self._outcomes)}/{len(self._jobs) * len(self._waiting)}"
                 log(f"[{done}] {identity.config_id} on {target.name}")

@@ -23,7 +23,7 @@ class Stopped(Exception):
     """A search was asked to stop. Its finished trials are saved."""
 
 
-class Place(NamedTuple):
+class DeviceLocation(NamedTuple):
     """Where a device sits."""
 
     machine: str
@@ -31,7 +31,7 @@ class Place(NamedTuple):
     on_host: bool  # it uses the host's cores or memory, as tuning any other device does too
 
     @classmethod
-    def of(cls, device: cl.Device) -> Place:
+    def of(cls, device: cl.Device) -> DeviceLocation:
         machine, on_host = socket.gethostname(), bool(device.type & cl.device_type.CPU)
         # Boards from one image share a host name, and containers on one machine do not.
         with suppress(OSError):
@@ -40,14 +40,14 @@ class Place(NamedTuple):
             on_host |= bool(device.host_unified_memory)
         return cls(machine, hardware_id(device), on_host)
 
-    def disturbs(self, other: Place) -> bool:
+    def disturbs(self, other: DeviceLocation) -> bool:
         return self.machine == other.machine and (self.on_host or other.on_host or self.hardware == other.hardware)
 
 
 class Target(Protocol):
     name: str
     device: Device
-    place: Place
+    place: DeviceLocation
 
     def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result | SizeRange:
         """Stores what it finds. DeviceError means that the target is lost, and not that the problem is at fault."""
@@ -65,7 +65,7 @@ class TargetPool(Protocol):
 class LocalTarget:
     def __init__(self, device: cl.Device, store: ResultStore) -> None:
         self._tuner = Tuner(device, store)
-        self.device, self.place = self._tuner.device, Place.of(device)
+        self.device, self.place = self._tuner.device, DeviceLocation.of(device)
         self.name = self.device.name
 
     def tune(self, job: Job, options: TuneOptions, stopping: Callable[[], bool]) -> Result:
