@@ -129,6 +129,12 @@ def test_a_scalar_that_hides_floats_from_the_checks_must_keep_its_value(queue, r
         assert list(rt.choices.values())[-1].params.get("rewritten", 0) == rewritten
 
 
+def test_a_range_takes_no_rewrite_whose_floats_only_a_larger_size_reaches(queue, rt):
+    kernel = kernel_with("if (i < width) dst[i] = width * 0.001f > 3 && src[i] * src[i] % 4 == 3 ? v / 3 : v;")
+    found = rt.tune_range(kernel, 2000, 4000, lambda size: arguments(queue, width=size, size=size)[1:], trials=3)
+    assert not any(each.config["rewritten"] for each in found.configs)
+
+
 @pytest.mark.parametrize(
     ("body", "output", "later"),
     [

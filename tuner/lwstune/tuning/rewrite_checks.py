@@ -14,6 +14,7 @@ from lwstune.worker.messages import TrialFailed
 
 if TYPE_CHECKING:
     from lwstune.compiler.rewrite import Rewrite
+    from lwstune.tuning.rewrite_comparison import RewriteComparison
 
 # A rewrite with unreached operations has cost a build and a search for inputs, and one that differs only a few runs.
 _UNREACHED_EFFORT, _EFFORT_ON_LOCKSTEP, _MOST_EFFORT = 3, 7, 13
@@ -40,12 +41,19 @@ class RewriteChecks:
             self._checked[config] = self._check(config)
         return self._checked[config]
 
+    def check_on_data(self, config: Config) -> None:
+        """Fails a rewrite that must give its original's bits and, on the caller's data, is only close to them."""
+        runner = self._runner
+        if runner.read_data().exact_rewrites and (rewrite := runner.problem.rewrite(config, runner.device)):
+            try:
+                self._comparison(rewrite).require_agreement()
+            except TrialFailed as failure:
+                self._fail(trial_of(config, failure))
+
     def check_rewrite(self, rewrite: Rewrite) -> Scope | None:
         """Does what `check` does, for a rewrite that is no config's and has had no trial."""
-        from lwstune.tuning.rewrite_comparison import RewriteComparison  # it loads the compiler
-
         with suppress(TrialFailed):
-            return RewriteComparison(self._runner, rewrite).run(has_had_a_trial=False)
+            return self._comparison(rewrite).run(has_had_a_trial=False)
         return None
 
     def has_time(self) -> bool:
@@ -72,12 +80,16 @@ class RewriteChecks:
     def _check(self, config: Config) -> Scope | None:
         if (rewrite := self._runner.problem.rewrite(config, self._runner.device)) is None:
             return Scope(any_size=True)
-        from lwstune.tuning.rewrite_comparison import NeverReached, RewriteComparison  # it loads the compiler
-
+        comparison = self._comparison(rewrite)
         try:
-            return RewriteComparison(self._runner, rewrite).run(has_had_a_trial=True)
+            return comparison.run(has_had_a_trial=True)
         except TrialFailed as failure:
-            self._is_hopeless |= isinstance(failure, NeverReached)
+            self._is_hopeless |= comparison.is_hopeless
             self._failed.append(trial_of(config, failure))
             self._fail(self._failed[-1])
         return None
+
+    def _comparison(self, rewrite: Rewrite) -> RewriteComparison:
+        from lwstune.tuning.rewrite_comparison import RewriteComparison  # it loads the compiler
+
+        return RewriteComparison(self._runner, rewrite)

@@ -38,10 +38,6 @@ _GAINS, _OVERFLOWING_GAINS = (0.013, 1.7, 0.21, -0.47, 0.7, 0.0037, 5.3, 0.061),
 _MOST_LINES = 3
 
 
-class NeverReached(TrialFailed):
-    """No copy of some operation has run, so another rewrite would fare no better."""
-
-
 class RewriteComparison:
     def __init__(self, runner: TrialRunner, rewrite: Rewrite) -> None:
         self._runner, self._rewrite, self._original = runner, rewrite, rewrite.original
@@ -58,16 +54,18 @@ class RewriteComparison:
         self._spare = _SPARE_SECONDS_ON_CPU if runner.on_cpu else _SPARE_SECONDS
         self._filled: Mixture | None = None  # what the buffers are known to hold
         self._has_lost_a_worker = False  # so the kernel is not meant for made-up values, and gets no more
+        self.is_hopeless = False  # no copy of some operation has run, so another rewrite would fare no better
 
     def run(self, *, has_had_a_trial: bool) -> Scope:
         """Raises TrialFailed, with the reason, if the rewrite may not serve."""
-        if not (has_had_a_trial and self._trials_are_exact) and not self._agrees(Input(None, self._original)):
-            raise TrialFailed(Status.WRONG, "its original disagrees with itself")
+        if not (has_had_a_trial and self._trials_are_exact):
+            self.require_agreement()
         has_floats = self._rewrite.is_compiled_anew(self._runner.device) and bool(self._rounding.operations)
         # Where floats may round otherwise, only the integers that are made from them need coverage.
         has_floats = has_floats and (self._is_exact or self._attempt(rewrite_trials.writes_integers) is not False)
         if has_floats and not self._covers(self._inputs.near(0, self._original.global_size)):
-            raise NeverReached(Status.UNREACHED, "its floats could not be compared on any other input than yours")
+            self.is_hopeless = True
+            raise TrialFailed(Status.UNREACHED, "its floats could not be compared on any other input than yours")
         if self._size_is_free:
             self._try_other_sizes(has_floats)
         if not has_floats:
@@ -75,6 +73,11 @@ class RewriteComparison:
         self._vary()
         self._steer()
         return self._scope()
+
+    def require_agreement(self) -> None:
+        """Raises TrialFailed unless the two agree on the caller's own call."""
+        if not self._agrees(Input(None, self._original)):
+            raise TrialFailed(Status.WRONG, "its original disagrees with itself")
 
     def _try_other_sizes(self, has_floats: bool) -> None:
         """Narrows the guard to the tuned size unless all agree."""
@@ -140,10 +143,12 @@ class RewriteComparison:
             is_closed = self._covers(Input(Mixture(0), self._original), only_if_news=True)
         left = self._unreached()
         if exposed := [copy for copy, deciders in left.items() if deciders.data or not is_closed]:
-            kind = TrialFailed if self._coverage.have_run_elsewhere(exposed) else NeverReached
-            raise kind(Status.UNREACHED, f"no input reached {_lines(exposed)}, where floats may round otherwise")
+            self.is_hopeless = not self._coverage.have_run_elsewhere(exposed)
+            raise TrialFailed(Status.UNREACHED, f"no input reached {_lines(exposed)}, where floats may round otherwise")
         scalars = frozenset(index for each in left.values() for index in each.scalars)
-        return Scope(scalars, self._size_is_free and not any(each.size for each in left.values()))
+        # In a range, a width or a length changes with the size.
+        holds_size = any(each.size for each in left.values()) or any(map(self._inputs.may_follow_size, scalars))
+        return Scope(scalars, self._size_is_free and not holds_size)
 
     def _unreached(self) -> dict[OperationCopy, Deciders]:
         return {copy: each.deciders for copy, each in self._coverage.obstacles().items() if not each.is_excused}

@@ -104,6 +104,9 @@ class RewriteInputs:
         # Code that a flag switches off may use a pointer that is null.
         self._keeps_integers = any(isinstance(t, Pointer) and not isinstance(g, Memory | Local) for g, t in typed)
 
+    def may_follow_size(self, index: int) -> bool:
+        return bool(self._uses[index] & _STEERS)
+
     def near(self, seed: int, size: Size, gain: float = 1) -> Input:
         """An input that takes much the same branches as the caller's, and whose floats use every bit.
 

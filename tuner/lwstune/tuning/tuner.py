@@ -175,8 +175,8 @@ class Tuner:
         """The verdicts on the default and a few configs, further inputs included. Nothing is stored.
 
         With `timed`, their samples are taken in turn, so that they can be compared. Without `thorough`, further
-        inputs are used only where the caller's data is known to hide faults. With `rewrites`, a rewrite is also
-        compared with its original as a winner is.
+        inputs are used only where the caller's data is known to hide faults. With `rewrites`, a rewrite is
+        compared with its original as a winner is, and not only on that data.
         """
         require_room(problem, self.device)
         runner = TrialRunner(self.worker, self._compilers, problem, self.device, options.timeout, options.cold)
@@ -189,8 +189,8 @@ class Tuner:
                 finals.time_in_turn()
             if thorough or runner.findings.data_hides_faults:
                 finals.examine(finals.ranked())
-            for config in finals.ranked() if rewrites else ():
-                finals.rewrites.check(config)
+            for config in finals.ranked():
+                (finals.rewrites.check if rewrites else finals.rewrites.check_on_data)(config)
             return {config: runner.with_costs(trial) for config, trial in finals.trials.items()}
 
     def _is_new(self, identity: Identity) -> bool:
