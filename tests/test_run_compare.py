@@ -155,3 +155,13 @@ print(sum(map(seconds, [0] * 5 + [60_000_000] * 3 + [0] * 8000, range(8008))))
 """)
     seconds = float(lwstune("capture", "-o", app.with_name("saved"), app).stdout)
     assert sum(map(capture_file.total_seconds, capture_file.read(app.with_name("saved")).launches)) < 4 * seconds
+
+
+@pytest.mark.parametrize("caches", [False, True])
+def test_only_builds_whose_binaries_the_program_keeps_are_left_out_of_its_time(app, caches):
+    app.write_text(f"""{PRELUDE}
+program = cl.Program(cl.create_some_context(interactive=False), TWICE).build()
+kept = {caches} and program.binaries
+""")
+    lwstune("capture", "-o", app.with_name("saved"), app, env={"PYOPENCL_NO_CACHE": "1"})
+    assert bool(capture_file.read(app.with_name("saved")).cached_build_seconds) == caches

@@ -162,8 +162,10 @@ cl_int hook_clBuildProgram(cl_program handle, cl_uint count, const cl_device_id 
     Text storage = {0};
     Call call = begin_build(handle, count, devices, options = without_cache_word(options, &storage));
     BuildCallback callback = watched_build_callback(notify, data);
+    uint64_t start_ns = now_ns();
     cl_int error = NEXT(clBuildProgram, handle, count, devices, options, callback.function, callback.data);
     if (call.program && !error && !notify) remember_own_binary(call.program);
+    if (call.program) call.program->build_ns += now_ns() - start_ns;
     end_build(call, error, false);
     text_free(&storage);
     return error;
@@ -220,6 +222,7 @@ static void remember_binaries(Program *program, unsigned char *const *binaries, 
     if (count > capacity) return;
     /* If the source of a loaded binary is not known, a later run may still find it. */
     bool is_loaded = program->binary_count;
+    if (tally && !is_loaded) tally->cached_build_ns += atomic_exchange(&program->build_ns, 0);
     pthread_mutex_lock(&program->lock);
     for (cl_uint i = 0; i < count; i++) {
         const Build *build = program_build(program, devices[i]);

@@ -46,6 +46,7 @@ typedef struct {
     } * binaries;
     bool is_ours;
     atomic_bool has_changed_under_kernels;
+    _Atomic uint64_t build_ns; /* that the tally does not have yet */
     cl_context context;
     cl_device_id only_device;
     Build *builds;

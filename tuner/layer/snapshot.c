@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #include "contents.h"
 #include "description.h"
@@ -26,12 +25,6 @@ struct Snapshot {
 
 static _Atomic uint64_t spent_ns, finished_bytes, unfinished_bytes;
 static uint64_t start_ns;
-
-static uint64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 __attribute__((constructor)) static void note_start(void) { start_ns = now_ns(); }
 

@@ -43,7 +43,8 @@ typedef struct {
     Counter bytes, processes, uncounted, snapshot_ns;
     uint64_t max_sizes, percent_of_age; /* further limits: for one kernel, and on top of `max_ns` */
     uint64_t timing_period; /* One in this many short launches is timed. */
-    char unused[176];
+    Counter cached_build_ns; /* for building programs whose binaries were then fetched, as they are for a cache */
+    char unused[168];
     Slot slots[TALLY_SLOTS];
 } Tally;
 
@@ -52,6 +53,8 @@ extern Tally *tally;
 
 void tally_open(const char *folder);
 static inline bool tally_is_saving(void) { return tally && tally->max_bytes; }
+/* The clock for the durations that it counts. */
+uint64_t now_ns(void);
 
 Slot *tally_find(uint64_t key);
 /* Null if the tally is full. */

@@ -30,8 +30,8 @@ UNLIMITED_SECONDS = 3600.0
 # These follow layer/tally.h.
 _MAGIC = b"LWSTCAP1"
 # The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, the launches not counted, the
-# nanoseconds that saving took, MAX_SIZES, PERCENT_OF_AGE and the timing period.
-_HEADER = struct.Struct("=8s9Q176x")
+# nanoseconds that saving took, MAX_SIZES, PERCENT_OF_AGE, the timing period, and the nanoseconds of cached builds.
+_HEADER = struct.Struct("=8s10Q168x")
 # The key, the launches, those timed, their nanoseconds, the first one's, the scalars that vary, and its state.
 _SLOT = struct.Struct("=7Q200x")
 _SLOTS = 16384
@@ -92,6 +92,7 @@ class Recording:
     uncounted: int = 0  # launches that found the tally full
     damaged: tuple[str, ...] = ()  # files that were ignored
     saving_seconds: float = 0  # by which the snapshots slowed the program
+    cached_build_seconds: float = 0  # for builds whose binaries the program keeps, so that its next run skips them
 
 
 def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS, timing_period: int = 61) -> None:
@@ -101,7 +102,7 @@ def create(folder: Path, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SE
     """
     folder.mkdir(0o700, parents=True, exist_ok=True)
     max_ns = int(max_seconds * 1e9)
-    header = _HEADER.pack(_MAGIC, max_bytes, max_ns, 0, 0, 0, 0, MAX_SIZES, PERCENT_OF_AGE, timing_period)
+    header = _HEADER.pack(_MAGIC, max_bytes, max_ns, 0, 0, 0, 0, MAX_SIZES, PERCENT_OF_AGE, timing_period, 0)
     # Every byte is written, since a program that mapped a sparse file would be killed when the disk is full.
     with open(folder / "tally", "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.writelines([header, bytes(_SLOT.size * _SLOTS)])
@@ -115,7 +116,7 @@ def read(folder: Path) -> Recording:
         raise InputError(f"{folder} is no capture ({error.strerror}); make one with `lwstune capture`") from None
     if not tally.startswith(_MAGIC) or len(tally) != _HEADER.size + _SLOT.size * _SLOTS:
         raise InputError(f"{folder} is damaged, or from another version of lwstune; capture the program again")
-    _, max_bytes, _, _, processes, uncounted, saving_ns, *_ = _HEADER.unpack_from(tally)
+    _, max_bytes, _, _, processes, uncounted, saving_ns, *_, build_ns = _HEADER.unpack_from(tally)
     sources: dict[str, Source] = {}
     groups: dict[int, dict[int, RecordedLaunch]] = defaultdict(dict)
     damaged = []
@@ -133,7 +134,7 @@ def read(folder: Path) -> Recording:
                 damaged.append(path.name)
     launches = [launch for key, group in groups.items() for launch in _joined(list(group.values()), group.get(key))]
     launches.sort(key=lambda launch: (-total_seconds(launch), launch.kernel, launch.size))
-    return Recording(tuple(launches), processes, uncounted, tuple(damaged), saving_ns / 1e9)
+    return Recording(tuple(launches), processes, uncounted, tuple(damaged), saving_ns / 1e9, build_ns / 1e9)
 
 
 def total_seconds(launch: RecordedLaunch) -> float:

@@ -16,7 +16,7 @@ from lwstune.capture.command import own_environment, program_name
 from lwstune.capture.last_tuning import LastTuning
 from lwstune.capture.outcome import Outcome, by_kernel, kernel_run
 from lwstune.capture.private_folder import private_folder
-from lwstune.capture.summary import advice, prospect, summary_text
+from lwstune.capture.summary import advice, duration, prospect, summary_text
 from lwstune.capture.winners import WinnerLookup, checks_of
 from lwstune.errors import InputError, StoreError, cause_of
 from lwstune.model.record import ProgramRun
@@ -25,7 +25,9 @@ from lwstune.tuning.runtime_settings import MissTuner
 
 Say = Callable[[str], None]
 
-_LEAST_OWN_SHARE = 0.1  # of a recorded run; snapshots that are taken side by side can add up to more than all of it
+# Of a recorded run. Snapshots and builds that are made side by side can add up to more than all of it.
+_LEAST_OWN_SHARE = 0.03
+_NOTABLE_SHARE = 0.05  # of a run
 _SNAPSHOT_SHARE, _MOST_SNAPSHOT_SECONDS = 0.25, 8.0  # of the budget
 
 
@@ -59,8 +61,9 @@ def run_program(command: Sequence[str], db: Path, tuning: Tuning | None, say: Sa
         outcomes: list[Outcome] = []
         try:
             recording = capture_file.read(folder) if layer.library() else startup.read(folder)
-            seconds = max(seconds - recording.saving_seconds, _LEAST_OWN_SHARE * seconds)
-            notes += [*_notes_on(recording), *runtimes.notes()]
+            notes += [*_notes_on(recording, seconds), *runtimes.notes()]
+            only_this_time = recording.saving_seconds + recording.cached_build_seconds
+            seconds = max(seconds - only_this_time, _LEAST_OWN_SHARE * seconds)
             winners = WinnerLookup(db, {launch.served_by for launch in recording.launches})
             outcomes = [Outcome(each, winners.serving(each) if each.served_by else None) for each in recording.launches]
             last.recall_speedups(outcomes)
@@ -136,8 +139,10 @@ def _tune(outcomes: Sequence[Outcome], db: Path, run: ProgramRun, deadline: floa
         tuner.tune_heaviest(outcomes, deadline)
 
 
-def _notes_on(recording: Recording) -> list[str]:
+def _notes_on(recording: Recording, wall_seconds: float = math.inf) -> list[str]:
     notes = [] if recording.processes else [layer.why_not_started()]
+    if (builds := recording.cached_build_seconds) > _NOTABLE_SHARE * wall_seconds:
+        notes.append(f"the run's time leaves out {duration(builds)} for builds that the program caches")
     if recording.uncounted:
         notes.append(f"{recording.uncounted:,} launches were not counted, since the program has so many kinds")
     if recording.damaged:
