@@ -134,6 +134,12 @@ def test_what_compare_measured_takes_the_place_of_the_estimates(browser, db):
         assert (other[0], other[6]) == (MARKUP, "–")
 
 
+def test_a_program_whose_winner_no_longer_runs_says_so(browser, db):
+    Store(db).save_run(program_run())
+    with visit(browser, written(db, record(), record("other", on=device(driver="2.0")))) as page:
+        assert page.locator(".program td.config .mark").all_inner_texts() == ["tune again"]
+
+
 def test_a_link_says_when_it_leads_somewhere_else(browser, db):
     path = written(db, record(), record("edge", on=device("Board")))
     expected = {

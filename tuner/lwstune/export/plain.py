@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import csv
 import io
 import json
 import re
@@ -20,17 +19,15 @@ from lwstune.store.frames import each_distinct
 _INTERNAL = ["problem_id", "size"]
 # Where a spreadsheet may begin a cell, whichever separator its locale has, and then see a formula.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])|^(?=[\t\r\n])""")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _SIGN_OF_FORMULA = re.compile(r"[=+\-@\t\r\n]")  # ten times as quick to look for
 
 
 def as_csv(frame: pd.DataFrame) -> Export:
     frame, content = frame.drop(columns=_INTERNAL), io.BytesIO()
-    text = io.TextIOWrapper(content, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, frame.columns))
+    content.write(_lines([[_cell(name)] for name in frame.columns]))
     for piece in pieces(frame):
-        writer.writerows(zip(*(_cells(piece[name]) for name in piece), strict=True))
-    text.flush()
+        content.write(_lines([_cells(piece[name]) for name in piece]))
     whole = content.getvalue()
     # Excel takes a file without a byte-order mark for a local code page; other readers trip over the mark.
     return whole if whole.isascii() else codecs.BOM_UTF8 + whole, []
@@ -47,16 +44,24 @@ def as_json(frame: pd.DataFrame) -> Export:
     return json_list("", objects(), ""), []
 
 
-def _cells(column: pd.Series[Any]) -> list[Any]:
+def _lines(columns: list[list[str]]) -> bytes:
+    """Joins cells that are quoted already, since the csv module would quote each repeated value anew."""
+    return "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
+
+
+def _cells(column: pd.Series[Any]) -> list[str]:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return utc_texts(column, "{}+00:00".format)
     if column.name in ("params", "default_params"):
-        return each_distinct(column, lambda text: _cell(json.dumps(json.loads(text), ensure_ascii=False)))
-    return each_distinct(column, _cell)
+        return each_distinct(column, lambda text: _cell(json.dumps(json.loads(text), ensure_ascii=False)), "")
+    return each_distinct(column, _cell, "")
 
 
-def _cell(value: Any) -> Any:
-    return _FORMULA.sub("'", value) if isinstance(value, str) and _SIGN_OF_FORMULA.search(value) else value
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    text = _FORMULA.sub("'", value) if _SIGN_OF_FORMULA.search(value) else value
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
 
 
 def _json_texts(column: pd.Series[Any]) -> list[str]:

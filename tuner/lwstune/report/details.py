@@ -21,7 +21,7 @@ from lwstune.search.importance import importances_of
 from lwstune.store.codec import parse_size
 from lwstune.store.labels import config_label, is_of_pipeline, is_of_rewriter, spelled_params
 
-MOST_ANALYSED_TRIALS = 100_000  # for importances
+MOST_ANALYSED_PROBLEMS, MOST_ANALYSED_TRIALS = 1_000, 100_000  # for importances
 MOST_REASONS = 20  # for one problem
 _MESSAGE_BUDGET = 4_000_000  # characters, shared by all reasons
 _MESSAGE_LENGTHS = (200, 8000)
@@ -39,7 +39,8 @@ def details(
     reasons, reason_codes = _reasons(trials[failed])
     starts = {number: at for at, number in trials.problem_id.drop_duplicates().items()}
 
-    analysed = problems.problem_id[problems.trials.cumsum() - problems.trials < MOST_ANALYSED_TRIALS]
+    newest = problems.head(MOST_ANALYSED_PROBLEMS)
+    analysed = newest.problem_id[newest.trials.cumsum() - newest.trials < MOST_ANALYSED_TRIALS]
     timed: dict[int, dict[Config, float]] = {number: {} for number in analysed.tolist()}
     passed = trials[~failed & trials.problem_id.isin(analysed)]
     for number, time_us, *config in tuples(passed, ["problem_id", "time_us", *_CONFIG]):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from lwstune.errors import InputError
@@ -128,8 +129,13 @@ def typed_results(columns: pd.DataFrame) -> pd.DataFrame:
 
 def each_distinct(column: pd.Series[Any], convert: Callable[[Any], Any], missing: Any = None) -> list[Any]:
     """The column converted, with one call for each distinct value."""
-    once = lru_cache(None, typed=True)(lambda value: missing if value is None else convert(value))
-    return list(map(once, column.astype(object).where(column.notna(), None).tolist()))
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        # pandas would take True, 1 and 1.0 for one value.
+        once = lru_cache(None, typed=True)(lambda value: missing if value is None else convert(value))
+        return list(map(once, column.where(column.notna(), None).tolist()))
+    codes, values = pd.factorize(column)
+    converted = np.fromiter([*map(convert, values.tolist()), missing], object)
+    return list(converted[codes].tolist())
 
 
 def axis_columns(name: str, sizes: Sequence[Size | None]) -> dict[str, Any]:

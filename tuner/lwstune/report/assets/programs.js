@@ -8,13 +8,15 @@ function programPanel(program) {
   const before = sum("before_us"), after = sum("after_us"), heaviest = most(kernels.flatMap((kernel) => [kernel.before_us, kernel.after_us]));
   const timed = (kernel, text) => (kernel.before_us ? text : NONE);
 
+  // A kernel that ran at several sizes stands for its heaviest, which comes first.
+  const rowOf = (kernel) => kernel.config_ids.flatMap((id) => (rowsOfId.get(id) ?? []).filter((each) => each.on === program.on).sort(currentFirst))[0];
   function outcome(kernel) {
+    const row = rowOf(kernel), lapsed = (row?.guess_only || row?.stale) && mark("tune again", "warn");
     const partly = kernel.served > 0 && kernel.served < kernel.launches && note(`A rule served ${whole(kernel.served)} of its ${whole(kernel.launches)} launches.`);
-    return [kernel.loses && mark("slower with its winner", "bad"), kernel.outcome, partly];
+    return [lapsed, kernel.loses && mark("slower with its winner", "bad"), kernel.outcome, partly];
   }
-  // A kernel that ran at several sizes opens at its heaviest, which comes first.
   function name(kernel) {
-    const [row] = kernel.config_ids.flatMap((id) => (rowsOfId.get(id) ?? []).filter((each) => each.on === program.on).sort(currentFirst));
+    const row = rowOf(kernel);
     return [row ? link(addressOf(row), kernel.kernel) : kernel.kernel, element("div", { className: "note narrow" }, outcome(kernel))];
   }
   const time = (title, key) => ({ title, className: "number wide", value: (kernel) => kernel[key], cell: (kernel) => timed(kernel, duration(kernel[key])) });

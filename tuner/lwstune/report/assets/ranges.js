@@ -15,13 +15,13 @@ function rangesTable() {
   const speedup = { title: "Mean speed-up", className: "number", value: (range) => range.speedup, cell: (range) => gain(range.speedup) };
   const count = (title, key) => ({ title, className: "number wide", value: (range) => range[key].length, cell: (range) => whole(range[key].length) });
   const columns = [
-    { title: "Kernel", className: "id", value: (range) => range.kernel, cell: (range) => [link(addressOfRange(range), range.kernel), ...underName(range, callsOf(range))] },
+    { title: "Kernel", className: "id", value: (range) => range.kernel, cell: (range) => [link(addressOfRange(range), range.kernel), ...underName(range, callsOf(range), ageMarks(range))] },
     deviceColumn,
     { title: "Sizes", className: "config", value: rangeText },
     speedup,
     count("Configs", "configs"),
     count("Sizes timed", "measured"),
-    { title: "Notes", value: (range) => Number(range.stale), cell: ageMarks },
+    { title: "Notes", className: "wide", value: (range) => Number(range.stale), cell: ageMarks },
   ];
   const items = () => ranges.filter(isOnChosenDevice), open = (range) => go(addressOfRange(range));
   addressedTable(byId("ranges"), columns.filter(Boolean), { prefix: "ranges_", filters: ["device"], items, sortBy: speedup, open });

@@ -17,9 +17,10 @@ function marksOf(row) {
   return [...ageMarks(row), ...others.filter(Boolean)];
 }
 
-// A phone has no room for the device's column, so there the device is named under the row's own name.
+// A phone has no room for the columns of the device and the notes, so there they stand under the row's own name.
 const deviceColumn = devices.length > 1 && { title: "Device", className: "wide device-name", value: (item) => devices[item.on].label };
-const underName = (item, calls) => [calls && note(calls), devices.length > 1 && element("p", { className: "note narrow" }, devices[item.on].label)];
+const underName = (item, calls, marks) =>
+  [calls && note(calls), devices.length > 1 && element("p", { className: "note narrow" }, devices[item.on].label), element("p", { className: "narrow" }, marks)];
 
 const programsText = ({ programs: [first, ...others] }) => first && `in ${first}${others.length ? ` and ${counted(others.length, "other program")}` : ""}`;
 
@@ -28,7 +29,7 @@ function resultsTable() {
   const speedup = figure("Speed-up", "speedup", gain), anyBandwidth = rows.some((row) => row.gbps);
   const urgency = (row) => 4 * Boolean(row.regression) + 3 * !row.config + 2 * Boolean(row.stale) + (row.failures > 0);
   const columns = [
-    { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => [link(addressOf(row), row.config_id), ...underName(row, [programsText(row), row.calls].filter(Boolean).join("; "))] },
+    { title: "config_id", className: "id", value: (row) => row.config_id, cell: (row) => [link(addressOf(row), row.config_id), ...underName(row, [programsText(row), row.calls].filter(Boolean).join("; "), marksOf(row))] },
     deviceColumn,
     speedup,
     figure("Default µs", "default_time_us", amount, "wide"),
@@ -36,7 +37,7 @@ function resultsTable() {
     anyBandwidth && figure("GB/s", "gbps", amount, "wide"),
     anyBandwidth && figure("Of copy", "share_of_copy", percent, "wide"),
     { title: "Config", className: "config wide", value: (row) => row.config || NONE },
-    { title: "Notes", value: (row) => -urgency(row), cell: marksOf },
+    { title: "Notes", className: "wide", value: (row) => -urgency(row), cell: marksOf },
   ];
   const [text, device, marked] = ["filter", "filter-device", "filter-mark"].map(byId);
   device.append(...devices.map(({ label }) => new Option(label, label)));
