@@ -112,18 +112,32 @@ def measure(db: Path, folder: Path, browser_name: str) -> None:
             page.wait_for_selector(".progress .point")
 
 
+def take_picture(db: Path, folder: Path, picture: Path) -> None:
+    """Saves the top of the page, down to the end of its first program."""
+    from browser import launched, visit
+
+    commands.lwstune("report", "--db", db, "-o", html := folder / "report.html")
+    with launched("chromium") as browser, visit(browser, html, 1280) as page:
+        box = page.locator(".program").first.bounding_box()
+        page.screenshot(path=picture, clip={"x": 0, "y": 0, "width": 1280, "height": box["y"] + box["height"] + 12})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, default=5000)
     parser.add_argument("--trials", type=int, default=100, help="for each result")
     parser.add_argument("--db", type=Path, help="keep the made-up database here, or reuse it")
     parser.add_argument("--browser", choices=["chromium", "firefox"], default="chromium")
+    parser.add_argument("--picture", type=Path, help="time nothing, and save a picture such as docs/report.png")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         db = options.db or Path(folder) / "large.db"
         if not db.exists():
             make_database(db, options.results, options.trials)
-        measure(db, Path(folder), options.browser)
+        if options.picture:
+            take_picture(db, Path(folder), options.picture)
+        else:
+            measure(db, Path(folder), options.browser)
 
 
 if __name__ == "__main__":
