@@ -13,7 +13,7 @@ from lwstune.model.launch import Variant
 from lwstune.opencl.build import ARGUMENT_INFO, build, compile_text, kernel_of
 from lwstune.opencl.combine import combine
 
-_MOST_KERNELS, _MOST_PROGRAMS = 256, 32
+_MOST_KERNELS = 256
 
 
 class ProgramCache:
@@ -21,7 +21,7 @@ class ProgramCache:
         self._queue = queue
         self._kernels: OrderedDict[Variant, cl.Kernel | str] = OrderedDict()  # a string is a build log
         # One source often holds many of a program's kernels.
-        self._program = lru_cache(_MOST_PROGRAMS)(partial(build, queue, extra=ARGUMENT_INFO))
+        self._program = lru_cache(_MOST_KERNELS)(partial(build, queue, extra=ARGUMENT_INFO))
         self._unshareable: set[str] = set()
 
     def __contains__(self, variant: Variant) -> bool:
