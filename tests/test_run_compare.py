@@ -11,6 +11,7 @@ from lwstune.capture import capture_file, layer
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.comparison import Times
 from lwstune.capture.kernel_state import KernelState
+from lwstune.capture.last_tuning import LastTuning
 from lwstune.capture.outcome import Outcome
 from lwstune.capture.winners import WinnerLookup
 from lwstune.model.device import Device
@@ -165,3 +166,15 @@ kept = {caches} and program.binaries
 """)
     lwstune("capture", "-o", app.with_name("saved"), app, env={"PYOPENCL_NO_CACHE": "1"})
     assert bool(capture_file.read(app.with_name("saved")).cached_build_seconds) == caches
+
+
+@pytest.mark.parametrize(
+    ("size", "milliseconds", "is_hopeless"), [(150, 5, True), (150, 50, False), (500, 5, False), (150, None, False)]
+)
+def test_no_gain_at_a_nearby_size_is_a_reason_unless_this_one_is_awkward(db, queue, size, milliseconds, is_hopeless):
+    program = cl.Program(queue.context, TWICE).build()
+    store_rule(db, queue, program, "twice", (100,), None)
+    source, device = KernelState(program.twice).source, Device.of(queue.device).key
+    outcome = Outcome(RecordedLaunch(device, source, "twice", (size,), seconds=milliseconds and milliseconds / 1e3))
+    LastTuning(db, "app").recall_reasons([outcome])
+    assert outcome.text.startswith("nothing that was tried at a nearby size" if is_hopeless else "not tuned yet")

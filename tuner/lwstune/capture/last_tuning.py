@@ -52,6 +52,8 @@ class LastTuning:
                     outcome.reason = f"at the last tuning, {reason}"
                 elif number in light:
                     outcome.reason = TOO_LIGHT
+                elif winners.found_nothing_nearby(outcome.launch):
+                    outcome.reason = "nothing that was tried at a nearby size is faster"
                 elif winners.know_kernel(outcome.launch):
                     outcome.reason = f"{NOT_TUNED} for this size or these arguments"
 

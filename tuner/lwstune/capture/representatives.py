@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lwstune.capture import capture_file
 from lwstune.capture.capture_file import RecordedLaunch, total_seconds
-from lwstune.capture.winners import launch_of
+from lwstune.capture.winners import is_near, launch_of
 from lwstune.errors import InputError
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
-from lwstune.model.guard import nearby_sizes
 
 if TYPE_CHECKING:
     from lwstune.problems.rewritten import Rewritten
@@ -150,8 +149,7 @@ def _representatives_of(
     while saved := [index for index in left if family[index].snapshot]:
         so_far = dict(zip(left, accumulate(times[index] for index in left), strict=True))
         middle = next((index for index in saved if 2 * so_far[index] >= so_far[left[-1]]), saved[-1])
-        low, high = nearby_sizes(family[middle].size)
-        near = [n for n in left if all(a <= b <= c for a, b, c in zip(low, family[n].size, high, strict=True))]
+        near = [index for index in left if is_near(family[index].size, family[middle].size)]
         weight, launch = sum(times[index] for index in near), family[middle]
         is_few = len({family[n].size for n in near}) <= _FEW_SIZES and not any(family[n].has_similar for n in near)
         if is_few or (times[middle] > _DOMINANT_SHARE * weight and not launch.has_similar):

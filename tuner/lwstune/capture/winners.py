@@ -10,10 +10,12 @@ from pathlib import Path
 from lwstune.capture import layer, winners_file
 from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.errors import InputError
-from lwstune.model.guard import Call
+from lwstune.model.config import Size
+from lwstune.model.guard import Call, nearby_sizes
 from lwstune.model.launch import Launch, Variant
 from lwstune.store.captured import Winner, captured_rules
 
+_MUCH_SLOWER = 2  # as at a size for which the driver finds no good local size
 _MOST_VALUES = 2  # at which a scalar is compiled in before it counts as changing
 
 
@@ -52,6 +54,17 @@ class WinnerLookup:
         """Whether any launch of this kernel has a winner on this device."""
         return any(winner.rule.guard.device == recorded.device for winner in self._of_kernel(recorded))
 
+    def found_nothing_nearby(self, recorded: RecordedLaunch) -> bool:
+        """Whether a search at a nearby size gained nothing, and this size is not much slower for each work-item."""
+        seconds_each = (recorded.seconds or math.inf) / math.prod(recorded.size)
+        return any(
+            each.rule.guard.device == recorded.device
+            and is_near(recorded.size, each.rule.guard.low)
+            and seconds_each < _MUCH_SLOWER * each.default_time_us / 1e6 / math.prod(each.rule.guard.low)
+            for each in self._of_kernel(recorded)
+            if each.finished and each.changes_nothing and each.rule.guard.has_one_size
+        )
+
     def changing_scalars(self, recorded: RecordedLaunch) -> frozenset[int]:
         """Finds those that have been compiled in at several other values already, as a seed would be on every run."""
         others = {
@@ -71,6 +84,12 @@ class WinnerLookup:
                 by_kernel[winner.rule.guard.program, winner.rule.guard.kernel].append(winner)
             self._read[pattern] = by_kernel
         return self._read[pattern][launch_of(recorded).variant.source.digest, recorded.kernel]
+
+
+def is_near(size: Size, tuned: Size) -> bool:
+    """Whether a winner for any size would serve this one."""
+    low, high = nearby_sizes(tuned)
+    return len(size) == len(tuned) and all(a <= b <= c for a, b, c in zip(low, size, high, strict=True))
 
 
 def launch_of(recorded: RecordedLaunch) -> Launch:
