@@ -59,7 +59,7 @@ class CapturedLaunch(WithoutRewrites):
         config_id = f"{name}_{size_text(self.size)}{'_inplace' * (len(set(regions)) < len(regions))}_{family[:8]}"
         scalars = [each for n, each in enumerate(self.arguments) if isinstance(each, bytes) and n not in self.varying]
         logs = [math.log2(extent) for extent in self.size]
-        # A rewrite is right at any value of a scalar that it does not compile in, so none has to be probed.
+        # A rewrite is right at any value of a scalar that it does not compile in, so none has to be varied.
         variant = digest_of(*(each.hex() for each in scalars), *(["any size"] if self.size_varies else []))
         coordinates = (sum(logs), *logs)
         return Identity(

@@ -42,7 +42,7 @@ class Budget:
         self.cutoff += seconds
 
     def enforce(self, interrupt: Callable[[], None], needed: float) -> None:
-        """From now on, `interrupt` ends a wait at the cutoff. That is now, if `needed` seconds are not left."""
+        """Has `interrupt` end a wait at the cutoff. The cutoff comes at once if `needed` seconds are not left."""
 
         def strike() -> None:
             self._is_over = True

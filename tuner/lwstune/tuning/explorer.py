@@ -33,6 +33,8 @@ _WIDE_X, _WIDE_GROUP = 64, 256
 
 
 class Explorer:
+    """Stands between the sampler, which knows configs as rows of a table, and the loop that measures them."""
+
     def __init__(self, runner: TrialRunner, pool: CompilePool, options: TuneOptions) -> None:
         self._runner, self._pool, self._options = runner, pool, options
         self._problem, self._space, self.device = runner.problem, runner.space, runner.device

@@ -150,7 +150,7 @@ def _loss(here: Timings, there: Timings) -> float:
 
 
 def fewest(configs: Sequence[Config], timings: Sequence[Timings], more: int = 0) -> list[Config]:
-    """Each config costs a build in every process, so one is added only while some size would gain from it."""
+    """The fewest configs that serve all sizes about as well, since each costs a build in every process."""
     kept: list[Config] = []
     while len(kept) < _MOST_CONFIGS + more and any(t.best_us(kept) > _CLOSE * t.best_us(configs) for t in timings):
         kept.append(min(configs, key=lambda c: fmean(math.log(each.best_us([*kept, c])) for each in timings)))

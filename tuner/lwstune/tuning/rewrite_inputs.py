@@ -79,7 +79,7 @@ def other_sizes(rewrite: Rewrite, device: Device) -> list[Size]:
 
 
 class RewriteInputs:
-    """`program` is the original's. `free` are the indexes of the scalars that may change."""
+    """Makes inputs for the original's `program`. `free` are the indexes of the scalars that may change."""
 
     def __init__(self, program: Program, original: Launch, free: Set[int]) -> None:
         self._original, self._uses = original, list(scalar_uses(program).uses)

@@ -36,7 +36,7 @@ class MissTuner:
     def __call__(
         self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event], tune: Callable[[TuneOptions], object]
     ) -> None:
-        """It may skip the tuning, and never raises."""
+        """Tunes one problem if the budget allows. It never raises."""
         from lwstune.opencl.waiting import settle
 
         with self._lock:
@@ -78,7 +78,7 @@ class MissTuner:
 
 @dataclass
 class RuntimeSettings:
-    """They apply to every Runtime of this process."""
+    """The settings that apply to every Runtime of this process."""
 
     db: Database = None  # for runtimes that name none
     tune_miss: MissTuner | None = None

@@ -21,6 +21,8 @@ _Series = Iterator[list[float]]
 
 
 class Setting(NamedTuple):
+    """What decides, beside the kernel's code, how far a scalar may be varied."""
+
     is_other_code: bool  # the config's kernel is another build than the default's, so any value may break it
     survives_faults: bool  # a stray access costs only a worker, as on a CPU
     largest_bytes: int  # of the call's buffers

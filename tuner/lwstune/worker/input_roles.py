@@ -22,7 +22,10 @@ _MOST_SOUGHT = 6
 
 
 class InputRoles:
-    """`read` are the buffers whose content matters. `samples` has values of the caller's for those that hold data."""
+    """Tells a problem's data from its indexes and parameters, and makes values for each.
+
+    `read` are the buffers whose content matters. `samples` has values of the caller's for those that hold data.
+    """
 
     def __init__(self, checker: OutputChecker) -> None:
         self._checker = checker

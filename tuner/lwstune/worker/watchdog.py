@@ -42,7 +42,7 @@ else:
 
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
-    """Inside another deadline, this replaces it for the block, after which that one starts again. 0 is none."""
+    """Ends the worker if the block takes longer; 0 is no limit. An outer deadline starts again after the block."""
     _limits.append(min(seconds, _LONGEST))
     _arm(_limits[-1])
     try:
