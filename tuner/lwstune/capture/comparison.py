@@ -9,12 +9,13 @@ import shutil
 import signal
 import stat
 import time
+import zlib
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from hashlib import blake2b
-from itertools import product
+from itertools import product, zip_longest
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -87,7 +88,7 @@ class KernelTimes(NamedTuple):
 
 class _Output(NamedTuple):
     status: int
-    lines: tuple[bytes, ...]  # a digest of each
+    lines: Sequence[int]  # a checksum of each
 
 
 class Comparison(NamedTuple):
@@ -207,8 +208,8 @@ class _Runner:
             self._wall,
             Times(*totals),
             self._kernels(),
-            same_output=len({*plain, *tuned}) == 1,
-            output_varies=len(set(plain)) > 1,
+            same_output=all(each == plain[0] for each in (*plain, *tuned)),
+            output_varies=any(each != plain[0] for each in plain),
             same_steady_output=_keeps_steady_part(plain, tuned),
             faults=list(self._faults),
         )
@@ -244,7 +245,7 @@ class _Runner:
         if ending.interrupted or ending.told_to_end:
             raise Signalled(signal.SIGINT if ending.interrupted else signal.SIGTERM)
         with printed.open("rb") as lines:
-            output = _Output(ending.status, tuple(blake2b(line, digest_size=8).digest() for line in lines))
+            output = _Output(ending.status, array("I", map(zlib.crc32, lines)))
         if ending.status and all(each.status != ending.status for each in self._outputs[tuned]):
             words = said.read_bytes()[-_LAST_WORDS_BYTES:].decode(errors="replace").strip().splitlines()[-1:]
             fault = f"{'with' if tuned else 'without'} the winners, the program ended with status {ending.status}"
@@ -265,9 +266,9 @@ def _keeps_steady_part(plain: Sequence[_Output], tuned: Sequence[_Output]) -> bo
 
     Programs print their times, and a short one may be the same in a few runs by chance. So any tuned run will do.
     """
-    steady = set.intersection(*(set(enumerate(each.lines)) for each in plain))
-    printed = {line for each in tuned for line in enumerate(each.lines)}
-    return steady <= printed and {each.status for each in tuned} <= {each.status for each in plain}
+    lines, count = zip_longest(*(each.lines for each in (*plain, *tuned))), len(plain)
+    has_lines = all(len(set(versions[:count])) > 1 or versions[0] in versions[count:] for versions in lines)
+    return has_lines and {each.status for each in tuned} <= {each.status for each in plain}
 
 
 def _save_input(path: Path) -> None:
