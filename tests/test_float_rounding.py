@@ -190,3 +190,25 @@ def test_a_programs_summary_names_the_unreached_line_and_allow_rounding_lets_it_
     program = ["--db", db, "--", sys.executable, "-c", SOLVER, unreachable]
     assert "no input reached line 4," in rows_of(command("run", "--tune", *program).stderr)["relax"][-1]
     assert "within tolerance" in rows_of(command("run", "--tune", "--allow-rounding", *program).stderr)["relax"][-1]
+
+
+BRIGHTEN = '''
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue, dark = cl.CommandQueue(context), np.random.default_rng(0).random((250, 250, 4), np.float32)
+kernel = cl.Kernel(cl.Program(context, """kernel void brighten(read_only image2d_t image, global float *out) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    float v = read_imagef(image, CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST, at).x;
+    out[at.y * 250 + at.x] = v > 2 ? v * v + 1 : v;
+}""").build(), "brighten")
+image, out = cl.image_from_array(context, dark, 4), cl.Buffer(context, cl.mem_flags.READ_WRITE, 250 * 250 * 4)
+for _ in range(20):
+    kernel(queue, (250, 250), (1, 1), image, out)
+queue.finish()
+'''
+
+
+def test_the_floats_of_a_programs_image_are_steered_as_floats(db):
+    command("run", "--tune", "--db", db, "--", sys.executable, "-c", BRIGHTEN)
+    assert set(lwstune.trials(db).status) <= {"ok", "pruned"}
+    assert lwstune.results(db).speedup.item() > 1

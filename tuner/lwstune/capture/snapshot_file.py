@@ -42,7 +42,10 @@ class SnapshotFile:
                         raise OSError("it is cut short")
         except OSError as error:
             raise InputError(f"{self.path} cannot be read ({error}); capture the program again") from None
-        regions = tuple(Region(content, image=images[number]) for number, content in enumerate(contents))
+        from lwstune.opencl.images import image_region  # it loads pyopencl
+
+        layouts = (images[number] for number in range(len(contents)))
+        regions = tuple(image_region(c, each) if each else Region(c) for c, each in zip(contents, layouts, strict=True))
         return Data(regions, bindings, rtol=0, atol=0)
 
 

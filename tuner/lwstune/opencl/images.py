@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pyopencl as cl
 from pyopencl import _cl
 
-if TYPE_CHECKING:
-    from lwstune.model.data import ImageLayout
+from lwstune.model.data import Bytes, ImageLayout, Region
+
+_FLOAT_CHANNELS: dict[int, type] = {cl.channel_type.FLOAT: np.float32, cl.channel_type.HALF_FLOAT: np.float16}
+
+
+def image_region(content: Bytes, layout: ImageLayout) -> Region:
+    """An image with the type of its numbers. Those that are no floats count as bytes."""
+    return Region(content, np.dtype(_FLOAT_CHANNELS.get(layout.channel_type, np.uint8)), image=layout)
 
 
 def image_shape(image: cl.Image) -> tuple[int, ...]:

@@ -13,10 +13,9 @@ import pyopencl.array as cla  # another thread may be half way through importing
 from lwstune.errors import InputError
 from lwstune.model.data import Binding, Data, ImageLayout, Partials, Region
 from lwstune.opencl.call_arguments import reach_of, root_of
-from lwstune.opencl.images import copy_image, image_shape
+from lwstune.opencl.images import copy_image, image_region, image_shape
 from lwstune.opencl.shared_memory import shared_bytes
 
-_FLOAT_CHANNELS = {cl.channel_type.FLOAT: np.float32, cl.channel_type.HALF_FLOAT: np.float16}
 _HIDDEN_FROM_HOST = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_WRITE_ONLY
 
 
@@ -86,7 +85,7 @@ class Snapshot:
             return Region(content, np.dtype(np.uint8) if len(dtypes) > 1 else next(iter(dtypes), None))
         form = image.format
         layout = ImageLayout(form.channel_order, form.channel_data_type, image_shape(image), image.type)
-        return Region(content, np.dtype(_FLOAT_CHANNELS.get(form.channel_data_type, np.uint8)), image=layout)
+        return image_region(content, layout)
 
 
 def _nbytes(value: Any, memory: Any) -> int:

@@ -11,7 +11,7 @@ from lwstune.compiler.analysis.dependence import dependence_of
 from lwstune.compiler.analysis.origins import ArgumentMemory, ArgumentValue, Elsewhere, Id, Origin
 from lwstune.compiler.frontend.tree import Float, Program
 from lwstune.compiler.frontend.walk import children
-from lwstune.compiler.transforms.instrument import Branch, OperationCopy
+from lwstune.compiler.transforms.instrument import Branch, OperationCopy, Path
 from lwstune.compiler.transforms.marks import MOST_ENTRIES
 
 # Another rounding changes only some results, so a branch on data needs several entries, and best from several inputs.
@@ -42,10 +42,11 @@ class FloatCoverage:
         self, program: Program, copies: Iterable[OperationCopy], free: Set[int], sizes: Set[int] | None
     ) -> None:
         self._program, self._copies, self._free, self._sizes = program, list(copies), free, sizes
-        self._sources = cache(self._sources_of)
+        self._sources, self._deciders = cache(self._sources_of), cache(self._deciders_of)
         # The others run on every call just as they do in the checks, or on none.
         self._watched = [copy for copy in self._copies if any(self._deciders(copy.path))]
         self._entries, self._runs = Counter[Branch](), 0
+        self.obstacles = cache(self._obstacles)
 
     @property
     def branches(self) -> set[Branch]:
@@ -63,10 +64,15 @@ class FloatCoverage:
 
     def enter(self, entries: Mapping[Branch, int]) -> None:
         """Adds the counts of a run whose output was right."""
+        self.obstacles.cache_clear()
         self._runs += 1
         self._entries.update({branch: min(count, MOST_ENTRIES) for branch, count in entries.items()})
 
-    def obstacles(self, *, thorough: bool = False) -> dict[OperationCopy, Obstacle]:
+    def have_run_elsewhere(self, copies: Iterable[OperationCopy]) -> bool:
+        """Whether some other copy of each of these operations has been executed."""
+        return self._executed().issuperset(map(_origin, copies))
+
+    def _obstacles(self, *, thorough: bool = False) -> dict[OperationCopy, Obstacle]:
         """The copies that another call might execute, and too few runs have. With `thorough`, more runs are wanted."""
         executed, found = self._executed(), {}
         for copy in self._watched:
@@ -81,10 +87,6 @@ class FloatCoverage:
                 found[copy] = Obstacle(entered[-1] if entered else None, deciders, is_excused)
         return found
 
-    def have_run_elsewhere(self, copies: Iterable[OperationCopy]) -> bool:
-        """Whether some other copy of each of these operations has been executed."""
-        return self._executed().issuperset(map(_origin, copies))
-
     def _executed(self) -> set[object]:
         return {_origin(copy) for copy in self._copies if self._first_closed(copy, thorough=False) is None}
 
@@ -94,14 +96,14 @@ class FloatCoverage:
     def _is_closed(self, branch: Branch, thorough: bool) -> bool:
         # A branch that is one work-item's alone gets only one entry from a run.
         for_data = _ENOUGH_ENTRIES if thorough else min(_FEWEST_ENTRIES, max(self._runs // 2, 1))
-        return self._entries[branch] < (for_data if self._deciders([branch]).data else 1)
+        return self._entries[branch] < (for_data if self._deciders((branch,)).data else 1)
 
     def _sorts_items(self, branch: Branch) -> bool:
         """Whether a branch tests where a work-item is, as at an edge, and not what it has read."""
         functions = (each.function for each in self._sources(branch) if isinstance(each, Id))
-        return any(name.endswith("_id") for name in functions) and not self._deciders([branch]).data
+        return any(name.endswith("_id") for name in functions) and not self._deciders((branch,)).data
 
-    def _deciders(self, branches: Iterable[Branch]) -> Deciders:
+    def _deciders_of(self, branches: Path) -> Deciders:
         sources = {source for branch in branches for source in self._sources(branch)}
         arguments = {each.number for each in sources if isinstance(each, ArgumentValue)}
         has_ids = any(isinstance(each, Id) for each in sources)

@@ -32,8 +32,8 @@ from lwstune.worker.mixtures import Mixture
 from lwstune.worker.rewrite_trials import Floats
 
 _MOST_VARIED, _FEWEST_STEERED, _MOST_STEERED = 12, 9, 120
-# What the inputs beyond the fewest may take: the varied ones, and those that are steered to unreached code.
-_SPARE_SECONDS, _SPARE_SECONDS_ON_CPU = (0.02, 0.3), (0.1, 1.0)
+# What the inputs beyond the fewest may take. The steering may take much longer if the rewrite depends on it.
+_SPARE_SECONDS, _SPARE_SECONDS_ON_CPU, _URGENT_SECONDS = 0.02, 0.1, 1.5
 _GAINS, _OVERFLOWING_GAINS = (0.013, 1.7, 0.21, -0.47, 0.7, 0.0037, 5.3, 0.061), (300.0, -300.0)
 _MOST_LINES = 3
 
@@ -101,12 +101,12 @@ class RewriteComparison:
         """Tries values of other signs and sizes, which may matter without any branch."""
         runner, near = self._runner, partial(self._inputs.near, 0, self._ragged_size)
         # These need no new data, and give other operands even where all work-items have the same.
-        gains = _GAINS[: int(self._spare[0] / runner.run_seconds(runner.default_us) / 2)]
+        gains = _GAINS[: int(self._spare / runner.run_seconds(runner.default_us) / 2)]
         for gain in (*(_OVERFLOWING_GAINS if self._rounding.conversions else ()), *gains) if near(2) != near() else ():
             self._covers(near(gain))
         for given in self._inputs.with_other_rounds(self._ragged_size):
             self._covers(given)
-        end = self._end(self._spare[0])
+        end = self._end(self._spare)
         for seed in range(1, _MOST_VARIED + 1):
             self._covers(self._inputs.varied(seed, self._ragged_size))
             if time.monotonic() > end:
@@ -114,10 +114,10 @@ class RewriteComparison:
 
     def _steer(self) -> None:
         """Tries inputs for the branches that hide operations, as long as there are any and there is time."""
-        end = self._end(self._spare[1])
+        end, urgent_end = self._end(5 * self._spare), self._end(_URGENT_SECONDS)
         for count, given in enumerate(self._steered_inputs(), 1):
             self._covers(given, only_if_news=True)
-            is_urgent = count < _FEWEST_STEERED and self._unreached()
+            is_urgent = (count < _FEWEST_STEERED or time.monotonic() < urgent_end) and self._unreached()
             if count == _MOST_STEERED or (time.monotonic() > end and not is_urgent):
                 break
 

@@ -253,7 +253,8 @@ class Dependence:
                 self._store(cells, offset & self._controls | self._marks.get(node, 0), counts=True)
                 return self._load(cells, offset)
             case tree.Conditional(_, condition, then, otherwise):
-                decider = self._value(condition) & self._plain
+                # A choice between two pointers leads no further than either.
+                decider = self._value(condition) & (self._bounded if isinstance(node.type, Pointer) else self._plain)
                 return decider | self._within(None, decider, then, otherwise)
             case tree.Call(_, name, arguments):
                 function, values = self._functions[name], list(map(self._value, arguments))

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
 
 from lwstune.compiler.analysis.dependence import Dependence
 from lwstune.compiler.analysis.idioms import uncast
+from lwstune.compiler.analysis.places import private_root, symbols_in
 from lwstune.compiler.frontend.tree import (
     COMPARISONS,
     Assign,
@@ -21,6 +22,7 @@ from lwstune.compiler.frontend.tree import (
     Builtin,
     Cast,
     Conditional,
+    Declare,
     Expression,
     Float,
     Increment,
@@ -28,6 +30,7 @@ from lwstune.compiler.frontend.tree import (
     Node,
     Program,
     Return,
+    Symbol,
 )
 from lwstune.compiler.frontend.types import VOID, Number, is_float
 from lwstune.compiler.frontend.walk import children, find, walk
@@ -63,7 +66,7 @@ class Rounding:
         # The checks see all that reaches global memory.
         self._is_result = Dependence(program, inexact).is_made_of_marked
         # A product may be taken by a sum that is far away, and that the compiler copies to it.
-        self.operations = inexact | (products if sums & inexact else set()) | set(self._moves(program))
+        self.operations = inexact | (products if sums & inexact else set()) | set(self._moves(program, inexact))
 
     @cached_property
     def is_hidden(self) -> bool:
@@ -71,17 +74,27 @@ class Rounding:
         operands = (operand for each in self._expressions for operand in coarsened_operands(each))
         return any(map(self._is_result, operands))
 
-    def _moves(self, program: Program) -> Iterator[Expression]:
+    def _moves(self, program: Program, inexact: Set[Expression]) -> Iterator[Expression]:
         """The places that pass a result on. One that is computed before a branch may reach the output only in it."""
+        # What goes into further arithmetic is followed from there.
+        followed = set[Symbol]()
+        for node in walk(program):
+            if isinstance(node, Assign | Declare) and node.value and not inexact.isdisjoint(walk(node)):
+                followed |= symbols_in(node.value) - (symbols_in(node.target) if isinstance(node, Assign) else set())
+
+        def is_moved(value: Expression) -> bool:
+            read = {private_root(each) for each in find(value, Expression) if self._is_result(each)}
+            return bool(read - followed - {None})
+
         for node in walk(program):
             match node:
-                case Assign() if self._is_result(node.value):
+                case Assign() if is_moved(node.value):
                     yield node
-                case Builtin() if node.type == VOID and self._is_result(node):
+                case Builtin() if node.type == VOID and is_moved(node):
                     yield node
                 case Conditional():
-                    yield from filter(self._is_result, (node.then, node.otherwise))
-                case Return(value=Expression() as value) if self._is_result(value):
+                    yield from filter(is_moved, (node.then, node.otherwise))
+                case Return(value=Expression() as value) if is_moved(value):
                     yield value
 
 
