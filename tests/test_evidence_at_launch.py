@@ -1,15 +1,17 @@
 """A stored config runs only on the calls for which there is evidence."""
 
+from functools import partial
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 import pytest
 
 import lwstune
-from lwstune.problems.config_view import may_change
 from slow_code import slowly
 
 N = 256
+MACROS = {}
 # WIDE=4 wins, since WIDE=1 wastes time. It is right only where `steps` is a multiple of 4.
 SOURCE = """
 __kernel void k(__global int *a, int steps, int seed)
@@ -167,11 +169,31 @@ def test_two_live_variants_are_both_current(queue, db, made):
         assert (value, choice.source) == (64 + r, "exact")
 
 
-def test_only_functions_of_the_config_alone_are_not_asked_again():
-    table = {}
-    assert not may_change(lambda c: (max(c.A, c["B"]), [c.size[n] for n in range(2)]))
-    changing = [lambda c: table, lambda c: N, lambda c: c.args[0], lambda c, n=table: n, lambda c: [N for _ in c.size]]
-    assert all(map(may_change, [*changing, table.get, unrolled, lambda c: __import__("os").environ]))
+@pytest.mark.parametrize(
+    "defines",
+    [
+        lambda c: MACROS,
+        lambda c, macros=MACROS: macros,
+        lambda c: [MACROS for _ in c.size][-1],
+        lambda c: __import__(__name__).MACROS,
+        partial(lambda macros, c: macros, MACROS),
+    ],
+)
+def test_a_function_is_asked_again_however_it_reaches_outside_the_config(queue, db, defines):
+    rt, kernel = lwstune.Runtime(queue, db), unrolled("+ MORE", defines=defines, default={"WIDE": 4})
+    for MACROS["MORE"] in (1, 2):
+        assert launched(rt, kernel, *call(queue))[0] == 64 + MACROS["MORE"]
+
+
+def test_a_winner_does_not_run_on_memory_that_is_less_aligned_than_in_its_trials(queue, db):
+    rt, kernel, host = lwstune.Runtime(queue, db), unrolled(), np.zeros(N + 8, np.int32)
+    rt.tune(kernel, *call(queue))
+    for skew, wide in ((0, 4), (1, 1)):
+        lent = cl.Buffer(
+            queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host[-host.ctypes.data // 4 % 4 + skew :][:N]
+        )
+        value, choice = launched(rt, kernel, N, cla.Array(queue, N, np.int32, data=lent), *call(queue)[2:])
+        assert (value, choice.params["WIDE"], "aligned" in choice.reason) == (64, wide, bool(skew))
 
 
 def test_a_pool_does_not_reuse_a_buffer_that_a_launch_has_yet_to_read(queue, db):

@@ -47,6 +47,14 @@ def test_the_block_size_macros_follow_the_local_size(queue, db, opening, options
     assert sorted(tried(queue, db, lwstune.Kernel(opening + RAMP, "ramp", **options)).local_x) == [8, 32]
 
 
+def test_a_function_reads_the_block_size_where_no_parameter_gives_it(queue, db):
+    def generator(params):
+        return RAMP.replace("block_size_x", str(params["block_size_x"])).replace("block_size_y", "1")
+
+    kernel = lwstune.Kernel(generator, "ramp", local_sizes=[8, 32], global_size=lambda c: N * c.block_size_y)
+    assert sorted(tried(queue, db, kernel).local_x) == [8, 32]
+
+
 @pytest.mark.parametrize("declared", ["const int block_size_x = 1;", "\n#define block_size_x 1\n"])
 def test_a_source_keeps_its_own_meaning_of_a_block_size(queue, db, declared):
     source = "__kernel void k(__global int *y) { %s y[get_global_id(0)] = get_global_id(0) * block_size_x; }"

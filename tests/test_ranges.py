@@ -8,7 +8,16 @@ import pyopencl.array as cla
 import pytest
 
 import lwstune
-from slow_code import slowly
+
+
+def slow_once(array="a"):
+    """Wastes time in one work-item. It has no shift, which would have a range checked at all remainders of it."""
+    return f"""if (!get_global_id(0)) {{
+        uint chain = get_num_groups(0);
+        for (int link = 0; link < 50000; link++) chain = chain * chain * 2654435761u ^ link;
+        if (chain == 0x5eed5eecu) {array}[0] = 0;
+    }}"""
+
 
 # VEC=4 wins, since VEC=1 wastes time. TAIL says for which sizes it is right.
 SOURCE = """
@@ -17,7 +26,7 @@ __kernel void k(__global int *a, int n, int seed)
     if (VEC == 1) SLOWLY
     for (int i = get_global_id(0) * VEC; i < min((int)get_global_id(0) * VEC + VEC, VEC == 1 ? n : TAIL); i++)
         a[i] = i + seed;
-}""".replace("SLOWLY", slowly("a", 4000))
+}""".replace("SLOWLY", slow_once())
 COUNT = "__kernel void k(__global int *a, int n) { a[get_global_id(1) * n + get_global_id(0)] += 1 EXTRA; }"
 
 
@@ -57,8 +66,8 @@ def test_a_config_that_fails_for_some_remainders_serves_only_the_others(queue, d
 @pytest.mark.parametrize(
     ("tail", "served", "refused"),
     [
-        ("(n % 24 == 13 ? n - 1 : n)", [108], [109]),
-        ("(n % 32 == 21 ? n - 1 : n + 0 % 24)", [45], [*range(21, 300, 32)]),
+        ("(n % 12 == 1 ? n - 1 : n)", [108], [109]),
+        ("(n % 16 == 13 ? n - 1 : n + 0 % 12)", [25], [*range(13, 300, 16)]),
         ("n / 3 * 3", [99], [100, 101]),
         ("(n == 300 ? 16 : n)", [], [300]),
         ("(n > 99 && !(n & (n - 1)) ? 16 : n)", [], [128, 256]),
@@ -96,7 +105,7 @@ def test_functions_of_the_size_shape_the_launch_at_each_size(queue, db):
         int start = max((int)get_global_id(0) * VEC - (VEC - LEFTOVER) % VEC, 0);
         int end = get_global_id(0) || !LEFTOVER ? start + VEC : LEFTOVER;
         for (int i = start; i < end; i++) a[i] += i + seed + offset;
-    }""".replace("SLOWLY", slowly("a", 4000))
+    }""".replace("SLOWLY", slow_once())
     kernel = lwstune.Kernel(
         source,
         "k",
@@ -126,6 +135,27 @@ def test_functions_of_the_size_shape_the_launch_at_each_size(queue, db):
     assert [choice_of(rt, n).source for n in (99, 4, 55)] == ["default"] * 3
 
 
+def test_an_edit_that_shows_only_at_large_sizes_withdraws_the_range(queue, db):
+    def defines(c):
+        return {"ONE": 1 + error * (c.VEC == 4 and c.size[0] > 30), "ODD": c.size[0] == 21}
+
+    source, error = SOURCE.replace("TAIL", "n").replace("i + seed", "i * ONE + seed"), 0
+    kernel = lwstune.Kernel(source, "k", {"VEC": [1, 4]}, per_item="VEC", guarded=True, local_size=4, defines=defines)
+    rt, make = lwstune.Runtime(queue, db), maker(queue)
+    rt.tune_range(kernel, 10, 60, make)
+    assert {launched(rt, kernel, n, *make(n)).source for n in (21, 22, 50, 51)} == {"range"}
+    error = 1
+    assert {launched(rt, kernel, n, *make(n)).source for n in (52, 53)} == {"default"}
+
+
+def test_the_range_of_another_variant_does_not_hide_a_kernels_own(queue, db):
+    rt, make = lwstune.Runtime(queue, db), maker(queue)
+    kernels = {high: vectors(defines=lambda c, high=high: {"HIGH": high}) for high in (12, 13)}
+    for high, kernel in kernels.items():
+        rt.tune_range(kernel, 10, high, make)
+    assert [launched(rt, kernel, 11, *make(11)).params["VEC"] for kernel in kernels.values()] == [4, 4]
+
+
 def test_a_longer_array_is_in_range_and_a_later_result_takes_precedence(queue, db):
     rt, kernel, make = lwstune.Runtime(queue, db), vectors(), maker(queue)
     rt.tune_range(kernel, 10, 100, make)
@@ -135,12 +165,20 @@ def test_a_longer_array_is_in_range_and_a_later_result_takes_precedence(queue, d
 
 
 def test_a_pipeline_over_a_range(queue, db):
-    step = vectors()
-    pipeline = lwstune.Pipeline("twice", lambda c, a, n, seed: [(step, c.size, a, n, seed)] * 2)
-    rt, make = lwstune.Runtime(queue, db), maker(queue)
+    def steps(c, a, n, seed, b):
+        return [(step, c.size, b if is_edited else a, n, seed)] * 2
+
+    def make(n):
+        return *maker(queue)(n), cla.zeros(queue, n, np.int32)
+
+    step, is_edited = vectors(), False
+    rt, pipeline = lwstune.Runtime(queue, db), lwstune.Pipeline("twice", steps)
     rt.tune_range(pipeline, 10, 100, make)
-    choice = launched(rt, pipeline, 77, *make(77))
-    assert (choice.source, choice.params["k.VEC"]) == ("range", 4)
+    for is_edited, source, width in ((False, "range", 4), (True, "default", 1)):
+        rt.launch(pipeline, 77, *(args := make(77)))
+        (choice,) = rt.choices.values()
+        assert (choice.source, choice.params["k.VEC"]) == (source, width)
+        assert args[3 if is_edited else 0].get().tolist() == list(range(77))
 
 
 def test_a_kernel_that_runs_only_at_some_sizes(queue, db):
@@ -183,7 +221,7 @@ def test_each_part_of_a_range_runs_the_config_that_is_fastest_there(queue, db):
     source = """__kernel void k(__global int *a, int n, int seed) {
         if (SIDE == 0 || (SIDE == 1) != (n < 100)) SLOWLY
         if (get_global_id(0) < n) a[get_global_id(0)] = get_global_id(0) + seed;
-    }""".replace("SLOWLY", slowly("a", 20000))
+    }""".replace("SLOWLY", slow_once())
     kernel = lwstune.Kernel(source, "k", {"SIDE": [0, 1, 2]}, guarded=True, local_size=4)
     rt, make = lwstune.Runtime(queue, db), maker(queue)
     rt.tune_range(kernel, 10, 1000, make)
@@ -201,7 +239,7 @@ def test_a_range_over_a_number_that_is_no_axis_of_the_launch(queue, db):
         int sum = 0;
         for (int n = 0; n < depth; n++) sum += a[n * 8 + get_global_id(0)];
         sums[get_global_id(0)] = sum;
-    }""".replace("SLOWLY", slowly("sums", 4000))
+    }""".replace("SLOWLY", slow_once("sums"))
     kernel = lwstune.Kernel(source, "k", {"STEP": [1, 2]}, global_size=lambda c: c.size[0], local_size=4)
 
     def make(size):
@@ -219,7 +257,7 @@ def test_a_function_with_an_answer_of_its_own_at_one_size_is_followed_there(queu
     source = SOURCE.replace("TAIL", "n").replace("i + seed", "i + seed + ODD")
     options = {"per_item": "VEC", "guarded": True, "local_size": 4, "defines": lambda c: {"ODD": c.size[0] == 777}}
     kernel, rt, make = lwstune.Kernel(source, "k", {"VEC": [1, 4]}, **options), lwstune.Runtime(queue, db), maker(queue)
-    rt.tune_range(kernel, 700, 20_000, make)
+    rt.tune_range(kernel, 700, 5000, make)
     for n in (775, 776, 777, 778):
         rt.launch(kernel, n, *(args := make(n)))
         assert args[0].get()[0] == (n == 777)
@@ -231,9 +269,9 @@ def test_a_range_gives_any_local_size_to_a_kernel_without_a_bounds_check(queue, 
     def make(size):
         return cla.zeros(queue, size[::-1], np.int32), np.int32(size[0])
 
-    lwstune.Runtime(queue, db).tune_range(kernel, (500, 500), (530, 504), make)
+    lwstune.Runtime(queue, db).tune_range(kernel, (500, 128), (530, 130), make)
     rt = lwstune.Runtime(queue, db)
-    for size in ((512, 502), (521, 503), (509, 500)):
+    for size in ((512, 130), (521, 129), (509, 128)):
         rt.launch(kernel, size, *(args := make(size)))
         assert (args[0].get() == 1).all()
     assert {(choice.source, choice.local_size) for choice in rt.choices.values()} == {("range", (64, 2))}

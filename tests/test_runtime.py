@@ -1,3 +1,4 @@
+import gc
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,6 @@ import pytest
 
 import lwstune
 from commands import python
-from lwstune.runtime import runtime
 
 ADD = lwstune.Kernel("__kernel void k(__global int *a, int n) { a[get_global_id(0)] += n; }", "k", local_sizes=[1])
 
@@ -172,12 +172,24 @@ def test_pad_takes_widths_by_axis(queue, db):
     np.testing.assert_array_equal(padded.get(), np.pad(a.get(), [(1, 1), (0, 0), (2, 0)]))
 
 
-def test_the_cache_of_calls_is_bounded(queue, db, monkeypatch):
-    monkeypatch.setattr(runtime, "MOST_CALLS", 4)
-    rt, a = lwstune.Runtime(queue, db), numbers(queue, 64)
-    for size in [*range(1, 10), 1]:
-        assert rt.copy(a[:size]).get().tolist() == list(range(size))
-    assert len(rt._calls) == 4
+def test_the_oldest_prepared_call_makes_room(queue, db):
+    rt, a = lwstune.Runtime(queue, db), numbers(queue, 4)
+    first = lwstune.Kernel("kernel void first(global int *a) {}", "first", config_id="shared")
+    rt.launch(first, 0, a)
+    gone = weakref.ref(first)
+    del first
+    for width in range(4096):
+        rt.launch(lwstune.Kernel("kernel void k(global int *a) {}", "k", config_id="shared"), (0, width), a)
+    assert gone() is None
+
+
+def test_tuning_keeps_no_array_alive(queue, db):
+    rt, a = lwstune.Runtime(queue, db), numbers(queue, 4)
+    rt.tune(ADD, 4, a, np.int32(1))
+    gone = weakref.ref(a)
+    del a
+    gc.collect()
+    assert gone() is None
 
 
 def test_an_array_that_was_given_another_buffer_is_checked_again(queue, db):

@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+import time
 from contextlib import closing
 
 import numpy as np
@@ -157,6 +158,26 @@ def test_pipelines_rewrites_ranges_and_operators_are_shipped(queue, db, tmp_path
 def test_the_winner_of_the_nearest_shipped_size_is_checked_at_another(queue, db, shipped):
     choice = launch(lwstune.Runtime(queue, db, shipped=relabel(shipped, STRANGER)), n=2 * N)
     assert (choice.source, choice.params) == ("exact", {"FAST": 1})
+
+
+def test_a_shipped_local_size_is_checked_at_a_size_that_it_does_not_divide(queue, db, tmp_path):
+    source = "__kernel void k(__global int *a, int n) { a[get_global_id(1) * n + get_global_id(0)] += 1; }"
+    kernel, author = lwstune.Kernel(source, "k", local_sizes=[(1, 1), (64, 2)]), tmp_path / "author.db"
+    lwstune.Runtime(queue, author).tune(kernel, (512, 512), cla.zeros(queue, (512, 512), np.int32), np.int32(512))
+    for shipped in (relabel(author, STRANGER), None):
+        rt, a = lwstune.Runtime(queue, db, shipped=shipped), cla.zeros(queue, (511, 509), np.int32)
+        rt.launch(kernel, (509, 511), a, np.int32(509))
+        (choice,) = rt.choices.values()
+        assert ((a.get() == 1).all(), choice.source, choice.local_size) == (True, "exact", (64, 2))
+
+
+def test_a_size_whose_check_was_put_off_gets_it_later(queue, db, shipped, monkeypatch):
+    rt = lwstune.Runtime(queue, db, shipped=relabel(shipped, STRANGER))
+    choices = [launch(rt, n=n) for n in range(N + 16, N + 160, 16)]
+    assert [choice.source for choice in choices] == ["exact"] * 8 + ["default"]
+    assert "its share of the time" in choices[-1].reason
+    monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + 10**6)
+    assert launch(rt, n=N + 144).source == "exact"
 
 
 def test_winners_serve_a_library_that_is_installed_in_another_folder(queue, db, tmp_path):

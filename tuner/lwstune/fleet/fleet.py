@@ -111,6 +111,7 @@ class Fleet:
         seed: int = 0,
         force: bool = False,
         sampler: Any = None,
+        cold: bool = False,
         **unknown: object,
     ) -> dict[DeviceKey, dict[str, Result | SizeRange]]:
         """Gives each kind of device's results and ranges by name. `budget` is for all the calls together.
@@ -125,7 +126,7 @@ class Fleet:
         refuse_unknown("tune", unknown, self.tune)
         if not self._jobs:
             raise InputError("the fleet has nothing to tune; add calls with add()")
-        options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler)
+        options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, cold=cold)
         jobs = list(self._jobs.values())
         sends_bytecode = holds_bytecode(options) or any(holds_bytecode(job.packed) for job in jobs)
         job_scheduler = JobScheduler(jobs, options, _log.warning, time.monotonic())

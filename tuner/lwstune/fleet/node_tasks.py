@@ -31,7 +31,7 @@ from lwstune.resources import KERNELS
 from lwstune.runtime.runtime import Runtime
 from lwstune.store.store import Store
 
-_RANGE_OPTIONS = ("mode", "trials", "budget", "timeout", "seed", "force", "sampler")
+_RANGE_OPTIONS = ("mode", "trials", "budget", "timeout", "seed", "force", "sampler", "cold")
 _Found = TypeVar("_Found")
 
 _stopping: set[str] = set()

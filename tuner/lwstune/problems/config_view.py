@@ -14,35 +14,18 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from lwstune.errors import Error, InputError
-from lwstune.model.config import Config, Size
+from lwstune.model.config import Config, Size, on_three_axes
 from lwstune.model.launch import Argument, Local, Memory, Scratch, Slice
 from lwstune.opencl.call_arguments import is_contiguous, plain
 from lwstune.opencl.images import image_shape
 from lwstune.problems.declarations import is_list, require
+from lwstune.search.constraints import AXIS_OF
 
 Function = Callable[[Any], Any]
 
 _PURE_BUILTINS = frozenset(
-    [
-        "abs",
-        "all",
-        "any",
-        "bool",
-        "dict",
-        "divmod",
-        "float",
-        "int",
-        "len",
-        "max",
-        "min",
-        "pow",
-        "range",
-        "round",
-        "str",
-        "sum",
-        "tuple",
-        "zip",
-    ]
+    each.__name__
+    for each in (abs, all, any, bool, dict, divmod, float, int, len, max, min, pow, range, round, str, sum, tuple, zip)
 )
 
 
@@ -161,6 +144,8 @@ class ConfigView:
         return self._config.params
 
     def __getitem__(self, name: str) -> Any:
+        if name in AXIS_OF and name not in self._config.params and (local_size := self.local_size):
+            return on_three_axes(local_size)[AXIS_OF[name]]
         return self._config[name]
 
     def __getattr__(self, name: str) -> Any:
@@ -168,7 +153,7 @@ class ConfigView:
             return self._local_size(self._config) if self._local_size else self._config.local_size
         if name in self._call and name not in self._config.params:
             return self._call[name]
-        return self._config[name]
+        return self[name]
 
     def __str__(self) -> str:
         return str(self._config)

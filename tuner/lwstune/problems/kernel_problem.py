@@ -179,6 +179,11 @@ class KernelProblem(DeclaredProblem):
             return None
         return next(reversed(self.in_groups(config, config.local_size, device)), None)
 
+    def regrouping(self, device: Device) -> KernelProblem:
+        """Gives the problem in which any local size will do, if the kernel cannot tell its groups."""
+        may = self.chooses_local_size and not self.kernel.guarded
+        return replace(self, regroups=bool(may and self.in_groups(self.sample, self.sample.local_size, device)))
+
     def regroupings(self, config: Config, device: Device) -> Sequence[Rewrite]:
         default, is_large = self.default(device), math.prod(config.local_size or ()) >= _SMALLEST_LENT_GROUP
         lends = is_large and self.chooses_local_size and config.params == default.params and not self.regroups

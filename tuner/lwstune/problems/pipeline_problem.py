@@ -204,6 +204,8 @@ class PipelineProblem(DeclaredProblem):
                             key.append(numbers[id(value)])
                         elif isinstance(value, Array):  # a slice
                             key += numbers[id(value.base_data)], value.offset, value.shape
+                        elif type(value) is ArgumentInfo:  # in a call that was made up, without memory
+                            key += value.plain, value.extents
                         else:
                             note_argument(value(step_view_of(values)) if callable(value) else value, key, scalars)
                 return tuple(key), scalars

@@ -37,6 +37,7 @@ from lwstune.problems.tunable import Judging, tunable, with_rewrites
 from lwstune.problems.witness import Witness
 from lwstune.tuning.formula_fit import fit
 from lwstune.tuning.problem import Problem
+from lwstune.tuning.progress import log
 from lwstune.tuning.range_checks import check_range
 from lwstune.tuning.range_parts import parts_of
 from lwstune.tuning.range_search import Timings, fewest, first_sizes, search_range
@@ -103,7 +104,9 @@ class RangeTuning:
             raise InputError(f"{kernel.name} can run at none of the sizes that were tried; check the range")
         coverages = self._checked(low, high, configs, list(measured.values()))
         self._formulas = _fit_arguments(self._seen)
-        return self._described(low, high, coverages, measured, searched), True
+        found = self._described(low, high, coverages, measured, searched)
+        log.info("tuned the range of %s", found)
+        return found, True
 
     def _checked(self, low: Size, high: Size, configs: list[Config], timings: list[Timings]) -> dict[Config, Coverage]:
         """The fewest configs that serve the range well, with the sizes at which each is right."""
@@ -115,6 +118,7 @@ class RangeTuning:
         coverages: dict[Config, Coverage] = {}
         # When a config drops out, others take its place and need their own checks.
         while new := [config for config in fewest(left, timings, len(self.request.sizes)) if config not in coverages]:
+            log.info("checking %s of %s at further sizes", ", ".join(map(str, new)), self.subject.name)
             tilings = {each: tiling_of(self._at(self._homes[each]), each, self.programs.device) for each in new}
             coverages |= check_range(low, high, tilings, self._verdicts, self._check, self._runs)
             left = [config for config in left if config in coverages or config not in new]
@@ -218,12 +222,8 @@ class RangeTuning:
         return replace(self._wrapped, inner=problem) if isinstance(self._wrapped, Rewritten) else problem
 
     def _regrouping(self, problem: DeclaredProblem) -> DeclaredProblem:
-        """Lets a kernel that cannot tell its groups take any local size, since few divide all sizes."""
-        if not (isinstance(problem, KernelProblem) and problem.chooses_local_size):
-            return problem
-        kernel, sample = problem.kernel, problem.sample
-        may = not kernel.guarded and problem.in_groups(sample, sample.local_size, self.programs.device)
-        return replace(problem, regroups=bool(may))
+        """Lets a kernel take any local size if it can, since few divide all sizes."""
+        return problem.regrouping(self.programs.device) if isinstance(problem, KernelProblem) else problem
 
     def _suits(self, size: Size) -> bool:
         try:

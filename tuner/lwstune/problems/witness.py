@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from lwstune.errors import InputError
-from lwstune.model.config import Config
+from lwstune.model.config import Config, Size
 from lwstune.model.device import Device
 from lwstune.model.rule import Rule
 from lwstune.problems.declared import DeclaredProblem
@@ -25,23 +27,31 @@ class Witness:
         # As the declaration lists their values, at a size where both can run.
         self.config = wanted
         self.default: Config | None = None
-        self._answers: list[tuple[Replay, tuple[Any, ...], object]] = []
+        self._answers: dict[Size, list[tuple[Replay, tuple[Any, ...], object]]] = {}
         formulas = formulas_of(rule.guard)
         for size, digest in digests:
             there = resized(problem, size, formulas, scalars)
             self.holds &= there.launch_digest(wanted, device) == digest
-            if digest and not self.default:
-                with suppress(InputError):
-                    self.default = there.default(device)
-                    self.config = self.default if wanted == self.default else wanted and there.listed(wanted)
-                    for replay in filter(None, map(there.replay, filter(None, (self.default, self.config)))):
-                        self._answers.append((replay, there.args, _answer(replay, there.args)))
+            if not digest:
+                continue
+            with suppress(InputError):
+                default = there.default(device)
+                config = default if wanted == default else wanted and there.listed(wanted)
+                if not self.default:
+                    self.default, self.config = default, config
+                for replay in filter(None, map(there.replay, filter(None, (default, config)))):
+                    self._answers.setdefault(size, []).append((replay, there.args, _answer(replay, there.args)))
 
-    def is_current(self, args: Sequence[Any]) -> bool:
-        """Whether the user's functions, those among this call's arguments too, still answer as they did."""
+    def is_current(self, args: Sequence[Any], near: Size = ()) -> bool:
+        """Whether the user's functions, those among this call's arguments too, still answer as they did.
+
+        With `near`, they are asked only at the tuned size that is nearest to that one.
+        """
+        sizes = [min(self._answers, key=partial(math.dist, near))] if near and self._answers else self._answers
         return all(
             _answer(replay, [new if callable(new) else old for old, new in zip(given, args, strict=True)]) == answer
-            for replay, given, answer in self._answers
+            for size in sizes
+            for replay, given, answer in self._answers[size]
         )
 
 

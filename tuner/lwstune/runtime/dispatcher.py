@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import pyopencl as cl
 
+from lwstune.model.config import Config
 from lwstune.model.guard import Call
 from lwstune.model.options import TuneOptions
 from lwstune.opencl.call_values import binding_of
@@ -18,6 +21,7 @@ from lwstune.problems.describe import describe
 from lwstune.problems.kernel import Kernel
 from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.runtime.choice import Choice, Choices, within_limits
+from lwstune.runtime.first_check import POSTPONED
 from lwstune.runtime.misses import Misses
 from lwstune.runtime.offers import Offer, offers
 from lwstune.runtime.range_matcher import RangeMatcher, kinds_and_extents
@@ -44,7 +48,10 @@ class Dispatcher:
         """Gives None if there is something to prepare or to tune."""
         if (router.files and router.files.changed()) or (found := router.find(args)) is None:
             return None
-        return None if router.throttle and found[2].source in _MISSES and _is_due(router, args) else found
+        if found[2].source not in _MISSES:
+            return found
+        is_due = _is_due(router, args) if router.throttle else 0 < router.postponed_until <= time.monotonic()
+        return None if is_due else found
 
     def prepare(
         self,
@@ -83,10 +90,9 @@ class Dispatcher:
         if not (isinstance(kernel, Kernel) and set(map(type, size)) == {int} and (layout := kinds_and_extents(args))):
             return None
         matcher = self._matchers.get((kernel, len(size), layout[0]))
-        if not ((router := matcher and matcher.router(size, args, layout[1])) and (found := router.find(args))):
-            return None
-        self._choices.note(router.config_id, None, found[2])
-        return router, found
+        if matched := matcher.match(size, args, layout[1]) if matcher else None:
+            self._choices.note(matched[0].config_id, None, matched[1][2])
+        return matched
 
     def _find(
         self, router: Router, problem: DeclaredProblem, args: Sequence[Any], *, serves_misses: bool
@@ -113,8 +119,9 @@ class Dispatcher:
                 router.throttle.note_search()
                 self.forget()
                 return Router(problem.config_id)
-        elif self._results.first_check.has_advisors:
-            reason = self._misses.check_others(problem, partial(self._tunable, problem, args, wait_for), wait_for)
+        elif (check := self._results.first_check).has_advisors:
+            reason = check.run(problem.identity, partial(self._tunable, problem, args, wait_for), wait_for)
+            router.only, router.postponed_until = None, check.affordable_at if reason == POSTPONED else 0.0
             self.forget()
             router.set_table(args, self._table(problem, args, is_whole=True, reason=reason))
         return router
@@ -124,14 +131,14 @@ class Dispatcher:
         if not (isinstance(problem, KernelProblem) and (layout := kinds_and_extents(args))):
             return
         kernel, table = problem.kernel, router.table(args)
-        if not table or kernel.partials or kernel.generator or kernel.config_id is not None or any(kernel.changing):
+        if not table or kernel.partials or kernel.generator or kernel.config_id is not None:
             return
         if (matcher := self._matchers.get(key := (kernel, len(problem.size), layout[0]))) is None:
             ranges, device = self._results.ranges(problem.family, problem.digest), self._programs.device.key
             matcher = remember(self._matchers, key, RangeMatcher(problem, args, device, ranges), _MOST_KEPT)
         for each in table.candidates:
             if each.route and each.route.launches == (found[0], found[2]) and each.offer.rule and each.offer.rule.steps:
-                matcher.learn(problem.size, each, router)
+                matcher.learn(problem.size, args, each, router)
 
     def _table(self, problem: DeclaredProblem, args: Sequence[Any], *, is_whole: bool, reason: str = "") -> Table:
         """Lists the candidates. Unless the table `is_whole`, it ends at the first that takes this call."""
@@ -141,11 +148,14 @@ class Dispatcher:
         extents = [each.extents if type(each) is ArgumentInfo else None for each in problem.args]
         call = Call(self._programs.device.key, problem.program, problem.name, problem.size, arguments, extents=extents)
         candidates = []
-        for offer in offers(problem, call, self._results):
-            needs = offer.rule.guard.scalars_at(problem.size) if offer.rule else []
-            candidates.append(Candidate(offer._replace(reason=reason) if reason and not offer.rule else offer, needs))
-            if not is_whole and candidates[-1].takes(args):
-                break
+        with closing(offers(problem, call, self._results)) as found:
+            for offer in found:
+                if offer.rule:
+                    candidates.append(Candidate(offer, offer.rule.guard.scalars_at(problem.size)))
+                else:
+                    candidates.append(Candidate(offer._replace(reason=reason or offer.reason), []))
+                if not is_whole and candidates[-1].takes(args):
+                    break
         return Table(candidates)
 
     def _pinned(self, problem: DeclaredProblem, args: Sequence[Any]) -> Candidate:
@@ -169,10 +179,21 @@ class Dispatcher:
         return route
 
     def _tunable(
-        self, problem: DeclaredProblem, args: Sequence[Any], wait_for: Sequence[cl.Event], **judging: Any
+        self,
+        problem: DeclaredProblem,
+        args: Sequence[Any],
+        wait_for: Sequence[cl.Event],
+        wanted: Sequence[Config] = (),
+        **judging: Any,
     ) -> tuple[Problem, str]:
+        """Where a `wanted` config's local size does not divide this size, the kernel may get a bounds check."""
         from lwstune.problems.tunable import Judging, tunable
 
+        device = self._programs.device
+        if isinstance(problem, KernelProblem):
+            refused = [each for each in map(problem.listed, wanted) if each and not problem.allows(each, device)]
+            if any(problem.allows(each, device, whole_groups=False) for each in refused):
+                problem = problem.regrouping(device)
         return tunable(self._queue, problem, args, Judging(**judging), wait_for)
 
     def _tune(

@@ -26,12 +26,13 @@ if TYPE_CHECKING:
     from lwstune.tuning.problem import Problem
     from lwstune.tuning.tuner import Tuner
 
-# Takes the tolerances and data ranges as keywords, and gives the problem with its data and its `checks`.
+# Takes the configs to try, and as keywords how to judge outputs. Gives the problem with its data, and its `checks`.
 Tunable = Callable[..., tuple["Problem", str]]
 
 # A program may meet new sizes or scalars without end. So beyond the first few of a kernel, those that nobody tuned
 # are checked only while checks have taken a small part of its time.
 _FREE_CHECKS, _TIME_SHARE = 8, 0.1
+POSTPONED = "checking other devices' winners at new sizes and scalars has taken its share of the time for now"
 
 _log = logging.getLogger("lwstune")
 
@@ -58,19 +59,18 @@ class FirstCheck:
         """Those whose results for this device and driver may launch, in order of priority."""
         return [path for path in (self._own, _stand_ins.get(self._own), self.shipped) if path]
 
-    def advice(self, identity: Identity) -> Advice | None:
-        return advice_for(identity, self._device.key, self._advisors) if self._advisors else None
+    @property
+    def affordable_at(self) -> float:
+        """The time on the monotonic clock from which a check that was postponed can run."""
+        return self._started + self._seconds / _TIME_SHARE
 
     def run(self, identity: Identity, tunable: Tunable, wait_for: Sequence[cl.Event] = ()) -> str:
         """Stores a verdict if other results suggest any config. Gives the reason if that fails, and never raises."""
-        if identity in self._checked or not (advice := self.advice(identity)):
+        if identity in self._checked or not (advice := advice_for(identity, self._device.key, self._advisors)):
             return ""
         start = time.monotonic()
-        is_affordable = self._counts[identity.family] < _FREE_CHECKS or self._seconds < _TIME_SHARE * (
-            start - self._started
-        )
-        if not (advice.is_same_call or is_affordable):
-            return "checking other devices' winners at new sizes and scalars has taken its share of the time"
+        if not (advice.is_same_call or self._counts[identity.family] < _FREE_CHECKS or start >= self.affordable_at):
+            return POSTPONED
         obstacle = self._obstacle or self._check(identity, advice, tunable, wait_for)
         self._seconds += time.monotonic() - start
         return obstacle and f"the winners of {advice.closest.name} could not be checked here: {obstacle}"
@@ -89,7 +89,7 @@ class FirstCheck:
             first=advice.configs, cold="cold" in words, only_first=True, regroups=not advice.is_same_model
         )
         try:
-            problem, checks = tunable(**_judging(words))
+            problem, checks = tunable(advice.configs, **_judging(words))
             warm_up(self._queue.device, problem, options)
             self._tuner.tune(problem, options, checks)
         except (Error, OSError, cl.Error, MemoryError) as error:

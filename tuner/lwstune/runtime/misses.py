@@ -1,24 +1,18 @@
-"""What a runtime does for a problem that has no result: tune it, or check what other devices found."""
+"""Whether a runtime tunes a problem that has no result, of its own accord or under `lwstune run --tune`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import pyopencl as cl
 
 from lwstune.model.options import TuneOptions
-from lwstune.runtime.first_check import Tunable
-from lwstune.runtime.results import Results
 from lwstune.tuning.runtime_settings import runtime_settings
-
-if TYPE_CHECKING:
-    from lwstune.tuning.problem import Problem
 
 
 class Misses:
-    def __init__(self, queue: cl.CommandQueue, results: Results, tunes: bool) -> None:
-        self._queue, self._results, self._tunes = queue, results, tunes
+    def __init__(self, queue: cl.CommandQueue, tunes: bool) -> None:
+        self._queue, self._tunes = queue, tunes
 
     @property
     def are_tuned(self) -> bool:
@@ -29,7 +23,3 @@ class Misses:
             tune(TuneOptions())
         elif runtime_settings.tune_miss:
             runtime_settings.tune_miss(self._queue, wait_for, tune)
-
-    def check_others(self, problem: Problem, tunable: Tunable, wait_for: Sequence[cl.Event] = ()) -> str:
-        """Gives the reason if other devices' winners could not be checked."""
-        return self._results.first_check.run(problem.identity, tunable, wait_for)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from lwstune.problems.declared import DeclaredProblem
 from lwstune.runtime.choice import NOTHING_STORED, ChoiceSource
 from lwstune.runtime.results import Results
 from lwstune.store.winners import StoredResult
+
+if TYPE_CHECKING:
+    from lwstune.model.size_range import SizeRange
 
 _OUTDATED = "what is stored for this config_id is for other shapes, another source or an older lwstune; tune again"
 _OTHER_MEMORY = "the stored winner needs its buffers to overlap, and to be aligned, as they were in tuning"
@@ -28,12 +31,13 @@ class Offer(NamedTuple):
     source: ChoiceSource
     reason: str = ""
     results: int = 0  # that are stored for the problem, at whatever scalars
+    size_range: SizeRange | None = None  # that the rule is part of
 
 
-def offers(problem: DeclaredProblem, call: Call, results: Results) -> Iterator[Offer]:
+def offers(problem: DeclaredProblem, call: Call, results: Results) -> Generator[Offer, None, None]:
     """Gives the rules whose guards allow all but perhaps the scalars, and last the default.
 
-    It reads no more of the database than the caller takes.
+    It reads no more of the database than the caller takes, and keeps it locked until the caller closes it.
     """
     ranges = [pair for pair in results.ranges(problem.family, problem.digest) if problem.size in pair[0]]
     is_newer = any(problem.config_id in newer for _, newer in ranges)
@@ -44,13 +48,15 @@ def offers(problem: DeclaredProblem, call: Call, results: Results) -> Iterator[O
         for rule in size_range.rules_at(problem.size):
             if rule.guard.allows_layout(call):
                 range_reason = _OTHER_SCALARS
-                yield Offer(rule, "range", _NO_GAIN if rule.config == size_range.default_rules[-1].config else "")
-    if not is_newer:
-        stored = results.of(problem.identity)
-        reason = yield from _exact(stored, call)
-    if not (reason := reason or range_reason):
-        reason = _OUTDATED if stored or results.latest(problem.config_id) else NOTHING_STORED
-        yield from _borrowed(problem, call, results)
+                is_default = rule.config == size_range.default_rules[-1].config
+                yield Offer(rule, "range", _NO_GAIN if is_default else "", size_range=size_range)
+    with results.held_open() as held:
+        if not is_newer:
+            stored = held.of(problem.identity)
+            reason = yield from _exact(stored, call)
+        if not (reason := reason or range_reason):
+            reason = _OUTDATED if stored or held.latest(problem.config_id) else NOTHING_STORED
+            yield from _borrowed(problem, call, held)
     yield Offer(None, "default", reason, len(stored))
 
 

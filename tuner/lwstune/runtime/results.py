@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +14,7 @@ import pyopencl as cl
 from lwstune.model.config import Config
 from lwstune.model.device import Device
 from lwstune.model.identity import Identity
+from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.model.result import Result
 from lwstune.opencl.programs import remember
 from lwstune.runtime.first_check import FirstCheck
@@ -39,15 +43,25 @@ class Results:
             self.own = Winners(self._path, device.key)
         self.first_check = FirstCheck(queue, device, self._path, shipped)
         self._ranges: dict[tuple[str, str], list[tuple[SizeRange, set[str]]]] = {}
+        self._held: list[Winners] = []
 
     @property
     def winners(self) -> list[Winners]:
         """Those of each database, the user's own first."""
-        return [Winners(path, self._device.key) for path in self.first_check.databases]
+        return self._held or [Winners(path, self._device.key) for path in self.first_check.databases]
+
+    @contextmanager
+    def held_open(self) -> Iterator[Results]:
+        """Gives the same for several queries in a row."""
+        with ExitStack() as stack:
+            held = copy(self)
+            held._held = [stack.enter_context(each.held_open()) for each in self.winners]
+            yield held
 
     def of(self, identity: Identity) -> list[StoredResult]:
-        """Gives a problem's results, at whatever values of its scalars."""
-        found = (each for winners in self.winners for each in winners.results(identity))
+        """Gives a problem's results, at whatever values of its scalars, and with whatever local sizes."""
+        both = identity, replace(identity, variant=f"{identity.variant} {BOUNDS_CHECKED}".lstrip())
+        found = (each for one in both for winners in self.winners for each in winners.results(one))
         return [each for each in found if covers(each.scalars, (), identity.scalars)]
 
     def latest(self, config_id: str, size: str | None = None) -> Result | None:
@@ -65,12 +79,9 @@ class Results:
             remember(self._ranges, (family, digest), found, _MOST_FAMILIES)
         return found
 
-    def forget_ranges(self) -> None:
-        self._ranges = {}
-
     def save_range(self, size_range: SizeRange) -> None:
         self._store.save_range(self._device, size_range)
-        self.forget_ranges()
+        self._ranges = {}
 
     def tune(self, problem: Problem, options: TuneOptions, checks: str = "") -> Result:
         if "_tuner" not in vars(self) and (options.force or not self.own.results(problem.identity)):
@@ -80,7 +91,7 @@ class Results:
         try:
             return self._tuner.tune(problem, options, checks)
         finally:
-            self.forget_ranges()
+            self._ranges = {}
 
     def search(self, problem: Problem, options: TuneOptions, checks: str) -> tuple[Result, Sequence[Evidence]]:
         """Tunes, and also gives the evidence that covers the problem."""

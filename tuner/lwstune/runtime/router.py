@@ -14,6 +14,7 @@ from lwstune.opencl.file_watch import FileWatch
 from lwstune.opencl.programs import remember
 
 if TYPE_CHECKING:
+    from lwstune.model.config import Size
     from lwstune.problems.replay import Answers, Replay
     from lwstune.problems.witness import Witness
     from lwstune.runtime.choice import Choice
@@ -38,6 +39,7 @@ class Route:
     refusal: str = ""  # why not, if the user should know
     replays: tuple[Replay, ...] = ()  # the default's comes first, and the offered config's last
     witness: Witness | None = None
+    size: Size = ()
     keys: list[object] = field(default_factory=list)
     derived: bytes = b""
 
@@ -51,8 +53,8 @@ class Route:
         if not self.keys:
             self.keys, self.derived = keys, derived
         # Derived scalars may follow the call's free ones. They may not change for any other cause.
-        is_same = keys == self.keys and (derived == self.derived or not self.witness or self.witness.is_current(args))
-        return scalars if is_same else None
+        is_explained = derived == self.derived or not self.witness or self.witness.is_current(args, self.size)
+        return scalars if keys == self.keys and is_explained else None
 
 
 @dataclass(slots=True)
@@ -90,13 +92,14 @@ class Table:
 class Router:
     """It has a table for each answer of the default's functions, since other answers may make another problem."""
 
-    __slots__ = ("_replay", "_tables", "config_id", "files", "only", "throttle")
+    __slots__ = ("_replay", "_tables", "config_id", "files", "only", "postponed_until", "throttle")
 
-    def __init__(self, config_id: str, files: FileWatch | None = None, table: Table | None = None) -> None:
+    def __init__(self, config_id: str, files: FileWatch | None = None) -> None:
         self.config_id, self.files = config_id, FileWatch() if files is None else files
         self.throttle: Throttle | None = None  # where a call without a rule of its own is tuned
+        self.postponed_until = 0.0  # where it waits for a check of other devices' winners
         self.only: Dispatch | None = None  # where there is nothing to look at
-        self._tables: dict[object, Table] = {None: table} if table else {}
+        self._tables: dict[object, Table] = {}
         self._replay: Replay | None = None
 
     def table(self, args: Sequence[Any]) -> Table | None:
@@ -105,15 +108,20 @@ class Router:
     def set_table(self, args: Sequence[Any], table: Table) -> None:
         remember(self._tables, self._replay and self._replay(args)[0], table, _MOST_KEPT)
 
+    def start_with(self, table: Table, route: Route) -> None:
+        """Makes this the only table. If one of its confirmed routes asks functions, their answer is its key."""
+        self._replay = route.replays[0] if route.replays else None
+        self._tables = {route.keys[0] if route.replays else None: table}
+
     def find(self, args: Sequence[Any], prepare: Preparer | None = None) -> Dispatch | None:
         """Gives None if no candidate serves the call, or if one has to be prepared first."""
-        asked, refusal = self._replay, ""
+        asked, refusal, withdrawn = self._replay, "", None
         answers = asked(args) if asked else _NO_ANSWERS
         if (table := self._tables.get(answers[0])) is None:
             return None
         for candidate in table.takers(args):
             # An edit withdraws a whole range.
-            if refusal and candidate.offer.source == "range":
+            if withdrawn and candidate.offer.size_range is withdrawn:
                 continue
             route = candidate.route
             derived = route.confirm(args, asked, answers) if route and route.replays else ()
@@ -122,14 +130,16 @@ class Router:
                     return None
                 derived, candidate.route = route.confirm(args, asked, answers) or (), route
                 if route.replays and not self._replay:
-                    self._tables, self._replay = {route.keys[0]: table}, route.replays[0]
+                    self.start_with(table, route)
             if route.launches:
                 call, choice = route.launches
                 choice = replace(choice, reason=refusal) if refusal and choice.source == "default" else choice
-                if prepare and not (self.files or self._replay or _needs_scalars_for(candidate, table)):
+                may_change = self.files or self._replay or self.throttle or self.postponed_until
+                if prepare and not (may_change or _needs_scalars_for(candidate, table)):
                     self.only = call, (), choice
                 return call, derived, choice
-            refusal = refusal or route.refusal
+            if route.refusal:
+                refusal, withdrawn = refusal or route.refusal, candidate.offer.size_range
         return None
 
 

@@ -11,9 +11,11 @@ import pyopencl as cl
 from lwstune.compiler.choices import unchanged
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Config, define_lines
+from lwstune.model.device import Device
 from lwstune.model.formula import evaluate_all
 from lwstune.model.rule import Rule
 from lwstune.model.step import Computed, Step
+from lwstune.opencl.call_values import facts_of
 from lwstune.opencl.programs import Programs, remember
 from lwstune.problems.declared import DeclaredProblem, with_values
 from lwstune.problems.kernel_problem import KernelProblem
@@ -29,6 +31,7 @@ _EDITED = {
     "exact": "the stored winner or the default now gives another launch than the one that was checked; tune again",
     "range": "the kernel now gives other launches than those that tune_range checked; tune the range again",
 }
+_MISALIGNED = "a buffer lies in host memory that is not aligned to 16 bytes, and the winner was not checked so"
 
 
 class Routes:
@@ -67,8 +70,10 @@ class Routes:
             return Route(None, edited, self._replays(problem, args, problem.default(device)), witness), None
         config = witness.config if rule.declaration.config else problem.default(device)
         replays = self._replays(problem, args, witness.default, config)
-        if not (config and witness.holds and self._ignores_free_scalars(replays, args, rule)):
+        if not (config and witness.holds and ignores_free_scalars(replays, args, rule)):
             return Route(None, edited, replays, witness), None
+        if offer.source != "pinned" and _may_need_alignment(problem, args, config, device):
+            return Route(None, _MISALIGNED, replays, witness), None
         if problem.follows_formulas and witness.default and rule.steps:
             steps: Sequence[Step] = rule.steps
         elif not problem.allows(config, device, whole_groups=not rule.replaced):
@@ -82,7 +87,7 @@ class Routes:
         if not steps:
             return Route(None, "", replays, witness), None
         choice = Choice.of(rule.config, offer.source, offer.reason)
-        return Route((self._call(problem, args, steps), choice), "", replays, witness), config
+        return Route((self._call(problem, args, steps), choice), "", replays, witness, problem.size), config
 
     def _witness(self, problem: DeclaredProblem, rule: Rule) -> Witness:
         key = problem.subject, problem.program, id(rule)
@@ -101,14 +106,6 @@ class Routes:
             raise InputError(f"a function of {problem.name} gave two answers for one call; make it repeatable")
         return found
 
-    def _ignores_free_scalars(self, replays: Sequence[Replay], args: Sequence[Any], rule: Rule) -> bool:
-        """Whether the functions give the same launches as at the values that the free scalars had in tuning."""
-        if not (replays and rule.declaration and rule.declaration.digests):
-            return True
-        needed = dict(rule.guard.scalars)
-        other = [s for s in rule.declaration.scalars if s.number not in needed and args[s.number].tobytes() != s.value]
-        return not other or all(replay(args)[0] == replay(with_values(args, other))[0] for replay in replays)
-
     def _call(self, problem: DeclaredProblem, args: Sequence[Any], steps: Sequence[Step]) -> UserCall:
         key = problem.kinds, *map(PreparedSteps.key, steps)
         if (prepared := self._prepared.get(key)) is None:
@@ -120,6 +117,21 @@ class Routes:
         if isinstance(problem, KernelProblem) and problem.kernel.rewrite:
             return Config(config.local_size, {**config.params, **unchanged((1,) * problem.axes, None).params})
         return config
+
+
+def ignores_free_scalars(replays: Sequence[Replay], args: Sequence[Any], rule: Rule) -> bool:
+    """Whether the functions give the same launches as at the values that the free scalars had in tuning."""
+    if not (replays and rule.declaration and rule.declaration.digests):
+        return True
+    needed = dict(rule.guard.scalars)
+    other = [s for s in rule.declaration.scalars if s.number not in needed and args[s.number].tobytes() != s.value]
+    return not other or all(replay(args)[0] == replay(with_values(args, other))[0] for replay in replays)
+
+
+def _may_need_alignment(problem: DeclaredProblem, args: Sequence[Any], config: Config, device: Device) -> bool:
+    """Trials run on aligned copies, so other values than the default's may have cast a pointer to a vector's."""
+    is_skewed = any(facts_of(getattr(value, "base_data", value)).skew for value in args)
+    return is_skewed and config.params != problem.default(device).params
 
 
 def _with_source_of(problem: DeclaredProblem, step: Step) -> Step:

@@ -70,7 +70,7 @@ class Runtime:
         self._context = queue.context  # Intel's runtime drops a context that only its queue refers to
         self._programs, self._choices = Programs(queue), Choices()
         self._results = Results(queue, self._programs.device, db, shipped)
-        self._misses = Misses(queue, self._results, tune)
+        self._misses = Misses(queue, tune)
         self._builtins = BuiltinChooser(queue, self._programs, self._results, self._choices)
         self._calls: dict[object, Any] = {}
         self._preparing = threading.RLock()
@@ -93,12 +93,8 @@ class Runtime:
 
     def pin(self, config_id: str, config: Config) -> None:
         """Makes this runtime run a problem with `config`, unchecked, whatever is stored."""
-        if not isinstance(config, Config):
-            raise InputError(
-                f"an object of type {type(config).__name__} is no config; give lwstune.Config(local_size, params)"
-            )
         with self._preparing:
-            self._choices.pins[config_id] = config
+            self._choices.pins[config_id] = given_config(config)
             self._forget(config_id)
 
     @contextmanager
@@ -178,13 +174,11 @@ class Runtime:
         """Finds and stores the best config for this call. The trials run on copies, so `args` stay as they are."""
         options = TuneOptions(mode, trials, budget, timeout, seed, force, sampler, first, cold)
         with self._tuning(self.tune, unknown):
-            values = on_device(self.queue, args)
-            problem, checks = self._tunable(kernel, size, values, reference, rtol, atol, verify, data_range)
+            problem, checks = self._tunable(kernel, size, args, reference, rtol, atol, verify, data_range)
             try:
-                self._choices.note(problem.identity.config_id, problem)
                 return self._results.tune(problem, options, checks)
             except TuningError as error:
-                given, shapes = problem.identity.size, [each.shape for each in values if isinstance(each, Array)]
+                given, shapes = problem.identity.size, [getattr(each, "shape", None) for each in args]
                 if given not in shapes or given[::-1] in shapes:
                     raise
                 raise TuningError(f"{error}. The size is x first, so did you mean {given[::-1]}?") from None
@@ -209,8 +203,7 @@ class Runtime:
 
         options = TuneOptions(timeout=timeout, cold=cold)
         with self._tuning(self.measure, unknown):
-            values = on_device(self.queue, args)
-            problem, _ = self._tunable(kernel, size, values, reference, rtol, atol, verify, data_range)
+            problem, _ = self._tunable(kernel, size, args, reference, rtol, atol, verify, data_range)
             return measure(self.queue.device, problem, given_config(config), options)
 
     def tune_range(
@@ -333,7 +326,7 @@ class Runtime:
         if self._misses.are_tuned and not self._builtins.is_known(operation):
             self._misses.tune(partial(self._tune_operation, operation))
         elif self._results.first_check.has_advisors and not self._builtins.is_known(operation):
-            reason = self._misses.check_others(operation, lambda **_: (_with_samples(operation), ""))
+            reason = self._results.first_check.run(operation.identity, lambda *_, **__: (_with_samples(operation), ""))
         for launch in operation.launches(self._builtins.choose(operation, reason), self._programs.device):
             call.prepare(self._programs.program(launch.variant), launch)
         return call
@@ -362,11 +355,13 @@ class Runtime:
                 self._forget(None)
                 forget_sources()
 
-    def _tunable(self, kernel: Any, size: Any, values: Sequence[Any], *judging: Any) -> tuple[Problem, str]:
+    def _tunable(self, kernel: Any, size: Any, args: Sequence[Any], *judging: Any) -> tuple[Problem, str]:
         from lwstune.problems.describe import describe
         from lwstune.problems.tunable import Judging, tunable
 
+        values = on_device(self.queue, args)
         problem = describe(self.queue, self._programs, kernel, size, values)
+        self._choices.note(problem.config_id, problem)  # as yet without the call's memory, which must not be kept
         return tunable(self.queue, problem, values, Judging(*judging))
 
     @cached_property

@@ -16,7 +16,7 @@ from lwstune.search.expression import Expression
 
 LOCAL_NAMES = ("local_x", "local_y", "local_z")
 BLOCK_NAMES = ("block_size_x", "block_size_y", "block_size_z")  # Kernel Tuner's names for the same
-_AXIS_OF = {name: axis for names in (LOCAL_NAMES, BLOCK_NAMES) for axis, name in enumerate(names)}
+AXIS_OF = {name: axis for names in (LOCAL_NAMES, BLOCK_NAMES) for axis, name in enumerate(names)}
 # A function's only argument stands for the whole config under these names, even if a parameter has the name too.
 _CONFIG_NAMES = ("c", "p", "cfg", "config", "params")
 
@@ -44,8 +44,8 @@ class _Names:
     def __getitem__(self, name: str) -> Any:
         if name in self._config.params:
             return self._config.params[name]
-        if name in _AXIS_OF:
-            return on_three_axes(self._config.local_size)[_AXIS_OF[name]]
+        if name in AXIS_OF:
+            return on_three_axes(self._config.local_size)[AXIS_OF[name]]
         try:
             return getattr(self._config, name)
         except AttributeError:
@@ -94,7 +94,7 @@ def taking_config(condition: Condition, params: Collection[str]) -> Condition:
     kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     taken = inspect.signature(condition).parameters.values()
     names = [each.name for each in taken if each.kind in kinds and each.default is each.empty]
-    unknown = [name for name in names if name not in params and name not in _AXIS_OF]
+    unknown = [name for name in names if name not in params and name not in AXIS_OF]
     if not names or (len(names) == 1 and (unknown or names[0] in _CONFIG_NAMES)):
         return condition
     if unknown:

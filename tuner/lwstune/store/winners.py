@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import math
 import sqlite3
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -51,21 +54,30 @@ class Winners:
     def __init__(self, path: Path, device: DeviceKey) -> None:
         self._path = path
         self._device = device._asdict()
+        self._reading: Callable[[], AbstractContextManager[sqlite3.Connection | None]] = partial(reading, path)
+
+    @contextmanager
+    def held_open(self) -> Iterator[Winners]:
+        """Gives the same for several queries in a row, since opening the file takes longer than a query."""
+        with self._reading() as connection:
+            held = copy(self)
+            held._reading = partial(nullcontext, connection)
+            yield held
 
     def results(self, identity: Identity) -> list[StoredResult]:
         """Those of this config_id, variant and digest, at whatever scalars they were tuned, the newest first."""
-        with reading(self._path) as connection:
+        with self._reading() as connection:
             rows = self._rows(connection, "*", f"{_SAME_CODE} ORDER BY tuned_at DESC", **_key(identity))
             return _with_evidence(connection, rows)
 
     def neighbours(self, identity: Identity, most: int = 8) -> list[StoredResult]:
         """The results of the problems that share this one's kernel, digest and family, nearest first."""
-        with reading(self._path) as connection:
+        with self._reading() as connection:
             return _with_evidence(connection, self._nearest_rows(connection, "*", identity)[:most])
 
     def nearest(self, identity: Identity) -> list[Config]:
         """The distinct winners of the same problems as in `neighbours`, nearest first."""
-        with reading(self._path) as connection:
+        with self._reading() as connection:
             return _distinct_configs(self._nearest_rows(connection, "coordinates, local_size, params", identity))
 
     def exact(self, config_id: str, digest: str) -> Result | None:
@@ -94,7 +106,7 @@ class Winners:
             return []
         from lwstune.store.range_codec import parse_range
 
-        with reading(self._path) as connection:
+        with self._reading() as connection:
             return [parse_range(row["description"], source_reader(connection)) for row in rows] if connection else []
 
     def tuned_since(self, family: str, size_range: SizeRange) -> set[str]:
@@ -143,7 +155,7 @@ class Winners:
         return query(self._path, f"SELECT {columns} FROM {source} AND {condition}", {**self._device, **values})
 
     def _select(self, columns: str, condition: str, **values: object) -> list[Row]:
-        with reading(self._path) as connection:
+        with self._reading() as connection:
             return self._rows(connection, columns, condition, **values)
 
     def _rows(self, connection: sqlite3.Connection | None, columns: str, condition: str, **values: object) -> list[Row]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial, reduce
 
@@ -17,7 +18,8 @@ _FIRST_SIZES = 24  # a form is fitted to so many, and then has to give the rest
 
 def fit(values: Mapping[Size, int], divisors: Iterable[int] = ()) -> Formula | None:
     """Gives the simplest formula that yields each value exactly, if any. It may also divide by these `divisors`."""
-    sizes = list(values)[:: max(len(values) // _FIRST_SIZES, 1)]
+    # Sizes at even steps through a small box could all have one extent in common.
+    sizes = random.Random(0).sample(list(values), min(len(values), _FIRST_SIZES))
     wanted = np.array([values[size] for size in sizes], float)
     extents = zip(AXES, zip(*values, strict=True), strict=False)
     axes: list[Formula] = [axis for axis, along in extents if len(set(along)) > 1]

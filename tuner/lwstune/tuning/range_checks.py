@@ -72,10 +72,13 @@ def check_range(
         check_all(further, [config], thoroughly=True)
         if all(right.values()):
             return Coverage.whole(low)
-        # Its fault may be one that the caller's data hides at other sizes.
-        check_all(list(right), [config], thoroughly=True)
-        # Two periods can agree for nearly as long as both together.
-        check_all(_sweep(low, high, [tilings[config]], chance, periods=2), [config], thoroughly=True)
+        # Its fault may be one that the caller's data hides at other sizes. And two periods can agree for nearly as
+        # long as both together.
+        for size in (*right, *_sweep(low, high, [tilings[config]], chance, periods=2)):
+            check_all([size], [config], thoroughly=True)
+            certain = {each: is_right for each, is_right in right.items() if not is_right or (each, config) in thorough}
+            if not classify(certain, low, tilings[config]):
+                return None  # no further verdict can mend that
         for _ in range(_CONFIRMATIONS):
             if (coverage := classify(right, low, tilings[config]).get(True)) is None:
                 break
