@@ -2,10 +2,11 @@
 
 python examples/image_pipeline.py
 lwstune run --tune --budget 20 examples/image_pipeline.py
-lwstune run examples/image_pipeline.py
+lwstune compare examples/image_pipeline.py
 """
 
 import hashlib
+import sys
 import time
 
 import numpy as np
@@ -49,8 +50,8 @@ kernel void enlarge(global const float *in, global float *out, int width, int bl
 
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
-# A GPU is through a 4K photo sooner than Python can ask for the next one, so it gets 8K.
-WIDTH, HEIGHT = (7680, 4320) if queue.device.type & cl.device_type.GPU else (3840, 2160)
+# A GPU is through a 4K photo sooner than Python can ask for the next one, so it gets 8K, and more.
+WIDTH, HEIGHT, PHOTOS = (7680, 4320, 10_000) if queue.device.type & cl.device_type.GPU else (3840, 2160, 60)
 pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
 kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
 for kernel in kernels.values():
@@ -74,12 +75,11 @@ def black_and_white(photo):
 
 photo = cla.to_device(queue, np.random.default_rng(0).integers(1, 256, (HEIGHT, WIDTH, CHANNELS), np.uint8))
 page = black_and_white(photo).get()  # the first photo also pays for compiling
-photos, start = 0, time.perf_counter()
-while time.perf_counter() - start < 2:
+start = time.perf_counter()
+for _ in range(PHOTOS // 10):
     for _ in range(10):
         black_and_white(photo)
     queue.finish()
-    photos += 10
-milliseconds = (time.perf_counter() - start) / photos * 1e3
-print(f"{milliseconds:.3f} ms a photo on {queue.device.name.strip()}")
+milliseconds = (time.perf_counter() - start) / PHOTOS * 1e3
+print(f"{milliseconds:.3f} ms a photo on {queue.device.name.strip()}", file=sys.stderr)
 print("checksum", hashlib.sha256(page).hexdigest()[:16])
