@@ -16,20 +16,17 @@ import lwstune
 from slow_code import slowly
 
 N = 256
-# The default is slow. What a fast config does depends on the data, so that it can fail for the user alone.
 SOURCE = """
 __kernel void twice(__global const int *src, __global int *dst)
 {
     const int i = get_global_id(0);
 #if FAST
-    if (src[0] == 0x70000001) { dst[i] = 7; return; }
-    if (src[0] == 0x70000002) dst[i + (1L << 40)] = 0;
-    if (src[0] == 0x70000003) while (((volatile __global const int *)src)[0]) dst[i]++;
+    /* FAULT */
 #else
     SLOWLY
 #endif
     dst[i] = src[i] / 2;
-}""".replace("SLOWLY", slowly("dst", 2000)).replace("src[0] == 0x7000000", "src[0] + 3 * src[1] == 0x7000000")
+}""".replace("SLOWLY", slowly("dst", 2000))
 KERNEL = lwstune.Kernel(SOURCE, "twice", {"FAST": [0, 1]}, local_size=16)
 STRANGER = "name = 'Stranger', platform = 'Elsewhere', kind = 'gpu', compute_units = 80"
 
@@ -84,12 +81,24 @@ def test_another_devices_winner_is_checked_once_and_then_runs(queue, db, shipped
     assert db.read_bytes() == checked
 
 
-@pytest.mark.parametrize(("fault", "status"), [(1, "wrong"), (2, "crash"), (3, "timeout")])
-def test_a_winner_that_fails_here_never_runs(queue, db, shipped, fault, status):
+FAULTS = {
+    "wrong": "{ dst[i] = 7; return; }",
+    "crash": "dst[i + (1L << 40)] = 0;",
+    "timeout": "while (((volatile __global const int *)src)[0]) dst[i]++;",
+}
+
+
+@pytest.mark.parametrize("status", FAULTS)
+def test_a_winner_that_fails_here_never_runs(queue, db, tmp_path, status):
     if status != "wrong":
         faulty.require_cpu(queue)
-    rt = lwstune.Runtime(queue, db, shipped=relabel(shipped, STRANGER))
-    assert launch(rt, first=0x70000000 + fault - 3).params == {"FAST": 0}
+    # Only the user's data leads to the fault.
+    source = SOURCE.replace("/* FAULT */", f"if (src[0] + 3 * src[1] == 0x70000003) {FAULTS[status]}")
+    kernel = lwstune.Kernel(source, "twice", {"FAST": [0, 1]}, local_size=16)
+    author = lwstune.Runtime(queue, tmp_path / "author.db")
+    assert author.tune(kernel, N, *arrays(queue)).params == {"FAST": 1}
+    rt = lwstune.Runtime(queue, db, shipped=relabel(tmp_path / "author.db", STRANGER))
+    assert launch(rt, kernel, first=0x70000000).params == {"FAST": 0}
     assert faulty.statuses(db, "FAST")[1] == status
 
 
