@@ -1,5 +1,5 @@
 /* Decides whether a rule serves a call, and works out its launches. The layer and the exported header share this
- * code, so it is C99 and C++. "Rules" in lwstune's docs/internals.md specifies the conditions and their encoding. */
+ * code, so it is C99 and C++. lwstune's store/packed_rules.py specifies the conditions and their encoding. */
 #ifndef LWSTUNE_MATCHER_H
 #define LWSTUNE_MATCHER_H
 

@@ -1,4 +1,4 @@
-/* Reads the winners file, which docs/internals.md specifies. It makes no OpenCL call, and ignores damaged parts. */
+/* Reads the winners file, which capture/winners_file.py specifies. It calls no OpenCL, and ignores damaged parts. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,4 +1,16 @@
-"""The folder in which the layer records a program's launches. docs/internals.md gives the format."""
+"""The folder in which the layer records a program's launches. This is the format's specification.
+
+Only their owner can read the files. Each .launch and .program file is JSON, followed by its CRC-32 as eight hex digits.
+A damaged file is refused, or its damaged part is ignored.
+
+tally           The magic word, whose last digit is the format's version, the limits, and a slot of counts and times for
+                each KEY, as layer/tally.h declares. All processes map it, so it survives a kill.
+DIGEST.program  The `text`, the `flags`, the include `folders`, and the `headers` as paths and texts.
+KEY.launch      The `device`, `program`, `kernel`, `size`, `local_size`, `offset` and `arguments`; each buffer or image
+                in `memory`; its `group`, and whether it stands for `similar` sizes; the `rule` that served or its
+                `failure`; and any `refusal` to save it.
+KEY.data        The contents of everything in `memory`, one after another.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Writes rules as the flat file that the layer reads. docs/internals.md specifies it."""
+"""Writes rules as the flat file that the layer reads. This is the format's specification.
+
+The file is little-endian. It starts with the magic word, whose last digit is the format's version, and then the rules'
+version and a count, of 32 bits each. Then comes a sorted index of parts: a digest in 32 bytes, and a 32-bit offset,
+length and CRC-32. A part has the numbers and blocks of store/packed_rules.py. After its digest come these fields:
+
+program  For each kernel: the device's four names and compute units, the kernel's name, and a block. That has a count
+         and the digests of its rewrites, then a count and each rule after its config_id.
+rewrite  Its text, entry point and options.
+binary   Its program's digest.
+"""
 
 from __future__ import annotations
 

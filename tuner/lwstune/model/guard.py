@@ -70,7 +70,7 @@ class Extents(NamedTuple):
 
 @dataclass(frozen=True)
 class Guard:
-    """docs/internals.md specifies each condition."""
+    """The conditions that a call must meet. store/packed_rules.py specifies each."""
 
     device: DeviceKey
     program: str

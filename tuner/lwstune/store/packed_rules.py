@@ -1,4 +1,28 @@
-"""Rules as the bytes that the matcher in C reads. "Rules" in docs/internals.md specifies them."""
+"""Rules as the bytes that the matcher in C reads. This is the format's specification.
+
+A guard names a device, a program and a kernel, by which the winners file and the header index their rules. The rest of
+a rule is the parts below, in order. A number is unsigned LEB128. A block is its length, its bytes and a zero byte. Each
+part after the first is one block, whose entries repeat to its end.
+
+geometry    The number of axes. For each: the lowest and highest size, the local size and the offset.
+            The call's size lies between the two, and the others are equal. A local size of 0 is the driver's choice.
+remainders  A count, that many formulas each with its modulus, and a block of numbers.
+            The remainders, read as the digits of one number with the first highest, are in the block.
+scalars     An argument's number, and an argument. The call has that value, or that much local memory.
+extents     An argument's number, 1 if a longer flat array will do, a count, and that many formulas.
+            The array has that shape.
+buffers     Once: an alignment, and 1 if overlap matters. Then each buffer's number, and that of the first that is the
+            same memory. Each starts at a multiple of the alignment. If overlap matters, no others overlap, and no other
+            argument is memory.
+steps       Each is one launch: a build (0 for the program's own), and the number of axes. For each axis: the global
+            size as a formula, the local size and the offset. Then a count, and a block of arguments.
+
+A formula is in prefix order, and so is a modulus. The codes 0 to 2 are the call's size on each axis, 3 adds,
+4 multiplies and 5 divides, rounding down. Codes from 6 stand for 0, -1, 1, -2 and so on. The matcher in C gives up a
+rule whose numbers pass 9e18.
+
+An argument is an `ArgumentCode`, and then the fields that are listed there.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +45,13 @@ _SYMBOLS = (*AXES, "+", "*", "/")
 class ArgumentCode(IntEnum):
     """All but the last are the values of `lwstune_kind`."""
 
-    CALLERS = 0
-    VALUE = 1
-    LOCAL = 2
-    SCRATCH = 3
-    SAMPLER = 4
-    NULL = 5
-    INTEGER = 6
+    CALLERS = 0  # the number of the call's own argument
+    VALUE = 1  # a block with the value
+    LOCAL = 2  # a formula for the bytes of local memory
+    SCRATCH = 3  # the scratch buffer's number, and a formula for its bytes
+    SAMPLER = 4  # a block with the sampler's three 32-bit settings
+    NULL = 5  # nothing, as it is a null pointer
+    INTEGER = 6  # its width, and its formula
 
 
 def packed(fields: Iterable[Field]) -> bytes:
