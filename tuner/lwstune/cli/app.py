@@ -15,11 +15,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(devices.devices)
-app.command()(tune.tune)
 app.command(context_settings=run.SETTINGS)(run.run)
-app.command(context_settings=run.SETTINGS)(run.capture)
 app.command(context_settings=run.SETTINGS)(compare.compare)
 app.command()(run.env)
+app.command(context_settings=run.SETTINGS)(run.capture)
+app.command()(tune.tune)
 app.command()(results.show)
 app.command()(report.report)
 app.command()(export.export)
@@ -38,4 +38,7 @@ def _print_version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Find, store and reuse the fastest local sizes and vector widths for OpenCL kernels."""
+    """Make OpenCL programs faster, by finding and storing the fastest way to launch each kernel: its winner.
+
+    Start with `lwstune run --tune -- COMMAND`, and measure the gain with `lwstune compare -- COMMAND`.
+    """

@@ -21,11 +21,14 @@ if TYPE_CHECKING:
 def compare(
     command: Command,
     is_module: IsModule = False,
-    runs: Annotated[int, typer.Option(metavar="N", min=1, help="Time the process this often each way.")] = 5,
+    runs: Annotated[int, typer.Option(metavar="N", min=1, help="The number of timed runs each way.")] = 5,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Run a program with and without its winners, in turn, and compare the times and the output."""
+    """Measure a program with and without its winners.
+
+    The program runs many times, so it must be safe to repeat. Its standard output and exit status are compared too.
+    """
     from lwstune.capture.child import exit_like
     from lwstune.capture.comparison import Signalled, compare_program, save_comparison
 
@@ -64,7 +67,7 @@ def _print_table(found: Comparison) -> None:
         remark = noise(times) if any(each.config_ids for each in own) else "no winner changes it"
         rows.append([name, *(f"{count:,}" for count in counts), *figures(times), remark])
     rows.append(["whole process", "", "", *figures(found.wall), noise(found.wall)])
-    headings = ["", "launches", "with a rule", "plain", "tuned", "speed-up", ""]
+    headings = ["", "launches", "with a winner", "plain", "tuned", "speed-up", ""]
     title = f"Medians of {output.counted(len(found.wall.plain), 'run')} each way"
     output.print_table(title, headings, rows, range(1, 6))
 

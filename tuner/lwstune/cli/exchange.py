@@ -37,10 +37,13 @@ def import_file(
 
 
 def merge(
-    sources: Annotated[list[Path], typer.Argument(metavar="OTHER.db...", help="They are only read.", readable=False)],
+    sources: Annotated[list[Path], typer.Argument(metavar="OTHER.db", help="These are only read.", readable=False)],
     db: Db = None,
 ) -> None:
-    """Bring in other databases' results and trials. In a conflict the newer wins."""
+    """Copy other databases' results and trials into yours.
+
+    Where two databases have the same result, the newer one is kept.
+    """
     from lwstune.store import merge
 
     merged = merge.merge(db, sources)

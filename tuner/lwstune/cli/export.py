@@ -40,7 +40,7 @@ def export(
     db: Db = None,
     size: OfSize = None,
 ) -> None:
-    """Write results for another program."""
+    """Write winners to ship, or results for other tools."""
     if trials and form in (Format.ACL, Format.HEADER, Format.SQLITE, Format.LAYER):
         raise InputError(f"the {form} format holds no trials; leave out --trials, or choose csv, json, t4 or optuna")
     path = locate(db)

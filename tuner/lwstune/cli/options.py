@@ -10,11 +10,11 @@ Db = Annotated[
     typer.Option("--db", help="The database. Default: $LWSTUNE_DB, else a file in your data folder.", readable=False),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
-Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop tuning after this long in all.")]
+Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="Limit all the tuning to about this long.")]
 AllowRounding = Annotated[
-    bool, typer.Option("--allow-rounding", help="Accept a program's floats if they are within the default tolerance.")
+    bool, typer.Option("--allow-rounding", help="Accept winners whose floats differ slightly from the original's.")
 ]
-Pattern = Annotated[str | None, typer.Argument(help="Only config_ids that contain this, or match a glob: 'pad_*'.")]
+Pattern = Annotated[str | None, typer.Argument(help="Part of a config_id, or a glob such as 'pad_*'.")]
 PatternOrProgram = Annotated[
     str | None, typer.Argument(help="Part of a config_id or of a program's name, or a glob such as 'pad_*'.")
 ]

@@ -34,7 +34,7 @@ def show(
     as_json: Json = False,
     size: OfSize = None,
 ) -> None:
-    """Show the stored results."""
+    """List the stored results and ranges of sizes."""
     path, installed = locate(db), []
     # Loading the drivers takes longer than all the rest.
     if check_drivers:
@@ -68,7 +68,7 @@ def show(
         )
     if not (rows or ranges):
         wanted = " on ".join(repr(each) for each in (pattern, device) if each) or size
-        nothing = f"No results in {path} yet. Run `lwstune tune` to make some."
+        nothing = f"No results in {path} yet. Run `lwstune run --tune -- COMMAND` or `lwstune tune` first."
         output.say(f"No result in {path} matches {wanted}." if wanted else nothing)
 
 
@@ -160,14 +160,14 @@ def forget(
         str | None, typer.Argument(help="A whole config_id or kernel name, or a glob such as 'pad_*'.")
     ] = None,
     program: Annotated[
-        str | None, typer.Option(metavar="NAME", help="All the winners that `lwstune run --tune` gave this program.")
+        str | None, typer.Option(metavar="NAME", help="Delete all the winners of this program or script.")
     ] = None,
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only on this device; a part of its name will do.")
     ] = None,
     db: Db = None,
 ) -> None:
-    """Delete results with their trials, and a kernel's ranges of sizes."""
+    """Delete results and ranges, or all of a program's winners."""
     from lwstune.store.store import Store
 
     path = locate(db)

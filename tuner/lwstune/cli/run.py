@@ -21,7 +21,10 @@ from lwstune.store.file import locate
 # Whatever follows the program's name is the program's.
 SETTINGS = {"allow_interspersed_args": False}
 
-Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND [ARG]...", help="Any program, or a Python script.")]
+Command = Annotated[
+    list[str],
+    typer.Argument(metavar="COMMAND", help="Any program or Python script, with its arguments. Put -- before it."),
+]
 IsModule = Annotated[bool, typer.Option("-m", help="COMMAND is the name of a Python module.")]
 
 
@@ -31,10 +34,12 @@ def run(
     tune: Annotated[bool, typer.Option("--tune", help="When it ends, tune the launches that have no winner.")] = False,
     allow_rounding: AllowRounding = False,
     budget: Budget = None,
-    summary: Annotated[bool, typer.Option("--summary", help="When it ends, say how each kernel ran.")] = False,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="When it ends, give the kernels' share of the run, and how each ran.")
+    ] = False,
     db: Db = None,
 ) -> None:
-    """Run any OpenCL program with tuned kernels."""
+    """Run an OpenCL program with its winners, or tune it."""
     from lwstune.capture.child import exit_like
     from lwstune.capture.program import Tuning, run_program
     from lwstune.tuning.runtime_settings import require_tune_for
@@ -49,9 +54,11 @@ def run(
 
 def capture(
     command: Command,
-    folder: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new folder.", readable=False)],
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new or empty folder.", readable=False)
+    ],
     is_module: IsModule = False,
-    max_size: Annotated[int, typer.Option(metavar="MIB", min=1, help="Save no more buffers than this.")] = 8192,
+    max_size: Annotated[int, typer.Option(metavar="MIB", min=1, help="Save at most this many MiB of buffers.")] = 8192,
 ) -> None:
     """Save a program's launches, for `lwstune tune FOLDER`."""
     from lwstune.capture.child import exit_like
@@ -62,10 +69,13 @@ def capture(
 
 def env(
     service: Annotated[bool, typer.Option("--service", help="Print the lines of a systemd EnvironmentFile.")] = False,
-    unset: Annotated[bool, typer.Option("--unset", help="Print what turns the winners off again.")] = False,
+    unset: Annotated[bool, typer.Option("--unset", help="Print the commands that turn the winners off.")] = False,
     db: Db = None,
 ) -> None:
-    """Keep the winners on for all that a shell starts: eval "$(lwstune env)"."""
+    """Print the variables that keep the winners on.
+
+    After eval "$(lwstune env)", every program that the shell starts uses its winners.
+    """
     plain = layer.without_layer(os.environ)
     if unset:
         variables, names = plain, [name for name, value in os.environ.items() if plain.get(name) != value]

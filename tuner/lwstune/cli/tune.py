@@ -33,10 +33,10 @@ def tune(
     targets: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[WORKLOAD | FILE | FOLDER | CONFIG_ID]...",
-            help="The workloads are starter (the default), googlenet and densenet121. "
-            "A file has one config_id a line, or is an ACL tuner file or a T1 problem (FILE.json). "
-            "A folder is from `lwstune capture`.",
+            metavar="TARGET",
+            help="A workload (starter, which is the default, googlenet or densenet121), an operator's config_id, "
+            "a file with one config_id a line, a T1 file (FILE.json), a tuner file of Arm Compute Library, "
+            "or a folder from `lwstune capture`.",
         ),
     ] = None,
     device: Annotated[
@@ -46,7 +46,7 @@ def tune(
     mode: Annotated[Mode, typer.Option(case_sensitive=False, help="How far to search.")] = Mode.NORMAL,
     trials: Annotated[int | None, typer.Option(metavar="N", help="Try this many configs for each problem.")] = None,
     budget: Budget = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the search.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed of the search.")] = 0,
     sampler: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"The Optuna sampler that searches: {', '.join(SAMPLERS)}.")
     ] = None,
@@ -58,7 +58,7 @@ def tune(
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Tune built-in operators, captured launches or T1 problems, and store the winners."""
+    """Tune built-in operators, captured launches or T1 files."""
     start = time.monotonic()
     options = TuneOptions(mode, trials, budget, seed=seed, force=force, sampler=sampler)
     from lwstune.cli.problems import jobs_of
