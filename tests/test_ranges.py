@@ -277,6 +277,17 @@ def test_a_range_gives_any_local_size_to_a_kernel_without_a_bounds_check(queue, 
     assert {(choice.source, choice.local_size) for choice in rt.choices.values()} == {("range", (64, 2))}
 
 
+def test_a_config_that_gains_only_where_its_groups_divide_the_size_runs_only_there(queue, db):
+    source = """__kernel void k(__global int *a, int n, int seed) {
+        for (int turn = 0; turn < (WIDE == 1 ? 1 : n % 8 ? 8 : 0); turn++) SLOWLY
+        a[get_global_id(0)] = get_global_id(0) + seed;
+    }""".replace("SLOWLY", slow_once().replace("link++", "link += 1 + turn / 1000"))
+    kernel = lwstune.Kernel(source, "k", {"WIDE": [1, 8]}, local_sizes=[1, 8], where="local_x == WIDE")
+    rt, make = lwstune.Runtime(queue, db), maker(queue)
+    rt.tune_range(kernel, 20, 60, make, sizes=[32])
+    assert [launched(rt, kernel, n, *make(n)).params["WIDE"] for n in (31, 32, 33)] == [1, 8, 1]
+
+
 def tuned_with_a_slow_default(queue, db, kernel):
     args = cla.zeros(queue, (512, 512), np.int32), np.int32(512)
     assert lwstune.Runtime(queue, db).tune(kernel, (512, 512), *args).local_size == (64, 2)

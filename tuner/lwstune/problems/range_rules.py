@@ -20,7 +20,7 @@ from lwstune.model.formula import AXES, Formula
 from lwstune.model.guard import Guard, Remainders
 from lwstune.model.launch import Local, Scratch, round_up
 from lwstune.model.rule import Rule
-from lwstune.model.size_range import Coverage
+from lwstune.model.size_range import Coverage, MeasuredSize
 from lwstune.model.step import Computed, Step
 from lwstune.problems.code_numbers import numbers_in
 from lwstune.problems.declared import DeclaredProblem, has_slices
@@ -30,6 +30,8 @@ from lwstune.problems.rewritten import Rewritten
 from lwstune.tuning.formula_fit import fit
 from lwstune.tuning.problem import Problem
 from lwstune.tuning.range_checks import Tiling, classify
+from lwstune.tuning.range_parts import parts_of
+from lwstune.tuning.range_search import Timings
 
 _LARGEST_STEP = 256  # a number above this is taken for no step along an axis
 _SAMPLED_SIZES = 400
@@ -64,14 +66,14 @@ class RangeRules:
     at: Callable[[Size], Problem]  # the range's problem at a size, without memory
     declared_at: Callable[[Size], DeclaredProblem]  # the same without rewrites
     guard: Guard  # for the calls that make_args gives
-    measured: Sequence[Size]
+    timings: Mapping[Size, Timings]
     device: Device
 
     def of_config(self, config: Config, coverage: Coverage, checked: Sequence[Size]) -> tuple[Rule, ...]:
         """`checked` has the sizes at which the config has passed a check. Only rewrites that ran there get a rule."""
         problem = self.at(checked[0])
         inner, own = declared_in(problem, config, self.device)
-        general = self._declared_rule(inner, config, own, [*self.measured, checked[0]], coverage)
+        general = self._declared_rule(inner, config, own, [*self.timings, checked[0]], coverage)
         tiling = tiling_of(problem, config, self.device)
         steps = self._sampled_steps(general.guard.low, own, tiling, checked)
 
@@ -84,21 +86,35 @@ class RangeRules:
         by_formulas = list(_formula_rules(general, steps, tiling))
         if own != config and config["rewritten"]:
             return tuple(rewritten(by_formulas))
-        rules = [*(_in_whole_groups(rule, inner) for rule in by_formulas), *rewritten(by_formulas), general]
+        ragged = self._where_it_pays(config, list(rewritten(by_formulas)))
+        rules = [*(_in_whole_groups(rule, inner) for rule in by_formulas), *ragged, general]
         # Remainders may not tell where the user's conditions hold. No host gets past `general`, and Python asks them.
         running = {size: each for size, each in steps.items() if each}
         is_untold = any(not any(rule.guard.allows_size(size) for rule in by_formulas) for size in running)
-        return (*rules, *rewritten(list(_formula_rules(general, running, tiling)) if is_untold else []))
+        untold = list(_formula_rules(general, running, tiling)) if is_untold else []
+        return (*rules, *self._where_it_pays(config, list(rewritten(untold))))
 
     def of_default(self) -> tuple[Rule, ...]:
-        problem = self.at(self.measured[0])
+        problem = self.at(min(self.timings))
         default, whole = problem.default(self.device), Coverage.whole(self.guard.low)
         inner = declared_in(problem, default, self.device)[0]
-        general = self._declared_rule(inner, default, None, self.measured, whole)
+        general = self._declared_rule(inner, default, None, list(self.timings), whole)
         ones = (1,) * len(whole.least)
         if any(self._default_at(size) not in (None, default) for size in self._sample(whole.least, ones, ones)):
             return (general,)
-        return (*itertools.takewhile(attrgetter("steps"), self.of_config(default, whole, self.measured)), general)
+        return (*itertools.takewhile(attrgetter("steps"), self.of_config(default, whole, list(self.timings))), general)
+
+    def _where_it_pays(self, config: Config, rules: list[Rule]) -> list[Rule]:
+        """Narrows the rules that add a bounds check. Times at sizes that needed none say nothing of its cost."""
+        ragged = [
+            MeasuredSize(size, default_us, (times_us[config],))
+            for size, (default_us, times_us) in self.timings.items()
+            if rules and config in times_us and self.at(size).rewrite(config, self.device)
+        ]
+        if not ragged:
+            return rules
+        parts = [each for each in parts_of(self.guard.low, self.guard.high, ragged) if each.ranking]
+        return [rule._replace(guard=rule.guard.within(low, high)) for rule in rules for low, high, _ in parts]
 
     def _declared_rule(
         self, problem: DeclaredProblem, config: Config, own: Config | None, sizes: Sequence[Size], coverage: Coverage

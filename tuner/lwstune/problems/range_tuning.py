@@ -131,7 +131,7 @@ class RangeTuning:
         fixed = set[int]().union(*(self._fixed[config] for config in kept)) - self._formulas.keys()
         scalars = tuple(scalar for scalar in first.scalars if scalar.number in fixed)
         guard = self._guard(low, high, min(timings)).with_scalars((number, value) for number, _, value in scalars)
-        rules = RangeRules(self._at, self._declared_at, guard, sorted(timings), self.programs.device)
+        rules = RangeRules(self._at, self._declared_at, guard, dict(sorted(timings.items())), self.programs.device)
         measured = tuple(
             MeasuredSize(size, each.default_us, tuple(map(each.times_us.get, kept)))
             for size, each in sorted(timings.items())
