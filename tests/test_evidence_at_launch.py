@@ -117,6 +117,14 @@ def test_a_scalar_that_functions_read_gives_the_right_launch_on_every_call(queue
         assert [choice.source for choice in rt.choices.values()] == ["exact" if (n, f) == (8, 3) else "default"]
 
 
+def test_a_winner_is_not_built_under_other_variables_of_the_driver(queue, db, monkeypatch):
+    rt, kernel = lwstune.Runtime(queue, db), unrolled()
+    rt.tune(kernel, *call(queue))
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-DLATE")
+    value, choice = launched(rt, kernel, *call(queue))
+    assert (value, choice.source, "build variables" in choice.reason) == (64, "default", True)
+
+
 def test_2_is_not_2_point_0(queue, db):
     rt = lwstune.Runtime(queue, db)
     source = "__kernel void k(__global int *a) { a[get_global_id(0)] = 3 / DIVISOR * 2; }"

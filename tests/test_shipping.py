@@ -109,6 +109,15 @@ def test_with_nowhere_to_write_the_verdict_lasts_for_the_process(queue, shipped,
     assert launch(lwstune.Runtime(queue, db, shipped=shipped)).params == {"FAST": 1}
 
 
+def test_a_kernel_runs_where_pyopencl_cannot_write_its_caches(db, shipped):
+    script = f"""
+import os, pyopencl as cl, lwstune, test_shipping
+context = cl.create_some_context(interactive=False)
+os.environ["XDG_CACHE_HOME"] = {str(shipped / "not a folder")!r}
+print(test_shipping.launch(lwstune.Runtime(cl.CommandQueue(context), {str(db)!r}, shipped={str(shipped)!r})))"""
+    assert "source='exact'" in commands.python("-c", script, cwd=__file__.rpartition("/")[0]).stdout
+
+
 def test_the_default_runs_where_no_trial_can(db, shipped, tmp_path):
     script = f"""
 import sys, pyopencl as cl, lwstune, test_shipping

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -42,10 +42,16 @@ def compile_text(queue: cl.CommandQueue, text: str, source: Source, extra: Seque
     # Most drivers log every build, and pyopencl warns of any log. The lock keeps two builds from mixing up the filters.
     with _building, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning), ExitStack() as cleanup:
         options = source.with_folders(lambda folder: _one_word(str(folder), cleanup)).options
+
+        def built(cache: Any) -> cl.Program:
+            return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device], cache))
+
         try:
             # A binary from pyopencl's cache has no argument information, and its key lacks the driver's variables.
-            cache: Any = False if extra or build_variables() else None
-            return cast(cl.Program, cl.Program(queue.context, text).build([*options, *extra], [queue.device], cache))
+            if not (extra or build_variables()):
+                with suppress(KeyError, OSError):  # what pyopencl 2026.1 raises if it cannot write its cache
+                    return built(cache=None)
+            return built(cache=False)
         except cl.Error as error:
             raise KernelError(f"the kernel does not build:\n{_log_of(error)}") from None
 
@@ -73,7 +79,12 @@ def build(queue: cl.CommandQueue, variant: Variant, extra: Sequence[str] = ()) -
 
 def kernel_of(program: cl.Program, entry: str) -> cl.Kernel:
     try:
-        return cl.Kernel(program, entry)
+        try:
+            return cl.Kernel(program, entry)
+        except OSError:
+            # In a read-only home, pyopencl can make no kernel at all unless its cache is off.
+            vars(cl)["_PYOPENCL_NO_CACHE"] = True
+            return cl.Kernel(program, entry)
     except cl.Error:
         names = str(program.get_info(cl.program_info.KERNEL_NAMES)).replace(";", ", ") or "none"
         raise KernelError(f"the source has no kernel named {entry!r}; its kernels: {names}") from None

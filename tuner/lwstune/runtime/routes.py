@@ -11,7 +11,7 @@ import pyopencl as cl
 from lwstune.compiler.choices import unchanged
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Config, define_lines
-from lwstune.model.device import Device
+from lwstune.model.device import Device, DeviceKey
 from lwstune.model.formula import evaluate_all
 from lwstune.model.rule import Rule
 from lwstune.model.step import Computed, Step
@@ -31,6 +31,7 @@ _EDITED = {
     "exact": "the stored winner or the default now gives another launch than the one that was checked; tune again",
     "range": "the kernel now gives other launches than those that tune_range checked; tune the range again",
 }
+_OTHER_DRIVER = "the driver's build variables have changed since this Runtime was made; make a new one"
 _MISALIGNED = "a buffer lies in host memory that is not aligned to 16 bytes, and the winner was not checked so"
 
 
@@ -86,6 +87,8 @@ class Routes:
                 steps = rule.steps if _is_alike(steps[0], rule.steps[0], problem) else ()
         if not steps:
             return Route(None, "", replays, witness), None
+        if offer.source != "pinned" and self._would_build_otherwise(problem, steps):
+            return Route(None, _OTHER_DRIVER, replays, witness), None
         choice = Choice.of(rule.config, offer.source, offer.reason)
         return Route((self._call(problem, args, steps), choice), "", replays, witness, problem.size), config
 
@@ -106,9 +109,11 @@ class Routes:
             raise InputError(f"a function of {problem.name} gave two answers for one call; make it repeatable")
         return found
 
+    def _would_build_otherwise(self, problem: DeclaredProblem, steps: Sequence[Step]) -> bool:
+        return _key_of(problem, steps) not in self._prepared and DeviceKey.of(self._queue.device) != self._device.key
+
     def _call(self, problem: DeclaredProblem, args: Sequence[Any], steps: Sequence[Step]) -> UserCall:
-        key = problem.kinds, *map(PreparedSteps.key, steps)
-        if (prepared := self._prepared.get(key)) is None:
+        if (prepared := self._prepared.get(key := _key_of(problem, steps))) is None:
             own = [_with_source_of(problem, step) for step in steps]
             prepared = remember(self._prepared, key, PreparedSteps(self._programs, own, args), _MOST_KEPT)
         return UserCall(self._queue, self._scratch, prepared, steps, args, problem.size)
@@ -126,6 +131,10 @@ def ignores_free_scalars(replays: Sequence[Replay], args: Sequence[Any], rule: R
     needed = dict(rule.guard.scalars)
     other = [s for s in rule.declaration.scalars if s.number not in needed and args[s.number].tobytes() != s.value]
     return not other or all(replay(args)[0] == replay(with_values(args, other))[0] for replay in replays)
+
+
+def _key_of(problem: DeclaredProblem, steps: Sequence[Step]) -> object:
+    return problem.kinds, *map(PreparedSteps.key, steps)
 
 
 def _may_need_alignment(problem: DeclaredProblem, args: Sequence[Any], config: Config, device: Device) -> bool:
