@@ -36,6 +36,10 @@ print(len(check_rewrites(queue, captured(text, (75, 13), (Memory(0),), size_vari
     assert printed("-c", PRELUDE + script) == "8\n"
 
 
+def test_random_kernels_keep_their_output():
+    assert "and 0 failed" in printed("fuzz.py", "700", "2")
+
+
 def test_the_checker_sees_what_is_written_to_an_image():
     script = """
 from lwstune.opencl.snapshot import Snapshot

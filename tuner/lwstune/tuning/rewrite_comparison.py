@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
+from lwstune.compiler.analysis.places import has_barrier
 from lwstune.compiler.analysis.rounding import Rounding
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Program
@@ -35,7 +36,7 @@ _MOST_VARIED, _FEWEST_STEERED, _MOST_STEERED = 12, 9, 120
 # What the inputs beyond the fewest may take. The steering may take much longer if the rewrite depends on it.
 _SPARE_SECONDS, _SPARE_SECONDS_ON_CPU, _URGENT_SECONDS = 0.02, 0.1, 1.5
 _GAINS, _OVERFLOWING_GAINS = (0.013, 1.7, 0.21, -0.47, 0.7, 0.0037, 5.3, 0.061), (300.0, -300.0)
-_MOST_LINES = 3
+_MOST_LINES, _VARIED_FOR_BARRIERS = 3, 4
 
 
 class RewriteComparison:
@@ -68,6 +69,10 @@ class RewriteComparison:
             raise TrialFailed(Status.UNREACHED, "its floats could not be compared on any other input than yours")
         if self._size_is_free:
             self._try_other_sizes(has_floats)
+        if self._runner.on_cpu and has_barrier(self._rewrite.program):
+            # PoCL may miscompile the code around a barrier, where only other scalars or data lead.
+            for seed in range(_MOST_VARIED, _MOST_VARIED + _VARIED_FOR_BARRIERS):
+                self._agrees(self._inputs.varied(seed, self._ragged_size))
         if not has_floats:
             return Scope(any_size=self._size_is_free)
         self._vary()
