@@ -178,3 +178,19 @@ def test_no_gain_at_a_nearby_size_is_a_reason_unless_this_one_is_awkward(db, que
     outcome = Outcome(RecordedLaunch(device, source, "twice", (size,), seconds=milliseconds and milliseconds / 1e3))
     LastTuning(db, "app").recall_reasons([outcome])
     assert outcome.text.startswith("nothing that was tried at a nearby size" if is_hopeless else "not tuned yet")
+
+
+def test_the_summary_names_what_tied_a_kernel_to_its_work_groups(app, db):
+    app.write_text("""
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(4, dtype=np.int32))
+source = '''kernel void flip(global int *a) {
+    local int shared[4];
+    shared[get_local_id(0)] = a[get_global_id(0)];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    a[get_global_id(0)] = shared[3 - get_local_id(0)];
+}'''
+cl.Program(context, source).build().flip(cl.CommandQueue(context), (4,), (4,), buffer).wait()
+""")
+    assert "because it uses barriers" in rows_of(lwstune("run", "--tune", "--db", db, app).stderr)["flip"][-1]

@@ -69,7 +69,7 @@ class Rewriter:
 
     def excluded(self) -> dict[str, int]:
         """How many rewrites each reason rules out."""
-        reason = self._known.no_rewrite or self._known.keeps_items
+        reason = self._known.no_rewrite or self._known.keeps_items or self._known.keeps_groups
         return {reason: len(shapes.tiles_for(self._size, self._device, has_long_loop=False))} if reason else {}
 
     def waste(self, config: Config) -> float:
