@@ -1,6 +1,6 @@
 """The library calls that rewrite.py measures. None of it imports lwstune.
 
-The lists were fixed before anything was measured. Every third function of each was kept out of the design work.
+The lists were fixed before anything was measured. Every third function of each is also reported apart.
 """
 
 from __future__ import annotations
