@@ -75,7 +75,8 @@ def check(queue: cl.CommandQueue, kernels: Iterable[Kernel], most_rewrites: int 
         random.Random(variant.entry).shuffle(programs)
         for description, make in programs[:most_rewrites]:
             try:
-                build(queue, variant_of(make()))
+                # A CPU's optimiser can take minutes over loops that are unrolled for a GPU.
+                build(queue, variant_of(make()), ["-cl-opt-disable"])
                 outcome.built += 1
             except KernelError as error:
                 outcome.broken.append(f"{variant.entry}, {description}: {error}")
@@ -151,7 +152,8 @@ def main() -> None:
         found = check(queue, kernels_of(project, queue, options.folder.absolute()), options.rewrites)
         print(
             f"{project}: {found.kernels} kernels, {found.kernels - len(found.untyped)} typed, {found.rewritten} with "
-            f"rewrites; {found.built} of {found.built + len(found.broken)} rewrites build"
+            f"rewrites; {found.built} of {found.built + len(found.broken)} rewrites build",
+            flush=True,
         )
         for line in (*found.untyped, *found.broken, *(f"{n} times: {why}" for why, n in found.refusals.most_common())):
             print(f"  {line}", flush=True)
