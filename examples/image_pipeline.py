@@ -51,7 +51,7 @@ kernel void enlarge(global const float *in, global float *out, int width, int bl
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
 # A GPU is through a 4K photo sooner than Python can ask for the next one, so it gets 8K, and more.
-WIDTH, HEIGHT, PHOTOS = (7680, 4320, 10_000) if queue.device.type & cl.device_type.GPU else (3840, 2160, 60)
+WIDTH, HEIGHT, PHOTOS = (7680, 4320, 5000) if queue.device.type & cl.device_type.GPU else (3840, 2160, 60)
 pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
 kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
 for kernel in kernels.values():

@@ -35,7 +35,8 @@ def native(tmp_path_factory, queue):
     """The variables with which other loaders than pyopencl's find the tests' driver."""
     folder = tmp_path_factory.mktemp("vendors")
     maps = Path("/proc/self/maps").read_text().split()
-    name = {"Intel(R) OpenCL": "libintelocl", "rusticl": "libRusticl"}.get(queue.device.platform.name, "libpocl")
+    names = {"Intel(R) OpenCL": "libintelocl", "rusticl": "libRusticl", "NVIDIA CUDA": "libnvidia-opencl"}
+    name = names.get(queue.device.platform.name, "libpocl")
     driver = next(path for path in maps if Path(path).name.startswith(name) and "devices" not in path)
     (folder / "tested.icd").write_text(driver)
     # Native programs ignore PYOPENCL_CTX, so it must not send `lwstune tune` to another device than theirs.

@@ -12,6 +12,7 @@ import pytest
 import lwstune
 from captures import download, rewrite_step, rows_of, store_rule, upload, zeros
 from commands import python
+from faulty import require_cpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -181,6 +182,7 @@ def test_faulty_calls_raise_what_pyopencl_raises(queue, db, program):
 
 
 def test_a_queue_of_another_context_is_still_refused(queue, db, program):
+    require_cpu(queue)  # NVIDIA's driver launches it, and the kernel then writes through a null pointer
     store_rule(db, queue, program, "add", (13,), ADD)
     other = cl.Context([queue.device])
     with lwstune.install(db), pytest.raises(cl.LogicError, match="INVALID_CONTEXT"):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from captures import regrouping_step, rewrite_step, rule_of
 from commands import python
+from faulty import require_cpu
 from layer_runs import BUILD, Program, compile_c, driver_of, linking, pyopencl_loader
 from lwstune.capture import capture_file, layer, winners_file
 from lwstune.capture.winners import launch_of
@@ -28,7 +29,9 @@ from lwstune.model.step import Computed
 pytestmark = pytest.mark.skipif(layer.library() is None, reason="the layer is not built")
 
 SERVED = "plain steps two_steps in_place sub_buffers overlapping user_event threads devices cloned released cached"
-SERVED += " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory kept_arguments"
+SERVED += (
+    " no_host_access profiling mistakes virtual_memory huge_input offset local_size image host_memory kept_arguments"
+)
 COUNTING = np.arange(4096, dtype=np.int32)
 SEVEN = np.int32(7).tobytes()
 ADD = """kernel void rewrite(global int *out, global const int *in, int step, uint size) {
@@ -218,7 +221,8 @@ def test_the_driver_gets_pyopencls_options_as_it_would_without_the_layer():
     assert "-DB" in plain
 
 
-def test_a_rewrite_is_not_built_in_a_callback_and_a_foreign_queue_is_still_refused(program, rules):
+def test_a_rewrite_is_not_built_in_a_callback_and_a_foreign_queue_is_still_refused(queue, program, rules):
+    require_cpu(queue)  # NVIDIA's driver takes a foreign queue, with buffers that it cannot reach
     ran, _ = program.under_layer("callbacks foreign_queue native_kernel", rules)
     assert ran.pop("native_kernel", "original") == "original"  # Not every device has them.
     assert ran == {"callbacks": "original", "later_callbacks": "rewrite", "foreign_queue": "rewrite"}

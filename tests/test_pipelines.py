@@ -123,7 +123,7 @@ def test_the_sum_of_nothing_is_still_written(queue, db):
         (lambda c, a, out, scale: None, "a list of"),
         (lambda c, a, out, scale: (FINISH, 1, a, out), "step 0 of total"),
         (lambda c, a, out: [], "steps fails"),
-        (lambda c, a, out, scale: [(FINISH, 1, a[1:], out)], "cannot index an array"),
+        (lambda c, a, out, scale: [(FINISH, 1, a[1:], out)], "a slice does not start"),
         (lambda c, a, out, scale: [(FINISH, 1, a, 3)], "np.int32"),
         (lambda c, a, out, scale: [(FINISH, 1, a)], "takes 2 arguments"),
         (lambda c, a, out, scale: [(FINISH, 1, lwstune.Scratch(-1, "i4"), out)], "a Scratch's shape"),
