@@ -105,7 +105,7 @@ def test_a_solvers_sizes_are_all_recorded_from_a_few_snapshots(solver, tmp_path)
 
 @needs_layer
 def test_a_solvers_winners_serve_its_steps_and_those_of_another_length(solver, db):
-    said = lwstune("run", "--tune", "--budget", 20, "--db", db, solver, 20_000).stderr
+    said = lwstune("run", "--tune", "--db", db, solver, 20_000).stderr
     assert "and nearby sizes" in said
     assert float(rows_of(said)["advance"][2].rstrip("x")) > 1.2
     (kernel,) = json.loads(lwstune("compare", "--runs", 1, "--json", "--db", db, solver, 23_001).stdout)["kernels"]
