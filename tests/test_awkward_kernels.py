@@ -33,17 +33,15 @@ def problem_of(name):
 
 @pytest.fixture(scope="module")
 def device(queue):
-    return replace(Device.of(queue.device), kind="gpu")
+    """A GPU gets no tiles for so few groups."""
+    return replace(Device.of(queue.device), kind="cpu")
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if not setting(name, "refused")])
 def test_work_items_in_lockstep_give_the_originals_output(queue, device, name):
     problem, kernels = problem_of(name), ProgramCache(queue)
-    tiles = (
-        [Tile((2,)), Tile((4,), merged=True)]
-        if "barrier(" in CASES[name] and setting(name, "local size")
-        else [Tile((4,))]
-    )
+    keeps_groups = "barrier(" in CASES[name] and setting(name, "local size")
+    tiles = [Tile((2,)), Tile((4,), merged=True)] if keeps_groups else [Tile((4,))]
     configs = [problem.adapt(Choice(tile, Constants.ALL).at((16,), Always()), device) for tile in tiles]
     assert all(configs), problem.refusal(device) or problem.space(device).census.excluded
     original, *rewrites = (problem.launches(each, device)[0] for each in (problem.default(device), *configs))
