@@ -173,6 +173,11 @@ def test_what_outlasts_a_launch():
         safety_of(program('printf("%d", s);'))
 
 
+@pytest.mark.parametrize("name", ["__func__", "__PRETTY_FUNCTION__"])
+def test_a_functions_name_would_change_in_a_copy(name):
+    assert name in safety_of(program("a[0] = named(s);", f"int named(int n) {{ return {name}[n]; }}")).unlike_a_copy
+
+
 def test_private_memory_counts_each_call():
     helper = "typedef float3 Row[2 * 2]; float f(int n) { Row rows[2]; return rows[n][n].x; }"
     assert private_bytes(program("local int l[99]; char c[] = {1, 2, 3}; a[0] = f(s) + f(t);", helper)) == 3 + 2 * 128

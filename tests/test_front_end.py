@@ -82,6 +82,8 @@ def test_preprocessing(text, options, expected):
         ("#pragma pack(1)\nkernel void k() {}", (), "pack"),
         ("kernel void other() {}", (), "kernel named k"),
         ("", ("-include", "a.h"), "-include"),
+        ('kernel void k(global int *o) { *o = "\ufffd"[0]; }', (), "not UTF-8"),
+        ("kernel void k(global int *o) { *o = C; }", ("-DC='\ufffd'",), "not UTF-8"),
     ],
 )
 def test_what_cannot_be_followed_has_its_reason(text, options, reason):
@@ -249,6 +251,10 @@ def test_pragmas_and_attributes_are_kept():
     assert "FP_CONTRACT" not in helper
     for kept in ("(16, 4, 1)", "*restrict a", "{\n#pragma OPENCL FP_CONTRACT OFF\n#pragma unroll 2\n", "unroll 4\n"):
         assert kept in kernel
+
+
+def test_a_comment_need_not_be_utf_8():
+    assert parse(source("/* \ufffd */ kernel void k() {} // \ufffd"))
 
 
 def test_an_error_in_another_kernel_is_no_obstacle():

@@ -34,7 +34,9 @@ def is_work_group(name: str) -> bool:
 
 def is_vendors_own(name: str) -> bool:
     """Whether it may tell where a work-item runs, or do anything else."""
-    return name.startswith(("__builtin_amdgcn", "__builtin_IB", "__nvvm", "__spirv", "__ockl", "arm_get_core_id"))
+    return name.startswith(
+        ("__builtin_amdgcn", "__builtin_IB", "__nvvm", "__spirv", "__ockl", "__clc", "arm_get_core_id")
+    )
 
 
 def sees_others(name: str) -> bool:

@@ -10,7 +10,7 @@ from lwstune.compiler.frontend.tree import DeviceConstant, Program
 from lwstune.compiler.frontend.walk import walk
 from lwstune.compiler.untouched import Untouched
 
-_OF_THE_BUILD = ("__FILE__", "__DATE__", "__TIME__", "__TIMESTAMP__")
+_OF_THE_BUILD = ("__FILE__", "__DATE__", "__TIME__", "__TIMESTAMP__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__")
 
 
 class Safety(NamedTuple):

@@ -60,7 +60,7 @@ def _index() -> cindex.Index:
 def compile_text(text: str, arguments: Sequence[str], files: Mapping[str, str] | None = None) -> TranslationUnit:
     """Parses OpenCL C. `files` has the texts of other paths, which need not exist."""
     texts = {MAIN: text, **(files or {})}
-    unsaved = [(path, each.encode(errors="replace")) for path, each in texts.items()]
+    unsaved = [(path, each.encode(errors="surrogatepass")) for path, each in texts.items()]
     try:
         return _index().parse(MAIN, ["-x", "cl", "-ferror-limit=0", "-fbracket-depth=1024", *arguments], unsaved)
     except cindex.TranslationUnitLoadError:

@@ -73,6 +73,9 @@ def parse(variant: Variant, device_macros: DeviceMacros = _no_macros, target: Pa
 def _read(lines: tuple[Line, ...], entry: str, options: tuple[str, ...], target: ParseTarget) -> Program:
     if any("may_alias" in line.text for line in lines):
         raise Untouched("lwstune does not follow its attribute may_alias")
+    # Reading the source put this character in place of bytes that the program's compiler got as they were.
+    if any("\ufffd" in line.text for line in lines):
+        raise Untouched("it has a literal that is not UTF-8")
     reasons = []
     for standard in _standards(options):
         try:
