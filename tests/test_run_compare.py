@@ -24,7 +24,9 @@ pytestmark = [
     pytest.mark.skipif(layer.library() is None, reason="the layer is not built"),
     pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning"),
 ]
-SLOWLY = TWICE.replace("{", "{ for (volatile int n = 0; n < 20000000; n++);")
+# No compiler can drop this loop, as NVIDIA's drops an empty one.
+DELAY = "uint v = a[get_global_id(0)]; for (int n = 0; n < 30000000; n++) v = v * v + n; if (v == 12345) return;"
+SLOWLY = TWICE.replace("{", "{" + DELAY)
 
 
 @pytest.fixture
@@ -125,7 +127,7 @@ for n in range(14):
 
 
 def test_a_kernel_that_cannot_be_tuned_gets_no_advice_to_tune_at_another_size(app, db):
-    printing = SLOWLY.replace("{", '{ if (a[0] < 0) printf("!");')
+    printing = SLOWLY.replace("{", '{ if (a[0] < 0) printf("!");', 1)
     app.write_text(f"{PRELUDE}launch({printing!r}, 'twice', int(sys.argv[1]))")
     assert "run with --tune to" in lwstune("run", "--summary", "--db", db, app, 3).stderr
     reason = rows_of(lwstune("run", "--tune", "--db", db, app, 3).stderr)["twice"][-1]
