@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lwstune.errors import InputError
+from lwstune import InputError
 from lwstune.operators import concatenate, copy, fill_border, logical, pad
 from lwstune.operators.catalog import OPERATORS, parse
 from lwstune.operators.view import dense

@@ -10,8 +10,6 @@ import lwstune
 from commands import lwstune as command
 from commands import python
 from faulty import N, arrays, kernel, require_cpu, statuses
-from lwstune.model.data import ImageLayout
-from lwstune.opencl.images import create_image, image_shape
 
 FOLDER = Path(__file__).parents[1] / "examples"
 EXAMPLES = [path for path in sorted(FOLDER.glob("*.py")) if "rt.tune" in path.read_text()]
@@ -151,30 +149,21 @@ def test_a_required_group_size_is_found_in_the_built_kernel(queue, db):
 
 
 @pytest.mark.parametrize(
-    ("kind", "shape"),
+    ("kind", "shape", "layers", "at"),
     [
-        ("IMAGE1D", (5,)),
-        ("IMAGE1D_ARRAY", (5, 3)),
-        ("IMAGE2D", (5, 1)),
-        ("IMAGE2D_ARRAY", (5, 1, 3)),
-        ("IMAGE3D", (5, 4, 2)),
+        ("image1d", (8,), 0, "i"),
+        ("image1d_array", (8,), 2, "(int2)(i, 1)"),
+        ("image2d", (8, 1), 0, "(int2)(i, 0)"),
+        ("image2d_array", (8, 1), 2, "(int4)(i, 0, 1, 0)"),
     ],
 )
-def test_an_image_has_the_axes_of_its_type(queue, kind, shape):
-    if not queue.device.image_support:
-        pytest.skip("the device has no images")
-    layout = ImageLayout(cl.channel_order.RGBA, cl.channel_type.FLOAT, shape, getattr(cl.mem_object_type, kind))
-    assert image_shape(create_image(queue.context, layout)) == shape
-
-
-@pytest.mark.parametrize(("kind", "layers", "at"), [("image1d", 0, "i"), ("image1d_array", 2, "(int2)(i, 1)")])
-def test_images_of_one_axis(queue, db, kind, layers, at):
+def test_images_of_one_row(queue, db, kind, shape, layers, at):
     if not queue.device.image_support:
         pytest.skip("the device has no images")
     source = f"""kernel void k(read_only {kind}_t src, write_only {kind}_t dst)
     {{ int i = get_global_id(0); write_imagef(dst, {at}, read_imagef(src, {at}) * (BAD && i == 7 ? 3 : 2)); }}"""
     layout = cl.ImageDescriptor()
-    layout.image_type, layout.shape, layout.array_size = getattr(cl.mem_object_type, kind.upper()), (8,), layers
+    layout.image_type, layout.shape, layout.array_size = getattr(cl.mem_object_type, kind.upper()), shape, layers
     form, host = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT), np.arange(64, dtype=np.float32)
     src, dst = (cl.Image(queue.context, cl.mem_flags.COPY_HOST_PTR, form, desc=layout, hostbuf=host) for _ in range(2))
     lwstune.Runtime(queue, db).tune(lwstune.Kernel(source, "k", {"BAD": [0, 1]}, local_sizes=[(4,)]), 8, src, dst)

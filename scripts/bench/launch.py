@@ -20,10 +20,10 @@ SOURCE = """__kernel void add(__global const float *a, __global const float *b, 
 STEPS = """__kernel void add(__global const float *a, __global const float *b, __global float *out, int w, int h)
 {
     int done = 0;
-    float chain = a[0];
-    if (STEP == 1) for (int n = 0; n < 10000; n++) chain = fmin(chain * chain + 2, 3);
+    uint chain = get_global_id(0);
+    if (STEP == 1) for (int n = 0; n < 10000; n++) chain = chain * chain * 2654435761u ^ n;
     while (done < w + h) done += STEP;
-    out[get_global_id(0)] = done + (chain < -9e9f);
+    out[get_global_id(0)] = done + (chain == 0x5eed5eecu);
 }"""
 BATCH, ROUNDS, STORED = 200, 51, 100_000
 IMPORT = """

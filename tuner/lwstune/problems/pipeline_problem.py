@@ -14,6 +14,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from pyopencl import MemoryObjectHolder
 from pyopencl.array import Array
 
 from lwstune.errors import InputError
@@ -38,6 +39,7 @@ from lwstune.search.space import Space
 # Combinations of the shared parameters whose steps are looked at to find the steps' own choices.
 _MOST_SURVEYED = 256
 _MOST_KEPT = 4096
+_MEMORY = Array, MemoryObjectHolder
 
 
 @dataclass
@@ -181,8 +183,7 @@ class PipelineProblem(DeclaredProblem):
             view = view_of(args)
             key: list[object] = []
             scalars: list[Any] = []
-            numbers = {id(getattr(value, "base_data", None)): -1 - number for number, value in enumerate(args)}
-            numbers |= {id(value): number for number, value in enumerate(args)}
+            numbers = {id(value): number for number, value in enumerate(args)}
             try:
                 for condition in conditions:
                     if not condition(view):
@@ -200,10 +201,8 @@ class PipelineProblem(DeclaredProblem):
                             whole = value.whole or value
                             number = numbers.setdefault(id(whole), len(args) + len(key))
                             key += number, whole.shape, value.dtype, value.origin, value.size
-                        elif id(value) in numbers and is_memory(value):
-                            key.append(numbers[id(value)])
-                        elif isinstance(value, Array):  # a slice
-                            key += numbers[id(value.base_data)], value.offset, value.shape
+                        elif isinstance(value, _MEMORY):
+                            key.append(numbers[id(value)] if id(value) in numbers else _place_among(args, value))
                         elif type(value) is ArgumentInfo:  # in a call that was made up, without memory
                             key += value.plain, value.extents
                         else:
@@ -320,6 +319,12 @@ class PipelineProblem(DeclaredProblem):
 def _listed(steps: Callable[..., Any], *args: Any) -> Any:
     given = steps(*args)
     return list(given) if isinstance(given, Iterable) else given
+
+
+def _place_among(args: Sequence[Any], part: Any) -> object:
+    """Says where an array's slice, or its buffer, lies among a call's arguments. Raises ValueError if nowhere."""
+    number = [id(getattr(value, "base_data", None)) for value in args].index(id(getattr(part, "base_data", part)))
+    return (number, part.offset, part.shape) if isinstance(part, Array) else (number,)
 
 
 def _is_empty(size: Any) -> bool:

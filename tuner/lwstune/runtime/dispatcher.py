@@ -46,11 +46,11 @@ class Dispatcher:
 
     def known(self, router: Router, args: Sequence[Any]) -> Dispatch | None:
         """Gives None if there is something to prepare or to tune."""
-        if (router.files and router.files.changed()) or (found := router.find(args)) is None:
+        if router.files.changed() or (found := router.find(args)) is None:
             return None
-        if found[2].source not in _MISSES:
+        if not (router.throttle or router.postponed_until) or found[2].source not in _MISSES:
             return found
-        is_due = _is_due(router, args) if router.throttle else 0 < router.postponed_until <= time.monotonic()
+        is_due = _is_due(router, args) if router.throttle else router.postponed_until <= time.monotonic()
         return None if is_due else found
 
     def prepare(

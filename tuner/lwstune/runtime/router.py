@@ -45,11 +45,13 @@ class Route:
 
     def confirm(self, args: Sequence[Any], asked: Replay | None, answers: Answers) -> Sequence[Any] | None:
         """Gives the scalars that the functions give for the launches; None if they now give other launches."""
-        keys, derived, scalars = [], b"", list[Any]()
+        keys, derived = [], b""
+        scalars: Sequence[Any] = ()
         for replay in self.replays:
             key, scalars = answers if replay is asked else replay(args)
             keys.append(key)
-            derived += b"".join(scalars)
+            if scalars:
+                derived += b"".join(scalars)
         if not self.keys:
             self.keys, self.derived = keys, derived
         # Derived scalars may follow the call's free ones. They may not change for any other cause.
@@ -80,7 +82,9 @@ class Table:
     def needed_scalars(self, args: Sequence[Any]) -> bytes:
         return b"".join([args[number] for number in self._needed])
 
-    def takers(self, args: Sequence[Any]) -> list[Candidate]:
+    def takers(self, args: Sequence[Any]) -> Sequence[Candidate]:
+        if not self._needed:
+            return self.candidates
         if (found := self._by_scalars.get(scalars := self.needed_scalars(args))) is None:
             found = [each for each in self.candidates if each.takes(args)]
             if len(self._by_scalars) >= _MOST_KEPT:
