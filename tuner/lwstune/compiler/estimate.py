@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from lwstune.compiler.analysis.ranges import Access, Ranges
 from lwstune.compiler.choices import Tile
@@ -27,11 +28,7 @@ def in_tiles(size: Size, tile: Tile, local_size: Size, ranges: Ranges, device: D
     accesses = list(ranges.accesses.values())
     repeated = [each for each in accesses if each.in_long_loop]
     if device.kind == "cpu":
-        # In a loop, only lockstep lets a CPU use its vectors, and wide ones need neighbouring memory. Elsewhere too
-        # much depends on its compiler.
-        leaps = any(abs(each.slopes[0]) > each.nbytes for each in repeated)
-        count, width = (16, 4) if leaps else (64, 32)
-        return _near(tile.size, count) * _near(tile.items[0], width) if repeated else math.nan
+        return _on_cpu(tile, local_size, repeated)
     accesses, group = repeated or accesses, math.prod(local_size)
     for_tile = sum(_cost(each, tile, local_size) for each in accesses) + (0 if repeated else _START)
     for_item = for_tile / tile.size + _ARITHMETIC * max(len(accesses), 1)
@@ -52,6 +49,17 @@ def in_groups(tile: Tile, local_size: Size, device: Device) -> float:
         1 + max(math.log2(_WARP / 2 / local_size[0]), 0) / 4 + max(math.log2(2 * _WARP / math.prod(local_size)), 0) / 8
     )
     return _near(tile.size, 4) * narrow
+
+
+def _on_cpu(tile: Tile, local_size: Size, repeated: Sequence[Access]) -> float:
+    if repeated:
+        # In a loop, only lockstep lets a CPU use its vectors, and wide ones need neighbouring memory.
+        count, width = (16, 4) if any(abs(each.slopes[0]) > each.nbytes for each in repeated) else (64, 32)
+        return _near(tile.size, count) * _near(tile.items[0], width)
+    if len(local_size) == 1:
+        return math.nan
+    # Otherwise the driver makes vectors across a wide group, which a tile along x may prevent. A few rows share loads.
+    return _near(tile.size // tile.items[0], 4) * (1 if tile.items[0] == 1 else 1.2) * _near(local_size[0], 128)
 
 
 def _near(count: int, best: int) -> float:
