@@ -20,7 +20,6 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 
-from lwstune.compiler.choices import fallbacks
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Binary
 from lwstune.compiler.frontend.walk import find
@@ -29,6 +28,7 @@ from lwstune.compiler.transforms.instrument import Instrumented
 from lwstune.compiler.transforms.marks import SAMPLES
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
+from lwstune.model.choices import fallbacks
 from lwstune.model.device import Device
 from lwstune.model.guard import Call
 from lwstune.model.launch import Memory, Variant

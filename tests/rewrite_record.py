@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lwstune.compiler.choices import unchanged
+from lwstune.model.choices import unchanged
 from lwstune.model.config import Config
 from lwstune.model.guard import Guard
 from lwstune.model.identity import Origin

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lwstune.compiler.choices import Always, Choice, Constants, Tile
+from lwstune.model.choices import Always, Constants, RewriteChoice, Tile
 from lwstune.model.device import Device
 from lwstune.model.flags import split_words
 from lwstune.model.launch import Memory
@@ -42,7 +42,7 @@ def test_work_items_in_lockstep_give_the_originals_output(queue, device, name):
     problem, kernels = problem_of(name), ProgramCache(queue)
     keeps_groups = "barrier(" in CASES[name] and setting(name, "local size")
     tiles = [Tile((2,)), Tile((4,), merged=True)] if keeps_groups else [Tile((4,))]
-    configs = [problem.adapt(Choice(tile, Constants.ALL).at((16,), Always()), device) for tile in tiles]
+    configs = [problem.adapt(RewriteChoice(tile, Constants.ALL).at((16,), Always()), device) for tile in tiles]
     assert all(configs), problem.refusal(device) or problem.space(device).census.excluded
     original, *rewrites = (problem.launches(each, device)[0] for each in (problem.default(device), *configs))
     expected = outputs(queue, kernels, original)

@@ -18,7 +18,7 @@ from lwstune.model.config import Config
 from lwstune.model.formula import AXES, divided_up, rounded_up
 from lwstune.model.guard import Call, Extents, Guard, Remainders
 from lwstune.model.identity import Origin
-from lwstune.model.launch import Local, Scratch, Variant
+from lwstune.model.launch import Local, ScratchMemory, Variant
 from lwstune.model.record import BOUNDS_CHECKED
 from lwstune.model.rule import Declaration, Rule
 from lwstune.model.size_range import Part
@@ -293,7 +293,7 @@ def test_a_range_gives_the_launch_that_python_chooses(store, compiler):
 
 
 def test_a_range_of_several_steps_gives_each_its_sizes_and_arguments(store):
-    sums = Computed(("*", "x", 4), Scratch(1, 0, "i4"))
+    sums = Computed(("*", "x", 4), ScratchMemory(1, 0, "i4"))
     first = Step(OWN, AXES[:2], None, (Given(0), sums, Computed(("*", "x", "y"), bytes(4))))
     empty = Step(OWN, (("/", "x", 100),), None, ())
     second = Step(OWN._replace(entry="total"), ("x",), (1,), (sums, Computed("y", Local(0)), Given(3)))

@@ -14,7 +14,7 @@ from lwstune.model.data import Binding
 from lwstune.model.device import DeviceKey
 from lwstune.model.formula import AXES, divided_up, evaluate, evaluate_all
 from lwstune.model.guard import Call, Extents, Guard, Remainders
-from lwstune.model.launch import Local, Memory, Sampler, Scratch, Variant
+from lwstune.model.launch import Local, Memory, Sampler, ScratchMemory, Variant
 from lwstune.model.source import Source
 from lwstune.model.step import Computed, Given, Step
 from lwstune.store.packed_rules import packed, rule_fields
@@ -124,8 +124,8 @@ class Generator(random.Random):
             *map(Given, range(len(call.arguments))),
             Computed(self.formula(len(call.size), signed=True), bytes(self.choice([1, 2, 4, 8]))),
             Computed(formula(), Local(1)),
-            Computed(formula(), Scratch(2, 1, "f4")),
-            *(Scratch(1, 300, "i4"), Local(200), Sampler(True, 1, 2), self.randbytes(16), None),
+            Computed(formula(), ScratchMemory(2, 1, "f4")),
+            *(ScratchMemory(1, 300, "i4"), Local(200), Sampler(True, 1, 2), self.randbytes(16), None),
         ]
         arguments = tuple(self.choices(kinds, k=self.randint(0, 5)))
         variant = self.choice([None, *VARIANTS[1:]])
@@ -156,7 +156,7 @@ def argument_text(argument):
             return f"1:0:{len(argument)}:{argument.hex()}"
         case Local(nbytes):
             return f"2:0:{nbytes}:"
-        case Scratch(number, nbytes):
+        case ScratchMemory(number, nbytes):
             return f"3:{number}:{nbytes}:"
         case Sampler():
             return f"4:0:12:{struct.pack('=3I', *argument).hex()}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from lwstune.compiler.choices import Always, Choice, Constants, Tile, describe
+from lwstune.model.choices import Always, Constants, RewriteChoice, Tile, describe
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.guard import Call
@@ -34,7 +34,7 @@ def rule_of(problem, config, device):
 
 
 def config_of(local_size, *items, constants=Constants.ALL):
-    return Choice(Tile(items), constants).at(local_size, Always())
+    return RewriteChoice(Tile(items), constants).at(local_size, Always())
 
 
 def test_a_helper_that_a_macro_makes_sees_the_original_size(queue, device):
@@ -238,7 +238,7 @@ def test_a_kernel_that_cannot_be_copied_still_gets_a_local_size(queue, device):
 
 def test_a_config_says_which_transforms_it_uses():
     assert describe(config_of((32, 4), 4, 2)) == "local size 32x4, 4x2 work-items in lockstep, constants compiled in"
-    choice = Choice(Tile((2,), merged=True), unrolled=8, early_loads=True, all_registers=True)
+    choice = RewriteChoice(Tile((2,), merged=True), unrolled=8, early_loads=True, all_registers=True)
     assert describe(choice.at((64,), Always(accumulators=True))) == (
         "local size 64, 2 work-groups merged, sums kept in registers, loops unrolled (long ones by 8), "
         "loads made ahead of branches, register limit raised, for any size"

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from lwstune.compiler.analysis.places import is_barrier, loads, stores
-from lwstune.compiler.choices import Always, Choice, Constants, Tile, describe
 from lwstune.compiler.frontend.printer import expression_text
 from lwstune.compiler.frontend.tree import Break, Declare, Evaluate, If, Loop
 from lwstune.compiler.frontend.types import size_of
 from lwstune.compiler.frontend.walk import children, find, walk
 from lwstune.compiler.rewriter import Rewriter
+from lwstune.model.choices import Always, Constants, RewriteChoice, Tile, describe
 from lwstune.model.device import Device
 from lwstune.model.launch import Local, Memory
 from lwstune.opencl.front_end import program_of
@@ -46,7 +46,7 @@ def rewritten(queue, device):
     """Gives a rewrite whose output has been compared with the original's."""
 
     def rewrite(problem, *items, strided=False, merged=False, constants=Constants.ALL, **more):
-        choice = Choice(Tile(items, strided, merged), constants, **more)
+        choice = RewriteChoice(Tile(items, strided, merged), constants, **more)
         config = problem.adapt(choice.at((32, 1)[: len(items)], Always()), device)
         result, kernels = problem.rewrite(config, device), ProgramCache(queue)
         assert outputs(queue, kernels, result.launch) == outputs(queue, kernels, result.original)
@@ -60,7 +60,7 @@ def text_of(rewrite):
 
 
 def offered(problem, device):
-    return {Choice.of(config) for config in problem.space(device)}
+    return {RewriteChoice.of(config) for config in problem.space(device)}
 
 
 def main_loop(rewrite):

@@ -31,8 +31,8 @@ from lwstune.capture.capture_file import RecordedLaunch
 from lwstune.capture.representatives import Representative
 from lwstune.capture.winners import checks_of
 from lwstune.compiler.analysis.effects import effects_of
-from lwstune.compiler.choices import describe
 from lwstune.errors import Error
+from lwstune.model.choices import describe
 from lwstune.model.data import Data
 from lwstune.model.launch import Launch
 from lwstune.model.options import Mode, TuneOptions

@@ -24,7 +24,7 @@ void tally_open(const char *folder) {
     if (fstat(file, &status) == 0 && status.st_size == sizeof *mapped)
         mapped = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
-    if (mapped == MAP_FAILED || memcmp(mapped->magic, "LWSTCAP1", sizeof mapped->magic) != 0 || !mapped->timing_period)
+    if (mapped == MAP_FAILED || memcmp(mapped->magic, "LWSTCAP2", sizeof mapped->magic) != 0 || !mapped->timing_period)
         return;
     mapped->processes++;
     tally = mapped;

@@ -40,7 +40,7 @@ MAX_SECONDS, PERCENT_OF_AGE = 0.7, 15  # that a process may spend on them; the s
 UNLIMITED_SECONDS = 3600.0
 
 # These follow layer/tally.h.
-_MAGIC = b"LWSTCAP1"
+_MAGIC = b"LWSTCAP2"
 # The magic, the limits in bytes and in nanoseconds, the bytes saved, the processes, the launches not counted, the
 # nanoseconds that saving took, MAX_SIZES, PERCENT_OF_AGE, the timing period, and the nanoseconds of cached builds.
 _HEADER = struct.Struct("=8s10Q168x")

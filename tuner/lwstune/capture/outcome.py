@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from lwstune.capture.capture_file import RecordedLaunch, total_seconds
 from lwstune.capture.winners import WinnerLookup, checks_of
-from lwstune.compiler.choices import describe
+from lwstune.model.choices import describe
 from lwstune.model.config import size_text
 from lwstune.model.device import DeviceKey
 from lwstune.model.guard import nearby_sizes

@@ -13,7 +13,6 @@ from lwstune.compiler.analysis.parameters import parameters_of
 from lwstune.compiler.analysis.private_memory import private_bytes
 from lwstune.compiler.analysis.ranges import Geometry, Ranges
 from lwstune.compiler.analysis.safety import Safety, safety_of
-from lwstune.compiler.choices import Constants
 from lwstune.compiler.frontend.tree import Builtin, Declare, Expression, Program, Symbol
 from lwstune.compiler.frontend.types import Opaque, Pointer
 from lwstune.compiler.frontend.walk import find
@@ -28,6 +27,7 @@ from lwstune.compiler.transforms.lockstep import can_run_in_lockstep
 from lwstune.compiler.transforms.nodes import with_body
 from lwstune.compiler.transforms.pointers import ALIGNMENT
 from lwstune.compiler.untouched import Untouched
+from lwstune.model.choices import Constants
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
 from lwstune.model.formula import AXES

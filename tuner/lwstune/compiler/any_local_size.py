@@ -7,13 +7,13 @@ from functools import lru_cache
 
 from lwstune.compiler.analysis.ranges import Geometry
 from lwstune.compiler.analysis.safety import safety_of
-from lwstune.compiler.choices import Tile
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Program
 from lwstune.compiler.rewrite import Rewrite, any_size, size_arguments, size_t_of
 from lwstune.compiler.transforms.inline import inlined
 from lwstune.compiler.transforms.tiles import tiled_for_any_size
 from lwstune.compiler.untouched import Untouched
+from lwstune.model.choices import Tile
 from lwstune.model.config import Size
 from lwstune.model.device import Device
 from lwstune.model.formula import AXES, rounded_up

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from lwstune.compiler.analysis.ranges import Access, Ranges
-from lwstune.compiler.choices import Tile
+from lwstune.model.choices import Tile
 from lwstune.model.config import Size, on_three_axes
 from lwstune.model.device import Device
 

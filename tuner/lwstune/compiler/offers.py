@@ -9,11 +9,11 @@ from functools import cached_property
 
 from lwstune.compiler import shapes
 from lwstune.compiler.analysed import STACK_BYTES, AnalysedLaunch
-from lwstune.compiler.choices import Choice, Tile, unchanged
 from lwstune.compiler.frontend.tree import Builtin
 from lwstune.compiler.frontend.walk import find
 from lwstune.compiler.transforms.groups import local_bytes, new_local_size
 from lwstune.compiler.transforms.tiles import STRIDE
+from lwstune.model.choices import RewriteChoice, Tile, unchanged
 from lwstune.model.config import Config, Size
 from lwstune.model.device import Device
 from lwstune.model.launch import Local
@@ -33,18 +33,18 @@ class Offers:
         self.has_register_limit = known.device.key.platform.startswith("NVIDIA")
 
     @cached_property
-    def choices(self) -> list[Choice]:
+    def choices(self) -> list[RewriteChoice]:
         levels, tiles = self._known.levels, self._tiles()
         few = tiles[:3:2]  # one work-item alone, and a small tile
         # Constants do harm only where they change the rounding, so otherwise few tiles are tried without them.
         needs_few = len(levels) > 2 or (len(levels) == 2 and not self._constants_meet_floats)
         found = [
-            self._likeliest(Choice(tile, level))
+            self._likeliest(RewriteChoice(tile, level))
             for level in levels
             for tile in (few if needs_few and not level else tiles)
         ]
         # Unrolling and early loads can do harm too.
-        found += [Choice(tile, levels[0]) for tile in few]
+        found += [RewriteChoice(tile, levels[0]) for tile in few]
         if found[0].all_registers:
             found.append(found[0]._replace(unrolled=max(found[0].unrolled // 4, 1)))
         return list(dict.fromkeys(found))
@@ -57,7 +57,7 @@ class Offers:
         gains_less = in_groups or (self._device.kind == "cpu" and not has_long_loop)
         return [each for each in tiles if shapes.builds_in_time(each, self._weight, gains_less=gains_less)]
 
-    def _likeliest(self, choice: Choice) -> Choice:
+    def _likeliest(self, choice: RewriteChoice) -> RewriteChoice:
         """With the further transforms that tend to pay for this kernel and tile."""
         if self._known.keeps_its_launch:
             return choice

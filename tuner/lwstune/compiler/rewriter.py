@@ -9,13 +9,13 @@ from functools import cache
 
 from lwstune.compiler import estimate, shapes
 from lwstune.compiler.analysed import AnalysedLaunch
-from lwstune.compiler.choices import Choice, Constants, unchanged
 from lwstune.compiler.frontend.printer import variant_of
 from lwstune.compiler.frontend.tree import Program
 from lwstune.compiler.offers import UNUSED_LOCAL, Offers
 from lwstune.compiler.rewrite import Rewrite, any_size, size_arguments
 from lwstune.compiler.transforms.tiles import STRIDE
 from lwstune.compiler.untouched import Untouched
+from lwstune.model.choices import Constants, RewriteChoice, unchanged
 from lwstune.model.config import Config, Size
 from lwstune.model.data import Binding
 from lwstune.model.device import Device
@@ -76,11 +76,11 @@ class Rewriter:
         """The work-items that a config launches, over those that it needs."""
         if self._known.keeps_groups:
             return 1.0
-        return shapes.waste(self._size, Choice.of(config).tile, config.local_size or ())
+        return shapes.waste(self._size, RewriteChoice.of(config).tile, config.local_size or ())
 
     def estimate(self, config: Config) -> float:
         """A guess at a config's time, in a unit of its own; NaN if there is none."""
-        (tile, constants, *_), local_size = Choice.of(config), config.local_size
+        (tile, constants, *_), local_size = RewriteChoice.of(config), config.local_size
         if not local_size or self._known.no_rewrite:
             return math.nan
         if self._known.keeps_groups:
@@ -101,7 +101,7 @@ class Rewriter:
             return None
         if config["constants"] not in list(Constants) or not all(type(each) is int for each in config.params.values()):
             return None
-        choice, local_size = Choice.of(config), config.local_size
+        choice, local_size = RewriteChoice.of(config), config.local_size
         if choice.constants not in self._known.levels:
             choice = choice._replace(constants=self._known.levels[0])
         tile, early_loads = (
@@ -123,7 +123,7 @@ class Rewriter:
 
     def rewrite(self, config: Config) -> Rewrite:
         """`config` is a valid one other than the default."""
-        launch, choice, local_size = self._launch, Choice.of(config), config.local_size
+        launch, choice, local_size = self._launch, RewriteChoice.of(config), config.local_size
         axes, arguments = AXES[: len(self._size)], list[StepArgument](all_given(len(launch.arguments)))
         span = tuple(math.prod(pair) for pair in zip(choice.tile.items, local_size or choice.tile.items, strict=True))
         if not config["rewritten"]:
@@ -144,10 +144,10 @@ class Rewriter:
             step = Step(variant, rounded_up(sizes, local_size), local_size, tuple(arguments))
         return Rewrite(launch, program, self._known.guard(kernel), step, span)
 
-    def _config(self, choice: Choice, local_size: Size | None) -> Config:
+    def _config(self, choice: RewriteChoice, local_size: Size | None) -> Config:
         return choice.at(local_size, self._known.most_specialised.always)
 
-    def _write(self, choice: Choice) -> tuple[Program, Variant, Size | None]:
+    def _write(self, choice: RewriteChoice) -> tuple[Program, Variant, Size | None]:
         kernel = self._known.specialised(choice.constants)
         program, needed = (kernel.program, None) if self._known.keeps_its_launch else kernel.written(choice)
         return program, variant_of(program), needed

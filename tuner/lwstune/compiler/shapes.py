@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from operator import floordiv, gt, le, mod, mul
 
-from lwstune.compiler.choices import Tile
 from lwstune.compiler.transforms.tiles import MOST_IN_LOCKSTEP, STRIDE, tiles_along
+from lwstune.model.choices import Tile
 from lwstune.model.config import Size
 from lwstune.model.device import Device
 from lwstune.model.launch import round_up

@@ -8,7 +8,6 @@ from functools import cached_property
 
 from lwstune.compiler.analysis.ranges import Geometry, Ranges
 from lwstune.compiler.analysis.variation import Axes
-from lwstune.compiler.choices import Always, Choice
 from lwstune.compiler.frontend.tree import Block, Expression, Program, Symbol
 from lwstune.compiler.frontend.types import Type
 from lwstune.compiler.frontend.walk import same
@@ -21,6 +20,7 @@ from lwstune.compiler.transforms.nodes import kernel_parts, with_body
 from lwstune.compiler.transforms.pointers import with_separate_buffers
 from lwstune.compiler.transforms.tiles import tiled_for_any_size, tiled_for_one_size, tiled_up_to
 from lwstune.compiler.transforms.unroll import loops_to_unroll, unrolled, with_all_registers
+from lwstune.model.choices import Always, RewriteChoice
 from lwstune.model.config import Size
 
 
@@ -87,7 +87,7 @@ class Specialised:
     def local_memory(self) -> dict[Symbol, Axes]:
         return local_variation(self.program, len(self.geometry.size))
 
-    def written(self, choice: Choice) -> tuple[Program, Size | None]:
+    def written(self, choice: RewriteChoice) -> tuple[Program, Size | None]:
         """The rewrite. Where independent work-items have a fixed size, it also gives the global size that it needs."""
         shared, work = kernel_parts(self.program)
         tile, interior = choice.tile, None

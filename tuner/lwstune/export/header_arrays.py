@@ -10,7 +10,7 @@ from pathlib import PurePath
 from lwstune.export.c_text import LONGEST_STRING, Table, braced, c_digest, c_pieces, c_string, encoded
 from lwstune.model.config import Size, define_lines, macro_text, on_three_axes
 from lwstune.model.device import BUILD_VARIABLES
-from lwstune.model.launch import Local, Sampler, Scratch, Variant
+from lwstune.model.launch import Local, Sampler, ScratchMemory, Variant
 from lwstune.model.rule import Rule
 from lwstune.model.step import Computed, Given, Step, StepArgument
 from lwstune.store.packed_rules import packed_conditions, packed_sampler, packed_steps
@@ -149,7 +149,7 @@ class HeaderArrays:
         match argument:
             case Given():
                 return braced(["LWSTUNE_CALLERS", argument.number, 0, "NULL"])
-            case Scratch():
+            case ScratchMemory():
                 return braced(["LWSTUNE_SCRATCH", argument.number, argument.nbytes, "NULL"])
             case Local():
                 return braced(["LWSTUNE_LOCAL", 0, argument.nbytes, "NULL"])

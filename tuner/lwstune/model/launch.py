@@ -37,7 +37,7 @@ class Local(NamedTuple):
     nbytes: int
 
 
-class Scratch(NamedTuple):
+class ScratchMemory(NamedTuple):
     """A temporary buffer of a pipeline. The launches of one config that name the same number share it."""
 
     number: int
@@ -48,7 +48,7 @@ class Scratch(NamedTuple):
 class Slice(NamedTuple):
     """A part of a buffer, which a pipeline's step gets as a sub-buffer."""
 
-    whole: Memory | Scratch
+    whole: Memory | ScratchMemory
     origin: int
     nbytes: int
 
@@ -60,7 +60,7 @@ class Sampler(NamedTuple):
 
 
 # Bytes are a scalar, vector or struct passed by value; None is a null pointer.
-Argument = Memory | Scratch | Slice | Local | Sampler | bytes | None
+Argument = Memory | ScratchMemory | Slice | Local | Sampler | bytes | None
 
 
 class Launch(NamedTuple):

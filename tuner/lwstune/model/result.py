@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from lwstune.model.choices import config_text
 from lwstune.model.config import Config, Size, Value
 from lwstune.model.counts import Counts as Counts
 
@@ -75,7 +76,7 @@ class Result:
 
     @property
     def headline(self) -> str:
-        return f"{self.config_id}: {self.config}, {self.time_us:.1f} us, {self.speedup:.2f}x the default"
+        return f"{self.config_id}: {config_text(self.config)}, {self.time_us:.1f} us, {self.speedup:.2f}x the default"
 
     def __str__(self) -> str:
         details = [f"configs: {self.counts}", *self.counts.notes()] if self.counts else []

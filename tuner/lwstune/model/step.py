@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lwstune.model.config import Size
 from lwstune.model.formula import Formula, evaluate, evaluate_all
-from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Slice, Variant
+from lwstune.model.launch import Argument, Launch, Local, Sampler, ScratchMemory, Slice, Variant
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +25,17 @@ class Computed:
     """An argument that follows from the size: an integer as wide as `like`, or that many bytes of such memory."""
 
     formula: Formula
-    like: bytes | Local | Scratch
+    like: bytes | Local | ScratchMemory
 
-    def at(self, size: Size) -> bytes | Local | Scratch:
+    def at(self, size: Size) -> bytes | Local | ScratchMemory:
         value: int = evaluate(self.formula, size)
         like = self.like
         if isinstance(like, bytes):
             return (value % (1 << 8 * len(like))).to_bytes(len(like), sys.byteorder)
-        return Local(value) if isinstance(like, Local) else Scratch(like.number, value, like.dtype)
+        return Local(value) if isinstance(like, Local) else ScratchMemory(like.number, value, like.dtype)
 
 
-StepArgument = Given | Computed | Scratch | Slice | Local | Sampler | bytes | None
+StepArgument = Given | Computed | ScratchMemory | Slice | Local | Sampler | bytes | None
 
 
 class Step(NamedTuple):

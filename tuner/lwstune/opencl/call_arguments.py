@@ -13,7 +13,7 @@ import pyopencl.array as cla  # another thread may be half way through importing
 
 from lwstune.errors import InputError
 from lwstune.model.identity import Scalar
-from lwstune.model.launch import Argument, Local, Memory, Sampler, Scratch, Slice
+from lwstune.model.launch import Argument, Local, Memory, Sampler, ScratchMemory, Slice
 from lwstune.opencl.images import image_shape
 
 _EXTENT = re.compile(r"(^|(?<=[xs]))-?\d+")
@@ -44,7 +44,7 @@ def plain(index: int, value: Any) -> Argument:
     raise InputError(f"argument {index} has the type {type(value).__name__}; {remedy}")
 
 
-def derived(index: int, value: Any) -> Local | Scratch | Slice | Sampler | bytes | None:
+def derived(index: int, value: Any) -> Local | ScratchMemory | Slice | Sampler | bytes | None:
     """Does the same for what a function of the config gave for an argument."""
     if isinstance(argument := plain(index, value), Memory):
         raise InputError(f"the function for argument {index} gave device memory; only LocalMemory and scalars can vary")

@@ -15,7 +15,7 @@ from pyopencl.array import Array
 
 from lwstune.errors import Error, InputError
 from lwstune.model.config import Config, Size, on_three_axes
-from lwstune.model.launch import Argument, Local, Memory, Scratch, Slice
+from lwstune.model.launch import Argument, Local, Memory, ScratchMemory, Slice
 from lwstune.opencl.call_arguments import is_contiguous, plain
 from lwstune.opencl.images import image_shape
 from lwstune.problems.declarations import is_list, require
@@ -63,7 +63,7 @@ class ArgumentInfo:
             raise InputError("a step can take a slice only of a contiguous array; pass the view as an argument")
         origin, shape = slice_of(self.shape, self._dtype, index)
         whole, start = self.plain[:2] if isinstance(self.plain, Slice) else (self.plain, 0)
-        assert isinstance(whole, Memory | Scratch)
+        assert isinstance(whole, Memory | ScratchMemory)
         part = Slice(whole, start + origin, math.prod(shape) * self._dtype.itemsize)
         return ArgumentInfo(part, shape, self._dtype, len(shape))
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lwstune.compiler.choices import PARAMETERS
 from lwstune.errors import InputError
+from lwstune.model.choices import PARAMETERS
 from lwstune.model.config import Value, macro_text
 from lwstune.model.source import Source
 from lwstune.problems import declarations

@@ -266,7 +266,9 @@ class PipelineProblem(DeclaredProblem):
 
         def has_room(config: Config) -> bool:
             wholes = (each.whole if isinstance(each, Slice) else each for each in self._memory_of(config))
-            return all(each.nbytes <= device.max_allocation for each in wholes if isinstance(each, launch.Scratch))
+            return all(
+                each.nbytes <= device.max_allocation for each in wholes if isinstance(each, launch.ScratchMemory)
+            )
 
         def has_aligned_slices(config: Config) -> bool:
             return not any(type(each) is Slice and each.origin % self.alignment for each in self._memory_of(config))
@@ -339,6 +341,6 @@ def _scratch_info(scratch: Scratch, known: dict[int, ArgumentInfo]) -> ArgumentI
     if id(scratch) not in known:
         dtype, shape = scratch.dtype, scratch.shape
         # OpenCL has no empty buffers.
-        plain = launch.Scratch(len(known), scratch.nbytes or dtype.itemsize, dtype.str[1:])
+        plain = launch.ScratchMemory(len(known), scratch.nbytes or dtype.itemsize, dtype.str[1:])
         known[id(scratch)] = ArgumentInfo(plain, shape, dtype, len(shape))
     return known[id(scratch)]

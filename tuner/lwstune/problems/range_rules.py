@@ -18,7 +18,7 @@ from lwstune.model.config import Config, Size, define_lines
 from lwstune.model.device import Device
 from lwstune.model.formula import AXES, Formula
 from lwstune.model.guard import Guard, Remainders
-from lwstune.model.launch import Local, Scratch, round_up
+from lwstune.model.launch import Local, ScratchMemory, round_up
 from lwstune.model.rule import Rule
 from lwstune.model.size_range import Coverage, MeasuredSize
 from lwstune.model.step import Computed, Step
@@ -185,7 +185,11 @@ def _without_numbers(step: Step) -> object:
     assert step.variant
     source, entry, defines = step.variant
     arguments = tuple(
-        len(each) if isinstance(each, bytes) else each._replace(nbytes=0) if isinstance(each, Local | Scratch) else each
+        len(each)
+        if isinstance(each, bytes)
+        else each._replace(nbytes=0)
+        if isinstance(each, Local | ScratchMemory)
+        else each
         for each in step.arguments
     )
     return source.digest, entry, define_lines(defines), len(step.global_size), step.local_size, arguments

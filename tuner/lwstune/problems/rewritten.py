@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from lwstune.compiler.choices import PARAMETERS, fallbacks, unchanged
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import InputError, TuningError
+from lwstune.model.choices import PARAMETERS, fallbacks, unchanged
 from lwstune.model.config import Config, Value, params_text
 from lwstune.model.device import Device
 from lwstune.model.identity import Identity, Scalar

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from lwstune.compiler.choices import PARAMETERS
+from lwstune.model.choices import PARAMETERS, is_of_rewriter
 from lwstune.model.config import Config
 from lwstune.model.counts import Counts
 from lwstune.model.record import Evidence
@@ -19,7 +19,7 @@ from lwstune.report.codes import Codes, tuples
 from lwstune.report.launches import Launches
 from lwstune.search.importance import importances_of
 from lwstune.store.codec import parse_size
-from lwstune.store.labels import config_label, is_of_pipeline, is_of_rewriter, spelled_params
+from lwstune.store.labels import config_label, is_of_pipeline, spelled_params
 
 MOST_ANALYSED_PROBLEMS, MOST_ANALYSED_TRIALS = 1_000, 100_000  # for importances
 MOST_REASONS = 20  # for one problem

@@ -26,7 +26,7 @@ from lwstune.runtime.misses import Misses
 from lwstune.runtime.offers import Offer, offers
 from lwstune.runtime.range_matcher import RangeMatcher, kinds_and_extents
 from lwstune.runtime.results import Results
-from lwstune.runtime.router import Candidate, Dispatch, Route, Router, Table
+from lwstune.runtime.router import Candidate, Candidates, Dispatch, Route, Router
 from lwstune.runtime.routes import Routes
 from lwstune.runtime.throttle import Throttle
 from lwstune.tuning.problem import Problem, Scope
@@ -140,10 +140,10 @@ class Dispatcher:
             if each.route and each.route.launches == (found[0], found[2]) and each.offer.rule and each.offer.rule.steps:
                 matcher.learn(problem.size, args, each, router)
 
-    def _table(self, problem: DeclaredProblem, args: Sequence[Any], *, is_whole: bool, reason: str = "") -> Table:
+    def _table(self, problem: DeclaredProblem, args: Sequence[Any], *, is_whole: bool, reason: str = "") -> Candidates:
         """Lists the candidates. Unless the table `is_whole`, it ends at the first that takes this call."""
         if problem.config_id in self._choices.pins:
-            return Table([self._pinned(problem, args)])
+            return Candidates([self._pinned(problem, args)])
         arguments = [binding_of(value) for value in args]
         extents = [each.extents if type(each) is ArgumentInfo else None for each in problem.args]
         call = Call(self._programs.device.key, problem.program, problem.name, problem.size, arguments, extents=extents)
@@ -156,7 +156,7 @@ class Dispatcher:
                     candidates.append(Candidate(offer._replace(reason=reason or offer.reason), []))
                 if not is_whole and candidates[-1].takes(args):
                     break
-        return Table(candidates)
+        return Candidates(candidates)
 
     def _pinned(self, problem: DeclaredProblem, args: Sequence[Any]) -> Candidate:
         """Makes the rule that tuning would have made for the pinned config."""

@@ -29,7 +29,7 @@ from lwstune.opencl.programs import remember
 from lwstune.problems.config_view import extents_of, quick_views
 from lwstune.problems.kernel_problem import KernelProblem
 from lwstune.problems.replay import REFUSED, kernel_replay, note_answers, note_argument
-from lwstune.runtime.router import Candidate, Dispatch, Route, Router, Table
+from lwstune.runtime.router import Candidate, Candidates, Dispatch, Route, Router
 from lwstune.runtime.routes import ignores_free_scalars
 
 _MOST_KEPT = 4096
@@ -112,7 +112,7 @@ class RangeMatcher:
                 return None
             derived = route.confirm(args, None, REFUSED) or ()
         router, needs = Router(config_id, example.files), [(n, args[n].tobytes()) for n, _ in served.needs]
-        router.start_with(Table([Candidate(served.offer, needs, route)]), route)
+        router.start_with(Candidates([Candidate(served.offer, needs, route)]), route)
         return router, (call, derived, launches[1])
 
     def _rules(self, size_range: SizeRange, size: Size) -> list[Rule]:

@@ -69,7 +69,7 @@ class Candidate:
         return all(args[number].tobytes() == value for number, value in self.needs)
 
 
-class Table:
+class Candidates:
     """The candidates in their order. Which of them take a call is worked out once for each setting of its scalars."""
 
     __slots__ = ("_by_scalars", "_needed", "candidates")
@@ -103,16 +103,16 @@ class Router:
         self.throttle: Throttle | None = None  # where a call without a rule of its own is tuned
         self.postponed_until = 0.0  # where it waits for a check of other devices' winners
         self.only: Dispatch | None = None  # where there is nothing to look at
-        self._tables: dict[object, Table] = {}
+        self._tables: dict[object, Candidates] = {}
         self._replay: Replay | None = None
 
-    def table(self, args: Sequence[Any]) -> Table | None:
+    def table(self, args: Sequence[Any]) -> Candidates | None:
         return self._tables.get(self._replay and self._replay(args)[0])
 
-    def set_table(self, args: Sequence[Any], table: Table) -> None:
+    def set_table(self, args: Sequence[Any], table: Candidates) -> None:
         remember(self._tables, self._replay and self._replay(args)[0], table, _MOST_KEPT)
 
-    def start_with(self, table: Table, route: Route) -> None:
+    def start_with(self, table: Candidates, route: Route) -> None:
         """Makes this the only table. If one of its confirmed routes asks functions, their answer is its key."""
         self._replay = route.replays[0] if route.replays else None
         self._tables = {route.keys[0] if route.replays else None: table}
@@ -147,6 +147,6 @@ class Router:
         return None
 
 
-def _needs_scalars_for(chosen: Candidate, table: Table) -> bool:
+def _needs_scalars_for(chosen: Candidate, table: Candidates) -> bool:
     """Whether a call's scalars have a say in that it ends at this candidate."""
     return bool(next(each for each in table.candidates if each.needs or each is chosen).needs)

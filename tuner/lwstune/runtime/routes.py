@@ -8,8 +8,8 @@ from typing import Any
 
 import pyopencl as cl
 
-from lwstune.compiler.choices import unchanged
 from lwstune.errors import InputError, KernelError
+from lwstune.model.choices import unchanged
 from lwstune.model.config import Config, define_lines
 from lwstune.model.device import Device, DeviceKey
 from lwstune.model.formula import evaluate_all

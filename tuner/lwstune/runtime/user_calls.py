@@ -12,7 +12,7 @@ from pyopencl.array import Array
 from lwstune.errors import InputError, KernelError
 from lwstune.model.config import Size, define_lines
 from lwstune.model.formula import evaluate_all
-from lwstune.model.launch import Argument, Launch, Local, Sampler, Scratch, Slice, Variant
+from lwstune.model.launch import Argument, Launch, Local, Sampler, ScratchMemory, Slice, Variant
 from lwstune.model.step import Computed, Given, Step, StepArgument
 from lwstune.opencl import call_arguments as arguments
 from lwstune.opencl.arguments import require_count, scalar_setter
@@ -28,7 +28,7 @@ class ScratchBuffers:
         self._buffers: dict[int, tuple[int, cl.Buffer]] = {}
         self.events: list[cl.Event] = []  # as an array's, so that pipelines take turns on an out-of-order queue
 
-    def get(self, scratch: Scratch) -> cl.Buffer:
+    def get(self, scratch: ScratchMemory) -> cl.Buffer:
         held = self._buffers.get(scratch.number)
         if held is None or held[0] < scratch.nbytes:
             try:
@@ -53,7 +53,7 @@ class PreparedSteps:
         self.latest: list[cl.Event] = []
         derived = -sum(type(each) is bytes for step in steps for each in step.arguments)
         self.is_plain = not derived
-        self.has_scratch = any(type(each) in (Scratch, Slice) for step in steps for each in step.arguments)
+        self.has_scratch = any(type(each) in (ScratchMemory, Slice) for step in steps for each in step.arguments)
         for place, (variant, _, local_size, step_arguments, _) in enumerate(steps):
             assert variant
             kernel = programs.kernel(variant, place)
@@ -119,10 +119,12 @@ class UserCall(Launcher):
                     values[index] = memory
         for each in self._own:
             if type(each) is Slice:
-                whole = self._buffers.get(each.whole) if type(each.whole) is Scratch else values[each.whole.number]
+                whole = (
+                    self._buffers.get(each.whole) if type(each.whole) is ScratchMemory else values[each.whole.number]
+                )
                 values.append(_sub_buffer(whole, each))
             else:
-                values.append(self._buffers.get(each) if type(each) is Scratch else each)
+                values.append(self._buffers.get(each) if type(each) is ScratchMemory else each)
         if self._prepared.has_scratch:
             event_lists.append(self._buffers.events)
         values += *wholes, *derived

@@ -7,24 +7,18 @@ import struct
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from lwstune.compiler import choices
+from lwstune.model import choices
 from lwstune.model.config import Config, Value, params_text
 from lwstune.model.identity import Scalar
 from lwstune.store.codec import parse_scalars
 
 _STEP_AXES = (".local_x", ".local_y", ".local_z")
-# The last is missing from configs of format 2, whose parameters meant other transforms.
-_OF_REWRITER = {"rewritten", "constants", "merged"}
 _FLOAT_FORMATS = {"f2": "e", "f4": "f", "f8": "d"}
 
 
 def is_of_pipeline(params: Iterable[str]) -> bool:
     """A pipeline's config names its steps' parameters as "step.name", and has no local size of its own."""
     return any("." in name for name in params)
-
-
-def is_of_rewriter(params: Iterable[str]) -> bool:
-    return _OF_REWRITER.issubset(params)
 
 
 def spelled_params(params: Mapping[str, Value]) -> dict[str, Value]:
@@ -37,10 +31,10 @@ def config_label(config: Config) -> str:
     params = config.params
     if is_of_pipeline(params):
         return params_text(spelled_params(params))
-    if is_of_rewriter(params):
-        own = params_text({name: value for name, value in params.items() if name not in choices.PARAMETERS})
-        return ", ".join(filter(None, [own, choices.describe(config)]))
-    return str(config) if config.local_size else ", ".join(filter(None, ["driver's size", params_text(params)]))
+    is_spelled = config.local_size or choices.is_of_rewriter(params)
+    return (
+        choices.config_text(config) if is_spelled else ", ".join(filter(None, ["driver's size", params_text(params)]))
+    )
 
 
 @lru_cache(4096)

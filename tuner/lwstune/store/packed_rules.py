@@ -34,7 +34,7 @@ from enum import IntEnum
 from lwstune.model.config import Size
 from lwstune.model.formula import AXES, Formula
 from lwstune.model.guard import Guard, Remainders
-from lwstune.model.launch import Local, Sampler, Scratch, Variant
+from lwstune.model.launch import Local, Sampler, ScratchMemory, Variant
 from lwstune.model.step import Computed, Given, Step, StepArgument
 
 Field = int | str | bytes
@@ -143,11 +143,11 @@ def _argument(argument: StepArgument) -> list[Field]:
             return [ArgumentCode.VALUE, argument]
         case Computed(formula, bytes() as like):
             return [ArgumentCode.INTEGER, len(like), *_formulas([formula])]
-        case Computed(formula, Scratch(number)):
+        case Computed(formula, ScratchMemory(number)):
             return [ArgumentCode.SCRATCH, number, *_formulas([formula])]
         case Computed(formula):
             return [ArgumentCode.LOCAL, *_formulas([formula])]
-        case Local() | Scratch():
+        case Local() | ScratchMemory():
             return _argument(Computed(argument.nbytes, argument))
         case Sampler():
             return [ArgumentCode.SAMPLER, packed_sampler(argument)]

@@ -8,7 +8,7 @@ from typing import Any
 from lwstune.model.device import DeviceKey
 from lwstune.model.guard import Extents, Guard, Remainders
 from lwstune.model.identity import Scalar
-from lwstune.model.launch import Launch, Local, Memory, Sampler, Scratch, Slice, Variant
+from lwstune.model.launch import Launch, Local, Memory, Sampler, ScratchMemory, Slice, Variant
 from lwstune.model.rule import Declaration, Rule
 from lwstune.model.source import Source
 from lwstune.model.step import Computed, Given, Step
@@ -16,9 +16,8 @@ from lwstune.store import codec
 
 SourceReader = Callable[[str], Source]
 
-_ARGUMENT_KINDS: dict[str, Callable[..., Any]] = {
-    kind.__name__.lower(): kind for kind in (Memory, Scratch, Local, Sampler, Given)
-}
+_KIND_NAMES = {Memory: "memory", ScratchMemory: "scratch", Local: "local", Sampler: "sampler", Given: "given"}
+_ARGUMENT_KINDS: dict[str, Callable[..., Any]] = {name: kind for kind, name in _KIND_NAMES.items()}
 
 
 def plain_rule(rule: Rule) -> dict[str, Any]:
@@ -116,7 +115,7 @@ def _plain_argument(argument: Any) -> object:
             return ["slice", _plain_argument(whole), origin, nbytes]
         case Computed(formula, like):
             return ["computed", formula, _plain_argument(like)]
-    return [type(argument).__name__.lower(), *argument]
+    return [_KIND_NAMES[type(argument)], *argument]
 
 
 def _parse_argument(plain: Any) -> Any:

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from lwstune.model.config import define_lines, size_text
 from lwstune.model.formula import evaluate_all
-from lwstune.model.launch import Argument, Launch, Local, Memory, Scratch
+from lwstune.model.launch import Argument, Launch, Local, Memory, ScratchMemory
 from lwstune.model.record import Evidence
 from lwstune.store.codec import parse_size
 
@@ -54,7 +54,7 @@ def _argument_text(argument: Argument) -> str:
     match argument:
         case Memory(number):
             return f"buffer {number}"
-        case Scratch(number, nbytes):
+        case ScratchMemory(number, nbytes):
             return f"scratch buffer {number} of {nbytes} bytes"
         case Local(nbytes):
             return f"{nbytes} local bytes"

@@ -20,7 +20,7 @@ from lwstune.compiler.frontend.walk import find
 from lwstune.compiler.untouched import Untouched
 from lwstune.errors import KernelError
 from lwstune.model.config import Size
-from lwstune.model.launch import Launch, Local, Memory, Scratch, Slice
+from lwstune.model.launch import Launch, Local, Memory, ScratchMemory, Slice
 from lwstune.model.result import Status
 from lwstune.model.uses import Use
 from lwstune.opencl.front_end import program_of
@@ -97,7 +97,7 @@ def _overruns(checker: OutputChecker, launches: Launches, number: int, space: Sp
     program, nbytes = _parsed(checker, launch), dict[int, int]()
     for index, (declared, each) in enumerate(zip(program.kernel.parameters, launch.arguments, strict=False)):
         is_in_space = isinstance(declared.type, Pointer) and declared.type.space == space
-        if is_in_space and isinstance(each, Local | Scratch | Slice | Memory):
+        if is_in_space and isinstance(each, Local | ScratchMemory | Slice | Memory):
             nbytes[index] = checker.data.bindings[each.number].nbytes if isinstance(each, Memory) else each.nbytes
     with_checks = bounds_checked(program, nbytes, space)
     if with_checks is None:

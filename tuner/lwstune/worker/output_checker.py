@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from lwstune.errors import KernelError
 from lwstune.model.data import Binding, Data, Region
-from lwstune.model.launch import Argument, Launch, Memory, Scratch, Slice
+from lwstune.model.launch import Argument, Launch, Memory, ScratchMemory, Slice
 from lwstune.model.result import Status
 from lwstune.opencl.arguments import set_arguments
 from lwstune.worker.canary_buffer import CanaryBuffer
@@ -44,7 +44,7 @@ class OutputChecker:
         self.buffers = [CanaryBuffer(instruments, number, region) for number, region in enumerate(data.regions)]
         self.outputs: dict[CanaryBuffer, Output] = {}
         self.memories: list[Any] = [self.buffers[binding.region].memory(binding) for binding in data.bindings]
-        self._scratch: dict[Scratch, CanaryBuffer] = {}
+        self._scratch: dict[ScratchMemory, CanaryBuffer] = {}
         self._samplers: list[cl.Sampler] = []
         self._altered: set[CanaryBuffer] = set()  # those that do not start with the caller's content
         self._other_answer = False
@@ -294,7 +294,7 @@ class OutputChecker:
         """The launches' arguments and the memory that they number. Only one config's scratch buffers are kept."""
         given = dict.fromkeys(each for launch in launches for each in launch.arguments)
         wholes = (each.whole if isinstance(each, Slice) else each for each in given)
-        wanted = dict.fromkeys(each for each in wholes if isinstance(each, Scratch))
+        wanted = dict.fromkeys(each for each in wholes if isinstance(each, ScratchMemory))
         self._scratch = {each: self._scratch[each] for each in wanted if each in self._scratch}
         memories, numbers = list(self.memories), dict[Argument, Argument]()
         for each in wanted:
@@ -309,7 +309,7 @@ class OutputChecker:
             number, origin, _ = self.data.bindings[whole.number] if isinstance(whole, Memory) else (0, 0, 0)
             buffer = self.buffers[number] if isinstance(whole, Memory) else self._scratch[whole]
             memories.append(buffer.memory(Binding(number, origin + part.origin, part.nbytes)))
-        own = [[numbers[a] if isinstance(a, Scratch | Slice) else a for a in each.arguments] for each in launches]
+        own = [[numbers[a] if isinstance(a, ScratchMemory | Slice) else a for a in each.arguments] for each in launches]
         return own, memories
 
     def _prepare(self, launches: Launches) -> Callable[[], list[cl.Event]]:

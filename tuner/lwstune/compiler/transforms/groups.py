@@ -20,7 +20,6 @@ from lwstune.compiler.analysis.effects import written_by
 from lwstune.compiler.analysis.places import assigned
 from lwstune.compiler.analysis.ranges import Geometry
 from lwstune.compiler.analysis.variation import Axes, Variation
-from lwstune.compiler.choices import Tile
 from lwstune.compiler.frontend.tree import (
     Block,
     Builtin,
@@ -58,6 +57,7 @@ from lwstune.compiler.transforms.nodes import (
     with_required_size,
     work_item,
 )
+from lwstune.model.choices import Tile
 from lwstune.model.config import Size
 
 _WIDEST_TYPE = 128  # bytes, of a double16

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from lwstune.compiler.analysis.places import symbols_in
 from lwstune.compiler.analysis.ranges import Geometry
-from lwstune.compiler.choices import Tile
 from lwstune.compiler.frontend.tree import Assign, Block, Declare, Expression, Loop, Program, Statement, Symbol
 from lwstune.compiler.frontend.types import INT, LONG, UINT, ULONG, Type
 from lwstune.compiler.transforms.ids import AxisIds, with_ids
@@ -37,6 +36,7 @@ from lwstune.compiler.transforms.nodes import (
     with_required_size,
     work_item,
 )
+from lwstune.model.choices import Tile
 from lwstune.model.config import Size
 from lwstune.model.guard import LARGEST_EXTENT
 

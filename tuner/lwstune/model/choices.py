@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from lwstune.model.config import Config, Size, size_text
+from lwstune.model.config import Config, Size, params_text, size_text
 
 _ITEMS = ("items_x", "items_y", "items_z")
-# Each with its meaning, in the order of `Choice.at`.
+# Each with its meaning, in the order of `RewriteChoice.at`.
 PARAMETERS = {
     "rewritten": "whether the kernel is rewritten",
     "constants": "whether the size and integer arguments are compiled in (2: only those that meet no float)",
@@ -51,7 +52,7 @@ class Always(NamedTuple):
     accumulators: bool = False
 
 
-class Choice(NamedTuple):
+class RewriteChoice(NamedTuple):
     """All that decides a rewrite's code."""
 
     tile: Tile
@@ -61,7 +62,7 @@ class Choice(NamedTuple):
     all_registers: bool = False  # the compiler may take as many as a work-item can have
 
     @classmethod
-    def of(cls, config: Config) -> Choice:
+    def of(cls, config: Config) -> RewriteChoice:
         given = config.params.get  # a stored config may be older than some parameters
         items = tuple(config[name] for name in _ITEMS if name in config.params)
         tile = Tile(items, bool(given("strided")), bool(given("merged")))
@@ -77,7 +78,7 @@ class Choice(NamedTuple):
 
 def unchanged(size: Size, local_size: Size | None) -> Config:
     """The config of the kernel as it is."""
-    return Config(local_size, {**Choice(Tile((1,) * len(size))).at(None, Always()).params, "rewritten": 0})
+    return Config(local_size, {**RewriteChoice(Tile((1,) * len(size))).at(None, Always()).params, "rewritten": 0})
 
 
 def fallbacks(config: Config) -> list[Config]:
@@ -86,12 +87,25 @@ def fallbacks(config: Config) -> list[Config]:
     return [general] if config["constants"] else []
 
 
+def is_of_rewriter(params: Iterable[str]) -> bool:
+    # The last is missing from configs of format 2, whose parameters meant other transforms.
+    return {"rewritten", "constants", "merged"}.issubset(params)
+
+
+def config_text(config: Config) -> str:
+    """Spells any config, with the rewriter's parameters in words."""
+    if not is_of_rewriter(config.params):
+        return str(config)
+    own = params_text({name: value for name, value in config.params.items() if name not in PARAMETERS})
+    return ", ".join(filter(None, [own, describe(config)]))
+
+
 def describe(config: Config) -> str:
     """Says in plain words which transforms a config uses."""
     local_size = f"local size {size_text(config.local_size)}" if config.local_size else "the driver's local size"
     if not config.params.get("rewritten"):
         return f"{local_size}, not rewritten"
-    choice, tile = Choice.of(config), Choice.of(config).tile
+    choice, tile = RewriteChoice.of(config), RewriteChoice.of(config).tile
     together = "work-groups merged" if tile.merged else f"{'strided ' if tile.strided else ''}work-items in lockstep"
     parts = {
         local_size: config.local_size,
