@@ -8,7 +8,8 @@ Odd seeds give kernels with barriers. With --reduce, a kernel that fails is cut 
     oclgrind --data-races --uniform-writes --build-options -cl-opt-disable
 
 Without the last option oclgrind runs some `switch` statements wrongly. PoCL needs POCL_WORK_GROUP_METHOD=cbs, since its
-other methods miscompile some kernels with barriers in branches, whether they are rewritten or not.
+other methods miscompile some kernels with barriers in branches, whether they are rewritten or not. A failure
+that oclgrind does not repeat is most likely the driver's.
 """
 
 import random

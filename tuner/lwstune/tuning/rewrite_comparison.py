@@ -40,6 +40,8 @@ _MOST_LINES, _VARIED_FOR_BARRIERS = 3, 4
 
 
 class RewriteComparison:
+    """Runs one rewrite beside its original, on inputs that it chooses. The worker must have no other work meanwhile."""
+
     def __init__(self, runner: TrialRunner, rewrite: Rewrite) -> None:
         self._runner, self._rewrite, self._original = runner, rewrite, rewrite.original
         data = runner.read_data()
@@ -107,7 +109,8 @@ class RewriteComparison:
         runner, near = self._runner, partial(self._inputs.near, 0, self._ragged_size)
         # These need no new data, and give other operands even where all work-items have the same.
         gains = _GAINS[: int(self._spare / runner.run_seconds(runner.default_us) / 2)]
-        for gain in (*(_OVERFLOWING_GAINS if self._rounding.conversions else ()), *gains) if near(2) != near() else ():
+        has_float_scalars = near(gain=2) != near()
+        for gain in (*gains, *(_OVERFLOWING_GAINS if self._rounding.conversions else ())) if has_float_scalars else ():
             self._covers(near(gain))
         for given in self._inputs.with_other_rounds(self._ragged_size):
             self._covers(given)
