@@ -3,7 +3,7 @@
     python tests/fuzz.py FIRST_SEED COUNT [--reduce]
 
 Odd seeds give kernels with barriers. With --reduce, a kernel that fails is cut down to the lines that matter. To see
- races and stray accesses too, put this before the command:
+races and stray accesses too, put this before the command:
 
     oclgrind --data-races --uniform-writes --build-options -cl-opt-disable
 

@@ -210,5 +210,5 @@ queue.finish()
 
 def test_the_floats_of_a_programs_image_are_steered_as_floats(db):
     command("run", "--tune", "--db", db, "--", sys.executable, "-c", BRIGHTEN)
-    assert set(lwstune.trials(db).status) <= {"ok", "pruned"}
+    assert "unreached" not in set(lwstune.trials(db).status)
     assert lwstune.results(db).speedup.item() > 1

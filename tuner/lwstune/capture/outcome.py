@@ -81,7 +81,8 @@ class Outcome:
             return _why_no_gain(winner)
         size = f"{size_text(self.launch.size)}: " if winner.is_specialised else ""
         rounding = ", floats within tolerance" if winner.checks == checks_of(allow_rounding=True) else ""
-        return f"{size}{describe(winner.rule.config)}{rounding}{_limits(winner)}"
+        refusal = f" (a faster rewrite may not serve: {winner.counts.refusal})" if winner.counts.refusal else ""
+        return f"{size}{describe(winner.rule.config)}{rounding}{refusal}{_limits(winner)}"
 
 
 def by_kernel(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
