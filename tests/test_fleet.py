@@ -231,8 +231,8 @@ def test_calls_that_cannot_travel_are_refused_at_once(queue, db, tmp_path):
     calls, x = lwstune.Fleet(queue, "tcp://127.0.0.1:1", db), cla.zeros(queue, 32, np.int32)
     with pytest.raises(lwstune.InputError, match="nothing to tune"):
         calls.tune()
-    with pytest.raises(lwstune.InputError, match="OpenCL objects"):
-        calls.add(lwstune.Kernel(SCALE, "scale", {"VEC": [1]}, where=lambda c: queue), 32, x, x)
+    with pytest.raises(lwstune.InputError, match="device memory"):
+        calls.add(lwstune.Kernel(SCALE, "scale", {"VEC": [1]}, where=lambda c: x.size), 32, x, x)
     with pytest.raises(lwstune.InputError, match="include it by name"):
         calls.add(lwstune.Kernel(SCALE.replace("factor.h", str(header)), "scale", {"VEC": [1]}), 32, x, x)
 
