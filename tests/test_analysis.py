@@ -114,7 +114,6 @@ def test_parameters():
     found = parameters_of(parse(Variant(Source.of("#pragma OPENCL EXTENSION cl_khr_fp16 : enable" + text), "k")))
     assert [each.dtype for each in found] == ["f4", "f4", "f4", "f2", "i4", "i4", "u2", "f4", None, None]
     assert [each.name for each in found if each.read_only] == ["b", "c", "e", "g", "h"]
-    assert [each.name for each in found if not each.is_used] == ["b", "g"]
 
 
 @pytest.mark.parametrize(

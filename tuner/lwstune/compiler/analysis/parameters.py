@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lwstune.compiler.analysis.dependence import dependence_of, is_memory
 from lwstune.compiler.analysis.effects import effects_of
 from lwstune.compiler.analysis.origins import ArgumentMemory
-from lwstune.compiler.frontend.tree import Cast, Program, Symbol, Variable
+from lwstune.compiler.frontend.tree import Cast, Program, Symbol
 from lwstune.compiler.frontend.types import VOID, Number, Pointer, Type, innermost
 from lwstune.compiler.frontend.walk import find
 
@@ -16,7 +16,6 @@ from lwstune.compiler.frontend.walk import find
 class Parameter(NamedTuple):
     symbol: Symbol
     read_only: bool  # memory that the kernel cannot write
-    is_used: bool  # its code names it
     cast_to: frozenset[str]  # NumPy's codes for the types, other than bytes, to which a pointer into it is cast
 
     @property
@@ -44,7 +43,7 @@ class Parameter(NamedTuple):
 def parameters_of(program: Program) -> tuple[Parameter, ...]:
     casts = [each for each in find(program, Cast) if isinstance(each.type, Pointer)]
     keeps_const = not any(_may_drop_const(each) for each in casts)
-    writes, used = effects_of(program).writes, {each.symbol for each in find(program.kernel, Variable)}
+    writes = effects_of(program).writes
     retyping = [(_number_in(each.type), each) for each in casts if not (_is_bytes(each.type) or _keeps_target(each))]
     retyped = [(number.dtype, dependence_of(program).targets(each)) for number, each in retyping if number]
     found = []
@@ -52,7 +51,7 @@ def parameters_of(program: Program) -> tuple[Parameter, ...]:
         is_const = keeps_const and isinstance(symbol.type, Pointer) and symbol.type.const
         read_only = is_memory(symbol) and (is_const or ArgumentMemory(n) not in writes)
         cast_to = frozenset(dtype for dtype, targets in retyped if ArgumentMemory(n) in targets)
-        found.append(Parameter(symbol, read_only, symbol in used, cast_to))
+        found.append(Parameter(symbol, read_only, cast_to))
     return tuple(found)
 
 

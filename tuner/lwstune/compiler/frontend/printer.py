@@ -40,7 +40,7 @@ def variant_of(program: Program) -> Variant:
 
 
 def expression_text(expression: Expression) -> str:
-    """One expression by itself, for a message."""
+    """Prints one expression by itself."""
     return _Printer(expression).expression(expression)
 
 

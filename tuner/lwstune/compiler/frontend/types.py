@@ -103,7 +103,6 @@ Type = Number | Pointer | Array | Struct | Opaque
 
 VOID = Opaque("void")
 SAMPLER = Opaque("sampler_t")
-BOOL = Number("bool")
 INT = Number("int")
 UINT = Number("uint")
 LONG = Number("long")
