@@ -95,4 +95,6 @@ def test_calls_get_the_same_answers(name, environment, tmp_path, queue):
 def test_kernels_give_the_same_results(name, environment, tmp_path, queue):
     command = [PIGLIT / "bin" / "cl-program-tester", PIGLIT / "tests/cl/program/execute" / f"{name}.cl"]
     launches, rewritten = compare(command, environment, tmp_path, Device.of(queue.device))
+    if not launches and verdicts(command, environment)[1][-1]["result"] != "pass":
+        pytest.skip("the driver cannot run this program even without the layer")
     assert rewritten == launches > 0

@@ -110,6 +110,7 @@ def test_a_winner_that_is_only_in_the_write_ahead_log_runs(app, db, store_winner
 def test_winners_run_in_silence_where_the_cache_cannot_be_written(app, db, store_winner, monkeypatch):
     store_winner(db)
     monkeypatch.setenv("XDG_CACHE_HOME", str(app))
+    monkeypatch.setenv("POCL_CACHE_DIR", str(db.parent / "pocl"))  # it does not start without one
     done = lwstune("run", "--db", db, app)
     assert done.stdout == SERVED
     assert "lwstune" not in done.stderr

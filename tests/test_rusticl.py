@@ -27,7 +27,7 @@ def test_every_layout_is_right():
     assert "checked on llvmpipe" in printed("operator_runs.py", "4")
 
 
-def test_a_twin_gives_each_element_of_its_tile_its_own_ids():
+def test_a_rewrite_gives_each_element_of_its_tile_its_own_ids():
     script = """
 from rewrites import Memory, captured, check_rewrites
 text = "kernel void k(global int *a) { a[get_global_id(1) * get_global_size(0) + get_global_id(0)] = 1; }"

@@ -53,8 +53,10 @@ class _Printer:
 
     def program(self, program: Program) -> str:
         helpers = [each for each in program.functions.values() if not each.is_kernel]
-        # The suffix keeps a helper apart from any built-in function, and from any macro that a driver has for one.
+        # A suffix keeps a name apart from any built-in function, and from any macro that a driver has for one.
         self._functions = {each.name: self._file_names.new(f"{each.name}_fn") for each in helpers}
+        for symbol in (each.symbol for each in program.items if isinstance(each, tree.Declare)):
+            self._file_names.of(symbol, f"{symbol.name}_var")
         extensions = [each for each in program.items if isinstance(each, tree.Pragma) and "EXTENSION" in each.text]
         variables = [f"{self._declaration(each)};" for each in program.items if isinstance(each, tree.Declare)]
         prototypes, rest, called = [], [], set[str]()
