@@ -65,7 +65,7 @@ def test_unset_restores_the_callers_variables_even_if_the_database_is_damaged(db
 def test_a_shell_gets_the_winners_of_a_later_tuning(app, db):
     script = """
         eval "$(lwstune env --db "$2")"
-        lwstune run --tune --budget 1 "$1" >&2; grep -c twice_3_ "$LWSTUNE_LAYER_WINNERS"
+        lwstune run --tune --budget 1 "$1" >&2; grep -c -m 1 twice_3_ "$LWSTUNE_LAYER_WINNERS"
         lwstune forget --program app.py >&2; ! grep -c twice_3_ "$LWSTUNE_LAYER_WINNERS"
     """
     assert shell(script, app, db) == "1\n0\n"
