@@ -71,6 +71,11 @@ class Launch(NamedTuple):
     global_offset: Size | None = None
 
 
+def whole_of(argument: Argument) -> Argument:
+    """Gives the memory that a slice is part of, and any other argument as it is."""
+    return argument.whole if isinstance(argument, Slice) else argument
+
+
 def launch_digest(launches: Iterable[Launch]) -> str:
     """Equal for launches of the same code with the same sizes and arguments. It tells 2 from 2.0."""
     parts = []

@@ -21,7 +21,7 @@ from lwstune.errors import InputError
 from lwstune.model import launch
 from lwstune.model.config import Config, Size, Value, size_text
 from lwstune.model.device import Device
-from lwstune.model.launch import Memory, Slice
+from lwstune.model.launch import Memory, Slice, whole_of
 from lwstune.model.rule import Declaration
 from lwstune.model.source import digest_of
 from lwstune.model.step import Given, Step
@@ -265,7 +265,7 @@ class PipelineProblem(DeclaredProblem):
             return False
 
         def has_room(config: Config) -> bool:
-            wholes = (each.whole if isinstance(each, Slice) else each for each in self._memory_of(config))
+            wholes = map(whole_of, self._memory_of(config))
             return all(
                 each.nbytes <= device.max_allocation for each in wholes if isinstance(each, launch.ScratchMemory)
             )

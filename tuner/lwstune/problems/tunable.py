@@ -14,7 +14,7 @@ from lwstune.compiler.untouched import Untouched
 from lwstune.errors import InputError
 from lwstune.model.data import Binding, Data, GivenTypes
 from lwstune.model.device import Device
-from lwstune.model.launch import Memory, Slice
+from lwstune.model.launch import Memory, whole_of
 from lwstune.model.record import REFERENCED
 from lwstune.opencl.call_arguments import host_address, memories_of
 from lwstune.opencl.front_end import program_of
@@ -139,10 +139,9 @@ def _use(queue: cl.CommandQueue, problem: DeclaredProblem, number: int) -> Decla
     device, found = Device.of(queue.device), []
     for variant, _, _, given, _ in problem.launches(problem.default(device), device):
         try:
-            pairs = zip(parameters_of(program_of(queue, variant)), given, strict=False)
+            pairs = zip(parameters_of(program_of(queue, variant)), map(whole_of, given), strict=False)
         except Untouched:
             return DeclaredMemory()
-        wholes = ((each, value.whole if isinstance(value, Slice) else value) for each, value in pairs)
-        found += [each for each, value in wholes if type(value) is Memory and value.number == number]
+        found += [each for each, value in pairs if type(value) is Memory and value.number == number]
     dtype = next(filter(None, (each.dtype for each in found)), None)
     return DeclaredMemory(dtype, all(each.read_only for each in found))

@@ -14,7 +14,7 @@ import numpy as np
 from lwstune.compiler.analysis.parameters import Parameter, parameters_of
 from lwstune.compiler.analysis.scalar_uses import scalar_uses
 from lwstune.compiler.untouched import Untouched
-from lwstune.model.launch import Launch, Memory, Slice
+from lwstune.model.launch import Launch, Memory, whole_of
 from lwstune.model.result import Status
 from lwstune.model.uses import ScalarUses, Use
 from lwstune.opencl.front_end import program_of
@@ -35,7 +35,7 @@ def describe_buffers(checker: OutputChecker) -> None:
         parameters = {} if checker.data.complete else dict(enumerate(declared_parameters(checker, launch)))
         uses = dict(enumerate(found.uses)) if parameters and (found := uses_in(checker, launch)) else {}
         for index, passed in enumerate(launch.arguments):
-            if isinstance(argument := passed.whole if isinstance(passed, Slice) else passed, Memory):
+            if isinstance(argument := whole_of(passed), Memory):
                 buffer = checker.buffers[checker.data.bindings[argument.number].region]
                 if buffer not in declared:
                     buffer.name = f"argument {index if len(checker.default) == 1 else argument.number}"

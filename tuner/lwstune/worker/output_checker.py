@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from lwstune.errors import KernelError
 from lwstune.model.data import Binding, Data, Region
-from lwstune.model.launch import Argument, Launch, Memory, ScratchMemory, Slice
+from lwstune.model.launch import Argument, Launch, Memory, ScratchMemory, Slice, whole_of
 from lwstune.model.result import Status
 from lwstune.opencl.arguments import set_arguments
 from lwstune.worker.canary_buffer import CanaryBuffer
@@ -293,8 +293,7 @@ class OutputChecker:
     def _with_scratch(self, launches: Launches) -> tuple[list[list[Argument]], list[Any]]:
         """The launches' arguments and the memory that they number. Only one config's scratch buffers are kept."""
         given = dict.fromkeys(each for launch in launches for each in launch.arguments)
-        wholes = (each.whole if isinstance(each, Slice) else each for each in given)
-        wanted = dict.fromkeys(each for each in wholes if isinstance(each, ScratchMemory))
+        wanted = dict.fromkeys(each for each in map(whole_of, given) if isinstance(each, ScratchMemory))
         self._scratch = {each: self._scratch[each] for each in wanted if each in self._scratch}
         memories, numbers = list(self.memories), dict[Argument, Argument]()
         for each in wanted:
